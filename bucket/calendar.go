@@ -1,0 +1,67 @@
+package bucket
+
+import (
+	"time"
+	_ "time/tzdata" // zones must work in an image that has no files
+)
+
+// zoneAt returns l's offset from UTC at t, and until when it holds.
+func (l *Limit) zoneAt(t Instant) (offset time.Duration, until Instant) {
+	if l.Zone == nil {
+		return 0, Never
+	}
+	local := t.Time().In(l.Zone)
+	_, seconds := local.Zone()
+	until = Never
+	if _, end := local.ZoneBounds(); !end.IsZero() {
+		// In years given by rule, the time package ends a leap year's last
+		// stretch a day early, which can be before t.
+		if until = At(end); until <= t {
+			until = t.Add(time.Hour)
+		}
+	}
+	return time.Duration(seconds) * time.Second, until
+}
+
+// windowEnd returns the end of the window of the given period that holds t.
+//
+// The edge is found on the zone's wall clock, then followed through any change
+// of offset on the way. So a day whose midnight is skipped ends when the clock
+// jumps, and a repeated hour is counted in the window that it falls in.
+func (r *Rule) windowEnd(t Instant, period time.Duration) Instant {
+	offset, until := r.Limit.zoneAt(t)
+	edge := r.nextEdge(t.Add(offset), period)
+	for {
+		end := edge.Add(-offset)
+		if end < until || end == until && period < Day {
+			return max(end, t)
+		}
+		t = until
+		offset, until = r.Limit.zoneAt(t)
+	}
+}
+
+// nextEdge returns the first edge after wall, on a clock without zones.
+func (r *Rule) nextEdge(wall Instant, period time.Duration) Instant {
+	switch period {
+	case Year:
+		return At(time.Date(wall.Time().Year()+1, time.January, 1, 0, 0, 0, 0, time.UTC))
+	case Month:
+		year, month, _ := wall.Time().Date()
+		if edge := r.billingDay(year, month); edge > wall {
+			return edge
+		}
+		return r.billingDay(year, month+1)
+	}
+	var origin Instant
+	if period%Week == 0 {
+		origin = Instant(-3 * Day) // the Monday before the epoch
+	}
+	return wall.Add(period - wall.Sub(origin)%period)
+}
+
+// billingDay is the day that r starts on, or the month's last if it is shorter.
+func (r *Rule) billingDay(year int, month time.Month) Instant {
+	last := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
+	return At(time.Date(year, month, min(max(r.StartsOn, 1), last), 0, 0, 0, 0, time.UTC))
+}

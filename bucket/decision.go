@@ -1,0 +1,150 @@
+package bucket
+
+import "time"
+
+// Status is the HTTP status of a decision.
+type Status uint16
+
+// The statuses. A denial is never a 5xx, which gateways let through.
+const (
+	StatusOK              Status = 200
+	StatusPaymentRequired Status = 402
+	StatusTooManyRequests Status = 429
+)
+
+// Reason is why a check was denied.
+type Reason uint8
+
+// The reasons, from the least to the most final.
+const (
+	Fits        Reason = iota // not denied
+	Partitioned               // no owner is in reach, and no lease may or can serve it
+	Exhausted                 // it passes later
+	TooLarge                  // it never passes
+)
+
+// String returns the name that the API uses, which is empty for Fits.
+func (r Reason) String() string { return [...]string{"", "partitioned", "exhausted", "too_large"}[r] }
+
+// PartitionedRetry is when a caller should try again after Partitioned.
+const PartitionedRetry = time.Second
+
+// Standing is how a bucket stands.
+type Standing struct {
+	// Remaining is in whole units, credit included, and never negative.
+	Remaining Units
+	// Reset is the time until the bucket is full; zero if it is, or never will be.
+	Reset time.Duration
+}
+
+// Verdict is one bucket's answer to one draw.
+type Verdict struct {
+	Reason   Reason
+	Capacity Units
+	// Window is the period of the rate in force; zero for a concurrency limit.
+	Window time.Duration
+	// Before is how the bucket stands if the check is denied, After if it passes.
+	Before, After Standing
+	Retry, Delay  time.Duration
+	// Held says that the draw would fit but for holds, and Contended that those
+	// are the holds of checks that other owners may yet deny.
+	Held, Contended bool
+	// Degraded says that the verdict is not the owner's.
+	Degraded bool
+}
+
+// Decision is the answer to a check.
+type Decision struct {
+	Allowed bool
+	Status  Status
+	Reason  Reason
+	// Detail is the text for the person who was refused.
+	Detail string
+	// RetryAfter is the earliest that the same check would pass. It is zero
+	// unless Reason is Exhausted or Partitioned.
+	RetryAfter time.Duration
+	// Delay is how long an allowed request should wait, for a leaky bucket.
+	Delay    time.Duration
+	Degraded bool
+	// Limits has every limit that the check met, in policy order.
+	Limits []Outcome
+	// Cause is the index in Limits of the limit that denied, or -1.
+	Cause int
+	// Reservation is set on an allowed reservation.
+	Reservation string
+}
+
+// Outcome is one limit's part in a decision.
+type Outcome struct {
+	// Rule gives the limit and variant. If it is Unlimited, the figures are zero.
+	Rule *Rule
+	// Allowed is false for a shadow limit that would have denied.
+	Allowed  bool
+	Capacity Units
+	Window   time.Duration
+	Standing
+}
+
+// Combine makes d the answer to a check, from its draws and their verdicts. It
+// reuses d.Limits.
+func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
+	*d = Decision{Allowed: true, Status: StatusOK, Limits: d.Limits[:0], Cause: -1}
+	for i := range draws {
+		v := &verdicts[i]
+		d.Degraded = d.Degraded || v.Degraded
+		if draws[i].Rule.Limit.Shadow {
+			continue
+		}
+		d.Delay, d.RetryAfter, d.Reason = max(d.Delay, v.Delay), max(d.RetryAfter, v.Retry), max(d.Reason, v.Reason)
+		if v.Reason != Fits && (d.Allowed || outranks(draws[i].Rule, v, draws[d.Cause].Rule, &verdicts[d.Cause])) {
+			d.Allowed, d.Cause = false, i
+		}
+	}
+	for i := range draws {
+		v := &verdicts[i]
+		o := Outcome{Rule: draws[i].Rule, Allowed: v.Reason == Fits, Capacity: v.Capacity, Window: v.Window, Standing: v.Before}
+		if d.Allowed || o.Rule.Limit.ChargeAlways {
+			o.Standing = v.After
+		}
+		d.Limits = append(d.Limits, o)
+	}
+	if d.Allowed {
+		return
+	}
+	cause := draws[d.Cause].Rule
+	d.Status, d.Detail, d.Delay = statusOf(cause, &verdicts[d.Cause]), detail(cause, verdicts[d.Cause].Reason), 0
+	if d.Reason == TooLarge {
+		d.RetryAfter = 0
+	}
+}
+
+// outranks picks the denial to report: a 402, then the more final reason, then
+// the longer wait.
+func outranks(r *Rule, v *Verdict, overRule *Rule, over *Verdict) bool {
+	if status := statusOf(r, v); status != statusOf(overRule, over) {
+		return status == StatusPaymentRequired
+	}
+	return v.Reason > over.Reason || v.Reason == over.Reason && v.Retry > over.Retry
+}
+
+func statusOf(r *Rule, v *Verdict) Status {
+	if r.Status == StatusPaymentRequired && v.Reason != Partitioned {
+		return StatusPaymentRequired
+	}
+	return StatusTooManyRequests
+}
+
+// detail never names a limit, so that hidden ones stay hidden.
+func detail(r *Rule, reason Reason) string {
+	switch {
+	case reason == Partitioned:
+		return "The rate limit cannot be checked right now. Try again shortly."
+	case r.Message != "":
+		return r.Message
+	case reason == TooLarge:
+		return "The request is more than the limit ever allows."
+	case r.Status == StatusPaymentRequired:
+		return "The quota is used up."
+	}
+	return "Too many requests."
+}

@@ -1,0 +1,203 @@
+package bucket
+
+import (
+	"slices"
+	"time"
+)
+
+// Algorithm is how a limit counts.
+type Algorithm uint8
+
+// The algorithms.
+const (
+	TokenBucket Algorithm = iota
+	LeakyBucket
+	FixedWindow
+	SlidingLog
+	SlidingWindow
+	Concurrency
+)
+
+// String returns the name that a policy uses.
+func (a Algorithm) String() string {
+	return [...]string{"token_bucket", "leaky_bucket", "fixed_window", "sliding_log", "sliding_window", "concurrency"}[a]
+}
+
+// Refills reports whether a gives units back continuously, and so has a burst
+// that is separate from its rate.
+func (a Algorithm) Refills() bool { return a == TokenBucket || a == LeakyBucket }
+
+// OnPartition is what a limit does while its bucket has no owner in reach.
+type OnPartition uint8
+
+// The choices.
+const (
+	Lease OnPartition = iota
+	Deny
+	Allow
+)
+
+// String returns the name that a policy uses.
+func (o OnPartition) String() string { return [...]string{"lease", "deny", "allow"}[o] }
+
+// Limit is one limit of a policy, without the conditions that select it.
+type Limit struct {
+	ID          LimitID
+	Name        string
+	Algorithm   Algorithm
+	OnPartition OnPartition
+	// Allowance is how many of a bucket's units its owner may have admitted
+	// but not committed, and so what the loss of that owner costs.
+	Allowance Units
+	// Unit names what the limit draws in place of a check's cost, if anything.
+	Unit string
+	// Zone places windows and the schedule. Nil is UTC.
+	Zone     *time.Location
+	Schedule Schedule
+
+	Shadow, Hidden, ChargeAlways, CallerRate bool
+
+	// Rules has the limit's own rule first, then its variants'.
+	Rules []*Rule
+
+	eras []era
+}
+
+// Rule is a limit's numbers for one kind of caller: its own, or a variant's.
+type Rule struct {
+	Limit     *Limit
+	Variant   string
+	VariantID VariantID
+	// Rate is zero for a concurrency limit and for an unlimited rule.
+	Rate Rate
+	// Capacity is a bucket's burst, a window's count, or a concurrency limit's
+	// slots. Zero blocks.
+	Capacity  Units
+	Unlimited bool
+	// FromCaller says that Rate came with the check.
+	FromCaller bool
+	// StartsOn is the day on which a monthly window starts. Zero is the first.
+	StartsOn int
+	// Cost multiplies a check's.
+	Cost    Units
+	Status  Status
+	Message string
+
+	// barred is an override's block, which credit does not get past.
+	barred bool
+}
+
+// Rule returns the rule of a variant, or the limit's own if it has no such
+// variant any more.
+func (l *Limit) Rule(id VariantID) *Rule {
+	for _, r := range l.Rules[1:] {
+		if r.VariantID == id {
+			return r
+		}
+	}
+	return l.Rules[0]
+}
+
+// Holds reports whether a reservation holds l's units until it is settled,
+// where other limits are charged at once.
+func (l *Limit) Holds() bool { return l.Unit != "" || l.Algorithm == Concurrency }
+
+// WithCallerRate returns r with a rate that a check carried.
+func (r *Rule) WithCallerRate(rate Rate) *Rule {
+	own := *r
+	own.Rate, own.Capacity, own.Unlimited, own.FromCaller = rate, rate.Count, false, true
+	return &own
+}
+
+// counts reports whether r ever takes units of its own from a bucket.
+func (r *Rule) counts() bool { return !r.Unlimited && r.Capacity > 0 }
+
+// DefaultAllowance is the allowance of a limit that sets none: one second of
+// refill, at most a tenth of the capacity, and at least 1 from a capacity of 100
+// up. It is the smallest among the rules that count.
+func (l *Limit) DefaultAllowance() Units {
+	if l.Algorithm == Concurrency {
+		return 0
+	}
+	least, found := Units(0), false
+	for _, r := range l.Rules {
+		if !r.counts() {
+			continue
+		}
+		second, _ := mulDiv(int64(r.Rate.Count), int64(time.Second), 0, int64(r.Rate.Period))
+		allowance := min(Units(second), r.Capacity/10)
+		if r.Capacity >= 100 {
+			allowance = max(allowance, 1)
+		}
+		if !found || allowance < least {
+			least, found = allowance, true
+		}
+	}
+	return least
+}
+
+// slowest returns the slowest of rate and the rates of l's rules.
+func (l *Limit) slowest(rate Rate) Rate {
+	for _, r := range l.Rules {
+		if r.counts() {
+			rate = rate.slower(r.Rate)
+		}
+	}
+	return rate
+}
+
+// largest returns the largest of capacity and the capacities of l's rules.
+func (l *Limit) largest(capacity Units) Units {
+	for _, r := range l.Rules {
+		capacity = max(capacity, r.Capacity)
+	}
+	return capacity
+}
+
+// An era is the time from one change of a limit's rates to the next. Eras let a
+// bucket that nobody touched refill at each rate for as long as it was in force.
+type era struct {
+	since Instant
+	rates []Rate
+}
+
+// maxEras bounds the work of bringing a bucket up to date.
+const maxEras = 32
+
+// Follow records that l took the place of old at the given time. Call it before
+// l is in use.
+func (l *Limit) Follow(old *Limit, at Instant) {
+	l.eras = old.eras
+	rates := l.rates()
+	if len(rates) == 0 || slices.Equal(rates, old.rates()) && l.sameCalendar(old) {
+		return
+	}
+	kept := old.eras[max(0, len(old.eras)-maxEras+1):]
+	l.eras = append(slices.Clip(kept), era{since: at, rates: rates})
+}
+
+func (l *Limit) rates() (rates []Rate) {
+	for _, r := range l.Rules {
+		if r.counts() {
+			rates = append(rates, r.Rate)
+		}
+	}
+	return rates
+}
+
+func (l *Limit) sameCalendar(old *Limit) bool {
+	return l.Zone.String() == old.Zone.String() &&
+		slices.EqualFunc(l.Rules, old.Rules, func(a, b *Rule) bool { return a.StartsOn == b.StartsOn })
+}
+
+// rateFor returns the era's rate for a bucket that entered it at rate. A bucket
+// does not know its variant, so one whose rate is gone gets the slowest.
+func (e era) rateFor(rate Rate) Rate {
+	if slices.Contains(e.rates, rate) {
+		return rate
+	}
+	for _, r := range e.rates {
+		rate = rate.slower(r)
+	}
+	return rate
+}
