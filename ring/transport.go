@@ -1,0 +1,148 @@
+package ring
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+const (
+	// maxPacketBytes is the most that UDP carries.
+	maxPacketBytes = 64 << 10
+	// portTries bounds the search for a port that is free for both TCP and UDP.
+	portTries = 20
+	// errorPause keeps a failing socket, as when files run out, from spinning.
+	errorPause = 100 * time.Millisecond
+)
+
+// transport carries memberlist over a Network.
+type transport struct {
+	network    Network
+	advertised netip.AddrPort
+	listener   net.Listener
+	socket     net.PacketConn
+	packets    chan *memberlist.Packet
+	streams    chan net.Conn
+
+	ctx     context.Context // ends every dial and stream
+	cancel  context.CancelFunc
+	readers sync.WaitGroup
+}
+
+func listen(network Network, bind netip.AddrPort, advertise netip.Addr) (*transport, error) {
+	t := &transport{network: network, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn)}
+	port, err := t.bind(bind)
+	for try := 1; err != nil && bind.Port() == 0 && try < portTries; try++ {
+		port, err = t.bind(bind)
+	}
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("the gossip port %s is in use: stop what holds it, or choose another with --gossip-port", bind)
+	case err != nil:
+		return nil, fmt.Errorf("cannot open the gossip port: %w", err)
+	}
+	t.advertised = netip.AddrPortFrom(advertise, port)
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.readers.Go(func() { feed(t.ctx, t.streams, t.accept) })
+	buffer := make([]byte, maxPacketBytes)
+	t.readers.Go(func() { feed(t.ctx, t.packets, func() (*memberlist.Packet, error) { return t.receive(buffer) }) })
+	return t, nil
+}
+
+// bind opens one port for both streams and packets.
+func (t *transport) bind(at netip.AddrPort) (port uint16, err error) {
+	if t.listener, err = t.network.Listen(at.String()); err != nil {
+		return 0, err
+	}
+	bound, err := netip.ParseAddrPort(t.listener.Addr().String())
+	if err == nil {
+		t.socket, err = t.network.ListenPacket(netip.AddrPortFrom(at.Addr(), bound.Port()).String())
+	}
+	if err != nil {
+		t.listener.Close()
+	}
+	return bound.Port(), err
+}
+
+// feed passes what next returns to memberlist, until ctx ends.
+func feed[T any](ctx context.Context, to chan<- T, next func() (T, error)) {
+	for ctx.Err() == nil {
+		item, err := next()
+		if err != nil {
+			select {
+			case <-time.After(errorPause):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		select {
+		case to <- item:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (t *transport) accept() (net.Conn, error) { return t.own(t.listener.Accept()) }
+
+func (t *transport) receive(buffer []byte) (*memberlist.Packet, error) {
+	n, from, err := t.socket.ReadFrom(buffer)
+	if err != nil {
+		return nil, err
+	}
+	return &memberlist.Packet{Buf: bytes.Clone(buffer[:n]), From: from, Timestamp: time.Now()}, nil
+}
+
+// own makes Shutdown close conn, which memberlist would leave to its deadline.
+func (t *transport) own(conn net.Conn, err error) (net.Conn, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &stream{Conn: conn, release: context.AfterFunc(t.ctx, func() { conn.Close() })}, nil
+}
+
+type stream struct {
+	net.Conn
+	release func() bool
+}
+
+func (s *stream) Close() error {
+	s.release()
+	return s.Conn.Close()
+}
+
+func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
+	return t.advertised.Addr().AsSlice(), int(t.advertised.Port()), nil
+}
+
+func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }
+
+func (t *transport) StreamCh() <-chan net.Conn { return t.streams }
+
+func (t *transport) WriteTo(b []byte, addr string) (time.Time, error) {
+	to, err := netip.ParseAddrPort(addr)
+	if err == nil {
+		_, err = t.socket.WriteTo(b, net.UDPAddrFromAddrPort(to))
+	}
+	return time.Now(), err
+}
+
+func (t *transport) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(t.ctx, timeout)
+	defer cancel()
+	return t.own(t.network.Dial(ctx, addr))
+}
+
+func (t *transport) Shutdown() error {
+	t.cancel()
+	err := errors.Join(t.listener.Close(), t.socket.Close())
+	t.readers.Wait()
+	return err
+}
