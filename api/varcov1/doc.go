@@ -1,0 +1,9 @@
+// Package varcov1 is Varco's gRPC API: the messages, clients and service
+// descriptions generated from api/proto. It depends on gRPC and protobuf alone.
+//
+// After editing a .proto file, run:
+//
+//	go generate ./api/varcov1
+package varcov1
+
+//go:generate go -C ../internal/generate run . ../../proto ../../..
