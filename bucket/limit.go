@@ -85,6 +85,8 @@ type Rule struct {
 
 	// barred is an override's block, which credit does not get past.
 	barred bool
+	// share divides the capacity of a lease's rule.
+	share dealing
 }
 
 // Rule returns the rule of a variant, or the limit's own if it has no such

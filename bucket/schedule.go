@@ -115,9 +115,21 @@ func (l *Limit) after(from Instant, wait time.Duration) Instant {
 // so. A schedule scales a window's count, but never a burst.
 func (r *Rule) capacityAt(t Instant) (Units, Instant) {
 	if len(r.Limit.Schedule) == 0 || r.Limit.Algorithm.Refills() {
-		return r.Capacity, Never
+		return r.share.of(r.Capacity), Never
 	}
 	scale, until := r.Limit.ScaleAt(t)
 	capacity, _ := mulDiv(int64(r.Capacity), int64(scale), 0, int64(Unscaled))
-	return min(Units(capacity), MaxUnits), until
+	return r.share.of(min(Units(capacity), MaxUnits)), until
+}
+
+// peakCapacity is no less than r's capacity at any time.
+func (r *Rule) peakCapacity() Units {
+	peak := Unscaled
+	if !r.Limit.Algorithm.Refills() {
+		for _, s := range r.Limit.Schedule {
+			peak = max(peak, s.Scale)
+		}
+	}
+	capacity, _ := mulDiv(int64(r.Capacity), int64(peak), 0, int64(Unscaled))
+	return r.share.of(min(Units(capacity), MaxUnits))
 }

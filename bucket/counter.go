@@ -1,0 +1,62 @@
+package bucket
+
+// Level is the part of a bucket that every algorithm has. It holds no pointer,
+// so tables of it cost the garbage collector nothing.
+type Level struct {
+	// At is the time that the rest is true of. It never runs backwards, and is
+	// zero in a bucket that nobody has touched.
+	At   Instant
+	Used Units
+	// Rest means what the algorithm says.
+	Rest int64
+	// Rate is what the bucket runs at until it is next touched.
+	Rate Rate
+}
+
+// Tally is what an algorithm counts with.
+type Tally struct {
+	Level
+	// Log is a sliding log's entries, oldest first.
+	Log []Entry
+}
+
+// A counter is one algorithm. It knows how units come back; capacity, holds,
+// credit, losses and leases are the same for all, and are Bucket's.
+//
+// Tallies go in and out by value, so that a decision allocates nothing. A
+// counter may append to a Log, and never writes within one.
+type counter interface {
+	// elapse moves t to a later time, at its own rate.
+	elapse(t Tally, r *Rule, to Instant) Tally
+	// retune makes t run at rate from now on. What was used stays used.
+	retune(t Tally, r *Rule, rate Rate) Tally
+	// used is how many units count, rounded up.
+	used(t Tally, r *Rule) Units
+	// add charges n units, or refunds them down to none used.
+	add(t Tally, n Units) Tally
+	// merge adds u, which has the same time and rate, to t.
+	merge(t, u Tally) Tally
+	// until is when used first falls to most, which is not negative.
+	until(t Tally, r *Rule, most Units) Instant
+}
+
+var counters = [...]counter{
+	TokenBucket:   tokens{},
+	LeakyBucket:   tokens{},
+	FixedWindow:   fixedWindow{},
+	SlidingLog:    slidingLog{},
+	SlidingWindow: slidingWindow{},
+	Concurrency:   slots{},
+}
+
+func (r *Rule) counter() counter { return counters[r.Limit.Algorithm] }
+
+// slots counts nothing: a concurrency limit is its holds alone.
+type slots struct{}
+
+func (slots) elapse(t Tally, _ *Rule, to Instant) Tally { t.At = to; return t }
+func (slots) retune(t Tally, _ *Rule, _ Rate) Tally     { return t }
+func (slots) used(Tally, *Rule) Units                   { return 0 }
+func (slots) add(t Tally, _ Units) Tally                { return t }
+func (slots) merge(t, _ Tally) Tally                    { return t }
+func (slots) until(t Tally, _ *Rule, _ Units) Instant   { return t.At }

@@ -1,0 +1,131 @@
+package bucket
+
+import "time"
+
+// Cell is a draw beside a working copy of its bucket, advanced to the time of
+// the check. The cells of one check have different keys.
+type Cell struct {
+	Draw
+	Bucket  Bucket
+	Verdict Verdict
+}
+
+// Act says how a check that passes takes its units. Its zero value charges them.
+type Act struct {
+	Hold HoldID
+	// Until, if set, holds the units in place of charging them, until the check
+	// is concluded or that time comes.
+	Until Instant
+	// Tentative says that other owners may yet deny the check.
+	Tentative bool
+	// ReserveUntil, if set, makes a reservation of each limit that holds.
+	ReserveUntil Instant
+}
+
+// Reserves reports whether a makes a reservation of c.
+func (a *Act) Reserves(c *Cell) bool { return a.ReserveUntil != 0 && c.Rule.Limit.Holds() }
+
+// Bucketless reports whether r gives its verdict without looking at a bucket.
+func (r *Rule) Bucketless() bool { return r.Unlimited || r.barred }
+
+// Judge gives every cell its verdict, changing no bucket, and reports whether
+// the check passes.
+func Judge(cells []Cell) (passed bool) {
+	passed = true
+	for i := range cells {
+		c := &cells[i]
+		c.judge()
+		passed = passed && (c.Verdict.Reason == Fits || c.Rule.Limit.Shadow)
+	}
+	return passed
+}
+
+func (c *Cell) judge() {
+	r, b, v := c.Rule, &c.Bucket, &c.Verdict
+	if r.Bucketless() {
+		if *v = (Verdict{}); r.barred {
+			v.Reason = TooLarge
+		}
+		return
+	}
+	standing := b.Standing(r)
+	*v = Verdict{Capacity: b.Capacity(r), Window: r.window(), Before: standing, After: standing}
+	need := c.Need
+	if r.Capacity == 0 {
+		need = max(need, 1) // a block also stops a check that draws nothing
+	}
+	switch short := need - b.Available(r); {
+	case len(b.Holds) >= MaxHolds:
+		v.Reason, v.Retry, v.Held = Exhausted, b.Holds[0].Deadline.Sub(b.At), true
+	case short > 0:
+		wait, ever := b.wait(r, need)
+		if v.Reason = TooLarge; ever {
+			v.Reason, v.Retry = Exhausted, max(wait, time.Nanosecond)
+		}
+		v.Held, v.Contended = short <= b.Held(), short <= b.tentative()
+	case r.Limit.Algorithm == LeakyBucket:
+		v.Delay = standing.Reset
+	}
+}
+
+// Takes returns how many units c would take or hold, and whether it would change
+// its bucket at all: a reservation of nothing still needs a hold to settle.
+func (c *Cell) Takes(passed bool, act *Act) (n Units, changes bool) {
+	l := c.Rule.Limit
+	switch admitted := passed && c.Verdict.Reason == Fits; {
+	case c.Rule.Bucketless(), !admitted && !l.ChargeAlways:
+		return 0, false
+	case passed && act.Reserves(c):
+		return c.Cost, true
+	case l.Algorithm == Concurrency:
+		return 0, false
+	}
+	return c.Cost, c.Cost != 0
+}
+
+// Apply takes the units of a check that was judged. A denied check takes none,
+// except from limits that always charge.
+func Apply(cells []Cell, passed bool, act *Act) {
+	for i := range cells {
+		c := &cells[i]
+		n, changes := c.Takes(passed, act)
+		if !changes {
+			continue
+		}
+		r, b := c.Rule, &c.Bucket
+		hold := Hold{ID: act.Hold, Units: n, Deadline: act.ReserveUntil, tentative: act.Tentative}
+		if act.Until != 0 {
+			hold.rule = r
+		}
+		switch {
+		case passed && act.Reserves(c):
+			b.hold(hold)
+		case passed && act.Until != 0:
+			hold.Deadline, hold.short = act.Until, true
+			b.hold(hold)
+		default:
+			b.Charge(r, n)
+		}
+		c.Verdict.After = b.Standing(r)
+		if !passed {
+			c.rejudge()
+		}
+	}
+}
+
+// rejudge moves the retry time of a denied check past its own charge.
+func (c *Cell) rejudge() {
+	if wait, ever := c.Bucket.wait(c.Rule, c.Need); ever {
+		c.Verdict.Retry = wait
+	}
+}
+
+// Spend charges or refunds c's cost without judging it: usage after the fact.
+func (c *Cell) Spend() {
+	if c.Verdict = (Verdict{}); c.Rule.Bucketless() {
+		return
+	}
+	c.Bucket.Charge(c.Rule, c.Cost)
+	standing := c.Bucket.Standing(c.Rule)
+	c.Verdict = Verdict{Capacity: c.Bucket.Capacity(c.Rule), Window: c.Rule.window(), Before: standing, After: standing}
+}

@@ -1,0 +1,152 @@
+package bucket
+
+import "slices"
+
+// MaxHolds is how many holds a bucket may have. Past it checks are denied until
+// one ends. It is also the most slots that a concurrency limit may have.
+const MaxHolds = 10_000
+
+// HoldID names the holds of one attempt at one check.
+type HoldID uint64
+
+// Hold sets units aside until a deadline. They are unavailable from the grant,
+// and are charged only when it ends: charged at the grant, they would refill
+// while still out.
+type Hold struct {
+	ID       HoldID
+	Units    Units
+	Deadline Instant
+
+	// The rest lives only in the memory of the owner that granted the hold.
+
+	// rule is set until the check is concluded.
+	rule *Rule
+	// short holds stand in for a charge, and end when the check is concluded.
+	short bool
+	// tentative holds wait for other owners, who may yet deny the check.
+	tentative bool
+	// logged says that a record shows the hold, so its end needs one too.
+	logged bool
+}
+
+// Held returns how many units b's holds set aside.
+func (b *Bucket) Held() (held Units) {
+	for i := range b.Holds {
+		held = held.plus(b.Holds[i].Units)
+	}
+	return held
+}
+
+// Unconcluded reports whether a check is still waiting on one of b's holds.
+func (b *Bucket) Unconcluded() bool {
+	return slices.ContainsFunc(b.Holds, func(h Hold) bool { return h.rule != nil })
+}
+
+func (b *Bucket) tentative() (held Units) {
+	for i := range b.Holds {
+		if b.Holds[i].tentative {
+			held += b.Holds[i].Units
+		}
+	}
+	return held
+}
+
+func (b *Bucket) hold(h Hold) {
+	i := len(b.Holds)
+	for i > 0 && b.Holds[i-1].Deadline > h.Deadline {
+		i--
+	}
+	b.Holds = slices.Insert(b.Holds, i, h)
+}
+
+func (b *Bucket) find(id HoldID) int {
+	for i := range b.Holds {
+		if b.Holds[i].ID == id {
+			return i
+		}
+	}
+	return -1
+}
+
+// Conclude ends the wait of a check's hold. If the check passed, a short hold is
+// charged and a reservation stays; if not, either is given back. It reports
+// whether b's record is now wrong. Repeated or late, it does nothing.
+func (b *Bucket) Conclude(id HoldID, passed bool, now Instant) (outdated bool) {
+	i := b.find(id)
+	if i < 0 || b.Holds[i].rule == nil {
+		return false
+	}
+	r := b.Holds[i].rule
+	b.pass(r, now)
+	if i = b.find(id); i < 0 {
+		return false
+	}
+	h := b.Holds[i]
+	if passed && !h.short {
+		b.Holds[i].rule, b.Holds[i].tentative = nil, false
+		return false
+	}
+	b.Holds = slices.Delete(b.Holds, i, i+1)
+	if passed || r.Limit.ChargeAlways {
+		b.Charge(r, h.Units)
+		return !h.short
+	}
+	return h.logged
+}
+
+// Recorded returns b as a record shows it: with its short holds charged, since
+// whoever reads the record cannot learn how their checks ended.
+func (b *Bucket) Recorded() Bucket {
+	out := Bucket{Tally: b.Tally, Credits: b.Credits}
+	out.Log = slices.Clip(out.Log)
+	if !slices.ContainsFunc(b.Holds, func(h Hold) bool { return h.short }) {
+		out.Holds = b.Holds
+		return out
+	}
+	for _, h := range b.Holds {
+		if h.short {
+			out.Charge(h.rule, h.Units)
+		} else {
+			out.Holds = append(out.Holds, h)
+		}
+	}
+	return out
+}
+
+// MarkLogged notes that a record now shows each of b's holds.
+func (b *Bucket) MarkLogged() {
+	for i := range b.Holds {
+		b.Holds[i].logged = true
+	}
+}
+
+// AsHeld, as an amendment's Used, charges what was held.
+const AsHeld Units = -1
+
+// Amendment settles a reservation's hold, or with a Deadline extends it.
+type Amendment struct {
+	Hold     HoldID
+	Used     Units
+	Deadline Instant
+}
+
+// Amend applies a, and reports whether the hold was there. A hold settles once:
+// late or repeated, a settlement finds nothing.
+func (b *Bucket) Amend(r *Rule, a Amendment) bool {
+	i := b.find(a.Hold)
+	if i < 0 {
+		return false
+	}
+	h := b.Holds[i]
+	b.Holds = slices.Delete(b.Holds, i, i+1)
+	switch {
+	case a.Deadline != 0:
+		h.Deadline = max(a.Deadline, b.At+1)
+		b.hold(h)
+	case a.Used == AsHeld:
+		b.Charge(r, h.Units)
+	default:
+		b.Charge(r, a.Used)
+	}
+	return true
+}

@@ -1,0 +1,68 @@
+package bucket
+
+// Lose charges b for an owner that was lost at the given time with up to an
+// allowance of units unlogged: all of it, down to empty at most. Credit is never
+// touched, because it is spent only once logged.
+func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
+	otherVariant := b.At != 0 && b.Rate != r.Rate
+	b.pass(r, at)
+	capacity := b.Capacity(r)
+	if otherVariant {
+		capacity = r.Limit.largest(capacity)
+	}
+	room := capacity - b.Counted(r) - b.Held()
+	if room < 0 {
+		return
+	}
+	b.Tally = r.counter().add(b.Tally, min(allowance, room))
+	if allowance > room && r.Limit.Algorithm.Refills() {
+		b.Rest = 0 // empty means without a part of the next unit, too
+	}
+}
+
+// Resting makes into a rule for looking at b between checks, when its variant is
+// not known. Under it b is full no sooner than under its real one. The subject's
+// override may be nil.
+func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
+	*into = Rule{Limit: l, Rate: b.Rate, Capacity: max(l.largest(0), 1), StartsOn: l.Rules[0].StartsOn}
+	if n := len(l.eras); n > 0 && l.eras[n-1].since > b.At {
+		into.Rate = l.eras[n-1].rateFor(b.Rate)
+	}
+	if b.At == 0 {
+		into.Rate = l.slowest(Rate{Count: MaxUnits, Period: MinPeriod})
+	}
+	if o != nil {
+		into.Capacity = max(into.Capacity, o.Capacity, o.Rate.Count)
+		if o.StartsOn != 0 {
+			into.StartsOn = o.StartsOn
+		}
+		if o.Rate.Period != 0 && l.Algorithm.Refills() {
+			into.Rate = into.Rate.slower(o.Rate)
+		}
+	}
+}
+
+// Crowded returns r for an overflow bucket. Subjects of every variant share that
+// one, so it runs at the slowest rate: a fast variant must not refill it for a
+// slow one.
+func (r *Rule) Crowded(current Rate) *Rule {
+	if r.Limit.Algorithm == Concurrency {
+		return r
+	}
+	rate := r.Rate
+	if r.Limit.Algorithm.Refills() {
+		if rate = r.Limit.slowest(rate); r.FromCaller && current.Period != 0 {
+			rate = rate.slower(current)
+		}
+	} else {
+		for _, other := range r.Limit.Rules {
+			rate.Period = max(rate.Period, other.Rate.Period, current.Period)
+		}
+	}
+	if rate == r.Rate {
+		return r
+	}
+	own := *r
+	own.Rate = rate
+	return &own
+}

@@ -1,0 +1,71 @@
+package bucket
+
+import "time"
+
+// tokens is the token bucket, and the leaky bucket, which admits the same.
+//
+// It is short of exactly Used − Rest/Period units, with 0 ≤ Rest < Period: Rest
+// is the progress towards the next whole unit. Carrying it is why frequent
+// checks lose no refill.
+type tokens struct{}
+
+func (c tokens) elapse(t Tally, r *Rule, to Instant) Tally {
+	elapsed := to.Sub(t.At)
+	if t.Used > 0 && len(r.Limit.Schedule) > 0 {
+		elapsed = r.Limit.scaled(t.At, to, c.wait(t, 0))
+	}
+	t.At = to
+	if t.Used == 0 {
+		return t
+	}
+	refill, rest := mulDiv(int64(elapsed), int64(t.Rate.Count), t.Rest, int64(t.Rate.Period))
+	if Units(refill) >= t.Used {
+		t.Used, t.Rest = 0, 0
+	} else {
+		t.Used, t.Rest = t.Used-Units(refill), rest
+	}
+	return t
+}
+
+func (tokens) retune(t Tally, _ *Rule, rate Rate) Tally {
+	if rate.Period != t.Rate.Period {
+		t.Rest, _ = mulDiv(t.Rest, int64(rate.Period), 0, int64(t.Rate.Period))
+	}
+	t.Rate = rate
+	return t
+}
+
+func (tokens) used(t Tally, _ *Rule) Units { return t.Used }
+
+func (tokens) add(t Tally, n Units) Tally {
+	if t.Used = t.Used.plus(n); t.Used == 0 {
+		t.Rest = 0
+	}
+	return t
+}
+
+func (tokens) merge(t, u Tally) Tally {
+	t.Used = t.Used.plus(u.Used)
+	if t.Rest += u.Rest - int64(t.Rate.Period); t.Rest < 0 {
+		t.Rest += int64(t.Rate.Period)
+	} else {
+		t.Used--
+	}
+	return t
+}
+
+func (c tokens) until(t Tally, r *Rule, most Units) Instant {
+	return r.Limit.after(t.At, c.wait(t, most))
+}
+
+// wait is how long an unscaled refill takes to bring Used down to most.
+func (tokens) wait(t Tally, most Units) time.Duration {
+	switch period := int64(t.Rate.Period); {
+	case t.Used <= most:
+		return 0
+	case t.Rate.Count == 0:
+		return time.Duration(Never)
+	default:
+		return time.Duration(mulDivUp(int64(t.Used-most-1), period, period-t.Rest, int64(t.Rate.Count)))
+	}
+}

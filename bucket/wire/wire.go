@@ -1,0 +1,200 @@
+// Package wire is the binary form of buckets, as the log, snapshots and peers
+// carry them. It has no version of its own: whatever contains it does, and must
+// raise it for any change here.
+//
+// Hashes are eight big-endian bytes. Every other number is a signed varint, and a
+// list starts with its length.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+)
+
+// ErrMalformed is bytes that end early, go on too long, or cannot mean anything.
+var ErrMalformed = errors.New("malformed data")
+
+type integer interface {
+	~int | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
+}
+
+// Int appends a number.
+func Int[T integer](to []byte, n T) []byte { return binary.AppendVarint(to, int64(n)) }
+
+// Hash appends a number whose bits are all in use.
+func Hash[T ~uint64](to []byte, n T) []byte { return binary.BigEndian.AppendUint64(to, uint64(n)) }
+
+// Flags appends up to eight booleans as one byte, the first in the lowest bit.
+func Flags(to []byte, flags ...bool) []byte {
+	var packed byte
+	for i, set := range flags {
+		if set {
+			packed |= 1 << i
+		}
+	}
+	return append(to, packed)
+}
+
+// Bytes appends data after its length.
+func Bytes[T ~string | ~[]byte](to []byte, data T) []byte { return append(Int(to, len(data)), data...) }
+
+// Key appends k.
+func Key(to []byte, k bucket.Key) []byte {
+	return Hash(Hash(Hash(to, k.Limit), k.Subject.Hi), k.Subject.Lo)
+}
+
+// Rate appends r.
+func Rate(to []byte, r bucket.Rate) []byte { return Int(Int(to, r.Count), r.Period) }
+
+// Amendment appends a.
+func Amendment(to []byte, a bucket.Amendment) []byte {
+	return Int(Int(Hash(to, a.Hold), a.Used), a.Deadline)
+}
+
+// Bucket appends b. Log entries go by the time since the one before.
+func Bucket(to []byte, b *bucket.Bucket) []byte {
+	to = Rate(Int(Int(Int(to, b.At), b.Used), b.Rest), b.Rate)
+	to = Int(to, len(b.Log))
+	last := b.At
+	for _, e := range b.Log {
+		to, last = Int(Int(to, e.At-last), e.Units), e.At
+	}
+	to = Int(to, len(b.Holds))
+	for _, h := range b.Holds {
+		to = Int(Int(Hash(to, h.ID), h.Units), h.Deadline-b.At)
+	}
+	to = Int(to, len(b.Credits))
+	for _, c := range b.Credits {
+		to = Int(Int(Hash(to, c.ID), c.Left), c.Expires)
+	}
+	return to
+}
+
+// Reader reads what the functions above append. After its first error it gives
+// zeros, so that a caller checks once, at the end.
+type Reader struct {
+	data   []byte
+	failed bool
+}
+
+// Read returns a reader of data.
+func Read(data []byte) Reader { return Reader{data: data} }
+
+// More reports whether there is anything left to read.
+func (r *Reader) More() bool { return len(r.data) > 0 }
+
+// Fail marks the data as malformed.
+func (r *Reader) Fail() { r.data, r.failed = nil, true }
+
+// Failed reports whether the data has turned out to be malformed.
+func (r *Reader) Failed() bool { return r.failed }
+
+// End returns ErrMalformed unless all of the data was read, and no more.
+func (r *Reader) End() error {
+	if r.failed || r.More() {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// Int reads a number.
+func (r *Reader) Int() int64 {
+	n, size := binary.Varint(r.data)
+	if size <= 0 {
+		r.Fail()
+		return 0
+	}
+	r.data = r.data[size:]
+	return n
+}
+
+// Below reads a number from zero to below limit.
+func (r *Reader) Below(limit int) int {
+	n := r.Int()
+	if n < 0 || n >= int64(limit) {
+		r.Fail()
+		return 0
+	}
+	return int(n)
+}
+
+// Len reads the length of a list. It cannot be more than the bytes that are left,
+// which bounds what malformed data makes a caller allocate.
+func (r *Reader) Len() int { return r.Below(len(r.data)) }
+
+// Units reads a count of units.
+func (r *Reader) Units() bucket.Units { return bucket.Units(r.Int()) }
+
+// Instant reads a time.
+func (r *Reader) Instant() bucket.Instant { return bucket.Instant(r.Int()) }
+
+// Duration reads a length of time.
+func (r *Reader) Duration() time.Duration { return time.Duration(r.Int()) }
+
+func (r *Reader) take(n int) []byte {
+	if n > len(r.data) {
+		r.Fail()
+		return make([]byte, n)
+	}
+	taken := r.data[:n:n]
+	r.data = r.data[n:]
+	return taken
+}
+
+// Hash reads a hash.
+func (r *Reader) Hash() uint64 { return binary.BigEndian.Uint64(r.take(8)) }
+
+// Flags reads booleans.
+func (r *Reader) Flags(flags ...*bool) {
+	packed := r.take(1)[0]
+	for i, flag := range flags {
+		*flag = packed&(1<<i) != 0
+	}
+}
+
+// Bytes reads data, without copying it.
+func (r *Reader) Bytes() []byte { return r.take(r.Len()) }
+
+// Key reads a key.
+func (r *Reader) Key() bucket.Key {
+	return bucket.Key{Limit: bucket.LimitID(r.Hash()), Subject: bucket.Subject{Hi: r.Hash(), Lo: r.Hash()}}
+}
+
+// Rate reads a rate.
+func (r *Reader) Rate() bucket.Rate { return bucket.Rate{Count: r.Units(), Period: r.Duration()} }
+
+// Amendment reads an amendment.
+func (r *Reader) Amendment() bucket.Amendment {
+	return bucket.Amendment{Hold: bucket.HoldID(r.Hash()), Used: r.Units(), Deadline: r.Instant()}
+}
+
+// Bucket reads a bucket. Its slices have no room to spare, so an append to a copy
+// of it never writes where another copy could see.
+func (r *Reader) Bucket() (b bucket.Bucket) {
+	b.Level = bucket.Level{At: r.Instant(), Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
+	last := b.At
+	b.Log = list(r, func() bucket.Entry {
+		last += r.Instant()
+		return bucket.Entry{At: last, Units: r.Units()}
+	})
+	b.Holds = list(r, func() bucket.Hold {
+		return bucket.Hold{ID: bucket.HoldID(r.Hash()), Units: r.Units(), Deadline: b.At + r.Instant()}
+	})
+	b.Credits = list(r, func() bucket.Credit {
+		return bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
+	})
+	return b
+}
+
+func list[T any](r *Reader, item func() T) (items []T) {
+	if n := r.Len(); n > 0 {
+		items = make([]T, n)
+	}
+	for i := range items {
+		items[i] = item()
+	}
+	return items
+}
