@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
+	"github.com/varco-limiter/varco/bucket/policy/internal/tree"
+)
+
+// A parser builds one policy.
+type parser struct {
+	reader
+	policy *Policy
+	prover filter.Prover
+}
+
+// Parse compiles a policy. Its error is a Problems. Every call makes new limits.
+func Parse(source []byte) (*Policy, error) {
+	if len(source) > MaxSourceBytes {
+		return nil, Problems{{1, fmt.Sprintf("the policy is larger than %d MiB", MaxSourceBytes>>20)}}
+	}
+	p := parser{policy: &Policy{
+		Source:   bytes.Clone(source),
+		Fallback: Fallback{For: defaultFallbackFor},
+		byName:   map[string]*selector{},
+		byID:     map[bucket.LimitID]*bucket.Limit{},
+		slots:    map[string]filter.Slot{},
+	}}
+	root, mistakes := tree.Read(source)
+	for _, m := range mistakes {
+		p.fail(m.Line, "%s", m.Text)
+	}
+	if root != nil {
+		p.document(root)
+	}
+	if p.faults > 0 {
+		return nil, Problems(byLine(p.mistakes))
+	}
+	p.policy.Warnings = byLine(p.warnings)
+	return p.policy, nil
+}
+
+func (p *parser) document(root *tree.Node) {
+	if root.Kind == tree.Nothing {
+		p.fail(1, `the policy is empty; expected "version: 1" and a list of limits`)
+		return
+	}
+	top := p.fields(field{Key: "the policy", Line: root.Line, Value: root}, &policySection)
+	if top == nil {
+		return
+	}
+	p.word(top["version"], "1")
+	limits := top["limits"]
+	switch {
+	case !limits.set():
+		p.fail(root.Line, `the policy has no "limits"; to limit nothing, write limits: []`)
+	case limits.Value.Kind == tree.List && len(limits.Value.Items) == 0:
+		p.warn(limits.Line, "the policy has no limits, so it allows everything")
+	}
+	for _, item := range p.items(limits, "limits", MaxLimits) {
+		p.limit(item)
+	}
+	p.fallback(p.fields(top["fallback"], &fallbackSection))
+}
+
+func (p *parser) add(s *selector) {
+	l := s.limit
+	switch first := p.policy.byName[l.Name]; {
+	case l.Name == "":
+	case l.Name == perIPName:
+		p.fail(s.line, "the name %q is reserved; choose another", l.Name)
+	case first != nil:
+		p.fail(s.line, "the name %q is taken by the limit on line %d", l.Name, first.line)
+	case p.policy.byID[l.ID] != nil:
+		p.fail(s.line, "the name %q has the same hash as %q; choose another", l.Name, p.policy.byID[l.ID].Name)
+	default:
+		p.policy.Limits, p.policy.selectors = append(p.policy.Limits, l), append(p.policy.selectors, s)
+		p.policy.byName[l.Name], p.policy.byID[l.ID] = s, l
+	}
+}
+
+func (p *parser) fallback(fs fields) {
+	if text, ok := p.text(fs["for"], "a duration such as 15m"); ok {
+		d, err := ParseDuration(text)
+		if err != nil {
+			p.fail(fs["for"].Line, "for: %v", err)
+		} else if d == 0 {
+			p.expected(fs["for"], "a duration above zero, such as 15m")
+		}
+		p.policy.Fallback.For = d
+	}
+	l := &bucket.Limit{ID: limitID(perIPName, bucket.TokenBucket, perIP), Name: perIPName, Hidden: true}
+	if rate, ok := p.rate(fs["per_ip"], l); ok {
+		l.Rules = []*bucket.Rule{{Limit: l, Rate: rate, Capacity: rate.Count, Cost: 1, Status: bucket.StatusTooManyRequests}}
+		p.attribute("ip", fs["per_ip"].Line)
+		p.policy.Fallback.PerIP, p.policy.byID[l.ID] = l, l
+	}
+}

@@ -1,0 +1,171 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
+	"github.com/varco-limiter/varco/bucket/policy/internal/normal"
+	"github.com/varco-limiter/varco/bucket/policy/internal/tree"
+)
+
+var normalised = map[string]filter.Slot{"ip": filter.IP, "method": filter.Method, "path": filter.Path}
+
+// maxAttributeNames is how many different attributes a policy can name.
+const maxAttributeNames = 1000
+
+// attribute checks a name, and gives it a slot.
+func (p *parser) attribute(name string, line int) attribute {
+	odd := func(c rune) bool { return c == '|' || c == ',' || unicode.IsSpace(c) || !unicode.IsPrint(c) }
+	slot, known := p.policy.slots[name]
+	switch {
+	case known:
+	case !validName(name) || strings.ContainsFunc(name, odd):
+		p.fail(line, "%s is not an attribute's name: expected up to %d bytes without spaces, commas or |", quote(name), bucket.MaxNameBytes)
+	case len(p.policy.slots) == maxAttributeNames:
+		p.fail(line, "the policy names more than %d different attributes", maxAttributeNames)
+	default:
+		if slot, known = normalised[name]; !known {
+			slot = filter.Path + 1 + filter.Slot(len(p.policy.slots))
+		}
+		p.policy.slots[name] = slot
+		if _, special := normalised[strings.ToLower(name)]; special && !known {
+			p.warn(line, "%q is not the attribute %q: letter case matters in names", name, strings.ToLower(name))
+		}
+		return attribute{name, slot}
+	}
+	if !known {
+		slot = filter.MaxSlots - 1 // no attribute's, so that its values get no special reading
+	}
+	return attribute{name, slot}
+}
+
+func (p *parser) per(f field) (result per) {
+	seen := map[string]bool{}
+	for _, item := range p.some(f) {
+		const what = "an attribute such as ip, a list such as [tenant, user], or user|ip"
+		text, ok := p.text(item, what)
+		if ok && strings.Contains(text, ",") {
+			p.expected(item, what)
+			continue
+		} else if !ok {
+			continue
+		}
+		var c choice
+		for name := range strings.SplitSeq(text, "|") {
+			if name = strings.TrimSpace(name); seen[name] {
+				p.fail(item.Line, "per: %s is named twice", quote(name))
+			}
+			seen[name], c = true, append(c, p.attribute(name, item.Line))
+		}
+		result = append(result, c)
+	}
+	if len(result) > maxPer {
+		p.fail(f.Line, "per: has %d entries; the most is %d", len(result), maxPer)
+		return nil
+	}
+	slices.SortFunc(result, func(a, b choice) int { return strings.Compare(a.String(), b.String()) })
+	return result
+}
+
+func (p *parser) filter(fs fields) filter.Filter {
+	return filter.Filter{Match: p.condition(fs["match"]), Except: p.condition(fs["except"])}
+}
+
+func (p *parser) condition(f field) (c filter.Condition) {
+	for _, item := range p.some(f) {
+		if item.Value.Kind != tree.Map {
+			p.expected(item, "attributes and their values, such as {method: POST, path: /login}")
+			continue
+		}
+		if len(item.Value.Fields) == 0 && f.Key == "except" {
+			p.fail(item.Line, "except: an empty map fits every request; leave the key out")
+		}
+		clause := filter.Clause{}
+		for _, entry := range item.Value.Fields {
+			clause = append(clause, p.test(field(entry)))
+		}
+		c = append(c, clause)
+	}
+	return c
+}
+
+func (p *parser) test(f field) *filter.Test {
+	a := p.attribute(f.Key, f.Line)
+	var values []filter.Value
+	for _, item := range p.some(f) {
+		switch {
+		case item.Value.Kind != tree.Scalar:
+			p.expected(item, "a value to match, or a list of them")
+		case len(item.Value.Text) > bucket.MaxValueBytes:
+			p.expected(item, fmt.Sprintf("a value of up to %d bytes", bucket.MaxValueBytes))
+		default:
+			values = append(values, p.value(a, item))
+		}
+	}
+	return filter.NewTest(a.name, a.slot, values)
+}
+
+// value spells a value as a request's would be.
+func (p *parser) value(a attribute, f field) filter.Value {
+	text := f.Value.Text
+	switch a.slot {
+	case filter.Method:
+		if strings.ContainsAny(text, " ,|") {
+			p.expected(f, "one method, or a list such as [GET, HEAD]")
+		}
+		return filter.Text(strings.Clone(new(normal.Buffer).Method(text)))
+	case filter.Path:
+		return p.path(f)
+	}
+	if prefix, err := netip.ParsePrefix(text); err == nil {
+		if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
+			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+		}
+		if prefix != prefix.Masked() {
+			p.warn(f.Line, "%s: %s is read as the whole network %s", a.name, text, prefix.Masked())
+		}
+		return filter.Network(prefix.Masked())
+	}
+	if a.slot == filter.IP {
+		return p.address(f)
+	}
+	if a.name == "eu" && !slices.Contains([]string{"true", "false", "*", ""}, text) {
+		p.warn(f.Line, "eu: values are matched as typed, and GeoIP gives true or false, never %s", quote(text))
+	}
+	return filter.Text(text)
+}
+
+func (p *parser) address(f field) filter.Value {
+	text := f.Value.Text
+	if addr := normal.Addr(text); addr.IsValid() {
+		return filter.Text(addr.String())
+	}
+	switch addressLike := strings.Trim(strings.ToLower(text), digits+"abcdef.:*") == ""; {
+	case text == "", addressLike && strings.Contains(text, "*"):
+		text = strings.ToLower(text)
+	case strings.ContainsAny(text, digits) && strings.ContainsAny(text, ".:/"):
+		p.expected(f, "an address, a network such as 192.0.2.0/24, or a list of them")
+	default:
+		p.warn(f.Line, "ip: %s is not an address, so it fits only a request with that very text", quote(text))
+	}
+	return filter.Text(text)
+}
+
+func (p *parser) path(f field) filter.Value {
+	text := f.Value.Text
+	path := strings.Clone(new(normal.Buffer).Path(text))
+	switch {
+	case strings.Contains(strings.ToUpper(text), "%2A"):
+		p.fail(f.Line, "path: %%2A is a star, and a star always stands for any text; write *")
+	case strings.ContainsAny(text, "?#"), strings.Contains(text, "://") && text[0] != '/':
+		p.warn(f.Line, "path: requests are matched without their host and query, so %s is read as %s", quote(text), quote(path))
+	case path != "" && path[0] != '/' && path[0] != '*':
+		p.warn(f.Line, "path: %s does not start with a slash, as the path of an HTTP request does", quote(text))
+	}
+	return filter.Text(path)
+}

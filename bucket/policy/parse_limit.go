@@ -1,0 +1,277 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
+	"github.com/varco-limiter/varco/bucket/policy/internal/tree"
+)
+
+// namesUpTo returns the names of an enumeration's values, in order.
+func namesUpTo[T interface {
+	~uint8
+	String() string
+}](last T) (names []string) {
+	for v := T(0); v <= last; v++ {
+		names = append(names, v.String())
+	}
+	return names
+}
+
+var (
+	algorithms   = namesUpTo(bucket.Concurrency)
+	onPartitions = namesUpTo(bucket.Allow)
+	charges      = []string{"allowed", "always"}
+)
+
+func (p *parser) limit(item field) {
+	faults := p.faults
+	fs := p.fields(item, &limitSection)
+	if fs == nil {
+		return
+	}
+	onPartition, _ := p.word(fs["on_partition"], onPartitions...)
+	charge, _ := p.word(fs["charge"], charges...)
+	algorithm, known := p.word(fs["algorithm"], algorithms...)
+	l := &bucket.Limit{
+		Name:         p.requiredName(item, fs, &limitSection),
+		Algorithm:    bucket.Algorithm(algorithm),
+		OnPartition:  bucket.OnPartition(onPartition),
+		Unit:         p.name(fs["unit"]),
+		Zone:         p.zone(fs["timezone"]),
+		Schedule:     p.schedule(fs["schedule"]),
+		Shadow:       p.flag(fs["shadow"]),
+		Hidden:       p.flag(fs["hidden"]),
+		ChargeAlways: charges[charge] == "always",
+		CallerRate:   p.flag(fs["caller_rate"]),
+	}
+	s := &selector{limit: l, line: item.Line, filter: p.filter(fs), per: p.per(fs["per"])}
+	l.ID = limitID(l.Name, l.Algorithm, s.per)
+	p.add(s)
+	if fs["algorithm"].set() && !known {
+		return // what the other keys mean depends on it
+	}
+	p.checkAlgorithmKeys(l, fs)
+
+	l.Rules = []*bucket.Rule{p.rule(fs, bucket.Rule{Limit: l, Cost: 1, Status: bucket.StatusTooManyRequests})}
+	switch {
+	case fs["rate"].set(), fs["max"].set():
+	case l.Algorithm == bucket.Concurrency:
+		p.fail(item.Line, "a concurrency limit needs max, its number of slots")
+	default:
+		p.fail(item.Line, "a limit needs a rate, such as rate: 100/minute")
+	}
+	lines := p.variants(s, fs["variants"])
+	allowance, given := p.whole(fs["allowance"], 0, bucket.MaxUnits)
+	if p.faults > faults {
+		return // the rest would judge numbers that were not read
+	}
+	if l.Allowance = l.DefaultAllowance(); given {
+		l.Allowance = allowance
+		p.checkAllowance(l, fs["allowance"])
+	}
+	p.checkStartsOn(fs["starts_on"], l.Rules...)
+	p.warnUnreachable(s, lines)
+}
+
+func (p *parser) requiredName(item field, fs fields, s *section) string {
+	if !fs["name"].set() {
+		p.fail(item.Line, "%s needs a name", s.name)
+	}
+	return p.name(fs["name"])
+}
+
+// checkAlgorithmKeys finds the keys of a limit that its algorithm has no use for.
+func (p *parser) checkAlgorithmKeys(l *bucket.Limit, fs fields) {
+	windowed := l.Algorithm == bucket.FixedWindow || l.Algorithm == bucket.SlidingWindow
+	if l.Zone != nil && !windowed && !fs["schedule"].set() {
+		p.warn(fs["timezone"].Line, "timezone: has no effect on a %s limit without a schedule", l.Algorithm)
+	}
+	if l.Algorithm != bucket.Concurrency {
+		return
+	}
+	if len(l.Schedule) > 0 {
+		p.fail(fs["schedule"].Line, "schedule: a concurrency limit has no rate to scale")
+	}
+	if l.CallerRate {
+		p.fail(fs["caller_rate"].Line, "caller_rate: a concurrency limit has no rate for a check to carry")
+	}
+	if l.ChargeAlways {
+		p.fail(fs["charge"].Line, "charge: a concurrency limit only holds slots, so it has nothing to charge")
+	}
+}
+
+// variants adds a limit's variants, and returns their lines.
+func (p *parser) variants(s *selector, f field) (lines []int) {
+	l := s.limit
+	for _, item := range p.items(f, "variants", maxVariants) {
+		faults := p.faults
+		fs := p.fields(item, &variantSection)
+		if fs == nil {
+			continue
+		}
+		rule := p.rule(fs, *l.Rules[0])
+		rule.Variant = p.requiredName(item, fs, &variantSection)
+		rule.VariantID = variantID(rule.Variant)
+		switch twin := slices.IndexFunc(l.Rules, func(r *bucket.Rule) bool { return r.VariantID == rule.VariantID }); {
+		case twin < 0, rule.Variant == "":
+		case l.Rules[twin].Variant == rule.Variant:
+			p.fail(item.Line, "the name %q is taken by the variant on line %d", rule.Variant, lines[twin-1])
+		default:
+			p.fail(item.Line, "the name %q has the same hash as %q; choose another", rule.Variant, l.Rules[twin].Variant)
+		}
+		if p.faults == faults {
+			p.checkStartsOn(fs["starts_on"], rule)
+		}
+		l.Rules, s.variants, lines = append(l.Rules, rule), append(s.variants, p.filter(fs)), append(lines, item.Line)
+	}
+	return lines
+}
+
+// rule returns what it inherits, with what fs sets.
+func (p *parser) rule(fs fields, r bucket.Rule) *bucket.Rule {
+	faults := p.faults
+	p.size(fs, &r)
+	if cost, ok := p.whole(fs["cost"], 1, bucket.MaxUnits); ok {
+		r.Cost = cost
+	}
+	if p.faults == faults && r.Capacity > 0 && r.Cost > r.Capacity {
+		for _, key := range []string{"cost", "burst", "max", "rate"} {
+			if fs[key].set() {
+				p.fail(fs[key].Line, "a cost of %d is more than the %d that the limit ever has, so no check would pass", r.Cost, r.Capacity)
+				break
+			}
+		}
+	}
+	if day, ok := p.whole(fs["starts_on"], 1, 31); ok {
+		r.StartsOn = int(day)
+	}
+	if i, ok := p.word(fs["status"], "429", "402"); ok {
+		r.Status = [...]bucket.Status{bucket.StatusTooManyRequests, bucket.StatusPaymentRequired}[i]
+	}
+	if fs["message"].set() {
+		r.Message = p.message(fs["message"])
+	}
+	return &r
+}
+
+func unlimited(f field) bool {
+	return f.set() && f.Value.Kind == tree.Scalar && strings.EqualFold(strings.TrimSpace(f.Value.Text), "unlimited")
+}
+
+// size sets r's rate and capacity.
+func (p *parser) size(fs fields, r *bucket.Rule) {
+	l, faults := r.Limit, p.faults
+	if unlimited(fs["rate"]) {
+		r.Rate, r.Capacity, r.Unlimited = bucket.Rate{}, 0, true
+	} else if rate, ok := p.rate(fs["rate"], l); ok {
+		r.Rate, r.Capacity, r.Unlimited = rate, rate.Count, false
+	}
+
+	switch slots := fs["max"]; {
+	case !slots.set():
+	case l.Algorithm != bucket.Concurrency:
+		p.fail(slots.Line, "max: only a limit with algorithm: concurrency has slots; a %s has a rate", l.Algorithm)
+	case unlimited(slots):
+		r.Capacity, r.Unlimited = 0, true
+	case unlimited(fs["rate"]):
+		p.fail(slots.Line, "max: contradicts rate: unlimited")
+	default:
+		r.Capacity, _ = p.whole(slots, 0, bucket.MaxHolds)
+		r.Unlimited = false
+	}
+
+	burst := fs["burst"]
+	n, ok := p.whole(burst, 0, bucket.MaxUnits)
+	switch {
+	case !ok:
+	case !l.Algorithm.Refills():
+		p.fail(burst.Line, "burst: a %s limit has none; only a token_bucket or a leaky_bucket does", l.Algorithm)
+	case p.faults > faults:
+	case r.Unlimited:
+		p.fail(burst.Line, "burst: an unlimited rate has none; give a rate beside it, or leave it out")
+	case n == 0 && r.Rate.Count > 0:
+		p.fail(burst.Line, "burst: 0 lets nothing pass; write burst: 1 for no bursts, or rate: 0/s to block")
+	case n > 0 && r.Rate.Count == 0 && r.Rate.Period > 0 && l.Algorithm == bucket.LeakyBucket:
+		p.fail(burst.Line, "burst: a leaky_bucket with a rate of 0 would delay its queue for ever")
+	default:
+		r.Capacity = n
+	}
+}
+
+func (p *parser) rate(f field, l *bucket.Limit) (bucket.Rate, bool) {
+	text, ok := p.text(f, "N/period, such as 100/minute")
+	if !ok {
+		return bucket.Rate{}, false
+	}
+	rate, err := ParseRate(text)
+	if err == nil {
+		err = CheckRate(l, rate)
+	}
+	if err != nil {
+		p.fail(f.Line, "%s: %v", f.Key, err)
+	}
+	return rate, err == nil
+}
+
+func (p *parser) checkAllowance(l *bucket.Limit, f field) {
+	if l.Algorithm == bucket.Concurrency && l.Allowance > 0 {
+		p.fail(f.Line, "allowance: must be 0 on a concurrency limit, where every slot is committed before it is granted")
+		return
+	}
+	for _, r := range l.Rules {
+		if r.Capacity > 0 && l.Allowance > r.Capacity {
+			p.fail(f.Line, "allowance: %d is more than the %d that %s ever has", l.Allowance, r.Capacity, ruleName(r))
+			return
+		}
+	}
+}
+
+func ruleName(r *bucket.Rule) string {
+	if r.Variant == "" {
+		return "the limit"
+	}
+	return "variant " + quote(r.Variant)
+}
+
+// checkStartsOn refuses a billing day that none of the rules can use.
+func (p *parser) checkStartsOn(f field, rules ...*bucket.Rule) {
+	monthly := func(r *bucket.Rule) bool {
+		return r.Rate.Period == bucket.Month || r.Limit.CallerRate && r.Limit.Algorithm == bucket.FixedWindow
+	}
+	if f.set() && !slices.ContainsFunc(rules, monthly) {
+		p.fail(f.Line, "starts_on: a billing day needs algorithm: fixed_window and a rate per month")
+	}
+}
+
+// warnUnreachable points out a limit or a variant that no request can get to.
+func (p *parser) warnUnreachable(s *selector, lines []int) {
+	if p.prover.Covers(s.filter.Except, s.filter.Match) {
+		p.warn(s.line, "limit %q can never apply: its except takes in all of its match", s.limit.Name)
+		return
+	}
+	var earlier filter.Condition
+	for i, v := range s.variants {
+		why := ""
+		switch {
+		case p.prover.Disjoint(s.filter.Match, v.Match):
+			why = "its match contradicts the limit's"
+		case p.prover.Covers(s.filter.Except, v.Match):
+			why = "the limit's except takes in all of its match"
+		case p.prover.Covers(v.Except, v.Match):
+			why = "its except takes in all of its match"
+		case p.prover.Covers(earlier, v.Match), p.prover.Covers(earlier, s.filter.Match):
+			why = "the variants above it take every request that it would, and the first that fits wins"
+		}
+		if why != "" {
+			p.warn(lines[i], "variant %q can never fit: %s", s.limit.Rules[i+1].Variant, why)
+		}
+		if v.Except == nil && v.Match == nil {
+			earlier = append(earlier, filter.Clause{})
+		} else if v.Except == nil {
+			earlier = append(earlier, v.Match...)
+		}
+	}
+}

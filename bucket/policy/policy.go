@@ -1,0 +1,106 @@
+// Package policy reads a policy file, and turns checks into draws by it.
+//
+// [Parse] compiles a policy once, and refuses one that cannot mean what it
+// says. A [Policy] never changes afterwards, and is safe for concurrent use.
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
+)
+
+// The size of the largest policy. Each is well above real use.
+const (
+	MaxSourceBytes = 1 << 20
+	MaxLimits      = 1000
+
+	maxVariants     = 1000 // of one limit
+	maxScalings     = 100  // entries of one schedule
+	maxPer          = 8    // attributes that make up one subject
+	maxMessageBytes = 1024
+	maxProblems     = 100 // mistakes or warnings listed
+)
+
+// Policy is a compiled policy.
+type Policy struct {
+	// Source is the file as it was given.
+	Source []byte
+	// Limits are in the file's order.
+	Limits []*bucket.Limit
+	// Warnings are about parts that are valid but cannot do what they seem to.
+	Warnings []Problem
+	Fallback Fallback
+
+	selectors []*selector // one for each of Limits
+	byName    map[string]*selector
+	byID      map[bucket.LimitID]*bucket.Limit
+	slots     map[string]filter.Slot
+}
+
+// Fallback is how a node serves while owners are out of its reach.
+type Fallback struct {
+	// For is how long a lease lasts before its share halves.
+	For time.Duration
+	// PerIP, if set, caps each address on each degraded node.
+	PerIP *bucket.Limit
+}
+
+const (
+	defaultFallbackFor = 15 * time.Minute
+	perIPName          = "fallback.per_ip"
+)
+
+// A selector is a limit with the conditions that lead a request to it.
+type selector struct {
+	limit  *bucket.Limit
+	line   int
+	filter filter.Filter
+	per    per
+	// variants[i] selects limit.Rules[i+1].
+	variants []filter.Filter
+}
+
+// rule returns the rule of the first variant that fits, or the limit's own.
+func (s *selector) rule(r *request) *bucket.Rule {
+	for i := range s.variants {
+		if s.variants[i].Admits(&r.Request) {
+			return s.limit.Rules[i+1]
+		}
+	}
+	return s.limit.Rules[0]
+}
+
+// Limit returns the limit with that ID, Fallback.PerIP included, or nil.
+func (p *Policy) Limit(id bucket.LimitID) *bucket.Limit { return p.byID[id] }
+
+// Named returns the one of Limits that has that name, or nil.
+func (p *Policy) Named(name string) *bucket.Limit {
+	if s := p.byName[name]; s != nil {
+		return s.limit
+	}
+	return nil
+}
+
+// Problem is a mistake in a policy, or a warning about it. Its text is one
+// printable line.
+type Problem struct {
+	Line int
+	Text string
+}
+
+func (p Problem) String() string { return fmt.Sprintf("line %d: %s", p.Line, p.Text) }
+
+// Problems is the error of a policy that was refused: its mistakes, by line.
+type Problems []Problem
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
