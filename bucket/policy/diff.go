@@ -1,0 +1,247 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
+)
+
+// ChangeKind is what happened to a limit.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	Added   ChangeKind = "added"
+	Removed ChangeKind = "removed"
+	Changed ChangeKind = "changed"
+)
+
+// Change is one difference between two policies. Its texts are printable lines.
+type Change struct {
+	Kind ChangeKind `json:"kind"`
+	// Limit is the limit's name, and empty for a change to the fallback.
+	Limit string `json:"limit,omitempty"`
+	// Text says what: "rate: 5/minute -> 10/minute".
+	Text string `json:"text"`
+	// Warning is set where the change affects what subjects have used so far.
+	Warning string `json:"warning,omitempty"`
+}
+
+// String returns c without its warning, marked +, - or ~.
+func (c Change) String() string {
+	mark := map[ChangeKind]string{Added: "+", Removed: "-", Changed: "~"}[c.Kind]
+	return mark + " " + cmp.Or(c.Limit, "fallback") + ": " + c.Text
+}
+
+const afresh = "every bucket of this limit starts afresh: what was used is forgotten, as are its credit and overrides"
+
+// Diff returns what changes in meaning from one policy to the next; comments and
+// spelling do not count. The first may be nil.
+func Diff(before, after *Policy) []Change {
+	if before == nil {
+		before = &Policy{Fallback: Fallback{For: defaultFallbackFor}}
+	}
+	var changes []Change
+	var keptBefore, keptAfter []string
+	for _, s := range before.selectors {
+		if after.byName[s.limit.Name] != nil {
+			keptBefore = append(keptBefore, s.limit.Name)
+			continue
+		}
+		changes = append(changes, Change{Removed, s.limit.Name, s.summary(),
+			"what was used under this name is forgotten, and a limit with a new name starts afresh"})
+	}
+	for _, s := range after.selectors {
+		old := before.byName[s.limit.Name]
+		if old == nil {
+			changes = append(changes, Change{Kind: Added, Limit: s.limit.Name, Text: s.summary()})
+			continue
+		}
+		keptAfter = append(keptAfter, s.limit.Name)
+		changes = append(changes, diffLimit(old, s)...)
+	}
+	for i, name := range keptAfter {
+		if name != keptBefore[i] {
+			changes = append(changes, Change{Kind: Changed, Limit: name, Text: "now comes before " + keptBefore[i] + " in answers"})
+			break
+		}
+	}
+	return append(changes, diffSettings("", "", before.Fallback.settings(), after.Fallback.settings())...)
+}
+
+func (s *selector) summary() string {
+	text := describeSize(s.limit.Rules[0]) + " (" + s.limit.Algorithm.String() + ")"
+	if len(s.per) > 0 {
+		text += " per " + s.per.String()
+	}
+	if s.filter.Match != nil {
+		text += ", match " + conditionSetting("", s.filter.Match).shown
+	}
+	if len(s.variants) > 0 {
+		text += ", variants " + strings.Join(abridged(variantNames(s.limit, s.limit)), ", ")
+	}
+	return text
+}
+
+// A setting is one key of a policy, as it is shown and as it is compared.
+type setting struct {
+	key, shown string
+	// exact stands in for shown where that is abridged.
+	exact   string
+	warning string
+}
+
+func diffSettings(limit, prefix string, before, after []setting) (changes []Change) {
+	for i, s := range after {
+		old := before[i]
+		if cmp.Or(old.exact, old.shown) == cmp.Or(s.exact, s.shown) {
+			continue
+		}
+		text := fmt.Sprintf("%s%s: %s -> %s", prefix, s.key, cmp.Or(old.shown, "none"), cmp.Or(s.shown, "none"))
+		if old.shown == s.shown {
+			text = prefix + s.key + ": differs beyond what is shown of " + s.shown
+		}
+		changes = append(changes, Change{Changed, limit, text, s.warning})
+	}
+	return changes
+}
+
+func diffLimit(before, after *selector) []Change {
+	name := after.limit.Name
+	changes := diffSettings(name, "", before.settings(), after.settings())
+	for _, old := range before.limit.Rules[1:] {
+		if after.limit.Rule(old.VariantID).Variant != old.Variant {
+			changes = append(changes, Change{Kind: Changed, Limit: name, Text: "variant " + old.Variant + " removed"})
+		}
+	}
+	for i, rule := range after.limit.Rules[1:] {
+		j := slices.IndexFunc(before.limit.Rules[1:], func(r *bucket.Rule) bool { return r.Variant == rule.Variant })
+		if j < 0 {
+			text := "variant " + rule.Variant + " added: " + describeSize(rule)
+			if match := after.variants[i].Match; match != nil {
+				text += ", match " + conditionSetting("", match).shown
+			}
+			changes = append(changes, Change{Kind: Changed, Limit: name, Text: text})
+			continue
+		}
+		changes = append(changes, diffSettings(name, "variant "+rule.Variant+": ",
+			ruleSettings(before.limit.Rules[j+1], before.variants[j]), ruleSettings(rule, after.variants[i]))...)
+	}
+	order := func(l, other *bucket.Limit) []setting {
+		return []setting{{key: "order of variants", shown: strings.Join(variantNames(l, other), ", ")}}
+	}
+	return append(changes, diffSettings(name, "", order(before.limit, after.limit), order(after.limit, before.limit))...)
+}
+
+// variantNames returns the variants of l that other has too.
+func variantNames(l, other *bucket.Limit) (names []string) {
+	for _, r := range l.Rules[1:] {
+		if other.Rule(r.VariantID).Variant == r.Variant {
+			names = append(names, r.Variant)
+		}
+	}
+	return names
+}
+
+func (s *selector) settings() []setting {
+	l := s.limit
+	charge := charges[0]
+	if l.ChargeAlways {
+		charge = charges[1]
+	}
+	return slices.Concat([]setting{
+		{key: "algorithm", shown: l.Algorithm.String(), warning: afresh},
+		{key: "per", shown: s.per.String(), warning: afresh},
+		{key: "unit", shown: l.Unit, warning: "what was used so far stays used, and now counts in the new unit"},
+	}, ruleSettings(l.Rules[0], s.filter), []setting{
+		{key: "timezone", shown: l.Zone.String()},
+		{key: "schedule", shown: describeSchedule(l.Schedule)},
+		{key: "shadow", shown: strconv.FormatBool(l.Shadow)},
+		{key: "hidden", shown: strconv.FormatBool(l.Hidden)},
+		{key: "charge", shown: charge},
+		{key: "caller_rate", shown: strconv.FormatBool(l.CallerRate)},
+		{key: "on_partition", shown: l.OnPartition.String()},
+		{key: "allowance", shown: fmt.Sprint(l.Allowance)},
+	})
+}
+
+func ruleSettings(r *bucket.Rule, f filter.Filter) []setting {
+	size := setting{key: "rate", shown: describeSize(r), exact: fmt.Sprint(r.Rate, r.Capacity, r.Unlimited)}
+	if r.Limit.Algorithm == bucket.Concurrency {
+		size.key, size.shown = "max", strings.TrimPrefix(size.shown, "max ")
+	}
+	message := setting{key: "message", exact: r.Message}
+	if r.Message != "" {
+		message.shown = quote(r.Message)
+	}
+	return []setting{
+		conditionSetting("match", f.Match),
+		conditionSetting("except", f.Except),
+		size,
+		{key: "cost", shown: fmt.Sprint(r.Cost)},
+		{key: "starts_on", shown: strconv.Itoa(max(r.StartsOn, 1))},
+		{key: "status", shown: fmt.Sprint(r.Status)},
+		message,
+	}
+}
+
+// conditionSetting compares sorted, since no order within a condition matters.
+func conditionSetting(key string, c filter.Condition) setting {
+	var shown, clauses []string
+	for _, clause := range c {
+		var tests []string
+		for _, t := range clause {
+			values := make([]string, len(t.Values))
+			for i, v := range t.Values {
+				values[i] = strconv.Quote(v.Text)
+			}
+			tests = append(tests, t.Attribute+sortedSet(values))
+		}
+		shown, clauses = append(shown, describeClause(clause)), append(clauses, sortedSet(tests))
+	}
+	return setting{key: key, shown: strings.Join(abridged(shown), " or "), exact: sortedSet(clauses)}
+}
+
+func sortedSet(items []string) string {
+	slices.Sort(items)
+	return fmt.Sprint(slices.Compact(items))
+}
+
+func describeSchedule(schedule bucket.Schedule) string {
+	entries := make([]string, len(schedule))
+	for i, s := range schedule {
+		d := s.During
+		words := []string{fmt.Sprintf("x%g", float64(s.Scale)/float64(bucket.Unscaled))}
+		for day := time.Monday; day <= 7; day++ {
+			if d.Days&(1<<(day%7)) != 0 {
+				words = append(words, strings.ToLower((day % 7).String()[:3]))
+			}
+		}
+		epoch := time.Unix(0, 0).UTC()
+		if d.Start != d.End {
+			words = append(words, epoch.Add(d.Start).Format("15:04-")+epoch.Add(d.End).Format("15:04"))
+		}
+		if d.From != 0 {
+			words = append(words, "from", epoch.AddDate(0, 0, int(d.From)).Format(time.DateOnly))
+		}
+		if d.Until != 0 {
+			words = append(words, "until", epoch.AddDate(0, 0, int(d.Until)).Format(time.DateOnly))
+		}
+		entries[i] = strings.Join(words, " ")
+	}
+	return strings.Join(entries, "; ")
+}
+
+func (f Fallback) settings() []setting {
+	capped := setting{key: "per_ip"}
+	if f.PerIP != nil {
+		capped.shown = f.PerIP.Rules[0].Rate.String()
+	}
+	return []setting{{key: "for", shown: f.For.String()}, capped}
+}

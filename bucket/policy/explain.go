@@ -1,0 +1,174 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
+)
+
+// Explanation says whether a check meets one limit.
+type Explanation struct {
+	Limit *bucket.Limit
+	// Line is where the limit starts in the policy.
+	Line int
+	Met  bool
+	// Draw is the one that Match gives, if the limit is met.
+	Draw bucket.Draw
+	// Text is one printable line: the rule, the subject and the amount of a
+	// limit that is met, or why it is not.
+	Text string
+}
+
+// Explain returns an explanation for each limit, in policy order. Its errors
+// are those of Match.
+func (p *Policy) Explain(c *bucket.Check) ([]Explanation, error) {
+	draws, err := p.Match(c, nil)
+	if err != nil {
+		return nil, err
+	}
+	r := p.open(c.Attributes)
+	defer p.close(r)
+	explanations := make([]Explanation, len(p.selectors))
+	for i, s := range p.selectors {
+		e := Explanation{Limit: s.limit, Line: s.line}
+		if e.Met = len(draws) > 0 && draws[0].Rule.Limit == s.limit; e.Met {
+			e.Draw, draws = draws[0], draws[1:]
+			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per))
+		} else {
+			e.Text = s.whyNot(r)
+		}
+		explanations[i] = e
+	}
+	return explanations, nil
+}
+
+// Whose names, in one printable line, the subject that attributes have under l:
+// `ip=2001:db8::/64`, `tenant=acme user=ada`, or `everyone` without a `per`.
+func (p *Policy) Whose(l *bucket.Limit, attributes []bucket.Attribute) string {
+	s := p.byName[l.Name]
+	if s == nil {
+		return ""
+	}
+	r := p.open(attributes)
+	defer p.close(r)
+	return r.describeSubject(s.per)
+}
+
+func (r *request) describeSubject(p per) string {
+	if len(p) == 0 {
+		return "everyone"
+	}
+	var text strings.Builder // copies, so that nothing points into r
+	for _, c := range p {
+		if a := r.present(c); a != nil {
+			fmt.Fprintf(&text, " %s=%s", a.name, bare(r.counted(a)))
+		}
+	}
+	return strings.TrimPrefix(text.String(), " ")
+}
+
+// bare is quote without the quotes, where they would add nothing.
+func bare(s string) string {
+	if quoted := quote(s); s == "" || strings.ContainsAny(s, " ,") || quoted != `"`+s+`"` {
+		return quoted
+	}
+	return s
+}
+
+func describeDraw(d *bucket.Draw, whose string) string {
+	rule, l := d.Rule, d.Rule.Limit
+	text := describeSize(rule)
+	if rule.Variant != "" {
+		text = "variant " + rule.Variant + ": " + text
+	}
+	if rule.FromCaller {
+		text += " (the caller's rate)"
+	}
+	if rule.Unlimited {
+		return text + " for " + whose
+	}
+	text += " (" + l.Algorithm.String() + ") for " + whose
+	amount := strings.TrimSpace(fmt.Sprint(d.Need, " ", l.Unit))
+	switch {
+	case d.Need == 0:
+		text += "; takes nothing, and passes unless in debt"
+	case d.Cost == 0, l.Algorithm == bucket.Concurrency:
+		text += "; needs " + amount + " and takes nothing"
+	default:
+		text += "; takes " + amount
+	}
+	if len(l.Schedule) > 0 {
+		text += "; a schedule scales the rate"
+	}
+	if l.Shadow {
+		text += "; shadow, so it never denies"
+	}
+	return text
+}
+
+func describeSize(r *bucket.Rule) string {
+	switch {
+	case r.Unlimited:
+		return "unlimited"
+	case r.Capacity == 0:
+		return "blocked"
+	case r.Limit.Algorithm == bucket.Concurrency:
+		return fmt.Sprintf("max %d", r.Capacity)
+	case r.Limit.Algorithm.Refills():
+		return fmt.Sprintf("%s, burst %d", r.Rate, r.Capacity)
+	}
+	return r.Rate.String()
+}
+
+func (s *selector) whyNot(r *request) string {
+	if s.filter.Match != nil && s.filter.Match.Fitting(&r.Request) < 0 {
+		reasons := make([]string, len(s.filter.Match))
+		for i, clause := range s.filter.Match {
+			t := clause.Failing(&r.Request)
+			found := "missing"
+			if value := r.Values[t.Slot]; value != "" {
+				found = bare(value)
+			}
+			reasons[i] = fmt.Sprintf("%s is %s, and must fit %s", t.Attribute, found, describeValues(t))
+		}
+		return "match: " + strings.Join(abridged(reasons), "; or ")
+	}
+	if i := s.filter.Except.Fitting(&r.Request); i >= 0 {
+		return "except: it fits " + describeClause(s.filter.Except[i])
+	}
+	var lacking []string
+	for _, c := range r.missing(s.per) {
+		lacking = append(lacking, strings.ReplaceAll(c.String(), "|", " or "))
+	}
+	return "per: the request has no " + strings.Join(lacking, " and no ")
+}
+
+func describeClause(c filter.Clause) string {
+	tests := make([]string, len(c))
+	for i, t := range c {
+		tests[i] = t.Attribute + ": " + describeValues(t)
+	}
+	return "{" + strings.Join(tests, ", ") + "}"
+}
+
+func describeValues(t *filter.Test) string {
+	values := make([]string, len(t.Values))
+	for i, v := range t.Values {
+		values[i] = bare(v.Text)
+	}
+	if len(values) == 1 {
+		return values[0]
+	}
+	return "[" + strings.Join(abridged(values), ", ") + "]"
+}
+
+// abridged keeps a long list to the length of a line.
+func abridged(items []string) []string {
+	const most = 6
+	if len(items) <= most {
+		return items
+	}
+	return append(items[:most-1:most-1], fmt.Sprintf("%d more", len(items)-most+1))
+}

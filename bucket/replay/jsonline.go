@@ -1,0 +1,135 @@
+package replay
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+)
+
+// parseJSONLine reads the body of a check, with a time.
+func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
+	var object json.RawMessage
+	if err := json.Unmarshal([]byte(line), &object); err != nil {
+		return stamp, fmt.Errorf("not one JSON object on one line: %w", err)
+	}
+	seen := map[string]bool{}
+	err := members("", object, func(field string, value json.RawMessage) (err error) {
+		if seen[field] {
+			return bucket.Invalid(field, "is given twice")
+		}
+		seen[field] = true
+		switch field {
+		case "time":
+			stamp, err = timeValue(value)
+		case "cost":
+			c.Cost, err = unitsValue(field, value)
+		case "attributes":
+			err = members(field, value, func(name string, value json.RawMessage) error {
+				text, err := textValue(field+"."+name, value)
+				c.Attributes = append(c.Attributes, bucket.Attribute{Name: name, Value: text})
+				return err
+			})
+		case "units":
+			err = members(field, value, func(name string, value json.RawMessage) error {
+				units, err := unitsValue(field+"."+name, value)
+				c.Units = append(c.Units, bucket.Amount{Unit: name, Units: units})
+				return err
+			})
+		case "rates":
+			err = members(field, value, func(name string, value json.RawMessage) error {
+				rate, err := rateValue(field+"."+name, value)
+				c.Rates = append(c.Rates, bucket.CallerRate{Limit: name, Rate: rate})
+				return err
+			})
+		default:
+			err = bucket.Invalid(field, "unknown field; expected time, attributes, cost, units or rates")
+		}
+		return err
+	})
+	if err == nil && !seen["time"] {
+		err = bucket.Invalid("time", "is missing; expected RFC 3339, such as "+exampleTime)
+	}
+	return stamp, err
+}
+
+// members visits the members of a valid JSON object that are not null. A map
+// would hide a repeated name.
+func members(field string, object json.RawMessage, visit func(name string, value json.RawMessage) error) error {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if opening, _ := decoder.Token(); opening != json.Delim('{') {
+		return bucket.Invalid(field, "expected an object, found %.40s", object)
+	}
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return err
+		}
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return err
+		}
+		if name, _ := key.(string); string(value) != "null" {
+			if err := visit(name, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// textValue reads a number or a boolean as it was written.
+func textValue(field string, value json.RawMessage) (text string, err error) {
+	switch value[0] {
+	case '{', '[':
+		return "", bucket.Invalid(field, "expected a string, a number or a boolean, found %.40s", value)
+	case '"':
+		err = json.Unmarshal(value, &text)
+		return text, err
+	}
+	return string(value), nil
+}
+
+func unitsValue(field string, value json.RawMessage) (bucket.Units, error) {
+	// Data tools write whole numbers as 5.0.
+	whole, fraction, _ := strings.Cut(string(value), ".")
+	n, err := strconv.ParseInt(whole, 10, 64)
+	if err != nil || strings.Trim(fraction, "0") != "" {
+		return 0, bucket.Invalid(field, "expected a whole number from 0 to %d, found %.40s", bucket.MaxUnits, value)
+	}
+	return bucket.Units(n), nil
+}
+
+func rateValue(field string, value json.RawMessage) (bucket.Rate, error) {
+	text, err := textValue(field, value)
+	if err != nil {
+		return bucket.Rate{}, err
+	}
+	rate, err := policy.ParseRate(text)
+	if err != nil {
+		return bucket.Rate{}, bucket.Invalid(field, "%v", err)
+	}
+	return rate, nil
+}
+
+const exampleTime = "2027-03-28T09:30:00Z"
+
+func timeValue(value json.RawMessage) (time.Time, error) {
+	text, err := textValue("time", value)
+	if err != nil {
+		return time.Time{}, err
+	}
+	// RFC 3339 allows lower case, and a space for the T. Go's layout does not.
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if stamp, err := time.Parse(layout, text); err == nil {
+			return stamp, nil
+		}
+	}
+	return time.Time{}, bucket.Invalid("time", "expected RFC 3339 with a zone, such as %s, found %.40s", exampleTime, value)
+}
