@@ -1,0 +1,251 @@
+// Package history checks the answers that clients got against Varco's promise.
+//
+// It imports nothing of Varco and has its own model of each algorithm. It sees
+// only what an outsider could write down: each call and its answer, and what was
+// done to the cluster meanwhile. An answer was decided at some unknown moment
+// between its call and its return, so every doubt goes to the cluster: a
+// violation is one under every order of events, and a history that passes might
+// still hide one that needs luck to see.
+//
+// Times are durations since History.Start, on one true clock. The work grows
+// with the square of the number of admissions to one bucket.
+package history
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// Forever is the end of what never ended.
+const Forever time.Duration = math.MaxInt64 / 4
+
+// History is everything that is known of one run.
+type History struct {
+	// Start places the edges of windows.
+	Start  time.Time
+	Limits []Limit
+	Ops    []Op
+	Events []Event
+	// Members is how many the region had at the start.
+	Members int
+
+	// Skew is the most that a clock which decided was ahead of the true one, or
+	// behind it.
+	Skew time.Duration
+	// Recovery is how soon after a fault ends the cluster must be exact again.
+	Recovery time.Duration
+	// Lag is how long a message or a commit may take when there is no fault.
+	Lag time.Duration
+	// Transit is the least that a message takes. A degraded answer that came
+	// sooner cannot have been counted by an owner as well.
+	Transit time.Duration
+	// Deadline, if set, is how soon every call must be answered, without an
+	// error, unless its own node crashed or paused.
+	Deadline time.Duration
+	// Crowded says that subjects may have shared overflow buckets, which can
+	// deny anyone. Only the upper bounds are checked then.
+	Crowded bool
+}
+
+// Algorithm is how a limit counts, as a policy spells it.
+type Algorithm string
+
+// The algorithms.
+const (
+	TokenBucket   Algorithm = "token_bucket"
+	LeakyBucket   Algorithm = "leaky_bucket"
+	FixedWindow   Algorithm = "fixed_window"
+	SlidingLog    Algorithm = "sliding_log"
+	SlidingWindow Algorithm = "sliding_window"
+	Concurrency   Algorithm = "concurrency"
+)
+
+// OnPartition is a limit's row of the promise, as a policy spells it.
+type OnPartition string
+
+// The rows.
+const (
+	Lease OnPartition = "lease"
+	Deny  OnPartition = "deny"
+	Allow OnPartition = "allow"
+)
+
+// Month is the Period of a fixed window that follows the calendar in UTC.
+const Month time.Duration = -1
+
+// Limit is one limit of the policy, through all its revisions.
+type Limit struct {
+	Name        string
+	Algorithm   Algorithm
+	OnPartition OnPartition
+	// Period is the rate's. Windows are aligned to the Unix epoch.
+	Period time.Duration
+	// HasUnit says that a reservation holds this limit's units until it is
+	// settled. A concurrency limit's are held in any case.
+	HasUnit bool
+	// Rules has the numbers of each revision. Between them they cover the run,
+	// and they overlap while nodes may disagree.
+	Rules []Rule
+}
+
+// Rule is a limit's numbers while one revision may have been in force.
+type Rule struct {
+	// From and Until bound when any node decided by it. Until zero is Forever.
+	From, Until time.Duration
+	// Count is the units in each period, or a concurrency limit's slots.
+	Count int64
+	// Burst is a token or leaky bucket's capacity. Zero is Count.
+	Burst     int64
+	Allowance int64
+}
+
+// Verb is what a call asks for.
+type Verb uint8
+
+// The verbs.
+const (
+	Check Verb = iota
+	Reserve
+	Settle
+	Extend
+)
+
+func (v Verb) String() string { return [...]string{"check", "reserve", "settle", "extend"}[v] }
+
+// Answer is how a call ended.
+type Answer uint8
+
+// The answers. Failed is an error or no answer at all: the outcome is unknown.
+const (
+	Failed Answer = iota
+	Allowed
+	Exhausted
+	Partitioned
+	TooLarge
+	Changed   // a settle or an extend took effect
+	Unchanged // it was late or repeated
+)
+
+func (a Answer) String() string {
+	return [...]string{"failed", "allowed", "exhausted", "partitioned", "too_large", "changed", "unchanged"}[a]
+}
+
+// Op is one call and its answer. Each check of a batch is an Op.
+type Op struct {
+	Verb Verb
+	// Node names the process that was called. One that restarts takes a new name.
+	Node         string
+	Call, Return time.Duration
+	// Draws has every limit that a check or a reservation met. For a settle it
+	// has what was used; a limit left out is charged as held.
+	Draws []Draw
+	// Reservation ties a settle or an extend to the Reserve that returned it.
+	Reservation string
+	TTL         time.Duration
+
+	Answer            Answer
+	Degraded          bool
+	RetryAfter, Delay time.Duration
+	// Error is shown in a violation, for a call that Failed.
+	Error string
+}
+
+// Draw is what a call asked of one bucket.
+type Draw struct {
+	Limit string
+	// Subject is the same for two draws only if they are sure to share an owner.
+	Subject string
+	Units   int64
+	// Denied says that the answer listed this limit as not allowed.
+	Denied bool
+}
+
+func (o *Op) String() string {
+	text := fmt.Sprintf("%v on %s from %v to %v %v: %v", o.Verb, o.Node, o.Call, o.Return, o.Draws, o.Answer)
+	if o.Degraded {
+		text += ", degraded"
+	}
+	if o.Error != "" {
+		text += " (" + o.Error + ")"
+	}
+	return text
+}
+
+// spansOwners reports whether o's draws may have had different owners. If such
+// an answer is degraded, it does not say which of them was out of reach.
+func (o *Op) spansOwners() bool {
+	for _, d := range o.Draws {
+		if d.Subject != o.Draws[0].Subject {
+			return true
+		}
+	}
+	return false
+}
+
+// EventKind is what was done to the cluster.
+type EventKind uint8
+
+// The kinds. The first three are faults: from their start until Recovery after
+// their end, answers may be degraded.
+const (
+	// Crash ends Node at From. It lasts as long as it leaves no majority.
+	Crash EventKind = iota
+	// Pause freezes Node.
+	Pause
+	// Fault is any other: a split, a bad link, disk or clock.
+	Fault
+	// Loss is one node lost, at any time in the faults around From. Each costs a
+	// subject at most one allowance.
+	Loss
+	// Join adds a member, by Until.
+	Join
+	// Leave takes a member away, no sooner than From.
+	Leave
+	// Stop ends Node as planned.
+	Stop
+	// StartCutOff says that Node started at From and reached nobody before Until.
+	StartCutOff
+)
+
+// Event is one thing that was done to the cluster.
+type Event struct {
+	Kind EventKind
+	Node string
+	// Until is taken as From if it is earlier.
+	From, Until time.Duration
+}
+
+// Promise is one part of what Varco promises.
+type Promise string
+
+// The parts.
+const (
+	WithinLimit   Promise = "owners admit no more than the limit"
+	WithinLease   Promise = "a node admits no more than its lease"
+	WithinBound   Promise = "the region admits no more than the limit and its leases"
+	StaysSpent    Promise = "a lease starts from what was left"
+	EvenlySpaced  Promise = "a leaky bucket's delays space admissions evenly"
+	NothingLost   Promise = "a subject loses no more than one allowance per lost node"
+	FollowsPolicy Promise = "without an owner, a limit does what on_partition says"
+	ExactWhenWell Promise = "without a fault, every answer is an owner's"
+	AnswersInTime Promise = "a live node answers in time"
+	SettlesOnce   Promise = "a reservation lasts until its deadline and settles once"
+)
+
+// Violation is proof that a promise was broken.
+type Violation struct {
+	Promise Promise
+	// Limit and Subject name the bucket, if it is about one.
+	Limit, Subject string
+	// At is when the answer that proves it was returned.
+	At     time.Duration
+	Detail string
+}
+
+func (v Violation) String() string {
+	if v.Limit == "" {
+		return fmt.Sprintf("broken: %s: %s", v.Promise, v.Detail)
+	}
+	return fmt.Sprintf("broken: %s: limit %s, subject %s: %s", v.Promise, v.Limit, v.Subject, v.Detail)
+}

@@ -1,0 +1,152 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// ownersHold is how long a check on several owners holds its units if the word
+// to confirm or cancel them is lost.
+const ownersHold = 2 * time.Second
+
+// source is who decided an admission.
+type source uint8
+
+const (
+	byOwner source = iota
+	byLease
+	byEither // a degraded answer that spans owners
+)
+
+// sure is the least that an admission took. It is held from the op's return,
+// and charged no sooner than ends. For a plain check that is the op's call.
+type sure struct {
+	op            *Op
+	source        source
+	held, charged amount
+	ends          time.Duration
+	// debt is what was used beyond the hold, and is in the bucket by debtBy.
+	debt   amount
+	debtBy time.Duration
+}
+
+// possible is the most that something took. It is held from begins at the
+// earliest, and charged at ends at the latest.
+type possible struct {
+	op            *Op
+	held, charged amount
+	begins, ends  time.Duration
+}
+
+// refusal is a draw that a call may have seen denied.
+type refusal struct {
+	op   *Op
+	draw Draw
+}
+
+// ledger is what the calls on one bucket prove, and what they leave open.
+type ledger struct {
+	limit    *Limit
+	subject  string
+	sure     []sure     // latest ends first
+	possible []possible // likewise
+	refusals []refusal  // in order of call
+	// plain says that every call was a check that met this subject alone.
+	plain bool
+}
+
+// enter records one draw of a check or a reservation.
+func (l *ledger) enter(t *timeline, o *Op, d Draw, r *reservation) {
+	holds := o.Verb == Reserve && (l.limit.HasUnit || l.limit.Algorithm == Concurrency)
+	l.plain = l.plain && o.Verb == Check && !o.spansOwners()
+	if d.Denied || o.Answer == Failed {
+		l.refusals = append(l.refusals, refusal{o, d})
+	}
+	if l.limit.Algorithm == Concurrency && !holds {
+		return // a check only tests for a slot
+	}
+	asked := units(d.Units)
+	if o.Answer == Allowed {
+		s := sure{op: o, source: l.sourceOf(o), held: asked, charged: asked, ends: o.Call}
+		p := possible{op: o, held: asked, charged: asked, begins: o.Call, ends: o.Return}
+		switch {
+		case holds:
+			r.resolve(t, d, &s, &p)
+		case o.spansOwners():
+			p.ends = t.released(o)
+		}
+		if o.Degraded {
+			p.ends = max(p.ends, t.delivered(o)) // when it is reported
+		}
+		l.add(s, p)
+	}
+
+	// A call may also take units that its answer does not show.
+	stray := possible{op: o, held: asked, charged: asked, begins: o.Call, ends: t.delivered(o)}
+	switch {
+	case o.Answer == Failed, o.Degraded && o.Return-o.Call >= t.Transit:
+		// It was in flight, and an owner may have counted it unheard.
+	case o.Answer != Allowed && o.spansOwners() && !d.Denied && o.Return-o.Call >= t.Transit:
+		// It was held while the other owners decided, and then cancelled.
+		if !t.unsteady(o) {
+			stray.charged = 0
+		}
+	default:
+		return
+	}
+	switch {
+	case stray.charged > 0 && holds:
+		stray.ends += o.TTL + 2*t.Skew
+	case stray.charged > 0 && o.spansOwners():
+		stray.ends += ownersHold + 2*t.Skew
+	}
+	l.possible = append(l.possible, stray)
+}
+
+func (l *ledger) add(s sure, p possible) {
+	l.possible = append(l.possible, p)
+	if s.source == byOwner || l.limit.OnPartition == Lease {
+		l.sure = append(l.sure, s)
+	}
+}
+
+func (l *ledger) sourceOf(o *Op) source {
+	switch {
+	case !o.Degraded, l.limit.OnPartition == Deny:
+		return byOwner
+	case o.spansOwners():
+		return byEither
+	}
+	return byLease
+}
+
+// close adds the losses and puts the entries in order.
+func (l *ledger) close(t *timeline, m *model) {
+	for _, e := range t.Events {
+		if trouble, found := t.trouble(e.span()); found && e.Kind == Loss {
+			// An owner acknowledges a revision within Lag while all is calm.
+			allowance := m.rules.during(span{trouble.from - t.Lag, trouble.until}).most.allowance
+			l.possible = append(l.possible, possible{held: allowance, charged: allowance, begins: trouble.from, ends: trouble.until})
+		}
+	}
+	slices.SortStableFunc(l.sure, func(a, b sure) int { return cmp.Compare(b.ends, a.ends) })
+	slices.SortStableFunc(l.possible, func(a, b possible) int { return cmp.Compare(b.ends, a.ends) })
+	slices.SortStableFunc(l.refusals, func(a, b refusal) int { return cmp.Compare(a.op.Call, b.op.Call) })
+}
+
+// unsteady reports whether the word that ends the holds of a check on several
+// owners may have been lost, to a fault or to a change of owner.
+func (t *timeline) unsteady(o *Op) bool {
+	s := span{o.Call, o.Return + t.Lag}
+	_, troubled := t.trouble(s)
+	return troubled || t.happened("", s, Join, Leave, Stop)
+}
+
+// released returns when the holds of a check on several owners have ended.
+func (t *timeline) released(o *Op) time.Duration {
+	if t.unsteady(o) {
+		return o.Return + ownersHold + 2*t.Skew
+	}
+	return o.Return + t.Lag
+}
