@@ -99,6 +99,8 @@ func (p *parser) test(f field) *filter.Test {
 	var values []filter.Value
 	for _, item := range p.some(f) {
 		switch {
+		case item.Value.Kind == tree.Nothing && strings.Contains(f.Key, ":"):
+			p.fail(f.Line, "%s has no value; a colon needs a space after it", quote(f.Key))
 		case item.Value.Kind != tree.Scalar:
 			p.expected(item, "a value to match, or a list of them")
 		case len(item.Value.Text) > bucket.MaxValueBytes:

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
@@ -73,11 +74,8 @@ func Read(source []byte) (*Node, []Mistake) {
 		return nil, []Mistake{syntaxMistake(err, tokens)}
 	}
 	var body ast.Node
-	for _, doc := range file.Docs {
-		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
-			body = doc.Body
-			break
-		}
+	if len(file.Docs) > 0 {
+		body = file.Docs[0].Body
 	}
 	r := reader{anchors: map[string]*Node{}}
 	root := r.node(body, 1)
@@ -100,7 +98,33 @@ func tokenize(source []byte) (token.Tokens, *Mistake) {
 			return nil, &Mistake{number, "this line is not UTF-8 text; save the file as UTF-8"}
 		}
 	}
-	return screen(lexer.Tokenize(string(text)))
+	tokens := lexer.Tokenize(maskColons(text))
+	for _, t := range tokens {
+		t.Value = strings.ReplaceAll(t.Value, maskedColon, ":")
+	}
+	return screen(tokens)
+}
+
+// maskedColon is a noncharacter: Unicode keeps these for a program's own use.
+const maskedColon = "\ufdd0"
+
+// maskColons hides the colons that YAML takes as text. Within braces the lexer
+// ends a key at them, and would read {ip: [2001:db8::/32]} as a list of maps.
+func maskColons(text []byte) string {
+	var masked strings.Builder
+	var last byte // before any spaces
+	for i, c := range text {
+		afterQuote := last == '"' || last == '\''
+		if c == ':' && !afterQuote && i+1 < len(text) && strings.IndexByte(" \t\n,[]{}", text[i+1]) < 0 {
+			masked.WriteString(maskedColon)
+		} else {
+			masked.WriteByte(c)
+		}
+		if c != ' ' {
+			last = c
+		}
+	}
+	return masked.String()
 }
 
 func syntaxMistake(err error, tokens token.Tokens) Mistake {

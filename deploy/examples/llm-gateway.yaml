@@ -1,0 +1,46 @@
+# yaml-language-server: $schema=../../bucket/policy/policy.schema.json
+#
+# A gateway in front of language models: requests, tokens and open streams for
+# each API key, under the provider's own ceiling.
+#
+# Reserve the prompt's tokens plus the most that the reply may have:
+#
+#   POST /v1/reserve {"attributes": {"api_key": "k-1", "tier": "pro", "model": "large-2"},
+#                     "units": {"tokens": 5000}, "ttl_ms": 120000}
+#
+# When the reply ends, settle what it really used. That frees the stream too:
+#
+#   POST /v1/settle {"reservation": "...", "units": {"tokens": 1830}}
+version: 1
+
+limits:
+  - name: requests
+    per: api_key
+    rate: 60/minute
+    variants:
+      - {name: pro, match: {tier: pro}, rate: 600/minute}
+
+  - name: tokens
+    per: api_key
+    unit: tokens
+    rate: 90000/minute
+    variants: # a large model's tokens count four times, in the same bucket
+      - {name: pro-large, match: {tier: pro, model: large-*}, rate: 900000/minute, cost: 4}
+      - {name: pro, match: {tier: pro}, rate: 900000/minute}
+      - {name: large, match: {model: large-*}, cost: 4}
+
+  - name: streams
+    per: api_key
+    algorithm: concurrency
+    max: 4
+    variants:
+      - {name: pro, match: {tier: pro}, max: 32}
+    message: Too many replies are being written for this key at once.
+
+  # What the provider allows the whole gateway, for each model.
+  - name: provider
+    per: model
+    unit: tokens
+    rate: 2000000/minute
+    hidden: true
+    message: The model is busy. Try again shortly.
