@@ -187,8 +187,10 @@ func TestLLMGatewayExampleHoldsUntilSettled(t *testing.T) {
 	if first(1000); call(40_000) == nil {
 		t.Error("settling did not give back what was not used")
 	}
-	if call(1) == nil || call(1) == nil || call(1) != nil {
-		t.Error("four streams should be open at once, and not five")
+	for stream := 3; stream <= 5; stream++ {
+		if opened := call(1) != nil; opened != (stream <= 4) {
+			t.Errorf("stream %d opened: %v", stream, opened)
+		}
 	}
 	if second(0); call(1) == nil {
 		t.Error("settling did not free a stream")

@@ -88,6 +88,20 @@ func TestAShadowLimitNeverDenies(t *testing.T) {
 	l.expect(check(""), 5, 3)
 }
 
+func TestRatesOfZeroAndUnlimited(t *testing.T) {
+	for keys, passes := range map[string][2]int{
+		"rate: 0/s":                      {0, 0},
+		"rate: 0/s, burst: 3":            {3, 0},
+		"algorithm: concurrency, max: 0": {0, 0},
+		"rate: unlimited":                {5, 5},
+	} {
+		l := newLimiter(t, limits("{name: a, "+keys+"}"), noon)
+		l.expect(check(""), 5, passes[0])
+		l.wait(bucket.Year)
+		l.expect(check(""), 5, passes[1])
+	}
+}
+
 func TestWhatStartsBucketsAfresh(t *testing.T) {
 	for keys, remaining := range map[string]bucket.Units{
 		"per: user, rate: 10/hour":                         8,

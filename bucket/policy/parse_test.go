@@ -282,7 +282,11 @@ func TestMistakesInAFile(t *testing.T) {
 		{limits("{name: città, rate: 1/s}"), "line 3: name: expected"},
 		{limits("{name: fallback.per_ip, rate: 1/s}"), "line 3: the name \"fallback.per_ip\" is reserved"},
 		{limits(a, "{name: b, rate: 1/s"), "line 4: not valid YAML"},
-		{limits("name: a\n\trate: 1/s"), "line 4: not valid YAML"},
+		{limits("name: a\n\trate: 1/s"), "line 4: not valid YAML: this line is indented with a tab"},
+		{"version:\u00a01\nlimits: []", "line 1: not valid YAML: unexpected key name; line 1 has a no-break space"},
+		{"limits:\n" + strings.Repeat("-\n", 2000), "line 1027: more than 1024 keys or entries"},
+		{"limits: {" + strings.Repeat("k, ", 2000) + "}", "line 1: more than 1024 keys or entries"},
+		{strings.Repeat("k", 300) + ": {" + strings.Repeat("k", 300) + ": 1}", "line 1: the keys that lead here are longer"},
 		{limits(a) + "# caff\xe8\n", "line 4: this line is not UTF-8"},
 		{"# one\r\n# two\r\n\r\n" + strings.ReplaceAll(limits(a+" # three", "{name: b}"), "\n", "\r\n"), "line 7: a limit needs a rate"},
 		{"limits: &self [*self]", "line 1: \"*self\" is an alias"},
@@ -296,6 +300,29 @@ func TestMistakesInAFile(t *testing.T) {
 		if ps := problems(t, c.source); len(ps) != 1 || !strings.HasPrefix(ps.Error(), c.want) {
 			t.Errorf("%.200q\n got %v\nwant %s", c.source, ps, c.want)
 		}
+	}
+}
+
+func TestTheLargestPolicyIsNotMistakenForAnExcess(t *testing.T) {
+	source := "limits:\n"
+	for i := range policy.MaxLimits {
+		source += fmt.Sprintf(`- name: l%d
+  rate: 1/s
+  per:
+  - a%[1]d
+  match: &m
+  - a0:
+    - x
+  except: {a1: [y, z,], a2: !!str 1,}
+  variants:
+  -
+    name: v
+    match: *m
+  - {name: w, except: *m}
+`, i)
+	}
+	if p := parse(t, source); len(p.Limits) != policy.MaxLimits || len(match(t, p, check("a0=x a999=y"))) != 2 {
+		t.Errorf("%d limits", len(p.Limits))
 	}
 }
 

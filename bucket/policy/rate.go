@@ -116,7 +116,7 @@ func cutWhile(s string, fits func(rune) bool) (run, rest string) {
 
 func parseTimeUnit(name string) (time.Duration, error) {
 	if name == "M" {
-		return 0, errors.New("M could be minutes or months; write m or month")
+		return 0, errors.New("a capital M could be minutes or months; write m or month")
 	}
 	if unit, ok := timeUnits[strings.ToLower(name)]; ok {
 		return unit, nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -96,10 +97,9 @@ func textValue(field string, value json.RawMessage) (text string, err error) {
 }
 
 func unitsValue(field string, value json.RawMessage) (bucket.Units, error) {
-	// Data tools write whole numbers as 5.0.
-	whole, fraction, _ := strings.Cut(string(value), ".")
-	n, err := strconv.ParseInt(whole, 10, 64)
-	if err != nil || strings.Trim(fraction, "0") != "" {
+	// Data tools write whole numbers as 5.0 or 1e3. A float holds them all exactly.
+	n, err := strconv.ParseFloat(string(value), 64)
+	if err != nil || n != math.Trunc(n) || math.Abs(n) > float64(bucket.MaxUnits) {
 		return 0, bucket.Invalid(field, "expected a whole number from 0 to %d, found %.40s", bucket.MaxUnits, value)
 	}
 	return bucket.Units(n), nil

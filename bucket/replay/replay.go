@@ -8,7 +8,6 @@ package replay
 import (
 	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -45,41 +44,54 @@ type Options struct {
 // and fails if that leaves none.
 func Run(input io.Reader, p *policy.Policy, options Options) (*Summary, error) {
 	r := replayer{policy: p, options: options, book: bucket.NewBook(), tally: newTally(p)}
-	lines := bufio.NewReaderSize(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), MaxLineBytes+len("\r\n"))
-	for number := 1; ; number++ {
-		line, err := readLine(lines)
-		switch {
-		case errors.Is(err, io.EOF):
-			return r.tally.finish()
-		case errors.Is(err, errLongLine):
-			r.tally.skip(number, err)
-		case err != nil:
-			return nil, fmt.Errorf("reading line %d: %w", number, err)
+	var split splitter
+	lines := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(make([]byte, 64<<10), 2*MaxLineBytes)
+	lines.Split(split.line)
+	number := 1
+	for ; lines.Scan(); number++ {
+		// Files that were joined have a byte order mark on a later line too.
+		switch line := bytes.Trim(lines.Bytes(), " \t\x1a\ufeff"); {
+		case split.length > MaxLineBytes:
+			r.tally.skip(number, errLongLine)
 		case len(line) > 0:
 			if err := r.replay(number, string(line)); err != nil {
 				return nil, err
 			}
 		}
 	}
+	if err := lines.Err(); err != nil {
+		return nil, fmt.Errorf("reading line %d: %w", number, err)
+	}
+	return r.tally.finish()
 }
 
 var errLongLine = fmt.Errorf("longer than %d MiB", MaxLineBytes>>20)
 
-// readLine returns the next line, trimmed. It reads a long one to its end.
-func readLine(r *bufio.Reader) ([]byte, error) {
-	line, err := r.ReadSlice('\n')
-	long := false
-	for ; errors.Is(err, bufio.ErrBufferFull); long = true {
-		_, err = r.ReadSlice('\n')
-	}
+// A splitter ends lines at LF, CRLF or CR. It drops the start of a long line,
+// where a scanner alone would stop for good.
+type splitter struct {
+	// length is that of the last line, with what was dropped of it.
+	length, dropped int
+}
+
+func (s *splitter) line(data []byte, atEOF bool) (advance int, line []byte, _ error) {
+	end := bytes.IndexAny(data, "\r\n")
 	switch {
-	case err != nil && (len(line) == 0 || !errors.Is(err, io.EOF)):
-		return nil, err
-	case long:
-		return nil, errLongLine
+	case end < 0 && len(data) > MaxLineBytes && !atEOF:
+		s.dropped += len(data)
+		return len(data), nil, nil
+	case end < 0 && atEOF && len(data)+s.dropped > 0:
+		end, advance = len(data), len(data)
+	case end < 0, !atEOF && string(data[end:]) == "\r":
+		return 0, nil, nil
+	case bytes.HasPrefix(data[end:], []byte("\r\n")):
+		advance = end + 2
+	default:
+		advance = end + 1
 	}
-	// Files that were joined have a byte order mark on a later line too.
-	return bytes.Trim(line, " \t\r\n\x1a\ufeff"), nil
+	s.length, s.dropped = s.dropped+end, 0
+	return advance, data[:end], nil
 }
 
 type replayer struct {
@@ -99,6 +111,7 @@ func (r *replayer) replay(number int, line string) error {
 	c := &r.request.Check
 	*c = bucket.Check{Cost: 1, Attributes: c.Attributes[:0], Units: c.Units[:0], Rates: c.Rates[:0]}
 	stamp, err := parseLine(line, c)
+	garbled := !isJSON(line) && len(c.Attributes) == 1
 	if err == nil {
 		if r.options.Enrich != nil {
 			r.options.Enrich(c)
@@ -112,6 +125,9 @@ func (r *replayer) replay(number int, line string) error {
 	if stamp.After(r.latest) {
 		r.latest = stamp.UTC()
 	}
+	if garbled {
+		r.tally.Garbled++
+	}
 	r.request.Line, r.request.Time = number, r.latest
 	r.book.Decide(r.draws, bucket.At(r.latest), &r.decision)
 	r.tally.count(&r.request, r.latest.Sub(stamp), r.draws, &r.decision)
@@ -121,10 +137,12 @@ func (r *replayer) replay(number int, line string) error {
 	return r.options.Decided(&r.request, &r.decision)
 }
 
+func isJSON(line string) bool { return line[0] == '{' }
+
 // parseLine fills in c, and returns the line's time.
 func parseLine(line string, c *bucket.Check) (time.Time, error) {
 	parse := parseAccessLine
-	if line[0] == '{' {
+	if isJSON(line) {
 		parse = parseJSONLine
 	}
 	stamp, err := parse(line, c)

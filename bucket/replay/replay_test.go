@@ -66,7 +66,7 @@ func TestLinesAreRead(t *testing.T) {
 		`client.example - - [29/JAN/2025:00:00:00 +0000] "-" 200 5`:                           `ip="client.example"`,
 
 		stamp + `"attributes": {"n": 1.10, "b": true, "s": "\u00e9", "gone": null}}`: `n="1.10" b="true" s="é"`,
-		stamp + `"cost": 5.0, "units": {"tokens": 12}, "rates": {"a": "3/min"}}`:     `cost=5 tokens:12 a@3/minute`,
+		stamp + `"cost": 5.0, "units": {"tokens": 1.2e1}, "rates": {"a": "3/min"}}`:  `cost=5 tokens:12 a@3/minute`,
 		stamp + `"cost": 0, "units": null}`:                                          `cost=0`,
 		`{"time": "2025-01-29 01:00:00.000+01:00"}`:                                  ``,
 		`{"time": "2025-01-29t00:00:00z"}`:                                           ``,
@@ -142,11 +142,11 @@ func TestBadLinesAreSkippedWithTheirReason(t *testing.T) {
 
 func TestSummary(t *testing.T) {
 	input := hit("192.0.2.1", 10, "/login") + hit("192.0.2.1", 7, "//login") + hit("192.0.2.1", 11, "/login?x") +
-		hit("2001:db8::1", 12, "/login") + hit("2001:db8::2", 12, "/login") + hit("192.0.2.9", 13, "/") + "oops\n"
+		hit("2001:db8::1", 12, "/login") + hit("2001:db8::2", 12, "/login") + hit("192.0.2.9", 13, "") + "oops\n"
 	got := run(t, `{name: login, match: {path: /login}, per: ip, rate: 1/minute},
 		{name: watch, match: {path: /login}, rate: 2/minute, shadow: true}, {name: idle, per: user, rate: 1/s}`, input, replay.Options{})
 	want := &replay.Summary{
-		Requests: 6, Allowed: 3, Denied: 3, Unmatched: 1,
+		Requests: 6, Allowed: 3, Denied: 3, Unmatched: 1, Garbled: 1,
 		From: midnight.Add(10 * time.Second), Until: midnight.Add(13 * time.Second), Late: 1, Lateness: 3 * time.Second,
 		Skipped: 1, Skips: []replay.Skip{{Line: 7, Reason: "neither a line of a common or combined access log nor a JSON object"}},
 		Limits: []replay.LimitSummary{{Name: "login", Met: 5, Denied: 3}, {Name: "watch", Met: 5, Denied: 1, Shadow: true}, {Name: "idle"}},
@@ -179,6 +179,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := run(t, list, clean, replay.Options{})
 	for name, input := range map[string]string{
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"BOM":              "\ufeff" + clean,
 		"joined with BOMs": strings.ReplaceAll(clean, "\n", "\n\ufeff"),
 		"UTF-16":           wide,
@@ -187,6 +188,19 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		if got := run(t, list, input, replay.Options{}); !reflect.DeepEqual(got, want) || got.Denied != 1 {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
+		}
+	}
+}
+
+func TestLinesAreCountedHoweverTheyArrive(t *testing.T) {
+	first := strings.ReplaceAll(hit("192.0.2.1", 0, "/")+"\n", "\n", "\r\n")
+	for _, input := range []io.Reader{
+		iotest.OneByteReader(strings.NewReader(first + "oops")),
+		strings.NewReader(first + strings.Repeat("x", replay.MaxLineBytes+1)),
+		strings.NewReader(first + strings.Repeat("x", 5*replay.MaxLineBytes)),
+	} {
+		if s, err := replay.Run(input, limits(t, ""), replay.Options{}); err != nil || s.Skipped != 1 || s.Skips[0].Line != 3 {
+			t.Errorf("got %+v, %v; want line 3 skipped", s, err)
 		}
 	}
 }

@@ -28,6 +28,9 @@ type Summary struct {
 	Denied   int `json:"denied"`
 	// Unmatched is how many of the allowed requests met no limit.
 	Unmatched int `json:"unmatched"`
+	// Garbled is how many lines of an access log had garbage for a request, and
+	// so counted with their ip alone.
+	Garbled int `json:"garbled"`
 	// From and Until are the first and the last request's time, in UTC.
 	From  time.Time `json:"from"`
 	Until time.Time `json:"until"`
@@ -79,11 +82,16 @@ type tally struct {
 	Summary
 	policy   *policy.Policy
 	limits   map[*bucket.Limit]*LimitSummary
-	subjects map[bucket.Key]*Denied
+	subjects map[bucket.Key]*tracked
+}
+
+type tracked struct {
+	key bucket.Key
+	row Denied
 }
 
 func newTally(p *policy.Policy) *tally {
-	t := &tally{policy: p, limits: map[*bucket.Limit]*LimitSummary{}, subjects: map[bucket.Key]*Denied{}}
+	t := &tally{policy: p, limits: map[*bucket.Limit]*LimitSummary{}, subjects: map[bucket.Key]*tracked{}}
 	t.Skips, t.MostDenied, t.Limits = []Skip{}, []Denied{}, make([]LimitSummary, len(p.Limits))
 	for i, l := range p.Limits {
 		t.Limits[i] = LimitSummary{Name: l.Name, Shadow: l.Shadow}
@@ -133,24 +141,24 @@ func (t *tally) count(r *Request, lateness time.Duration, draws []bucket.Draw, d
 
 func (t *tally) subject(d *bucket.Draw, c *bucket.Check) *Denied {
 	if s := t.subjects[d.Key()]; s != nil {
-		return s
+		return &s.row
 	}
 	if len(t.subjects) == maxTracked {
-		for _, key := range t.ranked()[maxTracked/2:] {
-			delete(t.subjects, key)
+		for _, s := range t.ranked()[maxTracked/2:] {
+			delete(t.subjects, s.key)
 		}
 		t.Approximate = true
 	}
 	l := d.Rule.Limit
-	s := &Denied{Limit: l.Name, Subject: t.policy.Whose(l, c.Attributes), Shadow: l.Shadow}
-	t.subjects[d.Key()] = s
-	return s
+	s := &tracked{d.Key(), Denied{Limit: l.Name, Subject: t.policy.Whose(l, c.Attributes), Shadow: l.Shadow}}
+	t.subjects[s.key] = s
+	return &s.row
 }
 
 // ranked returns the denied subjects, most denied first.
-func (t *tally) ranked() []bucket.Key {
-	return slices.SortedFunc(maps.Keys(t.subjects), func(j, k bucket.Key) int {
-		a, b := t.subjects[j], t.subjects[k]
+func (t *tally) ranked() []*tracked {
+	return slices.SortedFunc(maps.Values(t.subjects), func(x, y *tracked) int {
+		a, b := &x.row, &y.row
 		return cmp.Or(b.Denied-a.Denied, strings.Compare(a.Limit, b.Limit), strings.Compare(a.Subject, b.Subject))
 	})
 }
@@ -161,11 +169,12 @@ func (t *tally) finish() (*Summary, error) {
 	case t.Skipped == 0:
 		return nil, errors.New("there are no requests: the input is empty")
 	default:
-		return nil, fmt.Errorf("no line could be read (%d skipped); line %d: %s", t.Skipped, t.Skips[0].Line, t.Skips[0].Reason)
+		return nil, fmt.Errorf("no line could be read (%d skipped); line %d: %s. Expected an uncompressed access log, or one JSON object on each line",
+			t.Skipped, t.Skips[0].Line, t.Skips[0].Reason)
 	}
 	ranked := t.ranked()
-	for _, key := range ranked[:min(len(ranked), maxMostDenied)] {
-		t.MostDenied = append(t.MostDenied, *t.subjects[key])
+	for _, s := range ranked[:min(len(ranked), maxMostDenied)] {
+		t.MostDenied = append(t.MostDenied, s.row)
 	}
 	summary := t.Summary
 	return &summary, nil

@@ -41,7 +41,7 @@ func TestRealTraffic(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if s.Requests != 4775 || s.Skipped != 0 || s.Allowed != c.allowed || s.Denied != 4775-c.allowed {
+		if s.Requests != 4775 || s.Skipped != 0 || s.Garbled != 28 || s.Allowed != c.allowed || s.Denied != 4775-c.allowed {
 			t.Errorf("%s: %d of %d allowed and %d skipped; want %d of 4775", strings.Fields(c.limits), s.Allowed, s.Requests, s.Skipped, c.allowed)
 		}
 	}

@@ -133,10 +133,15 @@ func syntaxMistake(err error, tokens token.Tokens) Mistake {
 		return Mistake{1, "not valid YAML: " + err.Error()}
 	}
 	m := Mistake{syntax.GetToken().Position.Line, "not valid YAML: " + syntax.GetMessage()}
+	if strings.Contains(m.Text, "\t") {
+		m.Text = "not valid YAML: this line is indented with a tab; use spaces"
+	}
 	for _, t := range tokens {
-		if t.Type == token.AliasType && t.Position.Line == m.Line {
-			m.Text += starHint
-			break
+		switch {
+		case t.Type == token.AliasType && t.Position.Line == m.Line:
+			return Mistake{m.Line, m.Text + starHint}
+		case t.Indicator != token.QuotedScalarIndicator && strings.Contains(t.Value, "\u00a0"):
+			return Mistake{m.Line, fmt.Sprintf("%s; line %d has a no-break space, which YAML does not take for a space", m.Text, t.Position.Line)}
 		}
 	}
 	return m
