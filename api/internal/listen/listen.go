@@ -1,0 +1,130 @@
+// Package listen bounds the connections of an API port.
+package listen
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// MaxConnections is how many connections one port serves at a time.
+const MaxConnections = 10_000
+
+const (
+	acceptPause = 100 * time.Millisecond
+	lingerTime  = time.Second
+	// maxRefusals is how many refused connections may wait to hear why.
+	maxRefusals = 64
+)
+
+// Listener refuses connections past a cap, and outlasts a failing Accept.
+type Listener struct {
+	*net.TCPListener
+	max      int
+	refusal  []byte
+	refusing chan struct{}
+	log      *slog.Logger
+	warned   time.Time
+
+	mu   sync.Mutex
+	open map[*Conn]struct{}
+}
+
+// New wraps l. A connection past maxConns is sent refusal, and closed.
+func New(l *net.TCPListener, maxConns int, refusal []byte, log *slog.Logger) *Listener {
+	return &Listener{
+		TCPListener: l, max: maxConns, refusal: refusal, log: log,
+		refusing: make(chan struct{}, maxRefusals), open: map[*Conn]struct{}{},
+	}
+}
+
+// Accept fails only once l is closed: a process that is out of file descriptors
+// for a moment must not lose its port for good.
+func (l *Listener) Accept() (net.Conn, error) {
+	for {
+		tcp, err := l.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return nil, err
+		}
+		if err != nil {
+			l.warn("cannot accept connections", "error", err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		c := &Conn{TCPConn: tcp, listener: l}
+		if l.admit(c) {
+			return c, nil
+		}
+		l.warn("refusing connections", "open", l.max)
+		l.refuse(c)
+	}
+}
+
+func (l *Listener) admit(c *Conn) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.open) == l.max {
+		return false
+	}
+	l.open[c] = struct{}{}
+	return true
+}
+
+func (l *Listener) refuse(c *Conn) {
+	select {
+	case l.refusing <- struct{}{}:
+		go func() {
+			_, _ = c.Write(l.refusal) // it fits the empty send buffer
+			c.Linger()
+			c.Close()
+			<-l.refusing
+		}()
+	default:
+		c.Close()
+	}
+}
+
+func (l *Listener) warn(message string, args ...any) {
+	if time.Since(l.warned) > time.Minute {
+		l.warned = time.Now()
+		l.log.Warn(message, append(args, "addr", l.Addr().String())...)
+	}
+}
+
+// CloseConnections cuts every connection that is still open.
+func (l *Listener) CloseConnections() {
+	l.mu.Lock()
+	open := slices.Collect(maps.Keys(l.open))
+	l.mu.Unlock()
+	for _, c := range open {
+		c.TCPConn.Close()
+	}
+}
+
+// Conn is a connection that counts against its listener's cap.
+type Conn struct {
+	*net.TCPConn
+	listener *Listener
+	linger   atomic.Bool
+}
+
+// Linger makes Close wait briefly for the client to finish sending. Closing on
+// unread input resets the connection, which loses the answer that says why.
+func (c *Conn) Linger() { c.linger.Store(true) }
+
+// Close closes c and frees its place.
+func (c *Conn) Close() error {
+	if c.linger.Load() && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, c.TCPConn)
+	}
+	c.listener.mu.Lock()
+	delete(c.listener.open, c)
+	c.listener.mu.Unlock()
+	return c.TCPConn.Close()
+}
