@@ -63,16 +63,16 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 		return
 	}
 	c := r.counter()
-	if eras := r.Limit.eras; len(eras) > 0 && eras[len(eras)-1].since > b.At {
+	if eras := r.Limit.eras; len(eras) > 0 && eras[len(eras)-1].since.Add(eraGrace) > b.At {
 		for i, e := range eras {
-			if e.since <= b.At || e.since > to {
+			if !e.awaits(b) || e.since > to {
 				continue
 			}
 			rate := e.rateFor(b.Rate)
 			if i == len(eras)-1 {
 				rate = r.rateFor(rate)
 			}
-			b.Tally = c.retune(c.elapse(b.Tally, r, e.since), r, rate)
+			b.Tally = c.retune(c.elapse(b.Tally, r, max(e.since, b.At)), r, rate)
 		}
 	}
 	b.Tally = c.elapse(b.Tally, r, to)

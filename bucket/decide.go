@@ -13,17 +13,24 @@ type Cell struct {
 // Act says how a check that passes takes its units. Its zero value charges them.
 type Act struct {
 	Hold HoldID
-	// Until, if set, holds the units in place of charging them, until the check
-	// is concluded or that time comes.
-	Until Instant
-	// Tentative says that other owners may yet deny the check.
-	Tentative bool
+	// TentativeUntil, if set, says that other owners may yet deny the check. Its
+	// units are held until it is concluded, or until that time.
+	TentativeUntil Instant
+	// Pending says that the check waits for a commit, which may fail. Unless it is
+	// tentative, its units are pooled until then.
+	Pending bool
 	// ReserveUntil, if set, makes a reservation of each limit that holds.
 	ReserveUntil Instant
 }
 
 // Reserves reports whether a makes a reservation of c.
 func (a *Act) Reserves(c *Cell) bool { return a.ReserveUntil != 0 && c.Rule.Limit.Holds() }
+
+// Pools reports whether a puts what c takes in the hold that waiting checks share.
+// A refund cannot be held, and is made at once.
+func (a *Act) Pools(c *Cell) bool {
+	return a.Pending && a.TentativeUntil == 0 && !a.Reserves(c) && c.Cost > 0
+}
 
 // Bucketless reports whether r gives its verdict without looking at a bucket.
 func (r *Rule) Bucketless() bool { return r.Unlimited || r.barred }
@@ -34,13 +41,14 @@ func Judge(cells []Cell) (passed bool) {
 	passed = true
 	for i := range cells {
 		c := &cells[i]
-		c.judge()
+		c.Judge()
 		passed = passed && (c.Verdict.Reason == Fits || c.Rule.Limit.Shadow)
 	}
 	return passed
 }
 
-func (c *Cell) judge() {
+// Judge gives c its verdict.
+func (c *Cell) Judge() {
 	r, b, v := c.Rule, &c.Bucket, &c.Verdict
 	if r.Bucketless() {
 		if *v = (Verdict{}); r.barred {
@@ -93,16 +101,20 @@ func Apply(cells []Cell, passed bool, act *Act) {
 			continue
 		}
 		r, b := c.Rule, &c.Bucket
-		hold := Hold{ID: act.Hold, Units: n, Deadline: act.ReserveUntil, tentative: act.Tentative}
-		if act.Until != 0 {
+		hold := Hold{ID: act.Hold, Units: n, Deadline: act.ReserveUntil, tentative: act.TentativeUntil != 0}
+		if hold.tentative || act.Pending {
 			hold.rule = r
 		}
 		switch {
-		case passed && act.Reserves(c):
+		case !passed:
+			b.Charge(r, n)
+		case act.Reserves(c):
 			b.hold(hold)
-		case passed && act.Until != 0:
-			hold.Deadline, hold.short = act.Until, true
+		case hold.tentative:
+			hold.Deadline, hold.short = act.TentativeUntil, true
 			b.hold(hold)
+		case act.Pools(c):
+			b.pool(r, n)
 		default:
 			b.Charge(r, n)
 		}
@@ -120,12 +132,11 @@ func (c *Cell) rejudge() {
 	}
 }
 
-// Spend charges or refunds c's cost without judging it: usage after the fact.
-func (c *Cell) Spend() {
-	if c.Verdict = (Verdict{}); c.Rule.Bucketless() {
-		return
+// Waive lets every cell pass whatever its bucket says: usage after the fact. A
+// subject that is blocked is not counted.
+func Waive(cells []Cell) {
+	for i := range cells {
+		v := &cells[i].Verdict
+		*v = Verdict{Capacity: v.Capacity, Window: v.Window, Before: v.Before, After: v.After}
 	}
-	c.Bucket.Charge(c.Rule, c.Cost)
-	standing := c.Bucket.Standing(c.Rule)
-	c.Verdict = Verdict{Capacity: c.Bucket.Capacity(c.Rule), Window: c.Rule.window(), Before: standing, After: standing}
 }

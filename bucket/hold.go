@@ -68,10 +68,22 @@ func (b *Bucket) find(id HoldID) int {
 	return -1
 }
 
-// Conclude ends the wait of a check's hold. If the check passed, a short hold is
-// charged and a reservation stays; if not, either is given back. It reports
-// whether b's record is now wrong. Repeated or late, it does nothing.
-func (b *Bucket) Conclude(id HoldID, passed bool, now Instant) (outdated bool) {
+// Ending is how a check that placed holds came out.
+type Ending uint8
+
+// The endings.
+const (
+	Admitted  Ending = iota
+	Denied           // by another owner
+	Abandoned        // it is tried again, or answered from a lease
+)
+
+func (e Ending) charges(l *Limit) bool { return e == Admitted || e == Denied && l.ChargeAlways }
+
+// Conclude ends the wait of a check's hold. If the check was admitted, a short
+// hold is charged and a reservation stays; if not, either is given back. It
+// reports whether b's record is now wrong. Repeated or late, it does nothing.
+func (b *Bucket) Conclude(id HoldID, e Ending, now Instant) (outdated bool) {
 	i := b.find(id)
 	if i < 0 || b.Holds[i].rule == nil {
 		return false
@@ -82,14 +94,41 @@ func (b *Bucket) Conclude(id HoldID, passed bool, now Instant) (outdated bool) {
 		return false
 	}
 	h := b.Holds[i]
-	if passed && !h.short {
+	if e == Admitted && !h.short {
 		b.Holds[i].rule, b.Holds[i].tentative = nil, false
 		return false
 	}
 	b.Holds = slices.Delete(b.Holds, i, i+1)
-	if passed || r.Limit.ChargeAlways {
+	if e.charges(r.Limit) {
 		b.Charge(r, h.Units)
 		return !h.short
+	}
+	return h.logged
+}
+
+// pool adds n units to the one hold that all checks waiting for a commit share,
+// so that a hot bucket's list does not grow with them. It has no deadline, and so
+// is last: its owner ends every such wait itself.
+func (b *Bucket) pool(r *Rule, n Units) {
+	if last := len(b.Holds) - 1; last < 0 || b.Holds[last].Deadline != Never {
+		b.Holds = append(b.Holds, Hold{Deadline: Never, short: true})
+	}
+	h := &b.Holds[len(b.Holds)-1]
+	h.Units, h.rule = h.Units+n, r
+}
+
+// Unpool is Conclude for the n units that one check put in the shared hold.
+func (b *Bucket) Unpool(n Units, e Ending, now Instant) (outdated bool) {
+	h := b.Holds[len(b.Holds)-1]
+	b.pass(h.rule, now)
+	if last := len(b.Holds) - 1; h.Units == n {
+		b.Holds = b.Holds[:last]
+	} else {
+		b.Holds[last].Units -= n
+	}
+	if e.charges(h.rule.Limit) {
+		b.Charge(h.rule, n)
+		return false
 	}
 	return h.logged
 }
@@ -97,19 +136,23 @@ func (b *Bucket) Conclude(id HoldID, passed bool, now Instant) (outdated bool) {
 // Recorded returns b as a record shows it: with its short holds charged, since
 // whoever reads the record cannot learn how their checks ended.
 func (b *Bucket) Recorded() Bucket {
-	out := Bucket{Tally: b.Tally, Credits: b.Credits}
+	out := Bucket{Tally: b.Tally, Holds: b.Holds, Credits: b.Credits}
 	out.Log = slices.Clip(out.Log)
-	if !slices.ContainsFunc(b.Holds, func(h Hold) bool { return h.short }) {
-		out.Holds = b.Holds
-		return out
-	}
-	for _, h := range b.Holds {
-		if h.short {
-			out.Charge(h.rule, h.Units)
-		} else {
-			out.Holds = append(out.Holds, h)
+	var rule *Rule
+	var units Units
+	short := 0
+	for i := range b.Holds {
+		if h := &b.Holds[i]; h.short {
+			rule, units, short = h.rule, units.plus(h.Units), short+1
 		}
 	}
+	if short == 0 {
+		return out
+	}
+	if out.Holds = nil; short < len(b.Holds) {
+		out.Holds = slices.DeleteFunc(slices.Clone(b.Holds), func(h Hold) bool { return h.short })
+	}
+	out.Charge(rule, units)
 	return out
 }
 

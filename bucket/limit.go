@@ -85,6 +85,8 @@ type Rule struct {
 
 	// barred is an override's block, which credit does not get past.
 	barred bool
+	// outlasts says that units count for longer than under any rule of the policy.
+	outlasts bool
 	// share divides the capacity of a lease's rule.
 	share dealing
 }
@@ -108,7 +110,32 @@ func (l *Limit) Holds() bool { return l.Unit != "" || l.Algorithm == Concurrency
 func (r *Rule) WithCallerRate(rate Rate) *Rule {
 	own := *r
 	own.Rate, own.Capacity, own.Unlimited, own.FromCaller = rate, rate.Count, false, true
-	return &own
+	return own.personal()
+}
+
+// RuleRef names a rule of a limit to another node, whose policy may be a
+// revision ahead or behind.
+type RuleRef struct {
+	Variant VariantID
+	// CallerRate is zero unless the check carried one.
+	CallerRate Rate
+}
+
+// Ref returns r's name within its limit.
+func (r *Rule) Ref() RuleRef {
+	if r.FromCaller {
+		return RuleRef{Variant: r.VariantID, CallerRate: r.Rate}
+	}
+	return RuleRef{Variant: r.VariantID}
+}
+
+// Resolve returns the rule that ref names.
+func (l *Limit) Resolve(ref RuleRef) *Rule {
+	r := l.Rule(ref.Variant)
+	if ref.CallerRate.Period > 0 && l.CallerRate {
+		return r.WithCallerRate(ref.CallerRate)
+	}
+	return r
 }
 
 // counts reports whether r ever takes units of its own from a bucket.
@@ -165,6 +192,15 @@ type era struct {
 
 // maxEras bounds the work of bringing a bucket up to date.
 const maxEras = 32
+
+// eraGrace is how late an owner may hear of a change: longer than its term.
+const eraGrace = 3 * time.Second
+
+// awaits reports whether b has yet to enter e: it was last touched before the
+// change, or just after it by an owner that had not heard.
+func (e era) awaits(b *Bucket) bool {
+	return b.At < e.since || b.At < e.since.Add(eraGrace) && !slices.Contains(e.rates, b.Rate)
+}
 
 // Follow records that l took the place of old at the given time. Call it before
 // l is in use.

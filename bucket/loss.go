@@ -1,5 +1,10 @@
 package bucket
 
+import (
+	"iter"
+	"slices"
+)
+
 // Lose charges b for an owner that was lost at the given time with up to an
 // allowance of units unlogged: all of it, down to empty at most. Credit is never
 // touched, because it is spent only once logged.
@@ -20,16 +25,58 @@ func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
 	}
 }
 
+// Loss is the charge for one owner that was lost, under one limit.
+type Loss struct {
+	At        Instant
+	Allowance Units
+}
+
+// Outlived reports whether a bucket that nobody had touched is full again by now,
+// under every rule of l, after all of the losses.
+func (l *Limit) Outlived(losses iter.Seq[Loss], now Instant) bool {
+	for _, r := range l.Rules {
+		if !r.counts() {
+			continue
+		}
+		var b Bucket
+		for loss := range losses {
+			b.Lose(r, loss.At, loss.Allowance)
+		}
+		if b.Advance(r, now); !b.Full(r) {
+			return false
+		}
+	}
+	return true
+}
+
+// Allowance returns how many units may be unlogged under r. A loss is kept only
+// while it counts under the policy's own rules, so a subject whose units would
+// count for longer gets none.
+func (r *Rule) Allowance() Units {
+	if r.outlasts {
+		return 0
+	}
+	return r.Limit.Allowance
+}
+
+// personal finishes a rule that an override or a caller has changed.
+func (r *Rule) personal() *Rule {
+	r.outlasts = !slices.ContainsFunc(r.Limit.Rules, func(own *Rule) bool {
+		if r.Limit.Algorithm.Refills() {
+			return own.counts() && own.Rate.slower(r.Rate) == own.Rate
+		}
+		return own.counts() && own.Rate.Period == r.Rate.Period && own.StartsOn == r.StartsOn
+	})
+	return r
+}
+
 // Resting makes into a rule for looking at b between checks, when its variant is
 // not known. Under it b is full no sooner than under its real one. The subject's
 // override may be nil.
 func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
 	*into = Rule{Limit: l, Rate: b.Rate, Capacity: max(l.largest(0), 1), StartsOn: l.Rules[0].StartsOn}
-	if n := len(l.eras); n > 0 && l.eras[n-1].since > b.At {
+	if n := len(l.eras); n > 0 && l.eras[n-1].awaits(b) {
 		into.Rate = l.eras[n-1].rateFor(b.Rate)
-	}
-	if b.At == 0 {
-		into.Rate = l.slowest(Rate{Count: MaxUnits, Period: MinPeriod})
 	}
 	if o != nil {
 		into.Capacity = max(into.Capacity, o.Capacity, o.Rate.Count)

@@ -33,5 +33,26 @@ func (o *Override) On(r *Rule) *Rule {
 	if o.Block {
 		own.Capacity, own.Unlimited, own.barred = 0, false, true
 	}
-	return &own
+	return own.personal()
+}
+
+// Counting returns the rule to keep a subject's bucket under when no check is at
+// stake, as for a settlement or a grant: r with the override, which may be nil,
+// but for its block. If that is unlimited it is the limit's first rule that is not,
+// or nil if there is none.
+func (r *Rule) Counting(o *Override) *Rule {
+	if o != nil {
+		unblocked := *o
+		unblocked.Block = false
+		r = unblocked.On(r)
+	}
+	if !r.Unlimited {
+		return r
+	}
+	for _, other := range r.Limit.Rules {
+		if !other.Unlimited {
+			return other
+		}
+	}
+	return nil
 }

@@ -49,6 +49,9 @@ func Key(to []byte, k bucket.Key) []byte {
 // Rate appends r.
 func Rate(to []byte, r bucket.Rate) []byte { return Int(Int(to, r.Count), r.Period) }
 
+// RuleRef appends ref.
+func RuleRef(to []byte, ref bucket.RuleRef) []byte { return Rate(Int(to, ref.Variant), ref.CallerRate) }
+
 // Amendment appends a.
 func Amendment(to []byte, a bucket.Amendment) []byte {
 	return Int(Int(Hash(to, a.Hold), a.Used), a.Deadline)
@@ -165,6 +168,11 @@ func (r *Reader) Key() bucket.Key {
 
 // Rate reads a rate.
 func (r *Reader) Rate() bucket.Rate { return bucket.Rate{Count: r.Units(), Period: r.Duration()} }
+
+// RuleRef reads the name of a rule.
+func (r *Reader) RuleRef() bucket.RuleRef {
+	return bucket.RuleRef{Variant: bucket.VariantID(r.Int()), CallerRate: r.Rate()}
+}
 
 // Amendment reads an amendment.
 func (r *Reader) Amendment() bucket.Amendment {

@@ -1,0 +1,49 @@
+package consensus
+
+import (
+	"errors"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// minLogBytes is how far the log grows before a snapshot replaces it. It may grow
+// as large as the last snapshot too, so that snapshots never cost more than the
+// entries did.
+const minLogBytes = 16 << 20
+
+// compact keeps the log bounded. Raft's own trigger counts entries, which here
+// differ a thousandfold in size.
+func (g *Group) compact() {
+	threshold, failing := g.compactAt(), false
+	g.every(time.Second, func() {
+		g.noteApplied()
+		logged := g.fsm.logged.Load()
+		if logged < threshold {
+			return
+		}
+		switch err := g.await(g.ctx, func() raft.Future { return g.raft.Snapshot() }); {
+		case err == nil, errors.Is(err, raft.ErrNothingNewToSnapshot):
+			g.fsm.logged.Add(-logged)
+			threshold, failing = g.compactAt(), false
+		case !failing && g.ctx.Err() == nil:
+			g.Logger.Warn("cannot write a snapshot; the log grows until one is written", "error", err)
+			failing = true
+		}
+	})
+}
+
+func (g *Group) compactAt() int64 {
+	last, _ := g.dir.snapshot()
+	return max(minLogBytes, last.Size)
+}
+
+// noteApplied records how much of the log is known to be committed, for the next
+// start. Raft itself waits to hear that from a leader.
+func (g *Group) noteApplied() {
+	s, applied := g.dir.store, uint64(g.Machine().Applied())
+	if noted, _ := s.GetUint64(appliedKey); applied > noted {
+		// A failure is logged by write, and costs only a staler start.
+		_ = s.write(func() error { return s.BoltStore.SetUint64(appliedKey, applied) })
+	}
+}

@@ -1,0 +1,69 @@
+package consensus
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// entryOverhead is about what the log's store adds to each entry.
+const entryOverhead = 256
+
+// fsm fits a state.Machine to Raft.
+type fsm struct {
+	machine *state.Machine
+	store   *store
+	// fail is told when the replica can no longer follow the log.
+	fail func(error)
+	// logged is the bytes of log since the last snapshot.
+	logged atomic.Int64
+}
+
+type applied struct {
+	result state.Result
+	err    error
+}
+
+func (f *fsm) Apply(entry *raft.Log) any {
+	f.logged.Add(int64(len(entry.Data)) + entryOverhead)
+	result, err := f.machine.Apply(state.Index(entry.Index), entry.Data)
+	if err != nil {
+		f.fail(err)
+	}
+	return applied{result, err}
+}
+
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
+	taken, err := f.machine.Snapshot()
+	return snapshot{taken, f.store}, err
+}
+
+func (f *fsm) Restore(from io.ReadCloser) error {
+	err := f.machine.Restore(from)
+	if errors.Is(err, state.ErrNewerFormat) {
+		f.fail(err)
+	}
+	return err
+}
+
+type snapshot struct {
+	*state.Snapshot
+	store *store
+}
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	err := s.store.beforeWrite()
+	if err == nil {
+		err = s.Write(sink)
+	}
+	if err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func (snapshot) Release() {}

@@ -1,0 +1,101 @@
+package state
+
+import (
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+)
+
+// Record is a bucket's whole state, so the latest one is all that matters.
+type Record struct {
+	Key    bucket.Key
+	Bucket bucket.Bucket
+	// Folded is the last report that the state includes, if any.
+	Folded ReportID
+}
+
+// AppendRecord encodes a record for [Commit.Add].
+func AppendRecord(to []byte, r *Record) []byte {
+	return wire.Bucket(wire.Int(wire.Key(to, r.Key), r.Folded), &r.Bucket)
+}
+
+func readRecord(r *wire.Reader) Record {
+	return Record{Key: r.Key(), Folded: ReportID(r.Int()), Bucket: r.Bucket()}
+}
+
+// Part is one partition's share of a commit.
+type Part struct {
+	Partition bucket.Partition
+	Epoch     Epoch
+	Records   []byte
+	// Release gives the partition up once the records are in: to Heir if that
+	// member is still eligible, else to nobody.
+	Release bool
+	Heir    MemberID
+}
+
+// Commit carries records from their owner. One that is repeated, or arrives after
+// a later one, is refused whole. A part whose epoch has passed is left out.
+type Commit Proposal
+
+// NewCommit starts a commit.
+func NewCommit(from Process, sequence Sequence) Commit {
+	return appendSender([]byte{kindCommit}, from, sequence)
+}
+
+// Add appends a part.
+func (c Commit) Add(p *Part) Commit {
+	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release)
+	return wire.Bytes(wire.Bytes(c, p.Heir), p.Records)
+}
+
+func appendSender(to []byte, from Process, sequence Sequence) []byte {
+	return wire.Int(wire.Int(wire.Bytes(to, from.ID), from.Incarnation), sequence)
+}
+
+func readSender(r *wire.Reader) (Process, Sequence) {
+	return Process{ID: MemberID(r.Bytes()), Incarnation: Incarnation(r.Int())}, Sequence(r.Int())
+}
+
+func (m *Machine) commit(at bucket.Instant, body []byte) (result Result, err error) {
+	r := wire.Read(body)
+	from, sequence := readSender(&r)
+	v := m.View()
+	if v.Running(from) == nil || sequence <= m.committed[from.ID] {
+		return Result{Refusal: Stale}, nil
+	}
+	m.committed[from.ID] = sequence
+
+	// A partition may have several parts, and its shard must take them as one.
+	var records [bucket.Partitions][][]byte
+	var next *View
+	for r.More() {
+		p := Part{Partition: bucket.Partition(r.Below(bucket.Partitions)), Epoch: Epoch(r.Int())}
+		r.Flags(&p.Release)
+		p.Heir, p.Records = MemberID(r.Bytes()), r.Bytes()
+		if v.Owners[p.Partition] != (Ownership{Owner: from.ID, Epoch: p.Epoch}) {
+			result.Disowned = append(result.Disowned, p.Partition)
+			continue
+		}
+		records[p.Partition] = append(records[p.Partition], p.Records)
+		if !p.Release {
+			continue
+		}
+		if next == nil {
+			next = v.draft(m.applying, at)
+		}
+		if heir := v.Member(p.Heir); heir == nil || !heir.Eligible() {
+			p.Heir = ""
+		}
+		next.Owners[p.Partition] = Ownership{Owner: p.Heir, Epoch: p.Epoch + 1}
+	}
+	err = r.End()
+	for p := 0; p < bucket.Partitions && err == nil; p++ {
+		if records[p] != nil {
+			err = m.shards[p].store(m.applying, v.Owners[p].Epoch, records[p])
+		}
+	}
+	if next != nil && err == nil {
+		m.publish(next)
+	}
+	return result, err
+}

@@ -1,0 +1,104 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+)
+
+// KeptRevisions is how much of the policy's history a region keeps.
+const KeptRevisions = 32
+
+// RevisionNumber counts a region's policies, from 1.
+type RevisionNumber uint64
+
+// Revision is one policy that was applied.
+type Revision struct {
+	Number RevisionNumber `json:"number"`
+	At     bucket.Instant `json:"at"`
+	By     string         `json:"by"`
+	Note   string         `json:"note,omitempty"`
+	Source []byte         `json:"source"`
+}
+
+// Policies is the policy in force and its history. It never changes.
+type Policies struct {
+	// Current is nil, and Number zero, before the first policy.
+	Current *policy.Policy
+	Number  RevisionNumber
+	// History is oldest first, and ends with the current revision.
+	History []Revision
+	// retired has the limits that left the policy within History. Their buckets
+	// refill as before, so that a rollback forgives nobody.
+	retired map[bucket.LimitID]retiredLimit
+}
+
+type retiredLimit struct {
+	*bucket.Limit
+	last RevisionNumber
+}
+
+// InForce returns a limit of the current policy, or nil.
+func (p *Policies) InForce(id bucket.LimitID) *bucket.Limit {
+	if p.Current == nil {
+		return nil
+	}
+	return p.Current.Limit(id)
+}
+
+// Known returns a limit that is in force or retired, or nil.
+func (p *Policies) Known(id bucket.LimitID) *bucket.Limit {
+	if l := p.InForce(id); l != nil {
+		return l
+	}
+	return p.retired[id].Limit
+}
+
+// allowances adds the current allowances to a ceiling, without changing it.
+func (p *Policies) allowances(ceiling map[bucket.LimitID]bucket.Units) map[bucket.LimitID]bucket.Units {
+	all := map[bucket.LimitID]bucket.Units{}
+	if p.Current != nil {
+		for _, l := range p.Current.Limits {
+			if l.Allowance > 0 {
+				all[l.ID] = l.Allowance
+			}
+		}
+	}
+	for id, allowance := range ceiling {
+		all[id] = max(all[id], allowance)
+	}
+	return all
+}
+
+// then returns p with r in force.
+func (p *Policies) then(r Revision) (*Policies, error) {
+	parsed, err := policy.Parse(r.Source)
+	if err != nil {
+		return nil, fmt.Errorf("%w: revision %d of the policy: %w", ErrNewerFormat, r.Number, err)
+	}
+	kept := p.History[max(0, len(p.History)-KeptRevisions+1):]
+	next := &Policies{
+		Current: parsed, Number: r.Number, History: append(slices.Clip(kept), r),
+		retired: map[bucket.LimitID]retiredLimit{},
+	}
+	for _, l := range parsed.Limits {
+		if old := p.Known(l.ID); old != nil {
+			l.Follow(old, r.At)
+		}
+	}
+	for id, old := range p.retired {
+		if parsed.Limit(id) == nil && old.last >= next.History[0].Number {
+			next.retired[id] = old
+		}
+	}
+	if p.Current != nil {
+		for _, old := range p.Current.Limits {
+			if parsed.Limit(old.ID) == nil {
+				next.retired[old.ID] = retiredLimit{old, p.Number}
+			}
+		}
+	}
+	return next, nil
+}

@@ -1,0 +1,96 @@
+package state
+
+import (
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+)
+
+// Usage is what a member did to one bucket without its owner.
+type Usage struct {
+	Key  bucket.Key
+	Rule bucket.RuleRef
+	// Used has the admissions that still count, and the holds that were granted.
+	Used bucket.Bucket
+	// Amendments are for holds that are the owner's, or were reported before.
+	Amendments []bucket.Amendment
+}
+
+// Fold adds u to the bucket that it is about.
+func (u *Usage) Fold(into *bucket.Bucket, r *bucket.Rule) {
+	if u.Used.At != 0 {
+		into.Merge(r, u.Used.Clone())
+	}
+	for _, a := range u.Amendments {
+		into.Amend(r, a)
+	}
+}
+
+// ReportID is the index of the entry that carried a report. An entry has at most
+// one usage for each bucket.
+type ReportID Index
+
+// Reported is usage that the log has, and that no record includes yet.
+type Reported struct {
+	ID ReportID
+	Usage
+}
+
+// Report carries usage to the owners, through the log. Its sender repeats it,
+// unchanged, until it hears the result; only the first copy counts.
+type Report Proposal
+
+// NewReport starts a report.
+func NewReport(from Process, sequence Sequence) Report {
+	return appendSender([]byte{kindReport}, from, sequence)
+}
+
+// Add appends usage.
+func (r Report) Add(u *Usage) Report { return appendUsage(r, u) }
+
+func appendUsage(to []byte, u *Usage) []byte {
+	to = wire.Bucket(wire.RuleRef(wire.Key(to, u.Key), u.Rule), &u.Used)
+	to = wire.Int(to, len(u.Amendments))
+	for _, a := range u.Amendments {
+		to = wire.Amendment(to, a)
+	}
+	return to
+}
+
+func readUsage(r *wire.Reader) Usage {
+	u := Usage{Key: r.Key(), Rule: r.RuleRef(), Used: r.Bucket()}
+	for range r.Len() {
+		u.Amendments = append(u.Amendments, r.Amendment())
+	}
+	return u
+}
+
+func (m *Machine) report(at bucket.Instant, body []byte) (Result, error) {
+	r := wire.Read(body)
+	from, sequence := readSender(&r)
+	v := m.View().draft(m.applying, at)
+	member := v.Running(from)
+	if member == nil {
+		return Result{Refusal: NotFound}, nil
+	}
+	if sequence <= member.Reported {
+		return Result{Refusal: Stale}, nil
+	}
+	member.Reported = sequence
+
+	var usage [bucket.Partitions][]Usage
+	for r.More() {
+		u := readUsage(&r)
+		p := u.Key.Subject.Partition()
+		usage[p] = append(usage[p], u)
+	}
+	if err := r.End(); err != nil {
+		return Result{}, err
+	}
+	for p := range usage {
+		if usage[p] != nil {
+			m.shards[p].report(m.applying, usage[p])
+		}
+	}
+	m.publish(v)
+	return Result{}, nil
+}

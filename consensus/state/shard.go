@@ -1,0 +1,197 @@
+package state
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+)
+
+// Shard is one partition's part of a replica. It is safe for concurrent use.
+type Shard struct {
+	mu sync.Mutex
+	contents
+	// count is the machine's count of records in all shards.
+	count *atomic.Int64
+	// reports is len(reported), to look at without the lock.
+	reports atomic.Int32
+}
+
+type contents struct {
+	// index is the last entry that changed the shard. A snapshot takes each shard
+	// at its own moment, so a restored one may be ahead of the log's replay.
+	index Index
+	// Each record's note is the epoch that wrote it.
+	records  bucket.Table[Epoch]
+	losses   map[bucket.LimitID][]loss
+	reported map[bucket.Key][]Reported
+}
+
+type loss struct {
+	epoch Epoch
+	bucket.Loss
+}
+
+// Has reports whether a bucket has a record.
+func (s *Shard) Has(key bucket.Key) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.records.Find(key)
+	return ok
+}
+
+// Load makes b a private copy of a bucket's record, charged for every loss since,
+// and reports whether there was a record.
+func (s *Shard) Load(key bucket.Key, r *bucket.Rule, b *bucket.Bucket) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var written Epoch
+	slot, ok := s.records.Find(key)
+	if *b = (bucket.Bucket{}); ok {
+		s.records.Load(slot, b)
+		*b, written = b.Clone(), *s.records.Note(slot)
+	}
+	if ok && s.superseded(key, r, *b) {
+		*b, written, ok = bucket.Bucket{}, 0, false
+	}
+	s.chargeLosses(b, r, written)
+	return ok
+}
+
+// superseded reports whether a record had refilled before the overflow bucket was
+// last used. Its subject may then have drawn on that one, at an owner whose replica
+// had already dropped the record.
+func (s *Shard) superseded(key bucket.Key, r *bucket.Rule, record bucket.Bucket) bool {
+	slot, ok := s.records.Find(key.Overflow())
+	if !ok {
+		return false
+	}
+	var overflow bucket.Bucket
+	if s.records.Load(slot, &overflow); overflow.At <= record.At {
+		return false
+	}
+	record.Advance(r, overflow.At)
+	return record.Full(r)
+}
+
+func (s *Shard) chargeLosses(b *bucket.Bucket, r *bucket.Rule, written Epoch) {
+	if len(s.losses) == 0 {
+		return
+	}
+	for _, l := range s.losses[r.Limit.ID] {
+		if l.epoch >= written {
+			b.Lose(r, l.At, l.Allowance)
+		}
+	}
+}
+
+// Estimate makes b the best that a replica knows of a bucket at the given time:
+// its record, or else the overflow bucket's, with losses and reported usage.
+func (s *Shard) Estimate(key bucket.Key, r *bucket.Rule, now bucket.Instant, b *bucket.Bucket) {
+	if !s.Load(key, r, b) && s.Has(key.Overflow()) {
+		s.Load(key.Overflow(), r.Crowded(bucket.Rate{}), b)
+		b.Advance(r.Crowded(b.Rate), now)
+	}
+	b.Advance(r, now)
+	if !s.HasReports() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, report := range s.reported[key] {
+		report.Fold(b, r)
+	}
+}
+
+// HasReports reports whether any usage waits for the owner.
+func (s *Shard) HasReports() bool { return s.reports.Load() > 0 }
+
+// Reports returns the usage that waits for the owner; each bucket's is in order.
+func (s *Shard) Reports() (all []Reported) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, reports := range s.reported {
+		all = append(all, reports...)
+	}
+	return all
+}
+
+// change runs f under the lock, unless the shard has that entry already.
+func (s *Shard) change(index Index, f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if index > s.index {
+		s.index = index
+		s.counting(f)
+	}
+}
+
+// counting keeps the counts that are read without the lock true across f.
+func (s *Shard) counting(f func()) {
+	before := s.records.Len()
+	f()
+	s.count.Add(int64(s.records.Len() - before))
+	s.reports.Store(int32(len(s.reported)))
+}
+
+func (s *Shard) store(index Index, epoch Epoch, parts [][]byte) (err error) {
+	s.change(index, func() {
+		for _, part := range parts {
+			r := wire.Read(part)
+			for r.More() {
+				if record := readRecord(&r); !r.Failed() {
+					s.put(epoch, &record)
+				}
+			}
+			if err = r.End(); err != nil {
+				return
+			}
+		}
+	})
+	return err
+}
+
+func (s *Shard) put(epoch Epoch, r *Record) {
+	*s.records.Note(s.records.Put(r.Key, &r.Bucket)) = epoch
+	if r.Folded == 0 {
+		return
+	}
+	waiting := slices.DeleteFunc(s.reported[r.Key], func(each Reported) bool { return each.ID <= r.Folded })
+	if len(waiting) == 0 {
+		delete(s.reported, r.Key)
+	} else {
+		s.reported[r.Key] = waiting
+	}
+}
+
+func (s *Shard) lose(index Index, epoch Epoch, at bucket.Instant, allowances map[bucket.LimitID]bucket.Units) {
+	s.change(index, func() {
+		for id, allowance := range allowances {
+			s.addLoss(id, loss{epoch, bucket.Loss{At: at, Allowance: allowance}})
+		}
+	})
+}
+
+func (c *contents) addLoss(id bucket.LimitID, l loss) {
+	if c.losses == nil {
+		c.losses = map[bucket.LimitID][]loss{}
+	}
+	c.losses[id] = append(c.losses[id], l)
+}
+
+func (s *Shard) report(index Index, usage []Usage) {
+	s.change(index, func() {
+		for _, u := range usage {
+			s.addReport(Reported{ID: ReportID(index), Usage: u})
+		}
+	})
+}
+
+func (c *contents) addReport(r Reported) {
+	if c.reported == nil {
+		c.reported = map[bucket.Key][]Reported{}
+	}
+	c.reported[r.Key] = append(c.reported[r.Key], r)
+}

@@ -1,0 +1,103 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+)
+
+// sweepStep is how many records a sweep looks at before it lets go of the lock:
+// some tens of microseconds.
+const sweepStep = 512
+
+// Sweep drops the records that had refilled by the given time, and the losses that
+// can no longer count. Nobody may ever decide at an earlier time. One sweep of a
+// shard runs at once.
+func (m *Machine) Sweep(p bucket.Partition, by bucket.Instant) {
+	s := sweep{Shard: &m.shards[p], machine: m, by: by}
+	s.step(s.begin)
+	for s.next > 0 && !s.overtaken {
+		s.step(s.dropRecords)
+	}
+	s.step(s.dropLosses)
+}
+
+type sweep struct {
+	*Shard
+	machine *Machine
+	by      bucket.Instant
+
+	// policies is the one that the sweep began under. A new policy or a restored
+	// snapshot overtakes it.
+	policies  *Policies
+	overtaken bool
+	next      bucket.Slot
+	// spent has the limits whose losses no longer count against a bucket without
+	// a record, and the epoch below which no record needs them either.
+	spent map[bucket.LimitID]Epoch
+
+	rule   bucket.Rule
+	bucket bucket.Bucket
+}
+
+func (s *sweep) step(f func(*View)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A restore changes the shards first, and holds this flag until the view fits.
+	restoring, v := s.machine.restoring.Load(), s.machine.View()
+	if s.overtaken = s.overtaken || restoring || s.policies != nil && s.policies != v.Policies; !s.overtaken {
+		s.counting(func() { f(v) })
+	}
+}
+
+func (s *sweep) begin(v *View) {
+	s.policies, s.next = v.Policies, bucket.Slot(s.records.Len())
+	if len(s.losses) > 0 {
+		s.spent = map[bucket.LimitID]Epoch{}
+	}
+	for id, losses := range s.losses {
+		each := func(yield func(bucket.Loss) bool) {
+			for i := 0; i < len(losses) && yield(losses[i].Loss); i++ {
+			}
+		}
+		if l := v.Policies.Known(id); l == nil || l.Outlived(each, s.by) {
+			s.spent[id] = losses[len(losses)-1].epoch + 1
+		}
+	}
+	maps.DeleteFunc(s.reported, func(key bucket.Key, _ []Reported) bool { return v.Policies.Known(key.Limit) == nil })
+}
+
+func (s *sweep) dropRecords(v *View) {
+	for end := max(s.next-sweepStep, 0); s.next > end; {
+		s.next--
+		key, written := s.records.Key(s.next), *s.records.Note(s.next)
+		if l := v.Policies.Known(key.Limit); l == nil || s.refilled(l, v.Override(key, s.by), written) {
+			s.records.Delete(s.next)
+		} else if needed, ok := s.spent[key.Limit]; ok {
+			s.spent[key.Limit] = min(needed, written)
+		}
+	}
+}
+
+func (s *sweep) refilled(l *bucket.Limit, o *bucket.Override, written Epoch) bool {
+	if len(s.losses[l.ID]) > 0 {
+		// Without its record, a bucket that was reset would be charged again.
+		if _, spent := s.spent[l.ID]; !spent {
+			return false
+		}
+	}
+	s.records.Load(s.next, &s.bucket)
+	l.Resting(&s.bucket, o, &s.rule)
+	s.chargeLosses(&s.bucket, &s.rule, written)
+	s.bucket.Advance(&s.rule, s.by)
+	return s.bucket.At <= s.by && s.bucket.Full(&s.rule)
+}
+
+func (s *sweep) dropLosses(*View) {
+	for id, needed := range s.spent {
+		if s.losses[id] = slices.DeleteFunc(s.losses[id], func(l loss) bool { return l.epoch < needed }); len(s.losses[id]) == 0 {
+			delete(s.losses, id)
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package consensus
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// tendMembers takes the roster's steps, one at a time, while this member leads.
+func (g *Group) tendMembers() {
+	g.lead(50*time.Millisecond, func(ctx context.Context, v *state.View, servers []Server, w *watch) {
+		r := roster{self: g.self, view: v, servers: servers, candidates: g.Candidates(), watch: w, removeAfter: g.RemoveAfter}
+		act, id := r.next()
+		if act == nothing || !g.take(ctx, act, id) {
+			return
+		}
+		who := string(id)
+		if m := v.Member(id); m != nil {
+			who = m.Name
+		}
+		for _, c := range r.candidates {
+			if c.ID == id {
+				who = c.Name
+			}
+		}
+		if act == forget {
+			g.take(ctx, expel, id)
+		}
+		if news := actionNews[act]; news != "" {
+			g.Logger.Info(news, "member", who)
+		}
+	})
+}
+
+var actionNews = map[action]string{
+	admit:   "admitted a node to the region",
+	promote: "gave a member a vote",
+	demote:  "took the vote of a silent member",
+	forget:  "removed a member that was silent for too long",
+	ban:     "a member has left the region",
+	handOff: "passed the lead on",
+}
+
+func (g *Group) take(ctx context.Context, act action, member state.MemberID) bool {
+	if act == forget || act == ban {
+		return g.do(ctx, state.Command{Forget: &state.Forget{ID: member, Ban: act == ban}})
+	}
+	id, addr := raft.ServerID(member), raft.ServerAddress(member)
+	return g.await(ctx, func() raft.Future {
+		switch act {
+		case admit:
+			return g.raft.AddNonvoter(id, addr, 0, rpcTimeout)
+		case promote:
+			return g.raft.AddVoter(id, addr, 0, rpcTimeout)
+		case demote:
+			return g.raft.DemoteVoter(id, 0, rpcTimeout)
+		case expel:
+			return g.raft.RemoveServer(id, 0, rpcTimeout)
+		default:
+			return g.raft.LeadershipTransferToServer(id, addr)
+		}
+	}) == nil
+}
+
+func (g *Group) barrier(ctx context.Context) error {
+	return g.await(ctx, func() raft.Future { return g.raft.Barrier(rpcTimeout) })
+}

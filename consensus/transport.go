@@ -1,0 +1,134 @@
+package consensus
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+const (
+	// rpcTimeout bounds one exchange with a peer; a snapshot gets more by its size.
+	rpcTimeout = 2 * time.Second
+	// redialEvery is how soon a follower that has come back is noticed.
+	redialEvery = 100 * time.Millisecond
+)
+
+// Dialer connects to the Raft group of another member.
+type Dialer func(ctx context.Context, to state.MemberID) (net.Conn, error)
+
+// streams gives Raft its connections. A member's Raft address is its ID, so one
+// that comes back at a new address needs no change of configuration.
+type streams struct {
+	self     state.MemberID
+	dial     Dialer
+	accepted chan net.Conn
+	ctx      context.Context
+	cancel   context.CancelFunc
+}
+
+func newStreams(self state.MemberID, dial Dialer) *streams {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &streams{self: self, dial: dial, accepted: make(chan net.Conn), ctx: ctx, cancel: cancel}
+}
+
+func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
+	defer cancel()
+	conn, err := s.dial(ctx, state.MemberID(to))
+	if err != nil {
+		return nil, err
+	}
+	return s.own(conn), nil
+}
+
+func (s *streams) offer(conn net.Conn) {
+	select {
+	case s.accepted <- conn:
+	case <-s.ctx.Done():
+		conn.Close()
+	}
+}
+
+func (s *streams) Accept() (net.Conn, error) {
+	select {
+	case conn := <-s.accepted:
+		return s.own(conn), nil
+	case <-s.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+// own makes conn end with s: Raft's transport leaves its connections open.
+func (s *streams) own(conn net.Conn) net.Conn {
+	return ownedConn{Conn: conn, ctx: s.ctx, disown: context.AfterFunc(s.ctx, func() { conn.Close() })}
+}
+
+func (s *streams) Close() error   { s.cancel(); return nil }
+func (s *streams) Addr() net.Addr { return memberAddr(s.self) }
+
+type ownedConn struct {
+	net.Conn
+	ctx    context.Context
+	disown func() bool
+}
+
+// Write stops at once when the streams close, which store.insist relies on.
+func (c ownedConn) Write(p []byte) (int, error) {
+	if c.ctx.Err() != nil {
+		return 0, net.ErrClosed
+	}
+	return c.Conn.Write(p)
+}
+
+func (c ownedConn) Close() error {
+	c.disown()
+	return c.Conn.Close()
+}
+
+type memberAddr state.MemberID
+
+func (memberAddr) Network() string  { return "varco" }
+func (a memberAddr) String() string { return string(a) }
+
+// transport hides an unreachable follower from Raft, whose replication would back
+// off to ten seconds and leave that follower behind long after it is back.
+type transport struct {
+	*raft.NetworkTransport
+	streams *streams
+
+	mu sync.Mutex
+	// wanted reports whether this member still replicates to another in a term.
+	wanted func(to raft.ServerID, term uint64) bool
+}
+
+func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	for pause := time.Millisecond; ; pause = min(4*pause, redialEvery) {
+		err := t.NetworkTransport.AppendEntries(id, to, args, resp)
+		if err == nil || !t.wants(id, args.Term) {
+			return err
+		}
+		select {
+		case <-t.streams.ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (t *transport) wants(id raft.ServerID, term uint64) bool {
+	t.mu.Lock()
+	wanted := t.wanted
+	t.mu.Unlock()
+	return wanted != nil && wanted(id, term)
+}
+
+func (t *transport) follow(wanted func(raft.ServerID, uint64) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wanted = wanted
+}
