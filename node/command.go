@@ -1,0 +1,48 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// commandLimit bounds an operator's change: an election, then a commit.
+const commandLimit = 2 * state.Term
+
+// writable refuses a change while the node is cut off.
+func (n *Node) writable() error {
+	switch {
+	case !n.Stale():
+		return nil
+	case !n.answering.Load():
+		return n.notReady()
+	case n.dir.Fault() != nil:
+		return fmt.Errorf("%w: this node cannot write to its data directory (%w), so administration is read-only here", ErrUnavailable, n.dir.Fault())
+	}
+	return fmt.Errorf("%w: this node is cut off from a majority of its region, so administration is read-only here", ErrUnavailable)
+}
+
+// command puts an operator's change in the log, and returns once this node has seen it.
+func (n *Node) command(ctx context.Context, c state.Command) (state.Result, error) {
+	if err := n.writable(); err != nil {
+		return state.Result{}, err
+	}
+	limited, cancel := context.WithTimeout(ctx, commandLimit)
+	defer cancel()
+	result, err := n.proposer.Propose(limited, c.Proposal())
+	for err == nil && n.view().Index < result.Index {
+		if !sleep(limited, 2*time.Millisecond) {
+			err = errors.New("the change is in the log, but this node has yet to see it")
+		}
+	}
+	switch {
+	case err == nil:
+		return result, nil
+	case ctx.Err() != nil:
+		return result, ctx.Err()
+	}
+	return result, fmt.Errorf("%w: %w", ErrUnavailable, err)
+}

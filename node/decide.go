@@ -1,0 +1,114 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/route"
+)
+
+// Check decides a check, and takes its units if every limit that it meets has them. A
+// denial is an answer, not an error. An error is a *bucket.InputError, ErrNotReady,
+// ErrUnavailable or ctx's. The slices of d are reused.
+func (n *Node) Check(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
+	return n.decide(ctx, route.Ask{Kind: op.Check}, c, d)
+}
+
+// CheckBatch decides each check on its own, into the decision at its index. If one is
+// not valid, none is decided.
+func (n *Node) CheckBatch(ctx context.Context, cs []bucket.Check, ds []bucket.Decision) error {
+	if len(cs) > bucket.MaxBatch {
+		return bucket.Invalid("checks", "has %d checks; the most is %d", len(cs), bucket.MaxBatch)
+	}
+	if !n.answering.Load() {
+		return n.notReady()
+	}
+	return unavailable(n.router.DecideAll(ctx, route.Ask{Kind: op.Check}, cs, ds))
+}
+
+// Limits answers as Check would, with what is left now, and takes nothing.
+func (n *Node) Limits(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
+	return n.decide(ctx, route.Ask{Kind: op.Peek}, c, d)
+}
+
+// Charge takes usage after the fact, into debt if need be, and never denies. A negative
+// amount refunds, up to full; that needs the bucket's owner.
+func (n *Node) Charge(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
+	return n.decide(ctx, route.Ask{Kind: op.Spend}, c, d)
+}
+
+// Reserve is Check, except that limits with a unit and concurrency limits hold their
+// units until d.Reservation is settled. After ttl they are charged in full.
+func (n *Node) Reserve(ctx context.Context, c *bucket.Check, ttl time.Duration, d *bucket.Decision) error {
+	if err := checkTTL(ttl); err != nil {
+		return err
+	}
+	return n.decide(ctx, route.Ask{Kind: op.Check, TTL: ttl}, c, d)
+}
+
+func (n *Node) decide(ctx context.Context, ask route.Ask, c *bucket.Check, d *bucket.Decision) error {
+	if !n.answering.Load() {
+		return n.notReady()
+	}
+	return unavailable(n.router.Decide(ctx, ask, c, d))
+}
+
+// Amended is what became of a settlement or an extension.
+type Amended struct {
+	// Changed is false if the reservation had been settled, or had run out.
+	Changed bool
+	// Degraded says that its owner will hear of it later, through the log. Changed is
+	// then what is expected.
+	Degraded bool
+}
+
+// Settle ends a reservation with the units that were really used. A unit that is left
+// out is charged as held. It counts once, on whichever nodes it is asked.
+func (n *Node) Settle(ctx context.Context, reservation string, used []bucket.Amount) (Amended, error) {
+	if len(used) > bucket.MaxAttributes {
+		return Amended{}, bucket.Invalid("units", "has %d entries; the most is %d", len(used), bucket.MaxAttributes)
+	}
+	for _, a := range used {
+		if a.Unit == "" || len(a.Unit) > bucket.MaxNameBytes {
+			return Amended{}, bucket.Invalid("units", "a name must have from 1 to %d bytes", bucket.MaxNameBytes)
+		}
+		if a.Units < 0 || a.Units > bucket.MaxUnits {
+			return Amended{}, bucket.Invalid("units."+a.Unit, "must be from 0 to %d", bucket.MaxUnits)
+		}
+	}
+	return n.amend(ctx, reservation, used, 0)
+}
+
+// Extend makes a reservation run out ttl from now.
+func (n *Node) Extend(ctx context.Context, reservation string, ttl time.Duration) (Amended, error) {
+	if err := checkTTL(ttl); err != nil {
+		return Amended{}, err
+	}
+	return n.amend(ctx, reservation, nil, ttl)
+}
+
+func (n *Node) amend(ctx context.Context, reservation string, used []bucket.Amount, ttl time.Duration) (Amended, error) {
+	if !n.answering.Load() {
+		return Amended{}, n.notReady()
+	}
+	amended, err := n.router.Amend(ctx, reservation, used, ttl)
+	return Amended(amended), unavailable(err)
+}
+
+func checkTTL(ttl time.Duration) error {
+	if ttl < time.Millisecond || ttl > bucket.MaxTTL {
+		return bucket.Invalid("ttl_ms", "must be from 1 to %d", bucket.MaxTTL.Milliseconds())
+	}
+	return nil
+}
+
+func unavailable(err error) error {
+	if err != nil && (errors.Is(err, route.ErrOverloaded) || errors.Is(err, route.ErrNoOwner)) {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return err
+}

@@ -1,0 +1,239 @@
+package lease
+
+import (
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+)
+
+// Request is the draws of one check that no owner answered.
+type Request struct {
+	Draws []bucket.Draw
+	// PerIP is the draw on the cap for the check's address, if there is one.
+	PerIP *bucket.Draw
+	// Peek takes nothing. Spend takes the units whether or not they are there.
+	Peek, Spend bool
+	// Vetoed says that an owner has denied the check.
+	Vetoed bool
+	// Act may make a reservation, and nothing else.
+	Act bucket.Act
+}
+
+// Decide returns a verdict for each draw and then for PerIP, and whether the check
+// passes. It may wait a moment for the disk.
+func (l *Leases) Decide(r *Request) (verdicts []bucket.Verdict, passed bool) {
+	now := l.Now()
+	verdicts, passed, unguarded := l.decide(r, now, true)
+	if unguarded != nil {
+		awaitGuard(unguarded)
+		verdicts, passed, _ = l.decide(r, now, false)
+	}
+	return verdicts, passed
+}
+
+// decide takes nothing from a lease unless the guard is up. If that is all that is
+// missing and it may yet come up, decide returns a channel to wait on.
+func (l *Leases) decide(r *Request, now clock.Reading, hopeful bool) (verdicts []bucket.Verdict, passed bool, unguarded <-chan struct{}) {
+	v, wall, writable := l.View(), l.Time(now), l.Disk.Fault() == nil
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.now = max(l.now, wall)
+	usable := writable && (l.guard.up || hopeful)
+
+	// cells has each draw under its lease's rule, and actual under the policy's.
+	cells, actual := make([]bucket.Cell, len(r.Draws)), make([]bucket.Cell, len(r.Draws))
+	halvings := 0
+	for i, d := range r.Draws {
+		share := l.share(v, d.Subject.Partition(), now)
+		halvings = max(halvings, share.Halvings)
+		d.Rule = v.Overridden(d.Rule, d.Subject, l.now)
+		actual[i].Draw = d
+		l.judge(&cells[i], &actual[i], share, usable)
+	}
+	if r.PerIP != nil {
+		cells = append(cells, l.judgeAddress(*r.PerIP, halvings))
+	}
+	if r.Spend {
+		bucket.Waive(cells)
+	}
+	passed = !r.Vetoed
+	for i := range cells {
+		passed = passed && (cells[i].Verdict.Reason == bucket.Fits || cells[i].Rule.Limit.Shadow)
+	}
+	if !r.Peek {
+		if passed && !r.Spend && !l.guard.up && takesFromLease(cells[:len(actual)], &r.Act) {
+			return nil, false, l.guard.ask()
+		}
+		l.take(r, cells, actual, passed)
+	}
+	for i := range cells {
+		cells[i].Verdict.Degraded = true
+		verdicts = append(verdicts, cells[i].Verdict)
+	}
+	return verdicts, passed, nil
+}
+
+func leased(c *bucket.Cell) bool {
+	return c.Rule.Limit.OnPartition == bucket.Lease && !c.Rule.Bucketless()
+}
+
+func takesFromLease(cells []bucket.Cell, act *bucket.Act) bool {
+	for i := range cells {
+		if _, changes := cells[i].Takes(true, act); changes && leased(&cells[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// judge gives c the verdict that its limit's on_partition calls for.
+func (l *Leases) judge(c, actual *bucket.Cell, share bucket.Share, usable bool) {
+	rule, key := actual.Rule, actual.Key()
+	if !rule.Bucketless() {
+		l.Machine.Shard(key.Subject.Partition()).Estimate(key, rule, l.now, &actual.Bucket)
+	}
+	actual.Judge()
+	*c = *actual
+	known := &actual.Verdict
+	switch {
+	case rule.Bucketless():
+		return
+	case rule.Limit.OnPartition == bucket.Allow:
+		c.Verdict = bucket.Verdict{Capacity: known.Capacity, Window: known.Window, Before: known.Before, After: known.After}
+		return
+	case rule.Limit.OnPartition == bucket.Deny:
+		c.Verdict = partitioned(known)
+		return
+	}
+
+	c.Rule, c.Bucket = share.Lease(rule, c.Subject), bucket.Bucket{}
+	slot, ok := l.table.Find(key)
+	if ok {
+		l.table.Load(slot, &c.Bucket)
+	} else if at := l.emptiedAt(); at != 0 {
+		c.Bucket.Empty(c.Rule, at)
+	}
+	c.Bucket.Advance(c.Rule, l.now)
+	c.Bucket.Confine(c.Rule, actual.Bucket.Available(rule)-rule.Allowance())
+	c.Judge()
+
+	room := ok || l.table.Len() < l.MaxBuckets && len(l.owed) < l.MaxBuckets
+	switch {
+	case known.Reason != bucket.Fits && !known.Held:
+		c.Verdict = *known // The limit itself has nothing left.
+	case c.Verdict.Reason == bucket.Fits && usable && room:
+	case c.Verdict.Reason == bucket.Exhausted && rule.Status != bucket.StatusPaymentRequired:
+		// The owner may be back long before the lease refills.
+		c.Verdict.Retry = min(c.Verdict.Retry, bucket.PartitionedRetry)
+	default:
+		// Nobody is told to pay because a lease has run out.
+		c.Verdict = partitioned(known)
+	}
+}
+
+func partitioned(known *bucket.Verdict) bucket.Verdict {
+	return bucket.Verdict{Reason: bucket.Partitioned, Retry: bucket.PartitionedRetry, Capacity: known.Capacity, Window: known.Window}
+}
+
+// emptiedAt returns when a lease that nobody has touched was last empty, if ever.
+func (l *Leases) emptiedAt() bucket.Instant {
+	if !l.contact.Load() {
+		return l.started
+	}
+	return l.guard.emptied
+}
+
+func (l *Leases) judgeAddress(d bucket.Draw, halvings int) bucket.Cell {
+	c := bucket.Cell{Draw: d}
+	c.Rule = bucket.Share{Members: 1, Halvings: halvings}.Lease(d.Rule, d.Subject)
+	slot, ok := l.table.Find(c.Key())
+	if ok {
+		l.table.Load(slot, &c.Bucket)
+	}
+	c.Bucket.Advance(c.Rule, l.now)
+	if c.Judge(); !ok && l.table.Len() >= l.MaxBuckets {
+		c.Verdict = partitioned(&c.Verdict)
+	}
+	return c
+}
+
+// take charges the leases, and notes what is owed to the owners.
+func (l *Leases) take(r *Request, cells, actual []bucket.Cell, passed bool) {
+	for i := range cells {
+		c := &cells[i]
+		if _, changes := c.Takes(passed, &r.Act); !changes {
+			continue
+		}
+		if i < len(actual) {
+			l.owe(&actual[i], c.Verdict.Reason, passed, r)
+		}
+		bucket.Apply(cells[i:i+1], passed, &r.Act)
+		_, listed := l.table.Find(c.Key())
+		if (i >= len(actual) || leased(c)) && (listed || l.table.Len() < l.MaxBuckets) {
+			l.table.Put(c.Key(), &c.Bucket)
+		}
+	}
+}
+
+// owe adds a draw to the usage to report, under the policy's own rule: so it refills
+// as it would have at the owner, and only what still counts is reported.
+func (l *Leases) owe(actual *bucket.Cell, reason bucket.Reason, passed bool, r *Request) {
+	u := l.usage(actual.Key(), actual.Rule)
+	if u == nil {
+		return
+	}
+	owed := []bucket.Cell{{Draw: actual.Draw, Bucket: u.Used}}
+	owed[0].Bucket.Advance(actual.Rule, l.now)
+	// What `allow` lets through is reported up to the limit, not into debt.
+	if owed[0].Judge(); actual.Rule.Limit.OnPartition != bucket.Allow || r.Spend {
+		owed[0].Verdict.Reason = reason
+	}
+	bucket.Apply(owed, passed, &r.Act)
+	u.Used = owed[0].Bucket
+}
+
+// usage returns what is owed on a bucket, or nil if there is no room for more.
+func (l *Leases) usage(key bucket.Key, rule *bucket.Rule) *state.Usage {
+	u := l.owed[key]
+	if u == nil && len(l.owed) < l.MaxBuckets {
+		u = &state.Usage{Key: key}
+		l.owed[key] = u
+	}
+	if u != nil {
+		u.Rule = rule.Ref()
+	}
+	return u
+}
+
+// Amend settles or extends a hold that this node's lease granted, or whose owner is
+// out of reach. The owner hears of it in a report, after the hold itself if that is
+// still to be reported. Amend reports whether there was room to keep it.
+func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bool {
+	now := l.Now()
+	v, wall := l.View(), l.Time(now)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.now = max(l.now, wall)
+	if rule = rule.Counting(v.Override(key, l.now)); rule == nil {
+		return true
+	}
+	if slot, ok := l.table.Find(key); ok {
+		var b bucket.Bucket
+		lease := l.share(v, key.Subject.Partition(), now).Lease(rule, key.Subject)
+		l.table.Load(slot, &b)
+		if b.Advance(lease, l.now); b.Amend(lease, a) {
+			l.table.Store(slot, &b)
+		}
+	}
+	u := l.usage(key, rule)
+	if u == nil || len(u.Amendments) >= bucket.MaxHolds {
+		return false
+	}
+	if len(u.Used.Holds) > 0 {
+		if u.Used.Advance(rule, l.now); u.Used.Amend(rule, a) {
+			return true
+		}
+	}
+	u.Amendments = append(u.Amendments, a)
+	return true
+}

@@ -1,0 +1,158 @@
+// Package lease answers for buckets whose owner is out of reach, and tells the log
+// afterwards what it admitted.
+//
+// A lease is a local bucket with this member's share of a limit. Three things keep it
+// from minting units. Its own level outlives every outage, so a flapping link gains
+// nothing. At every check it is confined to the share of what the replica shows left,
+// less one allowance, so what is exhausted stays so. And after a crash with use that
+// was not reported, it starts empty.
+package lease
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+)
+
+// Disk is the node's data directory.
+type Disk interface {
+	Note(name string) (string, bool)
+	WriteNote(name, text string) error
+	// Fault returns why the log's last write failed, or nil.
+	Fault() error
+}
+
+// Config is what the leases need of their node.
+type Config struct {
+	Self    state.Process
+	Machine *state.Machine
+	View    func() *state.View
+	// Now reads the clocks, and Time gives the agreed time of a reading: a lease must
+	// not refill because a cut-off node's clock jumps.
+	Now     clock.Source
+	Time    func(clock.Reading) bucket.Instant
+	Propose func(context.Context, state.Proposal) (state.Result, error)
+	Disk    Disk
+	// MaxBuckets bounds the leases, and apart from them the usage to report.
+	MaxBuckets int
+}
+
+// Leases is all of a node's leases.
+type Leases struct {
+	Config
+	started bucket.Instant
+	// contact says that this process has been in touch with the region.
+	contact atomic.Bool
+	// since has, for each partition, the monotonic time plus one at which its owner
+	// went out of reach; zero while it is in reach.
+	since [bucket.Partitions]atomic.Int64
+
+	mu sync.Mutex
+
+	table bucket.Table[struct{}]
+	owed  map[bucket.Key]*state.Usage
+	// sending says that a report is not yet known to be in the log.
+	sending bool
+	now     bucket.Instant
+	guard   guard
+}
+
+// New returns a node's leases.
+func New(cfg Config) *Leases {
+	l := &Leases{Config: cfg, started: cfg.Time(cfg.Now()), owed: map[bucket.Key]*state.Usage{}}
+	l.guard.load(cfg.Disk, l.started)
+	return l
+}
+
+// InContact notes that the node has reached its region. Until then leases are empty.
+func (l *Leases) InContact() { l.contact.Store(true) }
+
+// Observe notes whether a partition's owner is in reach.
+func (l *Leases) Observe(p bucket.Partition, inReach bool, now clock.Reading) {
+	if inReach {
+		l.since[p].Store(0)
+	} else {
+		l.since[p].CompareAndSwap(0, int64(now.Mono)+1)
+	}
+}
+
+// Outage returns how many partitions have had no owner in reach for over a moment,
+// and the longest time that one has.
+func (l *Leases) Outage(moment time.Duration, now clock.Reading) (partitions int, longest time.Duration) {
+	for p := range bucket.Partition(bucket.Partitions) {
+		if outage := l.outage(p, now); outage > moment {
+			partitions, longest = partitions+1, max(longest, outage)
+		}
+	}
+	return partitions, longest
+}
+
+func (l *Leases) outage(p bucket.Partition, now clock.Reading) time.Duration {
+	if since := l.since[p].Load(); since != 0 {
+		return now.Mono - time.Duration(since-1)
+	}
+	return 0
+}
+
+// Halvings returns how often a share has halved in an outage of some length.
+func Halvings(v *state.View, outage time.Duration) int {
+	if v.Policies.Current == nil {
+		return 0
+	}
+	return int(min(outage/v.Policies.Current.Fallback.For, 2))
+}
+
+func (l *Leases) share(v *state.View, p bucket.Partition, now clock.Reading) bucket.Share {
+	s := bucket.Share{Members: len(v.Members), Halvings: Halvings(v, l.outage(p, now))}
+	if s.Rank = slices.IndexFunc(v.Members, func(m state.Member) bool { return m.ID == l.Self.ID }); s.Rank < 0 {
+		s.Rank, s.Members = s.Members, s.Members+1
+	}
+	return s
+}
+
+// Sweep drops the leases that have refilled, and the usage that no longer counts.
+func (l *Leases) Sweep() {
+	now, v := l.Time(l.Now()), l.View()
+	var b bucket.Bucket
+	var rule bucket.Rule
+	refilled := func(key bucket.Key) bool {
+		limit := v.Policies.Known(key.Limit)
+		if limit == nil || b.At == 0 {
+			return true
+		}
+		limit.Resting(&b, v.Override(key, now), &rule)
+		b.Advance(&rule, now)
+		return b.Full(&rule)
+	}
+	const step = 512
+	for next := bucket.Slot(1<<31 - 1); next > 0; {
+		l.mu.Lock()
+		l.now, next = max(l.now, now), min(next, bucket.Slot(l.table.Len()))
+		for end := max(next-step, 0); next > end; {
+			next--
+			if l.table.Load(next, &b); refilled(l.table.Key(next)) {
+				l.table.Delete(next)
+			}
+		}
+		l.mu.Unlock()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seen := 0
+	for key, u := range l.owed {
+		if b = u.Used; len(u.Amendments) == 0 && refilled(key) {
+			delete(l.owed, key)
+		}
+		// A map may change between the steps of a range, and checks need the lock.
+		if seen++; seen%step == 0 {
+			l.mu.Unlock()
+			l.mu.Lock() //nolint:staticcheck // The empty section is the point.
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package member
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/owner"
+	"github.com/varco-limiter/varco/node/internal/peer"
+	"github.com/varco-limiter/varco/ring"
+)
+
+// follower is what the goroutine that follows the log remembers between looks.
+type follower struct {
+	*Member
+	view *state.View
+	// heirs is the placement over eligible, which is worked out only when that changes.
+	heirs     owner.Heirs
+	eligible  []state.Member
+	announced *peer.Owners
+	peers     map[state.MemberID]bool
+	described ring.Member
+	// liveAt is when this member's term first began.
+	liveAt time.Duration
+}
+
+func (m *Member) follow(ctx context.Context) {
+	f := &follower{Member: m}
+	ticker := time.NewTicker(2 * tick)
+	defer ticker.Stop()
+	for {
+		now, servers := m.Now(), m.Group.Servers()
+		if v := m.Group.Machine().View(); v != f.view {
+			f.take(v, now)
+		}
+		f.connect(servers)
+		f.survey(servers, now)
+		f.claimUnowned(servers, now)
+		f.observeOwners(now)
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.Group.Machine().Changed():
+		case <-ticker.C:
+		}
+	}
+}
+
+// take acts on a new view. The owner hears of it before the term is extended by it,
+// and before anyone is sent here by it.
+func (f *follower) take(v *state.View, now clock.Reading) {
+	f.place(v)
+	f.Owner.Follow(v, &f.heirs)
+	f.accept(v)
+	if f.view == nil || f.view.Owners != v.Owners {
+		f.Routes.Merge(&v.Owners, now.Mono)
+	}
+	if f.view = v; f.liveAt == 0 && f.Joined() {
+		f.liveAt = now.Mono
+	}
+}
+
+// place has the ring propose an owner for each partition. It goes by names, so a
+// member that is replaced gets the same partitions.
+func (f *follower) place(v *state.View) {
+	eligible := slices.DeleteFunc(slices.Clone(v.Members), func(m state.Member) bool { return !m.Eligible() })
+	if slices.EqualFunc(eligible, f.eligible, func(a, b state.Member) bool { return a.ID == b.ID && a.Name == b.Name }) {
+		return
+	}
+	var names []string
+	for i := range eligible {
+		names = append(names, eligible[i].Name)
+	}
+	f.eligible, f.heirs = eligible, owner.Heirs{}
+	for p, i := range ring.Place(names, bucket.Partitions) {
+		f.heirs[p] = eligible[i].ID
+	}
+}
+
+// connect keeps the streams, and what this node tells others, in step with the view.
+func (f *follower) connect(servers []consensus.Server) {
+	owners := f.Routes.Owners()
+	peers := map[state.MemberID]bool{}
+	for _, s := range servers {
+		peers[s.ID] = true
+	}
+	for i := range f.view.Members {
+		peers[f.view.Members[i].ID] = true
+	}
+	for p := range owners {
+		if id := owners[p].Owner; id != "" && owners[p] != f.view.Owners[p] {
+			peers[id] = true
+		}
+	}
+	if !maps.Equal(peers, f.peers) {
+		f.Mesh.SetPeers(peers)
+		f.peers = peers
+	}
+	if owners != f.announced {
+		f.Mesh.Announce(owners)
+		f.announced = owners
+	}
+	if self := Describe(f.Self, f.Contact, f.Region, f.Group); self != f.described {
+		f.Gossip.Update(self)
+		f.described = self
+	}
+}
+
+// survey holds the wall clock against the voters'.
+func (f *follower) survey(servers []consensus.Server, now clock.Reading) {
+	var s clock.Survey
+	leader := f.Group.Leader()
+	for _, server := range servers {
+		if !server.Voter {
+			continue
+		}
+		s.Voters++
+		var origin bucket.Instant
+		if server.ID == f.Self.ID {
+			origin = now.Origin()
+		} else if heard := f.Mesh.Link(server.ID).Heard(now.Mono); heard != nil {
+			origin = heard.Origin
+		}
+		if origin != 0 {
+			s.Origins = append(s.Origins, origin)
+		}
+		if server.ID == leader {
+			s.Leader = origin
+		}
+	}
+	if f.Agreement.Update(now, s); s.Leader != 0 {
+		f.surveyed.Store(true)
+	}
+}
+
+// claimUnowned asks for the partitions that have no owner and fall to this member.
+func (f *follower) claimUnowned(servers []consensus.Server, now clock.Reading) {
+	v := f.view
+	if !f.Owner.InTerm(now) || !v.Opened && len(f.eligible) < len(servers) && now.Mono-f.liveAt < foundersWait {
+		return
+	}
+	claim := state.Claim{Process: f.Self}
+	for p := range bucket.Partition(bucket.Partitions) {
+		if v.Owners[p].Owner == "" && f.heirs[p] == f.Self.ID {
+			claim.Partitions = append(claim.Partitions, p)
+		}
+	}
+	if len(claim.Partitions) > 0 {
+		select {
+		case f.claims <- claim:
+		default:
+		}
+	}
+}
+
+// observeOwners times each partition's outage, by which its leases shrink.
+func (f *follower) observeOwners(now clock.Reading) {
+	inReach := map[state.MemberID]bool{f.Self.ID: f.Owner.InTerm(now)}
+	for id := range f.peers {
+		if heard := f.Mesh.Link(id).Heard(now.Mono); heard != nil {
+			inReach[id] = heard.InTerm
+		}
+	}
+	for p, o := range f.Routes.Owners() {
+		f.Leases.Observe(bucket.Partition(p), inReach[o.Owner], now)
+	}
+}

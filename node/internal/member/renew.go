@@ -1,0 +1,100 @@
+package member
+
+import (
+	"context"
+
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+)
+
+// renewEvery leaves most of a term in hand when a leader is lost, which is enough for
+// two elections.
+const renewEvery = state.Term / 8
+
+type renewal struct {
+	sequence state.Sequence
+	sent     clock.Reading
+	intent   state.Intent
+	// sound says that the wall clock agreed with the voters'. If not, the renewal
+	// keeps the member's place but gives it no term to decide in.
+	sound bool
+}
+
+// renew renews the term at intervals, and at once when there is something new to say.
+// It does not wait on one renewal past the time for the next: what counts is that the
+// replica accepts it.
+func (m *Member) renew(ctx context.Context) {
+	last := &renewal{}
+	for settled := false; sleep(ctx, tick); {
+		now := m.Now()
+		next := &renewal{sequence: last.sequence + 1, sent: now, intent: state.Serving, sound: !m.Agreement.Off(now)}
+		switch {
+		case m.stopping.Load():
+			next.intent = state.Stopping
+		case !next.sound:
+			next.intent = state.Aside
+		}
+		if settled && next.intent == last.intent && now.Within(renewEvery-tick/2, last.sent) || !m.mayRenew() {
+			continue
+		}
+		m.mu.Lock()
+		last, m.sent[int(next.sequence)%len(m.sent)] = next, next
+		m.mu.Unlock()
+
+		v := m.Owner.View()
+		r := &state.Renew{
+			Process: m.Self, Contact: m.Contact, Sequence: next.sequence, Intent: next.intent,
+			Seen: v.At, Flushed: m.Owner.Flushed(),
+		}
+		if self := v.Member(m.Self.ID); self != nil {
+			r.TermsEnded = self.TermsEnded
+		}
+		result, err := m.propose(ctx, renewEvery, state.Command{Renew: r})
+		if err == nil {
+			m.refusal.Store(&result.Refusal)
+		}
+		// A replica that is a step behind soon catches up; other refusals last.
+		settled = err == nil && (result.Refusal != state.Stale && result.Refusal != state.Behind || next.sequence%8 == 0)
+	}
+}
+
+// mayRenew holds the first renewal back until the clock has been compared with the
+// leader's.
+func (m *Member) mayRenew() bool {
+	leader := m.Group.Leader()
+	return leader != "" && m.Group.Has(m.Self.ID) && (m.Joined() || m.surveyed.Load())
+}
+
+// accept extends the term if a view shows a new renewal of this process.
+func (m *Member) accept(v *state.View) {
+	self := v.Running(m.Self)
+	if self == nil || !self.Live {
+		return
+	}
+	m.mu.Lock()
+	r := m.sent[int(self.Renewal)%len(m.sent)]
+	m.mu.Unlock()
+	if r == nil || r.sequence != self.Renewal || m.accepted.Swap(r) == r {
+		return
+	}
+	if m.Leases.InContact(); r.sound {
+		m.Owner.Renewed(r.sent)
+	}
+}
+
+func (m *Member) claim(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case claim := <-m.claims:
+			// Whatever the result, the next view shows what is still to be claimed.
+			_, _ = m.propose(ctx, state.Term/4, state.Command{Claim: &claim})
+			sleep(ctx, 2*tick)
+		}
+	}
+}
+
+// foundersWait is how long the first owners wait for the other founders' first
+// renewals, so that a new region starts balanced.
+const foundersWait = state.Term

@@ -1,0 +1,79 @@
+package op
+
+import (
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// AppendRequest encodes o's request. What a plain check does not need is behind a
+// flag.
+func (o *Op) AppendRequest(to []byte) []byte {
+	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Payload != nil
+	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare), o.Revision), o.Patience)
+	to = wire.Int(to, len(o.Draws))
+	for i := range o.Draws {
+		d := &o.Draws[i]
+		to = wire.Int(wire.Int(wire.RuleRef(wire.Key(to, d.Key), d.Ref), d.Need), d.Cost)
+	}
+	if !rare {
+		return to
+	}
+	to = wire.Int(wire.Int(wire.Hash(wire.Int(to, o.After), o.Hold), o.Ending), o.TTL)
+	to = wire.Int(wire.Int(wire.Hash(to, o.Credit.ID), o.Credit.Left), o.Credit.Expires)
+	return wire.Bytes(to, o.Payload)
+}
+
+// ReadRequest makes o the request that r has next. It keeps none of r's bytes.
+func (o *Op) ReadRequest(r *wire.Reader) {
+	o.Clear()
+	var rare bool
+	o.Kind = Kind(r.Below(int(kinds)))
+	r.Flags(&o.Tentative, &rare)
+	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
+	for range r.Len() {
+		o.Draws = append(o.Draws, Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()})
+	}
+	if !rare {
+		return
+	}
+	o.After, o.Hold, o.Ending, o.TTL = state.Index(r.Int()), bucket.HoldID(r.Hash()), bucket.Ending(r.Int()), r.Duration()
+	o.Credit = bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
+	o.Payload = append([]byte(nil), r.Bytes()...)
+}
+
+// AppendResponse encodes o's response.
+func (o *Op) AppendResponse(to []byte) []byte {
+	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed), len(o.Verdicts))
+	for i := range o.Verdicts {
+		v := &o.Verdicts[i]
+		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended), v.Capacity), v.Window)
+		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
+	}
+	return wire.Bytes(to, o.Payload)
+}
+
+// ReadResponse gives o the response that r has next. It keeps none of r's bytes.
+func (o *Op) ReadResponse(r *wire.Reader) {
+	o.Outcome, o.Verdicts = Outcome(r.Below(int(outcomes))), o.Verdicts[:0]
+	r.Flags(&o.Passed)
+	for range r.Len() {
+		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.TooLarge) + 1))}
+		r.Flags(&v.Held, &v.Contended)
+		v.Capacity, v.Window, v.Before, v.After = r.Units(), r.Duration(), readStanding(r), readStanding(r)
+		v.Retry, v.Delay = r.Duration(), r.Duration()
+		o.Verdicts = append(o.Verdicts, v)
+	}
+	o.Payload = append([]byte(nil), r.Bytes()...)
+	if o.Outcome == Done && o.Kind <= Spend && len(o.Verdicts) != len(o.Draws) {
+		r.Fail()
+	}
+}
+
+func appendStanding(to []byte, s bucket.Standing) []byte {
+	return wire.Int(wire.Int(to, s.Remaining), s.Reset)
+}
+
+func readStanding(r *wire.Reader) bucket.Standing {
+	return bucket.Standing{Remaining: r.Units(), Reset: r.Duration()}
+}

@@ -1,0 +1,164 @@
+// Package op is what one node asks of another, or of itself, and how that travels.
+package op
+
+import (
+	"context"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// Kind is what an op asks for. The values are part of the peer protocol.
+type Kind uint8
+
+// The kinds. None is sent twice unless its comment says what happens then.
+const (
+	// Check takes its draws if all of them fit.
+	Check Kind = iota
+	// Peek judges its draws and takes nothing.
+	Peek
+	// Spend charges or refunds its draws, fit or not.
+	Spend
+	// Conclude ends a tentative check. It gets no answer; lost or late, the holds
+	// run out and are charged.
+	Conclude
+	// Amend settles a reservation at each draw's Cost, or with a TTL extends it.
+	// Repeated, a settlement finds no hold.
+	Amend
+	// AmendLease is Amend for the member whose lease granted the reservation.
+	AmendLease
+	// Inspect answers with an Inspection of its one draw, as do the next three.
+	Inspect
+	// Reset forgets what was used.
+	Reset
+	// Grant adds Credit. Repeated, it finds that credit there.
+	Grant
+	// Retune puts the rule in force, override and all, on record.
+	Retune
+	// Propose appends Payload to the log, and answers with its state.Result.
+	Propose
+
+	kinds
+)
+
+// Outcome is how an op ended. The values are part of the peer protocol.
+type Outcome uint8
+
+// The outcomes. Only Done and the last two may have changed anything.
+const (
+	Done Outcome = iota
+	// Moving: the receiver is not the one to ask just now. Ask again.
+	Moving
+	// NoOwner: the owner is out of reach, or its term has lapsed.
+	NoOwner
+	// Overloaded: too much is queued for the receiver.
+	Overloaded
+	// Refused: the op cannot be done, for the reason in Payload.
+	Refused
+	// Uncommitted: the log did not take it in time. A check's units were given back.
+	Uncommitted
+	// Unknown: the connection broke after it was sent.
+	Unknown
+
+	outcomes
+)
+
+// Draw is a bucket.Draw that can travel.
+type Draw struct {
+	Key        bucket.Key
+	Ref        bucket.RuleRef
+	Need, Cost bucket.Units
+	// Rule saves the sender's own node from resolving Ref. It does not travel.
+	Rule *bucket.Rule
+}
+
+// DrawOf returns d as it travels.
+func DrawOf(d *bucket.Draw) Draw {
+	return Draw{Key: d.Key(), Ref: d.Rule.Ref(), Need: d.Need, Cost: d.Cost, Rule: d.Rule}
+}
+
+// Request is the asking half of an op.
+type Request struct {
+	Kind Kind
+	// Revision is the policy that the draws came from, and After an entry that the
+	// receiver must have applied. A receiver that is behind answers Moving.
+	Revision state.RevisionNumber
+	After    state.Index
+	// Patience is how long the receiver may wait for a commit.
+	Patience time.Duration
+	Draws    []Draw
+
+	Hold      bucket.HoldID
+	Tentative bool
+	Ending    bucket.Ending
+	// TTL makes a check a reservation.
+	TTL    time.Duration
+	Credit bucket.Credit
+}
+
+// Response is the answering half.
+type Response struct {
+	Outcome Outcome
+	// Passed says that a check fits, or that another kind of op changed something.
+	Passed   bool
+	Verdicts []bucket.Verdict
+}
+
+// Op is one request and, later, its response.
+type Op struct {
+	Request
+	Response
+	// Payload goes out with a Propose, and comes back with a rare answer.
+	Payload []byte
+	// Sink is told of a response that was not ready at once. It must not block.
+	Sink Sink
+}
+
+// Sink takes ops whose responses are ready.
+type Sink interface{ Finish(*Op) }
+
+// Clear empties o for another use, keeping its slices and its sink.
+func (o *Op) Clear() {
+	o.Request, o.Response, o.Payload = Request{Draws: o.Draws[:0]}, Response{Verdicts: o.Verdicts[:0]}, nil
+}
+
+// Inspection is one bucket in full.
+type Inspection struct {
+	Rate      bucket.Rate     `json:"rate"`
+	Unlimited bool            `json:"unlimited"`
+	Capacity  bucket.Units    `json:"capacity"`
+	Used      bucket.Units    `json:"used"`
+	Held      bucket.Units    `json:"held"`
+	Remaining bucket.Units    `json:"remaining"`
+	Reset     time.Duration   `json:"reset_ns"`
+	Credits   []bucket.Credit `json:"credits"`
+}
+
+// InspectionOf describes a bucket that has been advanced under r.
+func InspectionOf(b *bucket.Bucket, r *bucket.Rule) Inspection {
+	if r.Bucketless() {
+		return Inspection{Unlimited: r.Unlimited}
+	}
+	s := b.Standing(r)
+	return Inspection{
+		Rate: r.Rate, Capacity: b.Capacity(r), Used: b.Counted(r), Held: b.Held(),
+		Remaining: s.Remaining, Reset: s.Reset, Credits: b.Credits,
+	}
+}
+
+// Signal is the sink of one op that one goroutine waits for. It needs room for one.
+type Signal chan struct{}
+
+// Finish implements Sink.
+func (s Signal) Finish(*Op) { s <- struct{}{} }
+
+// Wait returns once the op is finished, or ctx has ended.
+func (s Signal) Wait(ctx context.Context) error {
+	select {
+	case <-s:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,224 @@
+package owner
+
+import (
+	"slices"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
+)
+
+// tentativeFor is how long the holds of a check on several owners wait to be
+// concluded. Its node answers well within that, or has died.
+const tentativeFor = 2 * time.Second
+
+// work is one op's cells, and where each came from.
+type work struct {
+	cells  []bucket.Cell
+	places []place
+}
+
+// forgotten stands in for a limit that the sender's policy has, and that this node
+// has seen come and go long ago.
+var forgotten = &bucket.Rule{Limit: &bucket.Limit{}, Unlimited: true}
+
+// Do carries out an op on buckets that this node owns, and reports whether its
+// response is ready. If not, it waits for a commit and its sink is told.
+func (o *Owner) Do(x *op.Op, now clock.Reading) (ready bool) {
+	if len(x.Draws) == 0 {
+		x.Outcome = op.Refused
+		return true
+	}
+	term := o.term.Load()
+	var few [8]bucket.Partition
+	locked := o.lock(few[:0], x.Draws)
+	w := o.do(x, locked, term, now)
+	for _, p := range locked {
+		o.partitions[p].mu.Unlock()
+	}
+	if w != nil {
+		return !o.await(w, now)
+	}
+	// The process may have been paused anywhere above.
+	if x.Outcome == op.Done && x.Kind != op.Conclude && !inTerm(term, o.Now()) {
+		x.Outcome = op.NoOwner
+	}
+	return true
+}
+
+func (o *Owner) lock(ids []bucket.Partition, draws []op.Draw) []bucket.Partition {
+	for i := range draws {
+		ids = append(ids, draws[i].Key.Subject.Partition())
+	}
+	if len(ids) > 1 {
+		slices.Sort(ids)
+		ids = slices.Compact(ids)
+	}
+	for _, p := range ids {
+		o.partitions[p].mu.Lock()
+	}
+	return ids
+}
+
+func (o *Owner) do(x *op.Op, locked []bucket.Partition, term *clock.Reading, now clock.Reading) *waiter {
+	if x.Kind == op.Conclude {
+		o.conclude(x)
+		return nil
+	}
+	// Read under the lock, so that a flush for a new revision misses no decision.
+	v := o.View()
+	if x.Outcome = o.admissible(x, v, locked, term, now); x.Outcome != op.Done {
+		return nil
+	}
+	w := &o.partitions[locked[0]].work
+	w.cells, w.places = slices.Grow(w.cells[:0], len(x.Draws))[:len(x.Draws)], slices.Grow(w.places[:0], len(x.Draws))[:len(x.Draws)]
+	for i := range x.Draws {
+		d := &x.Draws[i]
+		p := &o.partitions[d.Key.Subject.Partition()]
+		p.now = max(p.now, now.Wall)
+		w.cells[i].Draw = bucket.Draw{Rule: resolve(v, x.Revision, d), Subject: d.Key.Subject, Need: d.Need, Cost: d.Cost}
+		w.places[i] = place{partition: p}
+	}
+	switch x.Kind {
+	case op.Check, op.Peek, op.Spend:
+		return o.check(x, v, w, now)
+	case op.Amend:
+		return o.amendAll(x, v, w, now)
+	default:
+		return o.administer(x, v, &w.cells[0], &w.places[0])
+	}
+}
+
+func (o *Owner) admissible(x *op.Op, v *state.View, locked []bucket.Partition, term *clock.Reading, now clock.Reading) op.Outcome {
+	for _, p := range locked {
+		if phase := o.partitions[p].phase; phase == stopped || phase == released {
+			if o.failing(now) {
+				return op.NoOwner
+			}
+			return op.Moving
+		}
+	}
+	if !inTerm(term, now) {
+		return op.NoOwner
+	}
+	for _, p := range locked {
+		if o.partitions[p].phase != serving {
+			return op.Moving
+		}
+	}
+	if x.Revision > v.Policies.Number || x.After > v.Index {
+		return op.Moving
+	}
+	return op.Done
+}
+
+func resolve(v *state.View, revision state.RevisionNumber, d *op.Draw) *bucket.Rule {
+	if d.Rule != nil && revision == v.Policies.Number {
+		return d.Rule
+	}
+	if l := v.Policies.Known(d.Key.Limit); l != nil {
+		return l.Resolve(d.Ref)
+	}
+	return forgotten
+}
+
+func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *waiter {
+	crowded := o.Buckets() >= o.MaxBuckets
+	for i := range w.cells {
+		c, at := &w.cells[i], &w.places[i]
+		plain := c.Rule
+		if c.Rule = v.Overridden(plain, c.Subject, now.Wall); !c.Rule.Bucketless() {
+			// A subject with an override is one that somebody cares about.
+			o.load(at.partition, c, at, crowded && c.Rule == plain)
+		}
+	}
+	if x.Passed = bucket.Judge(w.cells); x.Kind == op.Spend {
+		bucket.Waive(w.cells)
+		x.Passed = true
+	}
+	var wait *waiter
+	if x.Kind != op.Peek {
+		wait = o.take(x, w, now)
+	}
+	x.Verdicts = x.Verdicts[:0]
+	for i := range w.cells {
+		x.Verdicts = append(x.Verdicts, w.cells[i].Verdict)
+	}
+	return wait
+}
+
+// take applies a judged check, and returns its waiter if it needs a commit first.
+func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
+	act := bucket.Act{Hold: x.Hold}
+	if x.Tentative {
+		act.TentativeUntil = now.Wall.Add(tentativeFor)
+	}
+	if x.TTL > 0 {
+		act.ReserveUntil = now.Wall.Add(x.TTL)
+	}
+	for i := 0; i < len(w.cells) && x.Passed && !act.Pending; i++ {
+		act.Pending = needsCommit(&w.cells[i], w.places[i].note.unlogged, &act)
+	}
+	if act.Pending {
+		if o.failing(now) {
+			x.Outcome = op.NoOwner
+			return nil
+		}
+		wait = &waiter{op: x}
+	}
+	// Whether a record is due is found before the units are taken.
+	for i := range w.cells {
+		c, at := &w.cells[i], &w.places[i]
+		n, changes := c.Takes(x.Passed, &act)
+		if at.due = at.retuned && at.note.recorded; changes {
+			at.due = at.due || needsCommit(c, at.note.unlogged, &act) || 2*(at.note.unlogged+n) >= c.Rule.Allowance()
+			at.note.unlogged += max(n, 0)
+		}
+		if at.changes = changes; changes && wait != nil {
+			wait.add(at, n, act.Pools(c))
+		}
+	}
+	bucket.Apply(w.cells, x.Passed, &act)
+	for i := range w.cells {
+		if at := &w.places[i]; at.changes || at.retuned {
+			o.store(at, &w.cells[i].Bucket, at.due)
+		}
+	}
+	return wait
+}
+
+// needsCommit reports whether what c takes must be on record before it is answered:
+// it passes the allowance, or is something that the charge for a loss would not
+// bring back, namely a reservation, a refund, credit or debt.
+func needsCommit(c *bucket.Cell, unlogged bucket.Units, act *bucket.Act) bool {
+	n, changes := c.Takes(true, act)
+	return changes && (unlogged+n > c.Rule.Allowance() || act.Reserves(c) || n < 0 ||
+		n > c.Verdict.Before.Remaining || c.Bucket.OnCredit(c.Rule, n))
+}
+
+// conclude ends a tentative check. Its holds are in the table, if anywhere: a
+// bucket with one does not leave it.
+func (o *Owner) conclude(x *op.Op) {
+	for i := range x.Draws {
+		key := x.Draws[i].Key
+		p := &o.partitions[key.Subject.Partition()]
+		for _, key := range [...]bucket.Key{key, key.Overflow()} {
+			o.finishHold(p, key, func(b *bucket.Bucket) bool { return b.Conclude(x.Hold, x.Ending, p.now) })
+		}
+	}
+}
+
+func (o *Owner) finishHold(p *partition, key bucket.Key, finish func(*bucket.Bucket) (outdated bool)) {
+	slot, ok := p.table.Find(key)
+	if !ok {
+		return
+	}
+	b := &p.spare
+	p.table.Load(slot, b)
+	outdated := finish(b)
+	if p.table.Store(slot, b); outdated {
+		o.markDirty(p, slot)
+	}
+}

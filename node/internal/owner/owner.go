@@ -1,0 +1,129 @@
+// Package owner decides for the partitions that this node owns.
+//
+// It keeps these invariants:
+//
+//  1. Nothing is admitted from memory except under a term that was still running
+//     after the decision.
+//  2. No bucket has more than its allowance admitted and not committed. A check
+//     that would pass that waits for a commit, and is given back if none comes.
+//  3. A partition that has stopped for a handover never serves again in that epoch,
+//     and its release carries everything that is not on record.
+//  4. A bucket leaves the table only when the replica would give the same one back.
+//
+// Locks are taken in the order of the partitions, then a shard's. The waiters' lock
+// is never held with another.
+package owner
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+)
+
+// Config is what an Owner needs of its node.
+type Config struct {
+	Self    state.Process
+	Machine *state.Machine
+	Now     clock.Source
+	// Propose appends to the log. After an error, the proposal may yet be committed.
+	Propose func(context.Context, state.Proposal) (state.Result, error)
+	// Patience is the longest that a check waits for a commit.
+	Patience   time.Duration
+	MaxBuckets int
+}
+
+// Owner holds the buckets of this node's partitions.
+type Owner struct {
+	Config
+	view atomic.Pointer[state.View]
+	// term is when the last accepted renewal was sent, or nil.
+	term       atomic.Pointer[clock.Reading]
+	partitions [bucket.Partitions]partition
+
+	// unrecorded counts the buckets that have no record, and overflows the draws on
+	// overflow buckets.
+	unrecorded, overflows atomic.Int64
+
+	committer committer
+	waiters   waiters
+}
+
+// New returns an owner of nothing.
+func New(cfg Config) *Owner {
+	o := &Owner{Config: cfg}
+	o.view.Store(cfg.Machine.View())
+	for p := range o.partitions {
+		o.partitions[p].id, o.partitions[p].shard = bucket.Partition(p), cfg.Machine.Shard(bucket.Partition(p))
+	}
+	o.committer.urgent, o.committer.work = make(chan struct{}, 1), make(chan struct{}, 1)
+	return o
+}
+
+// View returns the view that o decides under.
+func (o *Owner) View() *state.View { return o.view.Load() }
+
+// Heirs says who should own each partition.
+type Heirs [bucket.Partitions]state.MemberID
+
+// Follow takes up the partitions that a view gives this node, drops the ones it
+// does not, and starts to hand over those that should be another's, or nobody's.
+func (o *Owner) Follow(v *state.View, heirs *Heirs) {
+	o.view.Store(v)
+	running := v.Running(o.Self) != nil
+	for i := range o.partitions {
+		p, owned := &o.partitions[i], v.Owners[i]
+		p.mu.Lock()
+		switch mine := running && owned.Owner == o.Self.ID; {
+		case mine && owned.Epoch != p.epoch:
+			o.reset(p, serving, owned.Epoch)
+		case !mine && p.phase != foreign:
+			o.reset(p, foreign, 0)
+		}
+		if p.phase == serving {
+			o.foldReports(p, v)
+		}
+		p.heir, p.unwanted = heirs[i], heirs[i] != o.Self.ID
+		if p.phase != foreign && p.unwanted {
+			p.busy.Store(true)
+			signal(o.committer.urgent)
+		}
+		p.mu.Unlock()
+	}
+	if v.Policies.Number != o.Flushed() {
+		signal(o.committer.work)
+	}
+}
+
+// Renewed extends the term from when a renewal was sent. The view that accepted it
+// must have been followed first, since it may also have taken partitions away.
+func (o *Owner) Renewed(sent clock.Reading) { o.term.Store(&sent) }
+
+// InTerm reports whether o may decide.
+func (o *Owner) InTerm(now clock.Reading) bool { return inTerm(o.term.Load(), now) }
+
+func inTerm(term *clock.Reading, now clock.Reading) bool {
+	return term != nil && now.Within(state.Term, *term)
+}
+
+// Flushed returns the latest revision under whose allowances all that is unlogged
+// fits.
+func (o *Owner) Flushed() state.RevisionNumber {
+	return state.RevisionNumber(o.committer.flushed.Load())
+}
+
+// Buckets returns how many buckets the node has, as a replica and as an owner.
+func (o *Owner) Buckets() int { return o.Machine.Records() + int(o.unrecorded.Load()) }
+
+// Overflows returns how many draws have gone to overflow buckets.
+func (o *Owner) Overflows() int64 { return o.overflows.Load() }
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

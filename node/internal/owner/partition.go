@@ -1,0 +1,209 @@
+package owner
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+type phase uint8
+
+const (
+	foreign  phase = iota // not this node's
+	serving               // deciding
+	stopped               // being handed over
+	released              // handed over, though the view has yet to show it
+)
+
+// partition is the working set of one partition: the buckets in use, laid over
+// the replica's records.
+type partition struct {
+	id    bucket.Partition
+	shard *state.Shard
+	// busy tells the committer, without the lock, that there is work here.
+	busy atomic.Bool
+
+	mu sync.Mutex
+	tenure
+	// unwanted says that the partition should go to heir.
+	heir     state.MemberID
+	unwanted bool
+	// work is the scratch of the op that locked this partition first.
+	work work
+	// spare is the scratch for one bucket.
+	spare bucket.Bucket
+}
+
+// tenure is all that ends with an epoch.
+type tenure struct {
+	phase phase
+	epoch state.Epoch
+	// now is the latest time decided at. Callers read the clock before the lock.
+	now   bucket.Instant
+	table bucket.Table[note]
+	// dirty lists the buckets whose notes say so.
+	dirty []bucket.Key
+	// folded has the last report in each bucket, while the replica still shows it.
+	folded     map[bucket.Key]state.ReportID
+	unrecorded int64
+	stoppedAt  time.Duration
+	// disowned says that the log refused its records.
+	disowned bool
+}
+
+// note is what the owner knows of a bucket that its record does not say.
+type note struct {
+	// unlogged is the units taken since the last commit that is known to be in.
+	unlogged bucket.Units
+	// changed: it differs from the last record sent. dirty: a record is due.
+	changed, dirty bool
+	// sending: a record is on its way. recorded: it has one.
+	sending, recorded bool
+	// idle: it has not been touched since the last sweep.
+	idle bool
+}
+
+func (o *Owner) reset(p *partition, to phase, epoch state.Epoch) {
+	o.unrecorded.Add(-p.unrecorded)
+	p.tenure = tenure{phase: to, epoch: epoch}
+}
+
+// place is where a cell's bucket came from, and goes back to.
+type place struct {
+	partition *partition
+	// key is the cell's own, or its overflow bucket's.
+	key    bucket.Key
+	slot   bucket.Slot
+	listed bool
+	note   note
+	// retuned says that the draw's rule changed the rate of a bucket in use.
+	retuned bool
+	// changes says that the check changes the bucket, and due that a record must follow.
+	changes, due bool
+}
+
+// find loads the bucket of a key from the table or else the replica, and reports
+// whether either has it. If not, it is a full one, charged for any losses.
+func (p *partition) find(key bucket.Key, r *bucket.Rule, b *bucket.Bucket, at *place) bool {
+	*at = place{partition: p, key: key}
+	if at.slot, at.listed = p.table.Find(key); at.listed {
+		p.table.Load(at.slot, b)
+		at.note = *p.table.Note(at.slot)
+		return true
+	}
+	at.note.recorded = p.shard.Load(key, r, b)
+	return at.note.recorded
+}
+
+// load gives c its bucket, advanced to the partition's time. A new subject starts
+// as a copy of the overflow bucket; if crowded, it draws on that bucket itself.
+func (o *Owner) load(p *partition, c *bucket.Cell, at *place, crowded bool) {
+	key := c.Key()
+	if !p.find(key, c.Rule, &c.Bucket, at) {
+		_, listed := p.table.Find(key.Overflow())
+		if crowded || listed || p.shard.Has(key.Overflow()) {
+			o.loadOverflow(p, c, at, crowded)
+		}
+	}
+	rate := c.Bucket.Rate
+	c.Bucket.Advance(c.Rule, p.now)
+	if !c.Bucket.Full(c.Rule) {
+		at.retuned = c.Bucket.Rate != rate && (at.listed || at.note.recorded)
+	} else if !at.note.dirty && !at.note.sending {
+		// No record could show less than a full bucket has, so these need none.
+		at.note.unlogged = 0
+	}
+}
+
+func (o *Owner) loadOverflow(p *partition, c *bucket.Cell, at *place, crowded bool) {
+	own := *at
+	p.find(own.key.Overflow(), c.Rule.Crowded(bucket.Rate{}), &c.Bucket, at)
+	rule := c.Rule.Crowded(c.Bucket.Rate)
+	if crowded {
+		c.Rule = rule
+		o.overflows.Add(1)
+		return
+	}
+	c.Bucket.Advance(rule, p.now)
+	recorded := c.Bucket.Recorded()
+	// After a loss the copy is made again from the record, so what the record
+	// lacks counts against the copy's allowance.
+	own.note.unlogged = at.note.unlogged
+	c.Bucket, *at = recorded.Clone(), own
+}
+
+// store puts a changed bucket in the table, and with due set asks for its record.
+func (o *Owner) store(at *place, b *bucket.Bucket, due bool) {
+	p := at.partition
+	if !at.listed {
+		if at.slot, at.listed = p.table.Insert(at.key), true; !at.note.recorded {
+			p.unrecorded++
+			o.unrecorded.Add(1)
+		}
+	}
+	p.table.Store(at.slot, b)
+	at.note.changed, at.note.idle = true, false
+	*p.table.Note(at.slot) = at.note
+	if due {
+		o.markDirty(p, at.slot)
+	}
+}
+
+func (o *Owner) markDirty(p *partition, s bucket.Slot) {
+	n := p.table.Note(s)
+	if n.changed = true; n.dirty {
+		return
+	}
+	n.dirty, p.dirty = true, append(p.dirty, p.table.Key(s))
+	if !p.busy.Swap(true) {
+		signal(o.committer.work)
+	}
+}
+
+func (o *Owner) markRecorded(p *partition, n *note) {
+	if !n.recorded {
+		n.recorded = true
+		p.unrecorded--
+		o.unrecorded.Add(-1)
+	}
+}
+
+// foldReports adds what other members did without this owner. A report stays in
+// the replica until a record that includes it is committed, so each counts once
+// whoever owns the partition by then.
+func (o *Owner) foldReports(p *partition, v *state.View) {
+	if !p.shard.HasReports() {
+		p.folded = nil
+		return
+	}
+	folded := map[bucket.Key]state.ReportID{}
+	for _, report := range p.shard.Reports() {
+		key := report.Key
+		if l := v.Policies.Known(key.Limit); l != nil && report.ID > p.folded[key] {
+			p.now = max(p.now, v.At)
+			o.fold(p, &report.Usage, l.Resolve(report.Rule).Counting(v.Override(key, p.now)))
+		}
+		folded[key] = report.ID
+	}
+	p.folded = folded
+}
+
+// fold adds usage under a rule. With none, the limit no longer counts anybody, and
+// the record only clears the report.
+func (o *Owner) fold(p *partition, u *state.Usage, r *bucket.Rule) {
+	c, at := bucket.Cell{Draw: bucket.Draw{Rule: r, Subject: u.Key.Subject}}, place{}
+	if r == nil {
+		p.find(u.Key, forgotten, &c.Bucket, &at)
+		o.store(&at, &c.Bucket, true)
+		return
+	}
+	o.load(p, &c, &at, false)
+	u.Fold(&c.Bucket, r)
+	o.store(&at, &c.Bucket, true)
+	for _, a := range u.Amendments {
+		o.amend(p, u.Key.Overflow(), r, a)
+	}
+}

@@ -1,0 +1,74 @@
+package owner
+
+import (
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// sweepStep is how many buckets a sweep looks at before it lets go of the lock.
+const sweepStep = 512
+
+// Sweeper drops buckets from an owner's tables: those that have refilled, and
+// those that the replica has just the same. One goroutine uses it.
+type Sweeper struct {
+	owner *Owner
+	// after is the last commit as of the last sweep. Every bucket that was idle then
+	// has its last record at or before it.
+	after state.Index
+	rule  bucket.Rule
+}
+
+// Sweeper returns a sweeper of o's tables.
+func (o *Owner) Sweeper() *Sweeper { return &Sweeper{owner: o} }
+
+// Sweep drops what has been idle since the last sweep. Refills are judged at the
+// given time, which no later decision is made before.
+func (s *Sweeper) Sweep(by bucket.Instant) {
+	o := s.owner
+	if o.Machine.Applied() < s.after {
+		return
+	}
+	for i := range o.partitions {
+		p := &o.partitions[i]
+		for next := bucket.Slot(1<<31 - 1); next > 0; {
+			next = s.step(p, next, by)
+		}
+	}
+	s.after = state.Index(o.committer.index.Load())
+}
+
+func (s *Sweeper) step(p *partition, next bucket.Slot, by bucket.Instant) bucket.Slot {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	v := s.owner.View()
+	next = min(next, bucket.Slot(p.table.Len()))
+	for end := max(next-sweepStep, 0); next > end; {
+		next--
+		n := p.table.Note(next)
+		if n.dirty || n.sending {
+			continue
+		}
+		if idle := n.idle; !idle || !s.droppable(p, next, v, by) {
+			n.idle = true
+			continue
+		}
+		s.owner.markRecorded(p, n) // It no longer counts as a bucket without a record.
+		p.table.Delete(next)
+	}
+	return next
+}
+
+func (s *Sweeper) droppable(p *partition, slot bucket.Slot, v *state.View, by bucket.Instant) bool {
+	key, b := p.table.Key(slot), &p.spare
+	p.table.Load(slot, b)
+	if len(b.Holds) > 0 && b.Holds[len(b.Holds)-1].Deadline == bucket.Never {
+		return false // Its waiters are still to be resolved.
+	}
+	l := v.Policies.Known(key.Limit)
+	if l == nil || !p.table.Note(slot).changed && !b.Unconcluded() {
+		return true
+	}
+	l.Resting(b, v.Override(key, by), &s.rule)
+	b.Advance(&s.rule, by)
+	return b.At <= by && b.Full(&s.rule)
+}

@@ -1,0 +1,140 @@
+package owner
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
+)
+
+// A waiter is an op whose answer waits for a commit. Its buckets are dirty before
+// it is listed, so the first round that begins after that and succeeds has them, or
+// follows one that had.
+type waiter struct {
+	op       *op.Op
+	round    uint64
+	deadline time.Duration
+	stakes   []stake
+}
+
+// stake is what a waiter has in one bucket.
+type stake struct {
+	partition *partition
+	epoch     state.Epoch
+	key       bucket.Key
+	// pooled is its units in the bucket's shared hold.
+	pooled bucket.Units
+}
+
+func (w *waiter) add(at *place, n bucket.Units, pooled bool) {
+	s := stake{partition: at.partition, epoch: at.partition.epoch, key: at.key}
+	if pooled {
+		s.pooled = n
+	}
+	w.stakes = append(w.stakes, s)
+}
+
+// waiters needs no bound of its own: callers and links have theirs, and none waits
+// longer than its patience.
+type waiters struct {
+	mu     sync.Mutex
+	list   []*waiter
+	begun  uint64
+	closed bool
+}
+
+// await lists a waiter, and reports whether it did. If not, it has failed.
+func (o *Owner) await(w *waiter, now clock.Reading) bool {
+	ws := &o.waiters
+	ws.mu.Lock()
+	listed := !ws.closed
+	if listed {
+		w.round, w.deadline = ws.begun+1, now.Mono+w.op.Patience
+		ws.list = append(ws.list, w)
+	}
+	ws.mu.Unlock()
+	if listed {
+		signal(o.committer.urgent)
+	} else {
+		o.resolve(w, false)
+	}
+	return listed
+}
+
+// begin numbers a new round of commits.
+func (ws *waiters) begin() uint64 {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.begun++
+	return ws.begun
+}
+
+// finish ends the waits that match.
+func (o *Owner) finish(committed bool, match func(*waiter) bool) {
+	var ended []*waiter
+	o.waiters.mu.Lock()
+	o.waiters.list = slices.DeleteFunc(o.waiters.list, func(w *waiter) bool {
+		if !match(w) {
+			return false
+		}
+		ended = append(ended, w)
+		return true
+	})
+	o.waiters.mu.Unlock()
+	for _, w := range ended {
+		o.resolve(w, committed)
+		w.op.Sink.Finish(w.op)
+	}
+}
+
+// resolve ends a waiter's holds and sets its outcome. Without a commit its units
+// are given back, though the log may yet show them: the next record corrects that.
+func (o *Owner) resolve(w *waiter, committed bool) {
+	x := w.op
+	var few [8]bucket.Partition
+	locked := o.lock(few[:0], x.Draws)
+	for _, s := range w.stakes {
+		committed = committed && s.partition.epoch == s.epoch && !s.partition.disowned
+	}
+	ending := bucket.Admitted
+	if !committed {
+		ending, x.Outcome = bucket.Abandoned, op.Uncommitted
+	}
+	for _, s := range w.stakes {
+		switch p := s.partition; {
+		case p.epoch != s.epoch:
+		case s.pooled > 0:
+			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Unpool(s.pooled, ending, p.now) })
+		case x.Kind == op.Check && (!committed || !x.Tentative):
+			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Conclude(x.Hold, ending, p.now) })
+		}
+	}
+	for _, p := range locked {
+		o.partitions[p].mu.Unlock()
+	}
+}
+
+// Expire fails the waiters whose patience has run out, until ctx ends, and then
+// all of them.
+func (o *Owner) Expire(ctx context.Context) {
+	ticker := time.NewTicker(o.Patience / 16)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			now := o.Now()
+			o.finish(false, func(w *waiter) bool { return now.Mono >= w.deadline })
+		case <-ctx.Done():
+			o.waiters.mu.Lock()
+			o.waiters.closed = true
+			o.waiters.mu.Unlock()
+			o.finish(false, func(*waiter) bool { return true })
+			return
+		}
+	}
+}

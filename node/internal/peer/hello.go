@@ -1,0 +1,119 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// Protocol is the version of the peer protocol that this code speaks.
+const Protocol = 1
+
+// helloTimeout bounds a dial with its handshakes.
+const helloTimeout = time.Second
+
+type purpose string
+
+const (
+	forRaft   purpose = "raft"
+	forStream purpose = "stream"
+)
+
+type hello struct {
+	Protocol int            `json:"protocol"`
+	Purpose  purpose        `json:"purpose"`
+	Region   string         `json:"region"`
+	Cluster  string         `json:"cluster"`
+	From     state.Process  `json:"from"`
+	To       state.MemberID `json:"to"`
+}
+
+type welcome struct {
+	// Refusal is empty if the connection is accepted.
+	Refusal string `json:"refusal,omitempty"`
+	// Banned tells a node that the region has removed it.
+	Banned bool `json:"banned,omitempty"`
+}
+
+// answer decides on a hello. A node that does not know its cluster yet is joining.
+func (m *Mesh) answer(h *hello) welcome {
+	v := m.View()
+	switch {
+	case h.Protocol != Protocol:
+		return welcome{Refusal: fmt.Sprintf("it speaks peer protocol %d, not %d", Protocol, h.Protocol)}
+	case h.To != m.Self.ID:
+		return welcome{Refusal: "another node has that address now"}
+	case h.Region != m.Region:
+		return welcome{Refusal: fmt.Sprintf("it is in region %q", m.Region)}
+	case h.Cluster != "" && v.Cluster != "" && h.Cluster != v.Cluster:
+		return welcome{Refusal: "it belongs to another cluster with this region's name"}
+	case h.Purpose == forStream && v.IsBanned(h.From):
+		return welcome{Refusal: "this node has left the region", Banned: true}
+	}
+	return welcome{}
+}
+
+// DialRaft connects to another member's Raft group.
+func (m *Mesh) DialRaft(ctx context.Context, to state.MemberID) (net.Conn, error) {
+	return m.dial(ctx, to, forRaft)
+}
+
+func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose) (_ net.Conn, err error) {
+	addr := m.Address(to)
+	if addr == "" {
+		return nil, errors.New("its address is not known")
+	}
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	raw, err := m.Network.Dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	conn, keep := raw, context.AfterFunc(ctx, func() { raw.Close() })
+	if m.TLS != nil {
+		conn = abrupt{tls.Client(raw, m.TLS)}
+	}
+	var w welcome
+	h := hello{Protocol: Protocol, Purpose: why, Region: m.Region, Cluster: m.View().Cluster, From: m.Self, To: to}
+	if _, err = conn.Write(jsonFrame(frameHello, &h)); err == nil {
+		err = readHello(conn, &w)
+	}
+	switch {
+	case !keep():
+		err = ctx.Err()
+	case w.Refusal != "":
+		if err = errors.New(w.Refusal); w.Banned {
+			m.Handler.Banned()
+		}
+	}
+	if err != nil {
+		raw.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// readHello reads without a buffer, so the rest is left for Raft.
+func readHello[T hello | welcome](conn net.Conn, into *T) error {
+	kind, body, err := (&frames{from: conn, limit: maxHello}).next()
+	if err != nil {
+		return err
+	}
+	if kind != frameHello {
+		return errors.New("it is not a Varco peer port")
+	}
+	return json.Unmarshal(body, into)
+}
+
+// abrupt is a TLS connection that closes at once. TLS would first try to say
+// goodbye, for up to five seconds, to a peer that may be gone; frames show a cut
+// without that.
+type abrupt struct{ *tls.Conn }
+
+func (c abrupt) Close() error { return c.NetConn().Close() }

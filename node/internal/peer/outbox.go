@@ -1,0 +1,80 @@
+package peer
+
+import (
+	"net"
+	"runtime"
+	"sync"
+)
+
+// maxQueued is how many bytes may wait for one connection: about 200,000 checks.
+const maxQueued = 16 << 20
+
+// outbox is the sending side of a stream. Any goroutine queues frames under its
+// lock; one writes them.
+type outbox struct {
+	conn net.Conn
+	wake chan struct{}
+	done chan struct{}
+
+	mu     sync.Mutex
+	queued []byte
+	closed bool
+}
+
+func newOutbox(conn net.Conn) *outbox {
+	return &outbox{conn: conn, wake: make(chan struct{}, 1), done: make(chan struct{})}
+}
+
+// put queues a whole frame and sends it.
+func (o *outbox) put(frame []byte) {
+	o.mu.Lock()
+	if len(o.queued) < maxQueued {
+		o.queued = append(o.queued, frame...)
+	}
+	o.mu.Unlock()
+	o.flush()
+}
+
+func (o *outbox) flush() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// write sends what is queued until the outbox closes. With gather set it first lets
+// the goroutines that can run add theirs, which costs an idle node nothing and saves
+// a busy one most of its system calls.
+func (o *outbox) write(gather bool) {
+	var sending []byte
+	for {
+		select {
+		case <-o.done:
+			return
+		case <-o.wake:
+		}
+		if gather {
+			runtime.Gosched()
+		}
+		o.mu.Lock()
+		sending, o.queued = o.queued, sending[:0]
+		o.mu.Unlock()
+		if len(sending) == 0 {
+			continue
+		}
+		if _, err := o.conn.Write(sending); err != nil {
+			o.close()
+		}
+	}
+}
+
+func (o *outbox) close() {
+	o.mu.Lock()
+	first := !o.closed
+	o.closed = true
+	o.mu.Unlock()
+	if first {
+		close(o.done)
+		o.conn.Close()
+	}
+}

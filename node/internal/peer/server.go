@@ -1,0 +1,175 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket/wire"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/op"
+)
+
+// maxGreeting is how many connections may be before their hello at once: several
+// from every member.
+const maxGreeting = 8 * state.MaxMembers
+
+// Serve accepts peers' connections until the mesh closes, and closes l then.
+func (m *Mesh) Serve(l net.Listener) {
+	greeting := make(chan struct{}, maxGreeting)
+	m.tasks.Go(func() {
+		<-m.ctx.Done()
+		l.Close()
+	})
+	m.tasks.Go(func() {
+		for {
+			conn, err := l.Accept()
+			switch {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil: // Out of file descriptors, most likely.
+				select {
+				case <-m.ctx.Done():
+					return
+				case <-time.After(maxRedial):
+				}
+				continue
+			}
+			select {
+			case greeting <- struct{}{}:
+				m.tasks.Go(func() { m.greet(conn, greeting) })
+			default:
+				conn.Close()
+			}
+		}
+	})
+}
+
+func (m *Mesh) greet(raw net.Conn, greeting chan struct{}) {
+	ctx, cancel := context.WithTimeout(m.ctx, helloTimeout)
+	conn, keep := raw, context.AfterFunc(ctx, func() { raw.Close() })
+	if m.TLS != nil {
+		conn = abrupt{tls.Server(raw, m.TLS)}
+	}
+	var h hello
+	var w welcome
+	err := readHello(conn, &h)
+	if err == nil {
+		w = m.answer(&h)
+		_, err = conn.Write(jsonFrame(frameHello, &w))
+	}
+	accepted := keep() && err == nil && w.Refusal == ""
+	cancel()
+	<-greeting
+	switch {
+	case !accepted:
+		m.Logger.Debug("refused a connection to the peer port", "from", raw.RemoteAddr(), "refusal", w.Refusal, "error", err)
+		raw.Close()
+	case h.Purpose == forRaft:
+		m.Handler.Raft(conn)
+	default:
+		if l := m.Link(h.From.ID); l != nil && !l.Up() {
+			select {
+			case l.nudge <- struct{}{}:
+			default:
+			}
+		}
+		m.session(conn)
+	}
+}
+
+// session answers one peer's stream.
+type session struct {
+	*outbox
+	mesh *Mesh
+}
+
+// served is an op that a session is carrying out.
+type served struct {
+	op.Op
+	session *session
+	number  int
+}
+
+// Finish implements op.Sink.
+func (x *served) Finish(*op.Op) {
+	x.session.answer(x)
+	x.session.flush()
+}
+
+func (m *Mesh) session(conn net.Conn) {
+	s := &session{outbox: newOutbox(conn), mesh: m}
+	defer context.AfterFunc(m.ctx, s.close)()
+	var writer sync.WaitGroup
+	writer.Go(func() { s.write(false) })
+
+	m.mu.Lock()
+	m.sessions[s] = struct{}{}
+	s.put(m.routes)
+	m.mu.Unlock()
+
+	err := s.read()
+	m.Logger.Debug("a peer's stream ended", "cause", err)
+	s.close()
+	writer.Wait()
+	m.mu.Lock()
+	delete(m.sessions, s)
+	m.mu.Unlock()
+}
+
+// abandonedAfter is how long a session outlives a peer that vanished without closing
+// it. A live one sends heartbeats.
+const abandonedAfter = 10 * time.Second
+
+// read decides each op where it reads it: that costs less than handing it on.
+func (s *session) read() error {
+	frames, buffered := streamFrames(s.conn)
+	var x *served
+	for {
+		// What arrived together is answered together.
+		if buffered.Buffered() == 0 {
+			s.flush()
+		}
+		kind, body, err := frames.next()
+		if err != nil {
+			return err
+		}
+		r, now := wire.Read(body), s.mesh.Now()
+		switch kind {
+		case framePing:
+			pulse := s.mesh.Handler.Pulse(now)
+			frame, start := beginFrame(nil, framePong)
+			frame = wire.Int(wire.Int(wire.Int(frame, r.Duration()), pulse.Wall), pulse.Revision)
+			s.put(endFrame(wire.Flags(frame, pulse.InTerm), start))
+			if err := s.conn.SetReadDeadline(time.Now().Add(abandonedAfter + s.mesh.Timeout)); err != nil {
+				return err
+			}
+		case frameRequest:
+			if x == nil {
+				x = &served{session: s}
+				x.Sink = x
+			}
+			x.number = r.Below(maxInFlight)
+			if x.ReadRequest(&r); r.End() != nil {
+				return wire.ErrMalformed
+			}
+			switch {
+			case !s.mesh.Handler.Do(&x.Op, now):
+				x = nil
+			case x.Kind != op.Conclude:
+				s.answer(x)
+			}
+		}
+	}
+}
+
+// answer queues a response. It needs no bound: the peer has only so many in flight.
+func (s *session) answer(x *served) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	frame, start := beginFrame(s.queued, frameResponse)
+	s.queued = endFrame(x.AppendResponse(wire.Int(frame, x.number)), start)
+}

@@ -1,0 +1,42 @@
+package route
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/op"
+)
+
+// Inspected is one bucket after an operator's op.
+type Inspected struct {
+	op.Inspection
+	// Changed is false for a grant that had been made before.
+	Changed bool
+	// Stale says that this is the replica's word, not the owner's.
+	Stale bool
+}
+
+// Administer carries out an op of the kinds from op.Inspect to op.Retune on one
+// bucket. If the owner is out of reach, an inspection is answered from the replica.
+func (r *Router) Administer(ctx context.Context, d bucket.Draw, request op.Request) (Inspected, error) {
+	request.Revision, request.Draws = r.Owner.View().Policies.Number, []op.Draw{op.DrawOf(&d)}
+	request.Draws[0].Rule = nil // The caller's view may have been an older one.
+	x, err := r.ask(ctx, request, state.Term)
+	if err != nil {
+		return Inspected{}, err
+	}
+	switch {
+	case x.Outcome == op.Done:
+		r.denials.forget(d.Key())
+		result := Inspected{Changed: x.Passed}
+		return result, json.Unmarshal(x.Payload, &result.Inspection)
+	case x.Outcome == op.Refused:
+		return Inspected{}, bucket.Invalid("id", "%s", x.Payload)
+	case request.Kind == op.Inspect:
+		c := r.estimate(d, r.Now())
+		return Inspected{Inspection: op.InspectionOf(&c.Bucket, c.Rule), Stale: true}, nil
+	}
+	return Inspected{}, ErrNoOwner
+}

@@ -1,0 +1,183 @@
+package route
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/peer"
+)
+
+// Ask is what a caller wants done with its checks.
+type Ask struct {
+	// Kind is op.Check, op.Peek or op.Spend.
+	Kind op.Kind
+	// TTL makes each check a reservation.
+	TTL time.Duration
+}
+
+// A call is the checks of one request on their way. All go out before any is
+// waited for, so a batch costs one round trip and one commit. Calls are pooled with
+// all that they have grown.
+type call struct {
+	router *Router
+	Ask
+	view  *state.View
+	began clock.Reading
+	jobs  []job
+	// pending counts the ops that have yet to finish, plus one until all are sent.
+	pending atomic.Int32
+	done    chan struct{}
+	links   []*peer.Link
+	// open has the indexes of the jobs that have no answer yet.
+	open []int
+}
+
+// Decide answers one check.
+func (r *Router) Decide(ctx context.Context, ask Ask, check *bucket.Check, d *bucket.Decision) error {
+	c := r.begin(ask, 1)
+	err := c.jobs[0].match(c, check, d)
+	if err != nil {
+		r.end(c)
+		return err
+	}
+	return c.run(ctx)
+}
+
+// DecideAll answers several, each on its own. One that is not valid refuses all.
+func (r *Router) DecideAll(ctx context.Context, ask Ask, checks []bucket.Check, ds []bucket.Decision) error {
+	c := r.begin(ask, len(checks))
+	for i := range checks {
+		if err := c.jobs[i].match(c, &checks[i], &ds[i]); err != nil {
+			r.end(c)
+			if bad, ok := errors.AsType[*bucket.InputError](err); ok {
+				return &bucket.InputError{Field: fmt.Sprintf("checks[%d].%s", i, bad.Field), Problem: bad.Problem}
+			}
+			return err
+		}
+	}
+	return c.run(ctx)
+}
+
+func (r *Router) begin(ask Ask, checks int) *call {
+	c := r.calls.Get().(*call)
+	c.Ask, c.view, c.began = ask, r.Owner.View(), r.Now()
+	c.jobs, c.open = slices.Grow(c.jobs[:0], checks)[:checks], c.open[:0]
+	for i := range checks {
+		c.open = append(c.open, i)
+	}
+	return c
+}
+
+func (r *Router) end(c *call) {
+	for i := range c.jobs {
+		c.jobs[i].check, c.jobs[i].decision = nil, nil
+	}
+	r.calls.Put(c)
+}
+
+// run takes every job to its answer, and ends the call.
+func (c *call) run(ctx context.Context) (err error) {
+	r, now := c.router, c.began
+	for attempt := 0; len(c.open) > 0 && err == nil; attempt++ {
+		if attempt > 0 {
+			if err = pause(ctx, attempt); err != nil {
+				break
+			}
+			now = r.Now()
+		}
+		if now, err = c.attempt(ctx, now); errors.Is(err, errAbandoned) {
+			return ctx.Err()
+		}
+	}
+	r.end(c)
+	return err
+}
+
+var errAbandoned = errors.New("the caller has gone")
+
+// attempt sends the open jobs, and keeps open those that need another attempt. Jobs
+// that blocked each other with their holds go one at a time.
+func (c *call) attempt(ctx context.Context, now clock.Reading) (_ clock.Reading, err error) {
+	open := c.open
+	c.open = c.open[:0]
+	for len(open) > 0 {
+		n := 1
+		for n < len(open) && c.jobs[open[n]].contended == 0 && c.jobs[open[0]].contended == 0 {
+			n++
+		}
+		group := open[:n]
+		open = open[n:]
+
+		c.pending.Store(1)
+		for _, i := range group {
+			c.jobs[i].start(c, now)
+		}
+		c.flush()
+		if c.pending.Add(-1) > 0 {
+			select {
+			case <-c.done:
+				now = c.router.Now()
+			case <-ctx.Done():
+				go c.abandon(group)
+				return now, errAbandoned
+			}
+		}
+		for _, i := range group {
+			again, failure := c.jobs[i].finish(c, now)
+			if err = cmp.Or(err, failure); again {
+				c.open = append(c.open, i)
+			}
+		}
+		if c.flush(); err != nil {
+			return now, err
+		}
+	}
+	return now, nil
+}
+
+// abandon gives back what the jobs hold, once their owners have answered.
+func (c *call) abandon(group []int) {
+	<-c.done
+	now := c.router.Now()
+	for _, i := range group {
+		c.jobs[i].conclude(c, bucket.Abandoned, now)
+	}
+	c.flush()
+	c.router.end(c)
+}
+
+// send gives one of the call's ops to a member.
+func (c *call) send(to state.MemberID, x *op.Op, now clock.Reading) {
+	x.Sink = c
+	c.pending.Add(1)
+	awaited, link := c.router.send(to, x, now)
+	if !awaited {
+		c.pending.Add(-1)
+	}
+	if link != nil && !slices.Contains(c.links, link) {
+		c.links = append(c.links, link)
+	}
+}
+
+func (c *call) flush() {
+	for _, link := range c.links {
+		link.Flush()
+	}
+	c.links = c.links[:0]
+}
+
+// Finish implements op.Sink.
+func (c *call) Finish(*op.Op) {
+	if c.pending.Add(-1) == 0 {
+		c.done <- struct{}{}
+	}
+}

@@ -1,0 +1,102 @@
+package route
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+const (
+	// rememberFor is the longest that a denial is answered without its owner.
+	rememberFor = 500 * time.Millisecond
+	// floodAfter is how many denials in that time make a flood. Fewer still go to the
+	// owners, so that ordinary callers get exact figures and see a reset at once.
+	floodAfter = 8
+	// denialSlots bounds the memory. A flood that loses its slot just travels again.
+	denialSlots = 4096
+)
+
+// denials remembers the buckets that a flood is being denied by, so that it neither
+// travels nor places holds on other limits.
+type denials struct {
+	// until is when the last of them lapses, so that without a flood nobody looks.
+	until atomic.Int64
+	slots [denialSlots]struct {
+		sync.Mutex
+		denial
+	}
+}
+
+type denial struct {
+	about   about
+	need    bucket.Units
+	verdict bucket.Verdict
+	count   int
+	// Both are monotonic.
+	at, until time.Duration
+}
+
+// about is all that must be the same for a denial to apply again.
+type about struct {
+	key      bucket.Key
+	rule     bucket.RuleRef
+	revision state.RevisionNumber
+}
+
+func aboutDraw(d *bucket.Draw, v *state.View) about {
+	return about{key: d.Key(), rule: d.Rule.Ref(), revision: v.Policies.Number}
+}
+
+func slotOf(k bucket.Key) uint64 { return (k.Subject.Lo ^ uint64(k.Limit)) % denialSlots }
+
+// note takes an owner's verdict on a check that was sent at the given time. A denial
+// that holds caused may end at any moment, so it is not remembered.
+func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, sent time.Duration) {
+	if verdict.Reason == bucket.Fits || verdict.Held || d.Rule.Limit.Shadow {
+		return
+	}
+	lasts := rememberFor
+	if verdict.Reason == bucket.Exhausted {
+		lasts = min(lasts, verdict.Retry)
+	}
+	fresh := denial{about: aboutDraw(d, v), need: d.Need, verdict: *verdict, at: sent, until: sent + lasts}
+	s := &ds.slots[slotOf(fresh.about.key)]
+	s.Lock()
+	if s.about == fresh.about && sent-s.at <= 2*rememberFor {
+		fresh.count = s.count
+	}
+	fresh.count = min(fresh.count+1, floodAfter)
+	s.denial = fresh
+	s.Unlock()
+	if fresh.count == floodAfter && int64(fresh.until) > ds.until.Load() {
+		ds.until.Store(int64(fresh.until))
+	}
+}
+
+// recall reports whether a draw is still denied, and gives the verdict if so.
+func (ds *denials) recall(d *bucket.Draw, v *state.View, now time.Duration, verdict *bucket.Verdict) bool {
+	s := &ds.slots[slotOf(d.Key())]
+	s.Lock()
+	defer s.Unlock()
+	if s.count < floodAfter || now >= s.until || s.about != aboutDraw(d, v) || d.Need < s.need ||
+		d.Need > s.verdict.Capacity && s.verdict.Reason != bucket.TooLarge {
+		return false
+	}
+	age := max(now-s.at, 0)
+	*verdict = s.verdict
+	verdict.Retry, verdict.Before.Reset = max(verdict.Retry-age, 0), max(verdict.Before.Reset-age, 0)
+	return true
+}
+
+// forget drops what is remembered of a bucket that this node has just changed.
+func (ds *denials) forget(key bucket.Key) {
+	s := &ds.slots[slotOf(key)]
+	s.Lock()
+	defer s.Unlock()
+	if s.about.key == key {
+		s.denial = denial{}
+	}
+}

@@ -1,0 +1,288 @@
+package route
+
+import (
+	"slices"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/lease"
+	"github.com/varco-limiter/varco/node/internal/op"
+)
+
+// maxContended is how often a check is tried again because the holds of other checks,
+// which may yet be given back, denied it.
+const maxContended = 4
+
+// noPolicy is in force before a region's first. It has no limits, and still refuses
+// a check that is not valid.
+var noPolicy = &policy.Policy{}
+
+// A job is one check.
+type job struct {
+	check    *bucket.Check
+	decision *bucket.Decision
+	draws    []bucket.Draw
+	verdicts []bucket.Verdict
+	// sources says where each verdict came from.
+	sources []source
+	legs    []leg
+	hold    bucket.HoldID
+	// began is when its patience started to run, and sent when it last went out.
+	began, sent time.Duration
+	contended   int
+}
+
+type source uint8
+
+const (
+	unanswered source = iota
+	fromHere          // it needed no owner
+	fromOwner
+	fromLease
+)
+
+// A leg is the draws of a job that one owner has.
+type leg struct {
+	op.Op
+	to state.MemberID
+	// draws has their indexes in the job.
+	draws []int
+}
+
+func (c *call) policy() *policy.Policy {
+	if p := c.view.Policies.Current; p != nil {
+		return p
+	}
+	return noPolicy
+}
+
+func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error) {
+	if c.Kind == op.Spend {
+		j.draws, err = c.policy().MatchCharge(check, j.draws[:0])
+	} else {
+		j.draws, err = c.policy().Match(check, j.draws[:0])
+	}
+	n := len(j.draws)
+	j.verdicts, j.sources = slices.Grow(j.verdicts[:0], n)[:n], slices.Grow(j.sources[:0], n)[:n]
+	clear(j.sources)
+	j.check, j.decision, j.began, j.contended = check, d, c.began.Mono, 0
+	return err
+}
+
+// start sends the draws that have no answer to their owners.
+func (j *job) start(c *call, now clock.Reading) {
+	r := c.router
+	j.legs, j.hold, j.sent = j.legs[:0], 0, now.Mono
+	if c.Kind != op.Spend {
+		clear(j.sources) // An attempt that was given up took nothing.
+	}
+	if c.Kind == op.Check && int64(now.Mono) < r.denials.until.Load() && j.recall(c, now) {
+		return
+	}
+	owners := r.Table.Owners()
+	for i := range j.draws {
+		d := &j.draws[i]
+		switch {
+		case j.sources[i] != unanswered:
+		case d.Rule.Unlimited && c.view.Override(d.Key(), now.Wall) == nil:
+			j.verdicts[i], j.sources[i] = bucket.Verdict{}, fromHere
+		default:
+			l := j.legTo(owners[d.Subject.Partition()].Owner)
+			l.Draws, l.draws = append(l.Draws, op.DrawOf(d)), append(l.draws, i)
+		}
+	}
+	tentative := c.Kind == op.Check && len(j.legs) > 1
+	if tentative || c.TTL > 0 {
+		j.hold = r.nextHold()
+	}
+	if j.contended > 0 {
+		j.began = now.Mono // Its owners have answered, so that time was no outage.
+	}
+	for i := range j.legs {
+		l := &j.legs[i]
+		l.Kind, l.Revision, l.Patience = c.Kind, c.view.Policies.Number, r.patience(now.Mono-j.began)
+		l.Hold, l.Tentative, l.TTL = j.hold, tentative, c.TTL
+		c.send(l.to, &l.Op, now)
+	}
+}
+
+func (j *job) legTo(to state.MemberID) *leg {
+	for i := range j.legs {
+		if j.legs[i].to == to {
+			return &j.legs[i]
+		}
+	}
+	j.legs = slices.Grow(j.legs, 1)[:len(j.legs)+1]
+	l := &j.legs[len(j.legs)-1]
+	l.Clear()
+	l.to, l.draws = to, l.draws[:0]
+	return l
+}
+
+// recall answers a check that a remembered denial covers. Its other limits are shown
+// as the replica has them, and are not touched.
+func (j *job) recall(c *call, now clock.Reading) (denied bool) {
+	if j.alwaysCharges() {
+		return false
+	}
+	for i := range j.draws {
+		if c.router.denials.recall(&j.draws[i], c.view, now.Mono, &j.verdicts[i]) {
+			j.sources[i], denied = fromHere, true
+		}
+	}
+	for i := 0; denied && i < len(j.draws); i++ {
+		if j.sources[i] == unanswered {
+			cell := c.router.estimate(j.draws[i], now)
+			cell.Judge()
+			j.verdicts[i], j.sources[i] = cell.Verdict, fromHere
+		}
+	}
+	return denied
+}
+
+func (j *job) alwaysCharges() bool {
+	return slices.ContainsFunc(j.draws, func(d bucket.Draw) bool { return d.Rule.Limit.ChargeAlways })
+}
+
+// finish reads the owners' answers, and decides the check or says to try again.
+func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
+	r := c.router
+	passed, orphaned := true, false
+	for i := range j.legs {
+		l := &j.legs[i]
+		switch {
+		case l.Outcome == op.Done:
+			for k, draw := range l.draws {
+				j.verdicts[draw], j.sources[draw] = l.Verdicts[k], fromOwner
+			}
+			passed = passed && l.Passed
+		case l.Outcome == op.Overloaded:
+			err = ErrOverloaded
+		case c.Kind == op.Spend && l.Outcome >= op.Uncommitted && j.refunds():
+			err = ErrNoOwner // It may have been made, and must not be made twice.
+		case r.worthRetrying(&l.Op, now) && now.Mono-j.began < r.Patience:
+			again = true
+		default:
+			orphaned = true
+		}
+	}
+	if orphaned && c.Kind == op.Spend && j.refunds() {
+		err = ErrNoOwner
+	}
+	if !passed && !again && !orphaned && c.Kind == op.Check && j.onlyContended() && now.Mono-c.began.Mono < r.Patience/2 {
+		j.contended, again = j.contended+1, true
+	}
+	if again || err != nil {
+		j.conclude(c, bucket.Abandoned, now)
+		return err == nil, err
+	}
+	if orphaned {
+		passed = j.fallBack(c, !passed)
+	}
+	if passed {
+		j.conclude(c, bucket.Admitted, now)
+	} else {
+		j.conclude(c, bucket.Denied, now)
+	}
+	j.answer(c)
+	return false, nil
+}
+
+func (j *job) refunds() bool {
+	return slices.ContainsFunc(j.draws, func(d bucket.Draw) bool { return d.Cost < 0 })
+}
+
+// onlyContended reports whether a denial is worth another attempt.
+func (j *job) onlyContended() bool {
+	for i := range j.verdicts {
+		if v := &j.verdicts[i]; v.Reason != bucket.Fits && !v.Contended && !j.draws[i].Rule.Limit.Shadow {
+			return false
+		}
+	}
+	return j.contended < maxContended && !j.alwaysCharges()
+}
+
+// fallBack gives the draws that no owner answered to the leases. They go last, so
+// they need no holds. It reports whether the check passes.
+func (j *job) fallBack(c *call, vetoed bool) bool {
+	r := c.router
+	request := lease.Request{Peek: c.Kind == op.Peek, Spend: c.Kind == op.Spend, Vetoed: vetoed}
+	if c.TTL > 0 {
+		request.Act = bucket.Act{Hold: leaseHold(j.hold), ReserveUntil: r.Leases.Time(r.Now()).Add(c.TTL)}
+	}
+	enforced := false
+	for i, d := range j.draws {
+		if j.sources[i] == unanswered {
+			request.Draws, enforced = append(request.Draws, d), enforced || !d.Rule.Limit.Shadow
+		}
+	}
+	if perIP, ok := c.policy().PerIPDraw(j.check); ok && enforced && c.Kind == op.Check {
+		request.PerIP = &perIP
+	}
+	verdicts, passed := r.Leases.Decide(&request)
+	for i := range j.draws {
+		if j.sources[i] == unanswered {
+			j.verdicts[i], j.sources[i], verdicts = verdicts[0], fromLease, verdicts[1:]
+		}
+	}
+	// The cap on an address is no limit of the policy, so it shows only when it denies.
+	if len(verdicts) > 0 && verdicts[0].Reason != bucket.Fits {
+		j.draws, j.verdicts, j.sources = append(j.draws, *request.PerIP), append(j.verdicts, verdicts[0]), append(j.sources, fromHere)
+	}
+	return passed
+}
+
+// conclude tells the owners that hold the check's units how it came out.
+func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
+	if j.hold == 0 {
+		return
+	}
+	for i := range j.legs {
+		switch l := &j.legs[i]; {
+		case l.Outcome == op.Done && l.Passed && l.Tentative:
+			l.Kind, l.Ending = op.Conclude, ending
+			c.send(l.to, &l.Op, now)
+		case c.TTL > 0 && (l.Outcome >= op.Uncommitted || l.Outcome == op.Done && l.Passed && ending != bucket.Admitted):
+			// The log may show a reservation that nobody was given.
+			for _, d := range l.Draws {
+				if d.Rule.Limit.Holds() {
+					c.router.Leases.Amend(d.Key, d.Rule, bucket.Amendment{Hold: j.hold})
+				}
+			}
+		}
+	}
+}
+
+func (j *job) answer(c *call) {
+	r, d := c.router, j.decision
+	d.Combine(j.draws, j.verdicts)
+	for i := range j.draws {
+		draw := &j.draws[i]
+		switch {
+		case draw.Rule.Unlimited && j.verdicts[i].Capacity > 0:
+			d.Limits[i].Rule = c.view.Overridden(draw.Rule, draw.Subject, c.began.Wall)
+		case c.Kind == op.Spend && draw.Cost < 0:
+			r.denials.forget(draw.Key())
+		}
+		// A denial by this node alone costs less to make again than to remember.
+		if !d.Allowed && c.Kind == op.Check && j.sources[i] == fromOwner && (len(j.legs) > 1 || j.legs[0].to != r.Self) {
+			r.denials.note(draw, c.view, &j.verdicts[i], j.sent)
+		}
+	}
+	if d.Allowed && c.TTL > 0 {
+		d.Reservation = j.ticket(c)
+	}
+}
+
+// estimate returns a draw beside its bucket as the replica has it.
+func (r *Router) estimate(d bucket.Draw, now clock.Reading) *bucket.Cell {
+	wall := r.Leases.Time(now)
+	c := &bucket.Cell{Draw: d}
+	if c.Rule = r.Owner.View().Overridden(d.Rule, d.Subject, wall); !c.Rule.Bucketless() {
+		r.Owner.Machine.Shard(d.Subject.Partition()).Estimate(d.Key(), c.Rule, wall, &c.Bucket)
+	}
+	return c
+}

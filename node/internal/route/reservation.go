@@ -1,0 +1,146 @@
+package route
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/ticket"
+)
+
+// ticket returns the reservation of an allowed job.
+func (j *job) ticket(c *call) string {
+	t := ticket.Ticket{Hold: j.hold}
+	for i := range j.draws {
+		d, leased := &j.draws[i], j.sources[i] == fromLease
+		if !d.Rule.Limit.Holds() || j.sources[i] == fromHere {
+			continue
+		}
+		if t.Parts = append(t.Parts, ticket.Part{Key: d.Key(), Rule: d.Rule.Ref(), Leased: leased}); leased {
+			t.Issuer = c.router.Self
+		}
+	}
+	return t.Seal(c.view.Key)
+}
+
+// Amended is what became of a settlement or an extension.
+type Amended struct {
+	// Changed is false if the reservation had been settled, or had run out.
+	Changed bool
+	// Degraded says that an owner will hear of it later, through the log. Changed is
+	// then what is expected.
+	Degraded bool
+}
+
+// amendment is the parts of a reservation that one op can amend.
+type amendment struct {
+	request op.Request
+	// issuer is set for the parts that a lease granted.
+	issuer state.MemberID
+
+	result Amended
+	err    error
+}
+
+// Amend settles a reservation with the units that were used, or with a TTL extends it.
+func (r *Router) Amend(ctx context.Context, reservation string, used []bucket.Amount, ttl time.Duration) (Amended, error) {
+	v := r.Owner.View()
+	t, err := ticket.Open(v.Key, reservation)
+	if err != nil {
+		return Amended{}, bucket.Invalid("reservation", "%v", err)
+	}
+	amendments, err := amendmentsOf(t, v, used, ttl)
+	if err != nil {
+		return Amended{}, err
+	}
+	// Once begun it goes on without its caller: half a settlement would leak a slot.
+	done := make(op.Signal, 1)
+	go func() {
+		var tasks sync.WaitGroup
+		for _, a := range amendments {
+			tasks.Go(func() { a.result, a.err = r.amend(context.WithoutCancel(ctx), a) })
+		}
+		tasks.Wait()
+		done.Finish(nil)
+	}()
+	if err := done.Wait(ctx); err != nil {
+		return Amended{}, err
+	}
+	var all Amended
+	for _, a := range amendments {
+		if a.err != nil {
+			return Amended{}, a.err
+		}
+		all.Changed, all.Degraded = all.Changed || a.result.Changed, all.Degraded || a.result.Degraded
+	}
+	return all, nil
+}
+
+// amendmentsOf groups a ticket's parts by partition, which a handover cannot split.
+func amendmentsOf(t *ticket.Ticket, v *state.View, used []bucket.Amount, ttl time.Duration) (all []*amendment, err error) {
+	for _, part := range t.Parts {
+		limit := v.Policies.Known(part.Key.Limit)
+		if limit == nil {
+			continue
+		}
+		d := op.Draw{Key: part.Key, Ref: part.Rule, Rule: limit.Resolve(part.Rule), Cost: bucket.AsHeld}
+		if i := slices.IndexFunc(used, func(a bucket.Amount) bool { return a.Unit == limit.Unit }); i >= 0 {
+			var fits bool
+			if d.Cost, fits = used[i].Units.Times(d.Rule.Cost); !fits {
+				return nil, bucket.Invalid("units."+limit.Unit, "is more than %d at the cost of limit %q", bucket.MaxUnits, limit.Name)
+			}
+		}
+		next := &amendment{request: op.Request{Kind: op.Amend, Revision: v.Policies.Number, Hold: t.Hold, TTL: ttl}}
+		if part.Leased {
+			next.request.Kind, next.request.Hold, next.issuer = op.AmendLease, leaseHold(t.Hold), t.Issuer
+		}
+		i := slices.IndexFunc(all, func(a *amendment) bool {
+			return a.issuer == next.issuer && a.request.Draws[0].Key.Subject.Partition() == d.Key.Subject.Partition()
+		})
+		if i < 0 {
+			i, all = len(all), append(all, next)
+		}
+		all[i].request.Draws = append(all[i].request.Draws, d)
+	}
+	return all, nil
+}
+
+// amend goes to the owner, or to the lease that granted the hold. If that one is out
+// of reach, this node reports the amendment in its place.
+func (r *Router) amend(ctx context.Context, a *amendment) (Amended, error) {
+	var x *op.Op
+	var err error
+	if a.issuer != "" {
+		x, err = r.tell(ctx, a.issuer, a.request, r.Now())
+	} else {
+		x, err = r.ask(ctx, a.request, r.Patience)
+	}
+	if err != nil {
+		return Amended{}, err
+	}
+	if x.Outcome == op.Done {
+		return Amended{Changed: x.Passed, Degraded: a.issuer != ""}, nil
+	}
+	if r.amendLease(x, r.Now()); x.Outcome != op.Done {
+		return Amended{}, ErrNoOwner
+	}
+	return Amended{Changed: true, Degraded: true}, nil
+}
+
+func (r *Router) amendLease(x *op.Op, now clock.Reading) {
+	x.Outcome, x.Passed = op.Done, true
+	for _, d := range x.Draws {
+		a := bucket.Amendment{Hold: x.Hold, Used: d.Cost}
+		if x.TTL > 0 {
+			a.Deadline = r.Leases.Time(now).Add(x.TTL)
+		}
+		if limit := r.Owner.View().Policies.Known(d.Key.Limit); limit != nil && !r.Leases.Amend(d.Key, limit.Resolve(d.Ref), a) {
+			x.Outcome = op.Overloaded
+		}
+	}
+}

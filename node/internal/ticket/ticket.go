@@ -1,0 +1,78 @@
+// Package ticket is the opaque string that stands for a reservation. It names the
+// holds, so any node can settle them, and is signed with the region's key, so
+// nobody else can make or alter one. It holds no attribute, only hashes.
+package ticket
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+const (
+	version  = 1
+	macBytes = 16
+)
+
+// ErrInvalid is any string that this region did not make.
+var ErrInvalid = errors.New("not a reservation of this region")
+
+var encoding = base64.RawURLEncoding.Strict()
+
+// Ticket is a reservation.
+type Ticket struct {
+	Hold bucket.HoldID
+	// Issuer is the member whose lease granted the parts marked Leased.
+	Issuer state.MemberID
+	Parts  []Part
+}
+
+// Part is one bucket that has a hold.
+type Part struct {
+	Key    bucket.Key
+	Rule   bucket.RuleRef
+	Leased bool
+}
+
+// Seal returns t as a string.
+func (t *Ticket) Seal(key []byte) string {
+	body := wire.Bytes(wire.Hash([]byte{version}, t.Hold), t.Issuer)
+	for _, p := range t.Parts {
+		body = wire.Flags(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Leased)
+	}
+	return encoding.EncodeToString(append(body, sign(key, body)...))
+}
+
+// Open is the inverse of Seal.
+func Open(key []byte, sealed string) (*Ticket, error) {
+	data, err := encoding.DecodeString(sealed)
+	if err != nil || len(data) <= macBytes {
+		return nil, ErrInvalid
+	}
+	body, mac := data[:len(data)-macBytes], data[len(data)-macBytes:]
+	if !hmac.Equal(mac, sign(key, body)) || body[0] != version {
+		return nil, ErrInvalid
+	}
+	r := wire.Read(body[1:])
+	t := &Ticket{Hold: bucket.HoldID(r.Hash()), Issuer: state.MemberID(r.Bytes())}
+	for r.More() {
+		p := Part{Key: r.Key(), Rule: r.RuleRef()}
+		r.Flags(&p.Leased)
+		t.Parts = append(t.Parts, p)
+	}
+	if r.End() != nil {
+		return nil, ErrInvalid
+	}
+	return t, nil
+}
+
+func sign(key, body []byte) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(body)
+	return mac.Sum(nil)[:macBytes]
+}

@@ -1,0 +1,43 @@
+package node_test
+
+import (
+	"strconv"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/varco-limiter/varco/node"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestAClusterKeepsItsCountsThroughEveryChange(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, `limits: [{name: daily, per: user, rate: 10/day, on_partition: deny}]`, "a", "b", "c")
+	const users = 30
+	spend := func(what string, each, want int) {
+		t.Helper()
+		c.settle()
+		passed := c.atOnce(users*each, func(i int, n *node.Node) bool { return check(t, n, "user", strconv.Itoa(i/each)).Allowed })
+		equal(t, what, passed, users*want)
+	}
+	spend("at first", 2, 2)
+
+	c.start(node.Config{Name: "d", PeerTimeout: c.configs["a"].PeerTimeout})
+	spend("after a join", 2, 2)
+
+	c.stop("a")
+	c.start(c.configs["a"])
+	spend("after a restart", 2, 2)
+
+	c.kill("b")
+	spend("after a crash", 2, 2)
+
+	c.kill("a")
+	c.kill("c")
+	c.kill("d")
+	for _, name := range []string{"a", "b", "c", "d"} {
+		c.start(c.configs[name])
+	}
+	spend("after all crashed", 5, 2)
+}

@@ -1,0 +1,103 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/op"
+)
+
+// OverrideInfo is one subject's override under one limit.
+type OverrideInfo struct {
+	Limit   string
+	Subject bucket.Subject
+	bucket.Override
+}
+
+// SetOverride gives a subject its own rate or billing day under a limit, or blocks it, in
+// place of any override that it had. What it has used stays used.
+func (n *Node) SetOverride(ctx context.Context, limit string, attrs []bucket.Attribute, o bucket.Override) (OverrideInfo, error) {
+	d, err := n.selectBucket(limit, attrs)
+	if err == nil {
+		err = checkOverride(d.Rule, &o, n.agreement.Time(n.now()))
+	}
+	if err == nil {
+		err = n.override(ctx, d, &o)
+	}
+	return OverrideInfo{Limit: limit, Subject: d.Subject, Override: o}, err
+}
+
+func checkOverride(r *bucket.Rule, o *bucket.Override, now bucket.Instant) error {
+	l, hasRate := r.Limit, o.Rate != bucket.Rate{}
+	if hasRate {
+		if err := policy.CheckRate(l, o.Rate); err != nil {
+			return bucket.Invalid("rate", "%v", err)
+		}
+	}
+	switch period := cmp.Or(o.Rate.Period, r.Rate.Period); {
+	case !hasRate && o.Capacity == 0 && o.StartsOn == 0 && !o.Block:
+		return bucket.Invalid("rate", "an override needs a rate, a burst, a billing day or a block")
+	case o.Capacity < 0 || o.Capacity > bucket.MaxUnits:
+		return bucket.Invalid("burst", "must be from 1 to %d", bucket.MaxUnits)
+	case o.Capacity > bucket.MaxHolds && l.Algorithm == bucket.Concurrency:
+		return bucket.Invalid("burst", "a concurrency limit has at most %d slots", bucket.MaxHolds)
+	case o.Capacity > 0 && !l.Algorithm.Refills() && l.Algorithm != bucket.Concurrency:
+		return bucket.Invalid("burst", "a %s has no burst: give it a rate", l.Algorithm)
+	case o.StartsOn < 0 || o.StartsOn > 31:
+		return bucket.Invalid("starts_on", "must be a day of the month, from 1 to 31")
+	case o.StartsOn > 0 && (l.Algorithm != bucket.FixedWindow || period != bucket.Month):
+		return bucket.Invalid("starts_on", "only a fixed window of a month has a billing day")
+	case !o.InForce(now):
+		return bucket.Invalid("expires", "is in the past")
+	case len(o.Note) > maxNoteBytes:
+		return bucket.Invalid("note", "has %d bytes; the most is %d", len(o.Note), maxNoteBytes)
+	}
+	return nil
+}
+
+// DeleteOverride puts a subject back under the policy.
+func (n *Node) DeleteOverride(ctx context.Context, limit string, subject bucket.Subject) error {
+	var l *bucket.Limit
+	if p := n.Policy(); p != nil {
+		l = p.Named(limit)
+	}
+	if l == nil {
+		return fmt.Errorf("%w: the policy has no limit %q", ErrNotFound, limit)
+	}
+	return n.override(ctx, bucket.Draw{Rule: l.Rules[0], Subject: subject}, nil)
+}
+
+func (n *Node) override(ctx context.Context, d bucket.Draw, o *bucket.Override) error {
+	result, err := n.command(ctx, state.Command{Override: state.OverrideOf(d.Key(), o)})
+	switch {
+	case err != nil:
+		return err
+	case result.Refusal == state.NotFound:
+		return fmt.Errorf("%w: that subject has no override under %q", ErrNotFound, d.Rule.Limit.Name)
+	case result.Refusal == state.Full:
+		return bucket.Invalid("limit", "the region has the most overrides that one can have, %d", state.MaxOverrides)
+	}
+	// The override is in force whatever comes of this, which waits for the owner to have it
+	// and makes the bucket refill at its rate from now, not from its next check.
+	_, _ = n.router.Administer(ctx, d, op.Request{Kind: op.Retune, After: result.Index})
+	return nil
+}
+
+// Overrides returns those in force, by limit and then subject.
+func (n *Node) Overrides() (all []OverrideInfo) {
+	v, now := n.view(), n.agreement.Time(n.now())
+	for key, o := range v.Overrides() {
+		if l := v.Policies.InForce(key.Limit); l != nil && o.InForce(now) {
+			all = append(all, OverrideInfo{Limit: l.Name, Subject: key.Subject, Override: *o})
+		}
+	}
+	slices.SortFunc(all, func(a, b OverrideInfo) int {
+		return cmp.Or(cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Subject.Hi, b.Subject.Hi), cmp.Compare(a.Subject.Lo, b.Subject.Lo))
+	})
+	return all
+}

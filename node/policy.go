@@ -1,0 +1,147 @@
+package node
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// maxNoteBytes bounds an operator's note on a revision or an override.
+const maxNoteBytes = 256
+
+// Revision is one policy that was applied.
+type Revision struct {
+	Number uint64
+	At     time.Time
+	// By is the node that it was applied through.
+	By     string
+	Note   string
+	Source []byte
+}
+
+// Policy returns the policy in force, or nil before the first.
+func (n *Node) Policy() *policy.Policy { return n.view().Policies.Current }
+
+// PolicyHistory returns the revisions that the region keeps, newest first.
+func (n *Node) PolicyHistory() (history []Revision) {
+	for _, r := range slices.Backward(n.view().Policies.History) {
+		history = append(history, Revision{Number: uint64(r.Number), At: r.At.Time(), By: r.By, Note: r.Note, Source: r.Source})
+	}
+	return history
+}
+
+func (n *Node) revision(number uint64) (Revision, error) {
+	history := n.PolicyHistory()
+	if i := slices.IndexFunc(history, func(r Revision) bool { return r.Number == number }); i >= 0 {
+		return history[i], nil
+	}
+	if len(history) == 0 {
+		return Revision{}, fmt.Errorf("%w: the region has no policy yet", ErrNotFound)
+	}
+	return Revision{}, fmt.Errorf("%w: revision %d; the region keeps %d to %d", ErrNotFound, number, history[len(history)-1].Number, history[0].Number)
+}
+
+// ApplyPolicy puts a policy in force, and reports whether it differs from the one that
+// was. It returns once this node and those in its reach have it. A policy with a mistake
+// gives policy.Problems, and changes nothing.
+func (n *Node) ApplyPolicy(ctx context.Context, source []byte, note string) (_ Revision, changed bool, _ error) {
+	if _, err := policy.Parse(source); err != nil {
+		return Revision{}, false, err
+	}
+	if len(note) > maxNoteBytes {
+		return Revision{}, false, bucket.Invalid("note", "has %d bytes; the most is %d", len(note), maxNoteBytes)
+	}
+	for {
+		set := &state.SetPolicy{Source: source, By: n.cfg.Name, Note: note, Over: n.view().Policies.Number}
+		result, err := n.command(ctx, state.Command{Policy: set})
+		if err != nil {
+			return Revision{}, false, err
+		}
+		// Stale: another was applied meanwhile, which this node has now seen.
+		if result.Refusal != state.Stale {
+			n.await(courtesy, func(v *state.View) bool { return n.peersHave(v, result.Revision) })
+			revision, err := n.revision(uint64(result.Revision))
+			return revision, result.Refusal == "", err
+		}
+	}
+}
+
+func (n *Node) peersHave(v *state.View, revision state.RevisionNumber) bool {
+	now := n.now()
+	return !slices.ContainsFunc(v.Members, func(m state.Member) bool {
+		heard := n.mesh.Link(m.ID).Heard(now.Mono)
+		return m.Live && heard != nil && heard.Revision < revision
+	})
+}
+
+// RollbackPolicy applies an earlier revision again, as a new one. Zero is the one before
+// the current.
+func (n *Node) RollbackPolicy(ctx context.Context, to uint64) (Revision, error) {
+	if to == 0 {
+		if to = max(uint64(n.view().Policies.Number), 1) - 1; to == 0 {
+			return Revision{}, fmt.Errorf("%w: there is no earlier revision to roll back to", ErrNotFound)
+		}
+	}
+	old, err := n.revision(to)
+	if err != nil {
+		return Revision{}, err
+	}
+	revision, _, err := n.ApplyPolicy(ctx, old.Source, fmt.Sprintf("rollback to revision %d", to))
+	return revision, err
+}
+
+// OfferPolicy takes the policy file as it was just read. If it is valid it is applied in
+// the background, as Config.Policy is.
+func (n *Node) OfferPolicy(source []byte) error {
+	if _, err := policy.Parse(source); err != nil {
+		return err
+	}
+	n.offered.Store(new(slices.Clone(source)))
+	return nil
+}
+
+// policyNote is a file in the data directory, with a hash of the policy file as this node
+// last read it.
+const policyNote = "policy-file"
+
+// applyOffered deals with each policy file that is offered, as soon as the log can be
+// reached. A node that has read none before applies its file only to a region without a
+// policy: a new node with an old file rolls nothing back.
+func (n *Node) applyOffered(ctx context.Context) {
+	last, _ := n.dir.Note(policyNote)
+	for interval := 10 * time.Millisecond; sleep(ctx, interval); {
+		if n.answering.Load() {
+			interval = 100 * time.Millisecond
+		}
+		source := n.offered.Load()
+		if source == nil || n.Stale() {
+			continue
+		}
+		hash, current := fmt.Sprintf("%x\n", sha256.Sum256(*source)), n.view().Policies.Number
+		if current == 0 || last != "" && last != hash {
+			set := &state.SetPolicy{Source: *source, By: n.cfg.Name, Note: "from the policy file", Over: current}
+			result, err := n.command(ctx, state.Command{Policy: set})
+			if err != nil || result.Refusal == state.Stale {
+				continue
+			}
+			if result.Refusal == "" {
+				n.cfg.Logger.Info("applied the policy file", "revision", result.Revision)
+			}
+		} else if in := n.Policy(); last == "" && !slices.Equal(in.Source, *source) {
+			n.cfg.Logger.Warn("the policy file differs from the region's policy, and is not applied because this node is new; use `varco policy apply` if it should be")
+		}
+		if last != hash {
+			if err := n.dir.WriteNote(policyNote, hash); err != nil {
+				n.cfg.Logger.Warn("cannot note that the policy file was read", "error", err)
+			}
+		}
+		last = hash
+		n.offered.CompareAndSwap(source, nil)
+	}
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/member"
+	"github.com/varco-limiter/varco/ring"
+)
+
+// Ready returns nil once the node can answer checks, degraded or not, and until it
+// stops. Otherwise it says what the node waits for.
+//
+// On a first start that is when its region owns every partition and has the policy. A
+// node that starts again gives its region one term to answer before it serves from
+// leases.
+func (n *Node) Ready() error {
+	switch {
+	case n.stopping.Load() || n.Err() != nil:
+		return fmt.Errorf("%w: it is stopping", ErrNotReady)
+	case !n.answering.Load():
+		return n.notReady()
+	case n.now().Mono-n.started.Mono < state.Term && !n.inService():
+		return fmt.Errorf("%w: it is getting back in touch with its region", ErrNotReady)
+	}
+	return nil
+}
+
+// inService reports whether this node is in touch, and every partition's owner in reach.
+func (n *Node) inService() bool {
+	for _, o := range n.router.Table.Owners() {
+		if o.Owner != n.self.ID && !n.mesh.Link(o.Owner).Up() {
+			return false
+		}
+	}
+	return n.member.Joined()
+}
+
+// mayAnswer reports whether a node that has never answered knows enough to.
+func (n *Node) mayAnswer() bool {
+	v := n.view()
+	return n.member.Joined() && v.Opened && (v.Policies.Current != nil || n.cfg.Policy == nil)
+}
+
+func (n *Node) notReady() error { return fmt.Errorf("%w: %s", ErrNotReady, n.waitingFor()) }
+
+func (n *Node) waitingFor() string {
+	v, seen := n.view(), n.gossip.Members()
+	_, missing, formed := member.Founders(seen, n.cfg.Region, n.cfg.Bootstrap)
+	twin := slices.ContainsFunc(seen, func(m ring.Member) bool {
+		return m.Region == n.cfg.Region && m.Name == n.cfg.Name && m.ID != string(n.self.ID)
+	})
+	switch {
+	case n.dir.Fault() != nil:
+		return fmt.Sprintf("it cannot write to its data directory (%v)", n.dir.Fault())
+	case !n.group.Joined() && !formed && len(missing) > 0:
+		return "it waits to meet exactly one node each named " + strings.Join(missing, ", ")
+	case !n.group.Joined() && !formed && len(n.cfg.Bootstrap) == 0:
+		return fmt.Sprintf("it has met no member of region %s at %s; a new region needs --bootstrap", n.cfg.Region, strings.Join(n.cfg.Join, ", "))
+	case !n.member.Joined() && (twin || n.member.Refusal() == state.NameTaken):
+		return fmt.Sprintf("another node is named %s; this one takes its place once that one is gone", n.cfg.Name)
+	case n.member.Refusal() == state.Full:
+		return fmt.Sprintf("its region has the most members that one can have, %d", state.MaxMembers)
+	case !n.group.Joined():
+		return "it waits for the region's leader to admit it"
+	case n.group.Leader() == "":
+		return "its region has no leader"
+	case !n.member.Joined():
+		return "it is catching up with its region's log"
+	case !v.Opened:
+		return "not every partition has an owner yet"
+	}
+	return "its region has no policy yet"
+}
