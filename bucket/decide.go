@@ -19,12 +19,14 @@ type Act struct {
 	// Pending says that the check waits for a commit, which may fail. Unless it is
 	// tentative, its units are pooled until then.
 	Pending bool
-	// ReserveUntil, if set, makes a reservation of each limit that holds.
+	// ReserveUntil, if set, makes a reservation of each limit that holds, or a block.
 	ReserveUntil Instant
 }
 
 // Reserves reports whether a makes a reservation of c.
-func (a *Act) Reserves(c *Cell) bool { return a.ReserveUntil != 0 && c.Rule.Limit.Holds() }
+func (a *Act) Reserves(c *Cell) bool {
+	return a.ReserveUntil != 0 && (c.Rule.Limit.Holds() || a.Hold.IsBlock())
+}
 
 // Pools reports whether a puts what c takes in the hold that waiting checks share.
 // A refund cannot be held, and is made at once.

@@ -127,7 +127,7 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 	}
 	if partitions, longest := n.leases.Outage(n.cfg.patience(), now); partitions > 0 {
 		halvings := lease.Halvings(v, longest)
-		add(fmt.Sprintf("leases 1/%d", 1<<halvings), "%d partitions have had no owner in reach for %s: limits there follow on_partition, with leases of 1/%d",
+		add([...]string{"leases", "halved leases", "quartered leases"}[halvings], "%d partitions have had no owner in reach for %s: limits there follow on_partition, with leases of 1/%d",
 			partitions, longest.Round(100*time.Millisecond), max(len(v.Members), 1)<<halvings)
 	}
 	if at := time.Duration(n.overflowed.Load()); at != 0 && now.Mono-at < overflowLasts {

@@ -57,6 +57,7 @@ func (n *Node) await(limit time.Duration, holds func(*state.View) bool) bool {
 // cannot reach a majority it stops within two seconds, and counts as lost.
 func (n *Node) Stop() error {
 	n.stopping.Store(true)
+	n.router.ReturnBlocks()
 	if owned := n.view().Owned(n.self.ID); !n.release() && owned > 0 {
 		n.cfg.Logger.Warn("stopping without a majority: this node counts as lost, and its buckets will be charged one allowance")
 	}
@@ -85,6 +86,7 @@ func (n *Node) close(planned bool) error {
 	n.mesh.Close()
 	err := n.group.Close()
 	n.tasks.Wait()
+	n.router.ReturnBlocks()
 	if planned {
 		n.leases.Close()
 		n.gossip.Close()

@@ -21,7 +21,7 @@ func (o *Op) AppendRequest(to []byte) []byte {
 	}
 	to = wire.Int(wire.Int(wire.Hash(wire.Int(to, o.After), o.Hold), o.Ending), o.TTL)
 	to = wire.Int(wire.Int(wire.Hash(to, o.Credit.ID), o.Credit.Left), o.Credit.Expires)
-	return wire.Bytes(to, o.Payload)
+	return wire.Bytes(wire.Int(to, o.Checks), o.Payload)
 }
 
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
@@ -39,7 +39,7 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 	}
 	o.After, o.Hold, o.Ending, o.TTL = state.Index(r.Int()), bucket.HoldID(r.Hash()), bucket.Ending(r.Int()), r.Duration()
 	o.Credit = bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
-	o.Payload = append([]byte(nil), r.Bytes()...)
+	o.Checks, o.Payload = r.Int(), append([]byte(nil), r.Bytes()...)
 }
 
 // AppendResponse encodes o's response.
@@ -50,7 +50,7 @@ func (o *Op) AppendResponse(to []byte) []byte {
 		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
 	}
-	return wire.Bytes(to, o.Payload)
+	return wire.Bytes(wire.Int(to, o.Granted), o.Payload)
 }
 
 // ReadResponse gives o the response that r has next. It keeps none of r's bytes.
@@ -64,8 +64,8 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 		v.Retry, v.Delay = r.Duration(), r.Duration()
 		o.Verdicts = append(o.Verdicts, v)
 	}
-	o.Payload = append([]byte(nil), r.Bytes()...)
-	if o.Outcome == Done && o.Kind <= Spend && len(o.Verdicts) != len(o.Draws) {
+	o.Granted, o.Payload = r.Int(), append([]byte(nil), r.Bytes()...)
+	if o.Outcome == Done && o.Kind <= Block && len(o.Verdicts) != len(o.Draws) {
 		r.Fail()
 	}
 }

@@ -20,6 +20,8 @@ const (
 	Peek
 	// Spend charges or refunds its draws, fit or not.
 	Spend
+	// Block holds units for as many checks as it can, up to Checks, of each draw's Need.
+	Block
 	// Conclude ends a tentative check. It gets no answer; lost or late, the holds
 	// run out and are charged.
 	Conclude
@@ -95,6 +97,8 @@ type Request struct {
 	// TTL makes a check a reservation.
 	TTL    time.Duration
 	Credit bucket.Credit
+	// Checks is how many a block is wanted for.
+	Checks int64
 }
 
 // Response is the answering half.
@@ -103,6 +107,8 @@ type Response struct {
 	// Passed says that a check fits, or that another kind of op changed something.
 	Passed   bool
 	Verdicts []bucket.Verdict
+	// Granted is how many checks a block has.
+	Granted int64
 }
 
 // Op is one request and, later, its response.

@@ -82,7 +82,7 @@ func (o *Owner) do(x *op.Op, locked []bucket.Partition, term *clock.Reading, now
 		w.places[i] = place{partition: p}
 	}
 	switch x.Kind {
-	case op.Check, op.Peek, op.Spend:
+	case op.Check, op.Peek, op.Spend, op.Block:
 		return o.check(x, v, w, now)
 	case op.Amend:
 		return o.amendAll(x, v, w, now)
@@ -134,9 +134,15 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 			o.load(at.partition, c, at, crowded && c.Rule == plain)
 		}
 	}
-	if x.Passed = bucket.Judge(w.cells); x.Kind == op.Spend {
+	if x.Kind == op.Block {
+		x.Granted = sizeBlock(w, x.Checks)
+	}
+	switch x.Passed = bucket.Judge(w.cells); x.Kind {
+	case op.Spend:
 		bucket.Waive(w.cells)
 		x.Passed = true
+	case op.Block:
+		x.Passed = x.Passed && x.Granted > 0
 	}
 	var wait *waiter
 	if x.Kind != op.Peek {
@@ -147,6 +153,31 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 		x.Verdicts = append(x.Verdicts, w.cells[i].Verdict)
 	}
 	return wait
+}
+
+// minBlock is the fewest checks that a block is worth its commits for.
+const minBlock = 8
+
+// sizeBlock makes each draw that of as many checks as all of them have room for.
+func sizeBlock(w *work, checks int64) int64 {
+	for i := range w.cells {
+		switch c := &w.cells[i]; {
+		case c.Rule.Unlimited:
+		case c.Need <= 0 || w.places[i].key != c.Key():
+			checks = 0
+		default:
+			checks = min(checks, int64(c.Bucket.BlockRoom(c.Rule)/c.Need))
+		}
+	}
+	if checks < minBlock {
+		checks = 0
+	}
+	for i := range w.cells {
+		c := &w.cells[i]
+		c.Cost = c.Need * bucket.Units(checks)
+		c.Need = c.Cost
+	}
+	return checks
 }
 
 // take applies a judged check, and returns its waiter if it needs a commit first.
@@ -174,7 +205,9 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 		n, changes := c.Takes(x.Passed, &act)
 		if at.due = at.retuned && at.note.recorded; changes {
 			at.due = at.due || needsCommit(c, at.note.unlogged, &act) || 2*(at.note.unlogged+n) >= c.Rule.Allowance()
-			at.note.unlogged += max(n, 0)
+			if !act.Pending || !at.due { // Or else they are logged before they are admitted.
+				at.note.unlogged += max(n, 0)
+			}
 		}
 		if at.changes = changes; changes && wait != nil {
 			wait.add(at, n, act.Pools(c))

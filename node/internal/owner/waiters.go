@@ -110,7 +110,7 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 		case p.epoch != s.epoch:
 		case s.pooled > 0:
 			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Unpool(s.pooled, ending, p.now) })
-		case x.Kind == op.Check && (!committed || !x.Tentative):
+		case x.Hold != 0 && x.Kind != op.Amend && (!committed || !x.Tentative):
 			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Conclude(x.Hold, ending, p.now) })
 		}
 	}

@@ -30,6 +30,8 @@ type job struct {
 	sources []source
 	legs    []leg
 	hold    bucket.HoldID
+	// spent has the draws that were taken from blocks.
+	spent []spent
 	// began is when its patience started to run, and sent when it last went out.
 	began, sent time.Duration
 	contended   int
@@ -42,6 +44,7 @@ const (
 	fromHere          // it needed no owner
 	fromOwner
 	fromLease
+	fromBlock
 )
 
 // A leg is the draws of a job that one owner has.
@@ -52,8 +55,8 @@ type leg struct {
 	draws []int
 }
 
-func (c *call) policy() *policy.Policy {
-	if p := c.view.Policies.Current; p != nil {
+func policyOf(v *state.View) *policy.Policy {
+	if p := v.Policies.Current; p != nil {
 		return p
 	}
 	return noPolicy
@@ -61,9 +64,9 @@ func (c *call) policy() *policy.Policy {
 
 func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error) {
 	if c.Kind == op.Spend {
-		j.draws, err = c.policy().MatchCharge(check, j.draws[:0])
+		j.draws, err = policyOf(c.view).MatchCharge(check, j.draws[:0])
 	} else {
-		j.draws, err = c.policy().Match(check, j.draws[:0])
+		j.draws, err = policyOf(c.view).Match(check, j.draws[:0])
 	}
 	n := len(j.draws)
 	j.verdicts, j.sources = slices.Grow(j.verdicts[:0], n)[:n], slices.Grow(j.sources[:0], n)[:n]
@@ -75,7 +78,7 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 // start sends the draws that have no answer to their owners.
 func (j *job) start(c *call, now clock.Reading) {
 	r := c.router
-	j.legs, j.hold, j.sent = j.legs[:0], 0, now.Mono
+	j.legs, j.spent, j.hold, j.sent = j.legs[:0], j.spent[:0], 0, now.Mono
 	if c.Kind != op.Spend {
 		clear(j.sources) // An attempt that was given up took nothing.
 	}
@@ -85,12 +88,14 @@ func (j *job) start(c *call, now clock.Reading) {
 	owners := r.Table.Owners()
 	for i := range j.draws {
 		d := &j.draws[i]
-		switch {
+		switch to := owners[d.Subject.Partition()].Owner; {
 		case j.sources[i] != unanswered:
 		case d.Rule.Unlimited && c.view.Override(d.Key(), now.Wall) == nil:
 			j.verdicts[i], j.sources[i] = bucket.Verdict{}, fromHere
+		case to != r.Self && c.Ask == Ask{Kind: op.Check} && j.spendBlock(c, i, now):
+			j.sources[i] = fromBlock
 		default:
-			l := j.legTo(owners[d.Subject.Partition()].Owner)
+			l := j.legTo(to)
 			l.Draws, l.draws = append(l.Draws, op.DrawOf(d)), append(l.draws, i)
 		}
 	}
@@ -211,7 +216,7 @@ func (j *job) fallBack(c *call, vetoed bool) bool {
 	r := c.router
 	request := lease.Request{Peek: c.Kind == op.Peek, Spend: c.Kind == op.Spend, Vetoed: vetoed}
 	if c.TTL > 0 {
-		request.Act = bucket.Act{Hold: leaseHold(j.hold), ReserveUntil: r.Leases.Time(r.Now()).Add(c.TTL)}
+		request.Act = bucket.Act{Hold: j.hold.Leased(), ReserveUntil: r.Leases.Time(r.Now()).Add(c.TTL)}
 	}
 	enforced := false
 	for i, d := range j.draws {
@@ -219,7 +224,7 @@ func (j *job) fallBack(c *call, vetoed bool) bool {
 			request.Draws, enforced = append(request.Draws, d), enforced || !d.Rule.Limit.Shadow
 		}
 	}
-	if perIP, ok := c.policy().PerIPDraw(j.check); ok && enforced && c.Kind == op.Check {
+	if perIP, ok := policyOf(c.view).PerIPDraw(j.check); ok && enforced && c.Kind == op.Check {
 		request.PerIP = &perIP
 	}
 	verdicts, passed := r.Leases.Decide(&request)
@@ -237,6 +242,9 @@ func (j *job) fallBack(c *call, vetoed bool) bool {
 
 // conclude tells the owners that hold the check's units how it came out.
 func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
+	for i := 0; i < len(j.spent) && ending != bucket.Admitted; i++ {
+		j.spent[i].giveBack()
+	}
 	if j.hold == 0 {
 		return
 	}

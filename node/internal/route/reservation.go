@@ -51,10 +51,28 @@ type amendment struct {
 func (r *Router) Amend(ctx context.Context, reservation string, used []bucket.Amount, ttl time.Duration) (Amended, error) {
 	v := r.Owner.View()
 	t, err := ticket.Open(v.Key, reservation)
-	if err != nil {
-		return Amended{}, bucket.Invalid("reservation", "%v", err)
+	if err != nil || t.Hold.IsBlock() {
+		return Amended{}, bucket.Invalid("reservation", "%v", ticket.ErrInvalid)
 	}
-	amendments, err := amendmentsOf(t, v, used, ttl)
+	return r.amendTicket(ctx, t, ttl, func(_ *ticket.Part, rule *bucket.Rule) (bucket.Units, error) {
+		l := rule.Limit
+		i := slices.IndexFunc(used, func(a bucket.Amount) bool { return a.Unit == l.Unit })
+		if i < 0 {
+			return bucket.AsHeld, nil
+		}
+		units, fits := used[i].Units.Times(rule.Cost)
+		if !fits {
+			return 0, bucket.Invalid("units."+l.Unit, "is more than %d at the cost of limit %q", bucket.MaxUnits, l.Name)
+		}
+		return units, nil
+	})
+}
+
+// usage returns what was used of one part of a ticket.
+type usage func(*ticket.Part, *bucket.Rule) (bucket.Units, error)
+
+func (r *Router) amendTicket(ctx context.Context, t *ticket.Ticket, ttl time.Duration, used usage) (Amended, error) {
+	amendments, err := amendmentsOf(t, r.Owner.View(), used, ttl)
 	if err != nil {
 		return Amended{}, err
 	}
@@ -82,22 +100,19 @@ func (r *Router) Amend(ctx context.Context, reservation string, used []bucket.Am
 }
 
 // amendmentsOf groups a ticket's parts by partition, which a handover cannot split.
-func amendmentsOf(t *ticket.Ticket, v *state.View, used []bucket.Amount, ttl time.Duration) (all []*amendment, err error) {
+func amendmentsOf(t *ticket.Ticket, v *state.View, used usage, ttl time.Duration) (all []*amendment, err error) {
 	for _, part := range t.Parts {
 		limit := v.Policies.Known(part.Key.Limit)
 		if limit == nil {
 			continue
 		}
-		d := op.Draw{Key: part.Key, Ref: part.Rule, Rule: limit.Resolve(part.Rule), Cost: bucket.AsHeld}
-		if i := slices.IndexFunc(used, func(a bucket.Amount) bool { return a.Unit == limit.Unit }); i >= 0 {
-			var fits bool
-			if d.Cost, fits = used[i].Units.Times(d.Rule.Cost); !fits {
-				return nil, bucket.Invalid("units."+limit.Unit, "is more than %d at the cost of limit %q", bucket.MaxUnits, limit.Name)
-			}
+		d := op.Draw{Key: part.Key, Ref: part.Rule, Rule: limit.Resolve(part.Rule)}
+		if d.Cost, err = used(&part, d.Rule); err != nil {
+			return nil, err
 		}
 		next := &amendment{request: op.Request{Kind: op.Amend, Revision: v.Policies.Number, Hold: t.Hold, TTL: ttl}}
 		if part.Leased {
-			next.request.Kind, next.request.Hold, next.issuer = op.AmendLease, leaseHold(t.Hold), t.Issuer
+			next.request.Kind, next.request.Hold, next.issuer = op.AmendLease, t.Hold.Leased(), t.Issuer
 		}
 		i := slices.IndexFunc(all, func(a *amendment) bool {
 			return a.issuer == next.issuer && a.request.Draws[0].Key.Subject.Partition() == d.Key.Subject.Partition()

@@ -46,6 +46,7 @@ type Config struct {
 type Router struct {
 	Config
 	denials denials
+	blocks  blocks
 	holds   atomic.Uint64
 	calls   sync.Pool
 }
@@ -53,16 +54,15 @@ type Router struct {
 // New returns a router.
 func New(cfg Config) *Router {
 	r := &Router{Config: cfg}
-	r.holds.Store(rand.Uint64() &^ 1)
+	r.holds.Store(rand.Uint64() &^ uint64(bucket.HoldIDStep-1))
+	r.blocks.closing = make(chan struct{})
 	r.calls.New = func() any { return &call{router: r, done: make(chan struct{}, 1)} }
 	return r
 }
 
-// nextHold returns an even ID. The odd one after it is for the same check's holds
-// under a lease, which must not be taken for an owner's that was given up on.
-func (r *Router) nextHold() bucket.HoldID { return bucket.HoldID(r.holds.Add(2)) }
-
-func leaseHold(id bucket.HoldID) bucket.HoldID { return id + 1 }
+func (r *Router) nextHold() bucket.HoldID {
+	return bucket.HoldID(r.holds.Add(uint64(bucket.HoldIDStep)))
+}
 
 // send gives an op to a member, and reports whether its sink will be told. If not,
 // it has its outcome. The link, if any, needs a flush.

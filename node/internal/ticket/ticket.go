@@ -24,11 +24,13 @@ var ErrInvalid = errors.New("not a reservation of this region")
 
 var encoding = base64.RawURLEncoding.Strict()
 
-// Ticket is a reservation.
+// Ticket is a reservation, or a block.
 type Ticket struct {
 	Hold bucket.HoldID
 	// Issuer is the member whose lease granted the parts marked Leased.
 	Issuer state.MemberID
+	// Checks is how many a block is for.
+	Checks int64
 	Parts  []Part
 }
 
@@ -37,13 +39,15 @@ type Part struct {
 	Key    bucket.Key
 	Rule   bucket.RuleRef
 	Leased bool
+	// Each is what one check of a block costs.
+	Each bucket.Units
 }
 
 // Seal returns t as a string.
 func (t *Ticket) Seal(key []byte) string {
-	body := wire.Bytes(wire.Hash([]byte{version}, t.Hold), t.Issuer)
+	body := wire.Int(wire.Bytes(wire.Hash([]byte{version}, t.Hold), t.Issuer), t.Checks)
 	for _, p := range t.Parts {
-		body = wire.Flags(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Leased)
+		body = wire.Flags(wire.Int(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Each), p.Leased)
 	}
 	return encoding.EncodeToString(append(body, sign(key, body)...))
 }
@@ -59,9 +63,9 @@ func Open(key []byte, sealed string) (*Ticket, error) {
 		return nil, ErrInvalid
 	}
 	r := wire.Read(body[1:])
-	t := &Ticket{Hold: bucket.HoldID(r.Hash()), Issuer: state.MemberID(r.Bytes())}
+	t := &Ticket{Hold: bucket.HoldID(r.Hash()), Issuer: state.MemberID(r.Bytes()), Checks: r.Int()}
 	for r.More() {
-		p := Part{Key: r.Key(), Rule: r.RuleRef()}
+		p := Part{Key: r.Key(), Rule: r.RuleRef(), Each: r.Units()}
 		r.Flags(&p.Leased)
 		t.Parts = append(t.Parts, p)
 	}

@@ -1,0 +1,55 @@
+package bucket
+
+import "time"
+
+// BlockLasts is how long a block may be spent, from before it was asked for. A block
+// is a hold on a hot bucket that somebody other than its owner spends.
+const BlockLasts = 500 * time.Millisecond
+
+// minBlockAllowance is the least allowance whose blocks can save more than the two
+// commits that each costs.
+const minBlockAllowance = 64
+
+// The two lowest bits of a HoldID say what kind it is, so that a record does.
+const (
+	// HoldIDStep is the distance from one check's ID to the next.
+	HoldIDStep HoldID = 4
+	leasedHold HoldID = 1
+	blockHold  HoldID = 2
+)
+
+// Leased returns the ID for the same check's holds under a lease. They must not be
+// taken for an owner's holds that the check gave up on.
+func (id HoldID) Leased() HoldID { return id | leasedHold }
+
+// Block returns id as a block's.
+func (id HoldID) Block() HoldID { return id | blockHold }
+
+// IsBlock reports whether id is a block's.
+func (id HoldID) IsBlock() bool { return id&blockHold != 0 }
+
+// GivesBlocks reports whether r's buckets may. Only a token bucket does: a window
+// would count a block in the window where it ends, and the others' answers depend on
+// each check's turn.
+func (r *Rule) GivesBlocks() bool {
+	l := r.Limit
+	return l.Algorithm == TokenBucket && r.Allowance() >= minBlockAllowance && r.counts() && !l.Shadow && !l.ChargeAlways
+}
+
+// BlockRoom returns the largest block that b gives now. Each takes half of what the
+// others leave of one allowance, so that there is some for the next to ask. And all
+// together stay under a third of what is left, so that they shrink to nothing as the
+// bucket empties, and little is stranded while somebody else is denied.
+func (b *Bucket) BlockRoom(r *Rule) Units {
+	if !r.GivesBlocks() {
+		return 0
+	}
+	var out Units
+	for i := range b.Holds {
+		if b.Holds[i].ID.IsBlock() {
+			out += b.Holds[i].Units
+		}
+	}
+	left := b.free(r) - b.Held()
+	return max(min((r.Allowance()-out)/2, (left-2*out)/3), 0)
+}

@@ -1,0 +1,178 @@
+package route
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node/internal/clock"
+)
+
+const (
+	// A bucket is hot once a node has forwarded hotChecks of its checks within hotWindow.
+	hotChecks = 50
+	hotWindow = 100 * time.Millisecond
+	// blockSlots bounds the hot buckets that a node keeps blocks of, and their goroutines.
+	blockSlots = 1024
+)
+
+// blocks lets a node decide for a hot bucket that it does not own.
+type blocks struct {
+	slots [blockSlots]purse
+
+	mu      sync.Mutex
+	closing chan struct{}
+	closed  bool
+	keepers sync.WaitGroup
+}
+
+// A purse counts the demand for one bucket and, while that is hot, has a block of it.
+type purse struct {
+	mu    sync.Mutex
+	about about
+	// demand is the units asked for since the monotonic time since, in checks checks.
+	demand bucket.Units
+	checks int
+	since  time.Duration
+	// low is set while a keeper tends the purse, and wakes it when half the block is gone.
+	low chan struct{}
+	block
+}
+
+type block struct {
+	grant
+	left bucket.Units
+}
+
+// spent is units that a check took from a block.
+type spent struct {
+	purse *purse
+	hold  bucket.HoldID
+	units bucket.Units
+}
+
+// giveBack undoes the spending if another limit denied the check. The block's units are
+// held either way, so this refund, unlike one to a bucket, admits nothing extra.
+func (s *spent) giveBack() {
+	p := s.purse
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hold == s.hold {
+		p.left += s.units
+	}
+}
+
+// spendBlock takes a draw from a block, if there is one, and counts it as demand.
+func (j *job) spendBlock(c *call, i int, now clock.Reading) bool {
+	d := &j.draws[i]
+	if !d.Rule.GivesBlocks() || d.Cost <= 0 || c.view.Override(d.Key(), now.Wall) != nil {
+		return false
+	}
+	about := aboutDraw(d, c.view)
+	p := &c.router.blocks.slots[slotOf(about.key)%blockSlots]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.low == nil && now.Mono-p.since > hotWindow {
+		p.about, p.demand, p.checks, p.since = about, 0, 0, now.Mono
+	}
+	if p.about != about {
+		return false
+	}
+	p.demand, p.checks = min(p.demand+d.Cost, bucket.MaxUnits), p.checks+1
+	if p.low == nil && p.checks >= hotChecks {
+		c.router.startKeeper(p, *d)
+	}
+	if p.left < d.Cost || !now.Within(bucket.BlockLasts, p.asked) {
+		return false
+	}
+	// The owner's figures are as of the grant, with all of the block taken out.
+	v := p.verdicts[0]
+	v.Before = v.After
+	v.Before.Remaining += p.left
+	p.left -= d.Cost
+	v.After.Remaining += p.left
+	j.verdicts[i], j.spent = v, append(j.spent, spent{p, p.hold, d.Cost})
+	if half := bucket.Units(p.grant.checks / 2); p.left <= half && p.left+d.Cost > half {
+		select {
+		case p.low <- struct{}{}:
+		default:
+		}
+	}
+	return true
+}
+
+func (r *Router) startKeeper(p *purse, d bucket.Draw) {
+	bs := &r.blocks
+	bs.mu.Lock()
+	defer bs.mu.Unlock()
+	if !bs.closed {
+		p.low, d.Need = make(chan struct{}, 1), 1
+		low := p.low
+		bs.keepers.Go(func() { r.keep(p, d, low) })
+	}
+}
+
+// keep asks for each block before the last runs out, for as long as the bucket is hot and
+// its owner gives them. Each is sized to outlast its time at the demand since the last.
+func (r *Router) keep(p *purse, d bucket.Draw, low chan struct{}) {
+	ctx := context.Background() // Each wait below has a limit of its own.
+	for {
+		now := r.Now()
+		p.mu.Lock()
+		elapsed := max(now.Mono-p.since, time.Millisecond)
+		hot := time.Duration(p.checks)*hotWindow >= hotChecks*elapsed/2
+		want := float64(p.demand) * float64(bucket.BlockLasts) / float64(elapsed)
+		p.demand, p.checks, p.since = 0, 0, now.Mono
+		p.mu.Unlock()
+
+		var next grant
+		if hot && !r.closing() {
+			next, _ = r.askBlock(ctx, []bucket.Draw{d}, int64(min(want, float64(bucket.MaxUnits))))
+		}
+		p.mu.Lock()
+		old := p.block
+		p.block = block{grant: next, left: bucket.Units(next.checks)}
+		p.mu.Unlock()
+		if old.checks > 0 {
+			// If this fails the hold runs out, and is charged in full.
+			_ = r.settleBlock(ctx, old.ticket, old.checks-int64(old.left))
+		}
+
+		// A refusal is waited out too, so that a bucket that is low is not asked again and again.
+		if hot {
+			select {
+			case <-low:
+			case <-r.blocks.closing:
+			case <-time.After(bucket.BlockLasts / 2):
+			}
+		}
+		if next.checks == 0 {
+			p.mu.Lock()
+			p.low, p.demand, p.checks = nil, 0, 0
+			p.mu.Unlock()
+			return
+		}
+	}
+}
+
+func (r *Router) closing() bool {
+	select {
+	case <-r.blocks.closing:
+		return true
+	default:
+		return false
+	}
+}
+
+// ReturnBlocks gives back what is left of the node's blocks, and takes no more.
+func (r *Router) ReturnBlocks() {
+	bs := &r.blocks
+	bs.mu.Lock()
+	if !bs.closed {
+		bs.closed = true
+		close(bs.closing)
+	}
+	bs.mu.Unlock()
+	bs.keepers.Wait()
+}

@@ -1,0 +1,97 @@
+package route
+
+import (
+	"context"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/ticket"
+)
+
+// blockHeld is how long an owner holds a block: its life, and as long again to be settled.
+const blockHeld = 2 * bucket.BlockLasts
+
+// A grant is a block for some number of repetitions of one check. Its zero value has none.
+type grant struct {
+	checks int64
+	hold   bucket.HoldID
+	// asked is from before the owners were, so the block's life ends before their holds do.
+	asked    clock.Reading
+	ticket   *ticket.Ticket
+	verdicts []bucket.Verdict
+}
+
+// askBlock asks each draw's owner for a block of up to want checks, and has as many as the
+// smallest. What a larger one holds beyond that comes back when it is settled.
+func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) (grant, error) {
+	g := grant{checks: want, hold: r.nextHold().Block(), asked: r.Now(), verdicts: make([]bucket.Verdict, len(draws))}
+	g.ticket = &ticket.Ticket{Hold: g.hold}
+	v := r.Owner.View()
+	for i := 0; i < len(draws) && g.checks > 0; i++ {
+		d := op.DrawOf(&draws[i])
+		if d.Rule.Unlimited && v.Override(d.Key, g.asked.Wall) == nil {
+			continue
+		}
+		d.Rule = nil // It may be of an older revision than v.
+		request := op.Request{
+			Kind: op.Block, Revision: v.Policies.Number, Patience: r.Patience / 2, Draws: []op.Draw{d},
+			Hold: g.hold, TTL: blockHeld, Checks: g.checks,
+		}
+		// It is not sent twice, which could leave two holds of one ID.
+		x, err := r.tell(context.WithoutCancel(ctx), r.Table.Owner(d.Key.Subject.Partition()), request, r.Now())
+		if err != nil {
+			return grant{}, err
+		}
+		granted := x.Outcome == op.Done && x.Passed
+		if granted || x.Outcome >= op.Uncommitted {
+			g.ticket.Parts = append(g.ticket.Parts, ticket.Part{Key: d.Key, Rule: d.Ref, Each: d.Need})
+		}
+		if g.checks = 0; granted && ctx.Err() == nil {
+			g.checks, g.verdicts[i] = x.Granted, x.Verdicts[0]
+		}
+	}
+	if g.ticket.Checks = g.checks; g.checks == 0 {
+		return grant{}, r.settleBlock(ctx, g.ticket, 0)
+	}
+	return g, nil
+}
+
+func (r *Router) settleBlock(ctx context.Context, t *ticket.Ticket, used int64) error {
+	_, err := r.amendTicket(ctx, t, 0, func(part *ticket.Part, _ *bucket.Rule) (bucket.Units, error) {
+		return part.Each * bucket.Units(used), nil
+	})
+	return err
+}
+
+// TakeBlock sets aside up to want repetitions of a check for a client, and returns how many
+// and the token to return them with.
+func (r *Router) TakeBlock(ctx context.Context, check *bucket.Check, want int64, d *bucket.Decision) (int64, string, error) {
+	v := r.Owner.View()
+	draws, err := policyOf(v).Match(check, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	if slices.ContainsFunc(draws, func(d bucket.Draw) bool { return !d.Rule.Unlimited && (d.Cost <= 0 || !d.Rule.GivesBlocks()) }) {
+		return 0, "", nil
+	}
+	g, err := r.askBlock(ctx, draws, want)
+	if g.checks == 0 {
+		return 0, "", err
+	}
+	d.Combine(draws, g.verdicts)
+	return g.checks, g.ticket.Seal(v.Key), nil
+}
+
+// ReturnBlock settles a client's block at the checks that it admitted.
+func (r *Router) ReturnBlock(ctx context.Context, token string, used int64) error {
+	t, err := ticket.Open(r.Owner.View().Key, token)
+	if err != nil || !t.Hold.IsBlock() {
+		return bucket.Invalid("token", "not a block of this region")
+	}
+	if used < 0 || used > t.Checks {
+		return bucket.Invalid("used", "must be from 0 to the block's %d checks", t.Checks)
+	}
+	return r.settleBlock(ctx, t, used)
+}
