@@ -1,0 +1,112 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node"
+)
+
+// GetBucket shows a bucket.
+func (s *Service) GetBucket(ctx context.Context, r *varcov1.BucketRequest) (*varcov1.Bucket, error) {
+	return s.onBucket(ctx, r, s.Node.Bucket)
+}
+
+// ResetBucket forgets a bucket's use.
+func (s *Service) ResetBucket(ctx context.Context, r *varcov1.BucketRequest) (*varcov1.Bucket, error) {
+	return s.onBucket(ctx, r, s.Node.ResetBucket)
+}
+
+func (s *Service) onBucket(ctx context.Context, r *varcov1.BucketRequest,
+	do func(context.Context, string, []bucket.Attribute) (node.BucketInfo, error),
+) (*varcov1.Bucket, error) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	info, err := do(ctx, r.Limit, s.attributes(r.Attributes))
+	if err != nil {
+		return nil, err
+	}
+	return s.bucketOf(info), nil
+}
+
+// Grant gives credit.
+func (s *Service) Grant(ctx context.Context, r *varcov1.GrantRequest) (*varcov1.GrantResponse, error) {
+	expires, err := expiry(r.ExpiresAt)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	info, applied, err := s.Node.Grant(ctx, r.Limit, s.attributes(r.Attributes), node.Grant{ID: r.Id, Units: bucket.Units(r.Units), Expires: expires})
+	if err != nil {
+		return nil, err
+	}
+	return &varcov1.GrantResponse{Applied: applied, Bucket: s.bucketOf(info)}, nil
+}
+
+func (s *Service) attributes(given map[string]string) []bucket.Attribute {
+	var attributes []bucket.Attribute
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		attributes = append(attributes, bucket.Attribute{Name: name, Value: given[name]})
+	}
+	if s.Enrich != nil {
+		return s.Enrich(attributes)
+	}
+	return attributes
+}
+
+func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
+	b := &varcov1.Bucket{
+		Limit: info.Limit, Variant: info.Variant, Subject: info.Subject.String(), Owner: info.Owner,
+		Rate: rateText(info.Rate), Unlimited: info.Unlimited, Capacity: int64(info.Capacity),
+		Remaining: int64(info.Remaining), Used: int64(info.Used), Held: int64(info.Held), Debt: int64(info.Debt),
+		ResetMs: call.Millis(info.Reset), Stale: info.Stale,
+	}
+	for _, c := range info.Credits {
+		b.Credits = append(b.Credits, &varcov1.Credit{Id: fmt.Sprintf("%016x", uint64(c.ID)), Remaining: int64(c.Left), ExpiresAt: timestampOf(c.Expires)})
+	}
+	if info.Override != nil {
+		b.Override = s.overrideOf(node.OverrideInfo{Limit: info.Limit, Subject: info.Subject, Override: *info.Override})
+	}
+	return b
+}
+
+func rateText(r bucket.Rate) string {
+	if r.Period == 0 {
+		return ""
+	}
+	return r.String()
+}
+
+// maxYears keeps an expiry within what an Instant can hold.
+const maxYears = 100
+
+// expiry reads an expires_at. It is the zero time if there is none.
+func expiry(at *timestamppb.Timestamp) (time.Time, error) {
+	if at == nil {
+		return time.Time{}, nil
+	}
+	t, now := at.AsTime(), time.Now()
+	if !at.IsValid() || t.After(now.AddDate(maxYears, 0, 0)) {
+		return t, bucket.Invalid("expires_at", "must be within %d years; leave it out for never", maxYears)
+	}
+	if !t.After(now) {
+		return t, bucket.Invalid("expires_at", "%s has passed already", t.Format(time.RFC3339))
+	}
+	return t, nil
+}
+
+func timestampOf(at bucket.Instant) *timestamppb.Timestamp {
+	if at == 0 || at == bucket.Never {
+		return nil
+	}
+	return timestamppb.New(at.Time())
+}

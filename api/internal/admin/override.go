@@ -1,0 +1,135 @@
+package admin
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node"
+)
+
+// SetOverride gives a subject its own numbers.
+func (s *Service) SetOverride(ctx context.Context, r *varcov1.SetOverrideRequest) (*varcov1.Override, error) {
+	attributes := s.attributes(r.Attributes)
+	draw, err := s.selected(r.Limit, attributes)
+	if err != nil {
+		return nil, err
+	}
+	override, err := readOverride(r, draw.Rule.Limit)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	info, err := s.Node.SetOverride(ctx, r.Limit, attributes, override)
+	if err != nil {
+		return nil, err
+	}
+	return s.overrideOf(info), nil
+}
+
+// readOverride refuses what a bucket.Override could not tell apart: a zero from
+// an absent number, and a burst from a max.
+func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Override, error) {
+	o := bucket.Override{Capacity: bucket.Units(r.GetBurst() + r.GetMax()), StartsOn: int(r.GetStartsOn()), Block: r.Block, Note: r.Note}
+	switch {
+	case r.Burst != nil && !limit.Algorithm.Refills():
+		return o, bucket.Invalid("burst", "is for token and leaky buckets, and %s is a %s limit", limit.Name, limit.Algorithm)
+	case r.Max != nil && limit.Algorithm != bucket.Concurrency:
+		return o, bucket.Invalid("max", "is for concurrency limits, and %s is a %s limit", limit.Name, limit.Algorithm)
+	case r.Burst != nil && (o.Capacity < 1 || o.Capacity > bucket.MaxUnits):
+		return o, bucket.Invalid("burst", "must be from 1 to %d; to deny everything, use block", bucket.MaxUnits)
+	case r.Max != nil && (o.Capacity < 1 || o.Capacity > bucket.MaxHolds):
+		return o, bucket.Invalid("max", "must be from 1 to %d; to deny everything, use block", bucket.MaxHolds)
+	case r.StartsOn != nil && (o.StartsOn < 1 || o.StartsOn > 31):
+		return o, bucket.Invalid("starts_on", "must be a day of the month, from 1 to 31")
+	case r.Rate == "" && o.Capacity == 0 && o.StartsOn == 0 && !o.Block:
+		return o, bucket.Invalid("rate", "an override needs at least one of rate, burst, max, starts_on and block")
+	}
+	if r.Rate != "" {
+		var err error
+		if o.Rate, err = call.ParseRate(r.Rate); err != nil {
+			return o, call.Within("rate", err)
+		}
+	}
+	expires, err := expiry(r.ExpiresAt)
+	if !expires.IsZero() {
+		o.Expires = bucket.At(expires)
+	}
+	return o, err
+}
+
+// ListOverrides lists the overrides.
+func (s *Service) ListOverrides(_ context.Context, r *varcov1.ListOverridesRequest) (*varcov1.ListOverridesResponse, error) {
+	response := &varcov1.ListOverridesResponse{Stale: s.Node.Stale()}
+	for _, info := range s.Node.Overrides() {
+		if r.Limit == "" || r.Limit == info.Limit {
+			response.Overrides = append(response.Overrides, s.overrideOf(info))
+		}
+	}
+	if r.Limit != "" && len(response.Overrides) == 0 && s.named(r.Limit) == nil {
+		return nil, bucket.Invalid("limit", "the policy has no limit of this name")
+	}
+	return response, nil
+}
+
+// DeleteOverride removes an override.
+func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideRequest) (*varcov1.DeleteOverrideResponse, error) {
+	subject, err := s.subjectOf(r)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	if err := s.Node.DeleteOverride(ctx, r.Limit, subject); err != nil {
+		return nil, err
+	}
+	return &varcov1.DeleteOverrideResponse{Limit: r.Limit, Subject: subject.String()}, nil
+}
+
+func (s *Service) subjectOf(r *varcov1.DeleteOverrideRequest) (bucket.Subject, error) {
+	if r.Subject == "" {
+		draw, err := s.selected(r.Limit, s.attributes(r.Attributes))
+		return draw.Subject, err
+	}
+	if len(r.Attributes) > 0 {
+		return bucket.Subject{}, bucket.Invalid("subject", "give this or the attributes, not both")
+	}
+	hash, err := hex.DecodeString(r.Subject)
+	if err != nil || len(hash) != 16 {
+		return bucket.Subject{}, bucket.Invalid("subject", "must be 32 hexadecimal digits, as the list of overrides shows it")
+	}
+	return bucket.Subject{Hi: binary.BigEndian.Uint64(hash), Lo: binary.BigEndian.Uint64(hash[8:])}, nil
+}
+
+func (s *Service) selected(limit string, attributes []bucket.Attribute) (bucket.Draw, error) {
+	p := s.Node.Policy()
+	if p == nil {
+		return bucket.Draw{}, fmt.Errorf("%w: it has no policy yet", node.ErrNotReady)
+	}
+	return p.Select(limit, attributes)
+}
+
+func (s *Service) named(limit string) *bucket.Limit {
+	if p := s.Node.Policy(); p != nil {
+		return p.Named(limit)
+	}
+	return nil
+}
+
+func (s *Service) overrideOf(info node.OverrideInfo) *varcov1.Override {
+	o := &varcov1.Override{
+		Limit: info.Limit, Subject: info.Subject.String(), Rate: rateText(info.Rate), StartsOn: int32(info.StartsOn),
+		Block: info.Block, ExpiresAt: timestampOf(info.Expires), Note: info.Note,
+	}
+	if limit := s.named(info.Limit); limit != nil && limit.Algorithm == bucket.Concurrency {
+		o.Max = int64(info.Capacity)
+	} else {
+		o.Burst = int64(info.Capacity)
+	}
+	return o
+}

@@ -1,0 +1,168 @@
+// Package call is what HTTP and gRPC share: a request once it is decoded, the
+// defaults and bounds of its fields, and the way to the node that decides it.
+package call
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+)
+
+// MaxBytes is the size of the largest request.
+const MaxBytes = 1 << 20
+
+// Op is what a call asks for.
+type Op uint8
+
+// The operations whose request is a check, or a list of them.
+const (
+	Check Op = iota
+	Batch
+	Limits
+	Reserve
+	Charge
+)
+
+// Call is one request and its answer. Calls are pooled, with all that they
+// point to, so that a check allocates nothing.
+type Call struct {
+	Op        Op
+	Checks    []bucket.Check
+	TTL       time.Duration
+	Decisions []bucket.Decision
+	// In and Out are the transport's. The strings of Checks may point into In.
+	In, Out []byte
+}
+
+var pool = sync.Pool{New: func() any { return new(Call) }}
+
+// New returns an empty call.
+func New(op Op) *Call {
+	c := pool.Get().(*Call)
+	c.Op, c.TTL = op, bucket.DefaultTTL
+	c.Checks, c.Decisions, c.In, c.Out = c.Checks[:0], c.Decisions[:0], c.In[:0], c.Out[:0]
+	return c
+}
+
+// Release ends the use of c and of every string decoded into it.
+func (c *Call) Release() { pool.Put(c) }
+
+// Add appends an empty check for a decoder to fill.
+func (c *Call) Add() (Draft, error) {
+	n := len(c.Checks)
+	if n == bucket.MaxBatch {
+		return Draft{}, bucket.Invalid("", "a batch may have at most %d checks", bucket.MaxBatch)
+	}
+	c.Checks = slices.Grow(c.Checks, 1)[:n+1]
+	check := &c.Checks[n]
+	*check = bucket.Check{Attributes: check.Attributes[:0], Units: check.Units[:0], Rates: check.Rates[:0]}
+	return Draft{check: check, refunds: c.Op == Charge}, nil
+}
+
+// Draft is a check that is being decoded. Its errors have no field: the decoder
+// knows where it is, and says so with Within.
+type Draft struct {
+	check   *bucket.Check
+	refunds bool
+	hasCost bool
+}
+
+var errTooMany = bucket.Invalid("", "one too many: a check may have at most %d", bucket.MaxAttributes)
+
+// Attribute adds an attribute.
+func (d *Draft) Attribute(name, value string) error {
+	if len(d.check.Attributes) == bucket.MaxAttributes {
+		return errTooMany
+	}
+	d.check.Attributes = append(d.check.Attributes, bucket.Attribute{Name: name, Value: value})
+	return nil
+}
+
+// Cost sets the cost.
+func (d *Draft) Cost(n int64) (err error) {
+	d.check.Cost, err = amount(n, d.refunds)
+	d.hasCost = true
+	return err
+}
+
+// Units adds the amount of one unit.
+func (d *Draft) Units(unit string, n int64) error {
+	if len(d.check.Units) == bucket.MaxAttributes {
+		return errTooMany
+	}
+	units, err := amount(n, d.refunds)
+	d.check.Units = append(d.check.Units, bucket.Amount{Unit: unit, Units: units})
+	return err
+}
+
+// Rate adds the caller's rate for one limit.
+func (d *Draft) Rate(limit, text string) error {
+	if len(d.check.Rates) == bucket.MaxAttributes {
+		return errTooMany
+	}
+	if slices.ContainsFunc(d.check.Rates, func(r bucket.CallerRate) bool { return r.Limit == limit }) {
+		return ErrRepeated
+	}
+	rate, err := ParseRate(text)
+	d.check.Rates = append(d.check.Rates, bucket.CallerRate{Limit: limit, Rate: rate})
+	return err
+}
+
+// Finish applies the default cost. A charge that names units is the second half
+// of a request whose check was counted already, so it costs nothing more.
+func (d *Draft) Finish() {
+	if !d.hasCost && (!d.refunds || len(d.check.Units) == 0) {
+		d.check.Cost = 1
+	}
+}
+
+func amount(n int64, refunds bool) (bucket.Units, error) {
+	switch units := bucket.Units(n); {
+	case units < 0 && !refunds:
+		return 0, bucket.Invalid("", "must not be negative")
+	case units > bucket.MaxUnits || units < -bucket.MaxUnits:
+		return 0, ErrOutOfRange
+	default:
+		return units, nil
+	}
+}
+
+// ParseRate reads a rate that a caller sent.
+func ParseRate(text string) (bucket.Rate, error) {
+	if len(text) > maxShown {
+		return bucket.Rate{}, bucket.Invalid("", "is too long for a rate such as 10/s")
+	}
+	rate, err := policy.ParseRate(text)
+	if err != nil {
+		return rate, bucket.Invalid("", "%v", err)
+	}
+	return rate, nil
+}
+
+// TTL reads a ttl_ms.
+func TTL(ms int64) (time.Duration, error) {
+	if most := bucket.MaxTTL.Milliseconds(); ms < 1 || ms > most {
+		return 0, bucket.Invalid("", "must be from 1 to %d", most)
+	}
+	return time.Duration(ms) * time.Millisecond, nil
+}
+
+// Index names an element of a list, for Within.
+func Index(i int) string { return fmt.Sprintf("[%d]", i) }
+
+// Millis rounds d up, so that nobody who waits that long is early.
+func Millis(d time.Duration) int64 { return roundUp(d, time.Millisecond) }
+
+// Seconds rounds d up, as Millis does.
+func Seconds(d time.Duration) int64 { return roundUp(d, time.Second) }
+
+func roundUp(d, unit time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return int64((d-1)/unit) + 1
+}

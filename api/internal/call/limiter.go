@@ -1,0 +1,91 @@
+package call
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node"
+)
+
+// Node is the part of a node that decides.
+type Node interface {
+	Check(context.Context, *bucket.Check, *bucket.Decision) error
+	CheckBatch(context.Context, []bucket.Check, []bucket.Decision) error
+	Limits(context.Context, *bucket.Check, *bucket.Decision) error
+	Reserve(context.Context, *bucket.Check, time.Duration, *bucket.Decision) error
+	Charge(context.Context, *bucket.Check, *bucket.Decision) error
+	Settle(ctx context.Context, reservation string, used []bucket.Amount) (node.Amended, error)
+	Extend(ctx context.Context, reservation string, ttl time.Duration) (node.Amended, error)
+}
+
+// Limiter takes decoded calls to a node.
+type Limiter struct {
+	Node Node
+	// Enrich, if set, appends the attributes that follow from a check's own.
+	Enrich func([]bucket.Attribute) []bucket.Attribute
+}
+
+// Decide fills c.Decisions.
+func (l *Limiter) Decide(ctx context.Context, c *Call) error {
+	c.Decisions = slices.Grow(c.Decisions[:0], len(c.Checks))[:len(c.Checks)]
+	if l.Enrich != nil {
+		for i := range c.Checks {
+			c.Checks[i].Attributes = l.Enrich(c.Checks[i].Attributes)
+		}
+	}
+	switch c.Op {
+	case Batch:
+		return l.Node.CheckBatch(ctx, c.Checks, c.Decisions)
+	case Limits:
+		return l.Node.Limits(ctx, &c.Checks[0], &c.Decisions[0])
+	case Reserve:
+		return l.Node.Reserve(ctx, &c.Checks[0], c.TTL, &c.Decisions[0])
+	case Charge:
+		return l.Node.Charge(ctx, &c.Checks[0], &c.Decisions[0])
+	default:
+		return l.Node.Check(ctx, &c.Checks[0], &c.Decisions[0])
+	}
+}
+
+var errNoReservation = bucket.Invalid("reservation", "is required: an allowed reserve gives one")
+
+// Settle ends a reservation.
+func (l *Limiter) Settle(ctx context.Context, r *varcov1.SettleRequest) (*varcov1.Amendment, error) {
+	if r.Reservation == "" {
+		return nil, errNoReservation
+	}
+	var used bucket.Check
+	draft := Draft{check: &used}
+	for _, unit := range slices.Sorted(maps.Keys(r.Units)) {
+		if err := draft.Units(unit, r.Units[unit]); err != nil {
+			return nil, Within("units", Within(unit, err))
+		}
+	}
+	return amendment(l.Node.Settle(ctx, r.Reservation, used.Units))
+}
+
+// Extend moves a reservation's deadline.
+func (l *Limiter) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov1.Amendment, error) {
+	if r.Reservation == "" {
+		return nil, errNoReservation
+	}
+	ttl := bucket.DefaultTTL
+	if r.TtlMs != nil {
+		var err error
+		if ttl, err = TTL(*r.TtlMs); err != nil {
+			return nil, Within("ttl_ms", err)
+		}
+	}
+	return amendment(l.Node.Extend(ctx, r.Reservation, ttl))
+}
+
+func amendment(a node.Amended, err error) (*varcov1.Amendment, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &varcov1.Amendment{Changed: a.Changed, Degraded: a.Degraded}, nil
+}

@@ -1,0 +1,84 @@
+// Package grpcapi serves the gRPC API, with health and reflection.
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+const (
+	// Workers keep their grown stacks, where a goroutine for each call would not.
+	workers = 64
+	// Fixed windows spare the pings with which gRPC would estimate them.
+	streamWindow     = 1 << 20
+	connectionWindow = 4 << 20
+	// maxMessageBytes is where gRPC itself refuses, and ends a stream. It is well
+	// above call.MaxBytes, so that a batch somewhat too long fails only itself.
+	maxMessageBytes  = 4 << 20
+	maxHeaderBytes   = 16 << 10
+	maxStreams       = 4096 // on one connection
+	handshakeTimeout = 10 * time.Second
+)
+
+// Server is the gRPC API on one port.
+type Server struct {
+	grpc     *grpc.Server
+	listener *listen.Listener
+	limiter  *call.Limiter
+	stopping chan struct{}
+}
+
+// New returns a server for l. Ready says why the node should get no traffic.
+func New(l *net.TCPListener, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+	s := &Server{
+		listener: listen.New(l, listen.MaxConnections, nil, log),
+		limiter:  limiter,
+		stopping: make(chan struct{}),
+		grpc: grpc.NewServer(
+			grpc.ForceServerCodecV2(newCodec()),
+			grpc.NumStreamWorkers(workers),
+			grpc.StaticStreamWindowSize(streamWindow),
+			grpc.StaticConnWindowSize(connectionWindow),
+			grpc.MaxRecvMsgSize(maxMessageBytes),
+			grpc.MaxHeaderListSize(maxHeaderBytes),
+			grpc.MaxConcurrentStreams(maxStreams),
+			grpc.ConnectionTimeout(handshakeTimeout),
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+		),
+	}
+	s.grpc.RegisterService(s.limiterService(), amender{limiter: limiter})
+	s.grpc.RegisterService(strict(varcov1.Admin_ServiceDesc), admin)
+	healthpb.RegisterHealthServer(s.grpc, health{ready: ready, stopping: s.stopping})
+	reflection.Register(s.grpc)
+	return s
+}
+
+// Serve answers calls until Shutdown.
+func (s *Server) Serve() error {
+	if err := s.grpc.Serve(s.listener); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown stops accepting, and lets the calls in flight finish until ctx ends.
+func (s *Server) Shutdown(ctx context.Context) {
+	close(s.stopping)
+	// Cutting the connections cancels their calls, and ends a handshake that Stop
+	// would wait for.
+	defer context.AfterFunc(ctx, s.listener.CloseConnections)()
+	s.grpc.GracefulStop()
+}

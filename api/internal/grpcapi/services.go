@@ -1,0 +1,111 @@
+package grpcapi
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+// ops has the Limiter methods that bypass the generated messages.
+var ops = map[string]call.Op{
+	"Check": call.Check, "CheckBatch": call.Batch, "Limits": call.Limits, "Reserve": call.Reserve, "Charge": call.Charge,
+}
+
+// amender serves the Limiter methods that do not.
+type amender struct {
+	varcov1.UnimplementedLimiterServer
+	limiter *call.Limiter
+}
+
+func (a amender) Settle(ctx context.Context, r *varcov1.SettleRequest) (*varcov1.Amendment, error) {
+	return a.limiter.Settle(ctx, r)
+}
+
+func (a amender) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov1.Amendment, error) {
+	return a.limiter.Extend(ctx, r)
+}
+
+func (s *Server) limiterService() *grpc.ServiceDesc {
+	service := strict(varcov1.Limiter_ServiceDesc)
+	for i, m := range service.Methods {
+		if op, ok := ops[m.MethodName]; ok {
+			service.Methods[i].Handler = s.decide(op, "/"+service.ServiceName+"/"+m.MethodName)
+		}
+	}
+	service.Streams = []grpc.StreamDesc{{
+		StreamName: "CheckStream", ServerStreams: true, ClientStreams: true,
+		Handler: func(_ any, stream grpc.ServerStream) error { return s.checkStream(stream) },
+	}}
+	return service
+}
+
+func (s *Server) decide(op call.Op, fullMethod string) grpc.MethodHandler {
+	handle := func(ctx context.Context, request any) (any, error) {
+		c := request.(*call.Call)
+		err := decodeCall(c, false)
+		if err == nil {
+			err = s.limiter.Decide(ctx, c)
+		}
+		if err != nil {
+			defer c.Release()
+			return nil, statusOf(err)
+		}
+		encodeAnswer(c)
+		return c, nil
+	}
+	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+		c := call.New(op)
+		if err := receive(c); err != nil {
+			return nil, err
+		}
+		if intercept != nil {
+			return intercept(ctx, c, &grpc.UnaryServerInfo{Server: srv, FullMethod: fullMethod}, handle)
+		}
+		return handle(ctx, c)
+	}
+}
+
+// strict returns a generated service that refuses unknown fields, and gives the
+// node's errors their status.
+func strict(service grpc.ServiceDesc) *grpc.ServiceDesc {
+	service.Methods = slices.Clone(service.Methods)
+	for i, m := range service.Methods {
+		service.Methods[i].Handler = func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+			response, err := m.Handler(srv, ctx, func(request any) error {
+				if err := receive(request); err != nil {
+					return err
+				}
+				if unknown := request.(proto.Message).ProtoReflect().GetUnknown(); len(unknown) > 0 {
+					number, _, _ := protowire.ConsumeTag(unknown)
+					return call.Within("request", unknownField(number))
+				}
+				return nil
+			}, intercept)
+			return response, statusOf(err)
+		}
+	}
+	return &service
+}
+
+func statusOf(err error) error {
+	if _, ok := status.FromError(err); ok {
+		return err
+	}
+	failure := call.Describe(err)
+	s := status.New(failure.Code, failure.Detail)
+	if failure.Field != "" {
+		violation := &errdetails.BadRequest_FieldViolation{Field: failure.Field, Description: failure.Detail}
+		if detailed, err := s.WithDetails(&errdetails.BadRequest{FieldViolations: []*errdetails.BadRequest_FieldViolation{violation}}); err == nil {
+			s = detailed
+		}
+	}
+	return s.Err()
+}

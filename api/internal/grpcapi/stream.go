@@ -1,0 +1,102 @@
+package grpcapi
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+)
+
+// maxStreamWorkers is how many messages of one stream are decided at a time.
+// Past it the stream is not read, and flow control holds the caller back.
+const maxStreamWorkers = 32
+
+var errStopping = status.Error(codes.Unavailable, "this node is stopping: send what is unanswered to another")
+
+// checkStream decides one stream's messages side by side, so that one which waits
+// for a commit or a peer does not hold up the rest.
+type checkStream struct {
+	server   *Server
+	stream   grpc.ServerStream
+	messages chan *call.Call
+	// ended gets the reason why nothing more will be received.
+	ended chan error
+
+	workers       sync.WaitGroup
+	idle, started atomic.Int32
+	sending       sync.Mutex
+}
+
+func (s *Server) checkStream(stream grpc.ServerStream) error {
+	cs := &checkStream{server: s, stream: stream, messages: make(chan *call.Call), ended: make(chan error, 1)}
+	// Only the handler's return interrupts RecvMsg, so it needs its own goroutine.
+	go cs.receive()
+	cs.addWorker()
+	cs.workers.Wait()
+	select {
+	case err := <-cs.ended:
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	default:
+		return errStopping
+	}
+}
+
+func (cs *checkStream) receive() {
+	defer close(cs.messages)
+	for {
+		c := call.New(call.Batch)
+		if err := cs.stream.RecvMsg(c); err != nil {
+			cs.ended <- err
+			return
+		}
+		select {
+		case cs.messages <- c:
+		case <-cs.stream.Context().Done():
+			return
+		}
+	}
+}
+
+func (cs *checkStream) addWorker() {
+	if cs.started.Load() < maxStreamWorkers && cs.started.Add(1) <= maxStreamWorkers {
+		cs.workers.Go(cs.work)
+	}
+}
+
+func (cs *checkStream) work() {
+	for {
+		cs.idle.Add(1)
+		select {
+		case <-cs.server.stopping:
+			return
+		case c, ok := <-cs.messages:
+			if !ok {
+				return
+			}
+			if cs.idle.Add(-1) == 0 {
+				cs.addWorker()
+			}
+			cs.answer(c)
+		}
+	}
+}
+
+func (cs *checkStream) answer(c *call.Call) {
+	err := decodeCall(c, true)
+	if err == nil {
+		err = cs.server.limiter.Decide(cs.stream.Context(), c)
+	}
+	encodeStreamAnswer(c, streamID(c.In), err)
+	cs.sending.Lock()
+	defer cs.sending.Unlock()
+	_ = cs.stream.SendMsg(c) // a failure ends the stream, which receive sees
+}

@@ -1,0 +1,222 @@
+package httpapi
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/bucket"
+)
+
+// decodeCall fills c from body, which its strings then point into.
+func decodeCall(body []byte, c *call.Call) error {
+	s := newScanner(body, c.In)
+	var err error
+	if c.Op == call.Batch {
+		err = s.batch(c)
+	} else {
+		err = s.check(c)
+	}
+	c.In = s.spare
+	return s.finish(err)
+}
+
+// seen is the set of an object's fields that have been read.
+type seen uint64
+
+func (s *seen) again(field int) bool {
+	was := *s&(1<<field) != 0
+	*s |= 1 << field
+	return was
+}
+
+func unknownField(known string) error {
+	return bucket.Invalid("", "unknown field: the fields here are %s", known)
+}
+
+func (s *scanner) batch(c *call.Call) error {
+	var fields seen
+	err := s.object(func(name string) error {
+		if name != "checks" {
+			return unknownField("checks")
+		}
+		if fields.again(0) {
+			return call.ErrRepeated
+		}
+		return s.list(func() error { return s.check(c) })
+	})
+	if err == nil && fields == 0 {
+		return bucket.Invalid("checks", "is required")
+	}
+	return err
+}
+
+func (s *scanner) check(c *call.Call) error {
+	draft, err := c.Add()
+	if err != nil {
+		return err
+	}
+	const attributes, cost, units, rates, ttl = 0, 1, 2, 3, 4
+	var fields seen
+	err = s.object(func(name string) error {
+		var field int
+		switch {
+		case name == "attributes":
+			field = attributes
+		case name == "cost":
+			field = cost
+		case name == "units":
+			field = units
+		case name == "rates":
+			field = rates
+		case c.Op != call.Reserve:
+			return unknownField("attributes, cost, units, rates")
+		case name == "ttl_ms":
+			field = ttl
+		default:
+			return unknownField("attributes, cost, units, rates, ttl_ms")
+		}
+		if fields.again(field) {
+			return call.ErrRepeated
+		}
+		switch field {
+		case attributes:
+			return s.attributes(&draft)
+		case units:
+			return s.units(&draft)
+		case rates:
+			return s.rates(&draft)
+		}
+		n, err := s.integer()
+		switch {
+		case err != nil:
+		case field == cost:
+			err = draft.Cost(n)
+		default:
+			c.TTL, err = call.TTL(n)
+		}
+		return err
+	})
+	draft.Finish()
+	return err
+}
+
+func (s *scanner) attributes(draft *call.Draft) error {
+	return s.table(func(name string) error {
+		value, err := s.attribute()
+		if err != nil {
+			return err
+		}
+		return draft.Attribute(name, value)
+	})
+}
+
+func (s *scanner) units(draft *call.Draft) error {
+	return s.table(func(unit string) error {
+		n, err := s.integer()
+		if err != nil {
+			return err
+		}
+		return draft.Units(unit, n)
+	})
+}
+
+func (s *scanner) rates(draft *call.Draft) error {
+	return s.table(func(limit string) error {
+		rate, err := s.string()
+		if err != nil {
+			return err
+		}
+		return draft.Rate(limit, rate)
+	})
+}
+
+// decodeMessage fills the request of a route off the hot path, by the rules of
+// a check: encoding/json would pass a repeated field, and name none in its errors.
+// The request keeps nothing of body.
+func decodeMessage(body []byte, request proto.Message) error {
+	s := newScanner(body, nil)
+	message := request.ProtoReflect()
+	fields := message.Descriptor().Fields()
+	var read seen
+	return s.finish(s.object(func(name string) error {
+		field := fields.ByName(protoreflect.Name(name))
+		switch {
+		case field == nil:
+			return unknownField(names(fields))
+		case read.again(field.Index()):
+			return call.ErrRepeated
+		case field.IsMap():
+			return s.entries(field, message.Mutable(field).Map())
+		case field.Message() != nil && s.word("null"):
+			return nil
+		}
+		value, err := s.value(field)
+		if err == nil {
+			message.Set(field, value)
+		}
+		return err
+	}))
+}
+
+func names(fields protoreflect.FieldDescriptors) string {
+	names := make([]string, fields.Len())
+	for i := range names {
+		names[i] = string(fields.Get(i).Name())
+	}
+	return strings.Join(names, ", ")
+}
+
+func (s *scanner) entries(field protoreflect.FieldDescriptor, entries protoreflect.Map) error {
+	return s.table(func(name string) error {
+		key := protoreflect.ValueOfString(strings.Clone(name)).MapKey()
+		if entries.Has(key) {
+			return call.ErrRepeated
+		}
+		value, err := s.value(field.MapValue())
+		if err == nil {
+			entries.Set(key, value)
+		}
+		return err
+	})
+}
+
+func (s *scanner) value(field protoreflect.FieldDescriptor) (protoreflect.Value, error) {
+	switch field.Kind() {
+	case protoreflect.BoolKind:
+		b, err := s.boolean()
+		return protoreflect.ValueOfBool(b), err
+	case protoreflect.Int64Kind:
+		n, err := s.integer()
+		return protoreflect.ValueOfInt64(n), err
+	case protoreflect.Int32Kind:
+		n, err := s.integer()
+		if n < math.MinInt32 || n > math.MaxInt32 {
+			err = bucket.Invalid("", "is out of range")
+		}
+		return protoreflect.ValueOfInt32(int32(n)), err
+	case protoreflect.MessageKind:
+		t, err := s.time()
+		return protoreflect.ValueOfMessage(timestamppb.New(t).ProtoReflect()), err
+	}
+	// A lenient reading suits the other strings too: a payment's id may be a number.
+	text, err := s.attribute()
+	return protoreflect.ValueOfString(strings.Clone(text)), err
+}
+
+func (s *scanner) time() (time.Time, error) {
+	text, err := s.string()
+	if err != nil {
+		return time.Time{}, err
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, bucket.Invalid("", "must be an RFC 3339 time, such as 2030-01-31T18:00:00Z")
+	}
+	return t, nil
+}

@@ -1,0 +1,72 @@
+// Package httpapi serves the HTTP API.
+package httpapi
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+const (
+	maxHeaderBytes = 16 << 10
+	readTimeout    = 10 * time.Second
+	writeTimeout   = 10 * time.Second
+	// idleTimeout is longer than the usual clients' and proxies', so that they
+	// close first and never send a check into a connection that is closing.
+	idleTimeout = 5 * time.Minute
+)
+
+// Server is the HTTP API on one port.
+type Server struct {
+	http     *fasthttp.Server
+	listener *listen.Listener
+}
+
+// New returns a server for l. Ready says why the node should get no traffic.
+func New(l *net.TCPListener, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+	return &Server{
+		listener: listen.New(l, listen.MaxConnections, overloaded(), log),
+		http: &fasthttp.Server{
+			Handler:      newRoutes(limiter, admin, ready).serve,
+			ErrorHandler: unreadable,
+			Logger:       debugLog{log},
+
+			MaxRequestBodySize: call.MaxBytes,
+			ReadBufferSize:     maxHeaderBytes,
+			ReadTimeout:        readTimeout,
+			WriteTimeout:       writeTimeout,
+			IdleTimeout:        idleTimeout,
+
+			CloseOnShutdown:              true,
+			DisablePreParseMultipartForm: true, // the body is JSON whatever its Content-Type
+			LazyRequestTime:              true,
+			NoDefaultServerHeader:        true,
+			SecureErrorLogMessage:        true,
+		},
+	}
+}
+
+// Serve answers requests until Shutdown.
+func (s *Server) Serve() error { return s.http.Serve(s.listener) }
+
+// Shutdown stops accepting, and lets the requests in flight finish until ctx ends.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.listener.Close() // fasthttp knows of it only once Serve has begun
+	_ = s.http.ShutdownWithContext(ctx)
+	s.listener.CloseConnections()
+}
+
+// debugLog keeps clients' broken connections out of the operator's log.
+type debugLog struct{ log *slog.Logger }
+
+func (l debugLog) Printf(format string, args ...any) {
+	l.log.Debug("http", "event", fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,125 @@
+// Package server puts a node's public API, HTTP and gRPC, on the network.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/varco-limiter/varco/api/internal/admin"
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/grpcapi"
+	"github.com/varco-limiter/varco/api/internal/httpapi"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node"
+)
+
+// Ports are the two listening sockets. They are bound before the node starts, so
+// that a port in use leaves the region and the data directory untouched.
+type Ports struct{ http, grpc *net.TCPListener }
+
+// Listen binds both ports. Port 0 picks a free one.
+func Listen(bind netip.Addr, httpPort, grpcPort uint16) (*Ports, error) {
+	http, err := listen("HTTP", netip.AddrPortFrom(bind, httpPort))
+	if err != nil {
+		return nil, err
+	}
+	grpc, err := listen("gRPC", netip.AddrPortFrom(bind, grpcPort))
+	if err != nil {
+		http.Close()
+		return nil, err
+	}
+	return &Ports{http: http, grpc: grpc}, nil
+}
+
+func listen(name string, addr netip.AddrPort) (*net.TCPListener, error) {
+	network := "tcp"
+	if addr.Addr().Is4() {
+		network = "tcp4" // or 0.0.0.0 would mean every IPv6 address too
+	}
+	l, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
+	switch errno, _ := errors.AsType[syscall.Errno](err); {
+	case errno == syscall.EADDRINUSE:
+		return nil, fmt.Errorf("the %s port, %s, is in use: stop what listens there, or choose another port", name, addr)
+	case err != nil:
+		return nil, fmt.Errorf("cannot open the %s port: %w", name, err)
+	}
+	return l, nil
+}
+
+// HTTP returns the HTTP API's address.
+func (p *Ports) HTTP() string { return p.http.Addr().String() }
+
+// GRPC returns the gRPC API's address.
+func (p *Ports) GRPC() string { return p.grpc.Addr().String() }
+
+// Close frees ports that were never served.
+func (p *Ports) Close() {
+	p.http.Close()
+	p.grpc.Close()
+}
+
+// Options are what a server may do without.
+type Options struct {
+	// Enrich appends the attributes that follow from a request's own, such as the
+	// country of its address. It is called for every check, concurrently.
+	Enrich func([]bucket.Attribute) []bucket.Attribute
+	Logger *slog.Logger
+}
+
+// Server is a node's API, running.
+type Server struct {
+	node      *node.Node
+	http      *httpapi.Server
+	grpc      *grpcapi.Server
+	withdrawn atomic.Bool
+	serving   sync.WaitGroup
+}
+
+// Start serves n on ports, which it takes over.
+func Start(ports *Ports, n *node.Node, o Options) *Server {
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	s := &Server{node: n}
+	limiter := &call.Limiter{Node: n, Enrich: o.Enrich}
+	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready}
+	s.http = httpapi.New(ports.http, limiter, administration, s.ready, o.Logger)
+	s.grpc = grpcapi.New(ports.grpc, limiter, administration, s.ready, o.Logger)
+	for _, serve := range []func() error{s.http.Serve, s.grpc.Serve} {
+		s.serving.Go(func() {
+			if err := serve(); err != nil {
+				o.Logger.Error("an API port has stopped", "error", err)
+			}
+		})
+	}
+	return s
+}
+
+var errStopping = errors.New("this node is stopping")
+
+func (s *Server) ready() error {
+	if s.withdrawn.Load() {
+		return errStopping
+	}
+	return s.node.Ready()
+}
+
+// Withdraw makes /readyz and gRPC health tell callers to go elsewhere. Checks are
+// still answered.
+func (s *Server) Withdraw() { s.withdrawn.Store(true) }
+
+// Shutdown closes both ports, and lets the calls in flight finish until ctx ends.
+// Call it once.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.Withdraw()
+	s.serving.Go(func() { s.http.Shutdown(ctx) })
+	s.serving.Go(func() { s.grpc.Shutdown(ctx) })
+	s.serving.Wait()
+}

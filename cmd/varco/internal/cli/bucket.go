@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+func bucketCommand() *cobra.Command {
+	get := oneBucket(varcov1.AdminClient.GetBucket, &cobra.Command{
+		Use:   "get LIMIT [NAME=VALUE...]",
+		Short: "Show a subject's bucket",
+		Example: `  varco bucket get login ip=203.0.113.7
+  varco bucket get api user=ada tier=vip    # tier chooses the variant`,
+	})
+	reset := oneBucket(varcov1.AdminClient.ResetBucket, &cobra.Command{
+		Use:     "reset LIMIT [NAME=VALUE...]",
+		Short:   "Forget what a subject has used",
+		Example: `  varco bucket reset login ip=203.0.113.7`,
+	})
+	return group("bucket", "Show, reset or top up one subject's bucket", get, reset, grantCommand())
+}
+
+type bucketMethod func(varcov1.AdminClient, context.Context, *varcov1.BucketRequest, ...grpc.CallOption) (*varcov1.Bucket, error)
+
+func oneBucket(method bucketMethod, cmd *cobra.Command) *cobra.Command {
+	cmd.Args = arguments(1, many)
+	return remoteCommand(defaultTimeout, cmd, func(ctx context.Context, r *remote, args []string) error {
+		attributes, err := attributesOf(args[1:])
+		if err != nil {
+			return err
+		}
+		b, err := method(r.admin, ctx, &varcov1.BucketRequest{Limit: args[0], Attributes: attributes})
+		if err != nil {
+			return err
+		}
+		return r.print(b, func(w io.Writer) { printBucket(w, b) })
+	})
+}
+
+func grantCommand() *cobra.Command {
+	var (
+		id      string
+		units   whole
+		expires expiry
+	)
+	cmd := remoteCommand(defaultTimeout, &cobra.Command{
+		Use:   "grant LIMIT [NAME=VALUE...] --units N --id ID",
+		Short: "Give a subject credit",
+		Long: `Give a subject credit. It is spent after the regular quota, and kept across windows.
+
+A bucket takes each --id once, so a grant is safe to repeat.`,
+		Example: `  varco bucket grant plan tenant=acme --units 5000 --id invoice-1042 --expires 90d`,
+		Args:    arguments(1, many),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		attributes, err := attributesOf(args[1:])
+		if err != nil {
+			return err
+		}
+		granted, err := r.admin.Grant(ctx, &varcov1.GrantRequest{Limit: args[0], Attributes: attributes, Id: id, Units: int64(units), ExpiresAt: expires.at})
+		if err != nil {
+			return err
+		}
+		return r.print(granted, func(w io.Writer) {
+			if granted.Applied {
+				say(w, "Granted %d.", units)
+			} else {
+				say(w, "Nothing changed: %s was granted already.", id)
+			}
+			fmt.Fprintln(w)
+			printBucket(w, granted.Bucket)
+		})
+	})
+	cmd.Flags().Var(&units, "units", "how much credit (required)")
+	cmd.Flags().StringVar(&id, "id", "", "what makes this grant unique, such as the payment's `id` (required)")
+	expires.register(cmd)
+	cobra.CheckErr(cmd.MarkFlagRequired("units"))
+	cobra.CheckErr(cmd.MarkFlagRequired("id"))
+	return cmd
+}
+
+func printBucket(w io.Writer, b *varcov1.Bucket) {
+	var t table
+	t.row("Limit", b.Limit)
+	if b.Variant != "" {
+		t.row("Variant", b.Variant)
+	}
+	t.row("Subject", b.Subject)
+	t.row("Owner", cmp.Or(b.Owner, "none"))
+	if b.Unlimited {
+		t.row("Rate", "unlimited")
+	} else {
+		if b.Rate != "" {
+			t.row("Rate", b.Rate)
+		}
+		t.row("Capacity", b.Capacity)
+		t.row("Used", b.Used)
+		t.row("Remaining", b.Remaining)
+	}
+	if b.Held > 0 {
+		t.row("Held", b.Held)
+	}
+	if b.Debt > 0 {
+		t.row("Debt", b.Debt)
+	}
+	if b.ResetMs > 0 {
+		t.row("Full in", span(b.ResetMs))
+	}
+	for _, c := range b.Credits {
+		t.row("Credit", fmt.Sprintf("%d, expires %s", c.Remaining, moment(c.ExpiresAt)))
+	}
+	if o := b.Override; o != nil {
+		t.row("Override", fmt.Sprintf("%s, expires %s", effect(o), moment(o.ExpiresAt)))
+		if o.Note != "" {
+			t.row("Note", o.Note)
+		}
+	}
+	t.print(w)
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+func overrideCommand() *cobra.Command {
+	return group("override", "Give one subject its own rate or billing day, or block it",
+		overrideSetCommand(), overrideListCommand(), overrideDeleteCommand())
+}
+
+func overrideSetCommand() *cobra.Command {
+	var (
+		request                varcov1.SetOverrideRequest
+		burst, slots, startsOn whole
+		expires                expiry
+	)
+	cmd := &cobra.Command{
+		Use:   "set LIMIT [NAME=VALUE...]",
+		Short: "Set a subject's override, in place of any it had",
+		Example: `  varco override set api user=ada --rate 500/s --burst 1000 --note "ada: launch week" --expires 7d
+  varco override set plan tenant=acme --starts-on 15
+  varco override set login ip=203.0.113.7 --block --expires 12h`,
+		Args: arguments(1, many),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&request.Rate, "rate", "", "its own `rate`, such as 500/minute")
+	flags.Var(&burst, "burst", "its own burst, under a token or leaky bucket")
+	flags.Var(&slots, "max", "its own number of slots, under a concurrency limit")
+	flags.Var(&startsOn, "starts-on", "its own billing day, under a monthly window")
+	flags.BoolVar(&request.Block, "block", false, "deny its every check")
+	flags.StringVar(&request.Note, "note", "", "`text` that says whose it is: the list shows only a hash of the subject")
+	expires.register(cmd)
+	return remoteCommand(defaultTimeout, cmd, func(ctx context.Context, r *remote, args []string) (err error) {
+		request.Limit, request.ExpiresAt = args[0], expires.at
+		if request.Attributes, err = attributesOf(args[1:]); err != nil {
+			return err
+		}
+		if flags.Changed("burst") {
+			request.Burst = new(int64(burst))
+		}
+		if flags.Changed("max") {
+			request.Max = new(int64(slots))
+		}
+		if flags.Changed("starts-on") {
+			request.StartsOn = new(int32(min(max(startsOn, 0), math.MaxInt32)))
+		}
+		o, err := r.admin.SetOverride(ctx, &request)
+		if err != nil {
+			return err
+		}
+		return r.print(o, func(w io.Writer) { printOverrides(w, o) })
+	})
+}
+
+func overrideListCommand() *cobra.Command {
+	return remoteCommand(defaultTimeout, &cobra.Command{
+		Use:   "list [LIMIT]",
+		Short: "List the overrides in force",
+		Example: `  varco override list
+  varco override list plan --output json`,
+		Args: arguments(0, 1),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		var request varcov1.ListOverridesRequest
+		if len(args) > 0 {
+			request.Limit = args[0]
+		}
+		list, err := r.admin.ListOverrides(ctx, &request)
+		if err != nil {
+			return err
+		}
+		return r.print(list, func(w io.Writer) { printOverrides(w, list.Overrides...) })
+	})
+}
+
+func overrideDeleteCommand() *cobra.Command {
+	var subject string
+	cmd := remoteCommand(defaultTimeout, &cobra.Command{
+		Use:   "delete LIMIT [NAME=VALUE...]",
+		Short: "Put a subject back under the policy",
+		Example: `  varco override delete api user=ada
+  varco override delete api --subject 5f1c0e9b7a3d48c2a6e0b1d4c7f29386`,
+		Args: arguments(1, many),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		attributes, err := attributesOf(args[1:])
+		if err != nil {
+			return err
+		}
+		deleted, err := r.admin.DeleteOverride(ctx, &varcov1.DeleteOverrideRequest{Limit: args[0], Attributes: attributes, Subject: subject})
+		if err != nil {
+			return err
+		}
+		return r.print(deleted, func(w io.Writer) { say(w, "Deleted the override of %s under %s.", deleted.Subject, deleted.Limit) })
+	})
+	cmd.Flags().StringVar(&subject, "subject", "", "the `hash` that 'override list' shows, in place of attributes")
+	return cmd
+}
+
+func printOverrides(w io.Writer, overrides ...*varcov1.Override) {
+	if len(overrides) == 0 {
+		say(w, "No overrides.")
+		return
+	}
+	var t table
+	t.row("LIMIT", "SUBJECT", "OVERRIDE", "EXPIRES", "NOTE")
+	for _, o := range overrides {
+		t.row(o.Limit, o.Subject, effect(o), moment(o.ExpiresAt), o.Note)
+	}
+	t.print(w)
+}
+
+func effect(o *varcov1.Override) string {
+	var parts []string
+	if o.Block {
+		parts = append(parts, "blocked")
+	}
+	if o.Rate != "" {
+		parts = append(parts, o.Rate)
+	}
+	if o.Burst != 0 {
+		parts = append(parts, fmt.Sprint("burst ", o.Burst))
+	}
+	if o.Max != 0 {
+		parts = append(parts, fmt.Sprint("max ", o.Max))
+	}
+	if o.StartsOn != 0 {
+		parts = append(parts, fmt.Sprint("starts on day ", o.StartsOn))
+	}
+	return strings.Join(parts, ", ")
+}

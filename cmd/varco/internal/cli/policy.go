@@ -1,0 +1,225 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/cmd/varco/internal/geoip"
+	"github.com/varco-limiter/varco/cmd/varco/internal/policyfile"
+)
+
+func policyCommand() *cobra.Command {
+	return group("policy", "Validate, explain, apply and roll back policies",
+		validateCommand(), explainCommand(), schemaCommand(),
+		diffCommand(), applyCommand(), showCommand(), historyCommand(), rollbackCommand())
+}
+
+// readSource reads a policy file, or standard input for "-".
+func readSource(cmd *cobra.Command, path string) (source []byte, name string, err error) {
+	file, name, err := open(cmd, path)
+	if err == nil {
+		defer file.Close()
+		source, err = io.ReadAll(io.LimitReader(file, policyfile.ReadBytes))
+	}
+	if err != nil {
+		return nil, name, fmt.Errorf("cannot read the policy: %w", err)
+	}
+	return source, name, nil
+}
+
+// loadPolicy compiles a policy file, and shows its warnings.
+func loadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
+	source, name, err := readSource(cmd, path)
+	if err != nil {
+		return nil, err
+	}
+	p, err := policyfile.Parse(name, source)
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range p.Warnings {
+		say(cmd.ErrOrStderr(), "%s: warning: %s", policyfile.Place(name, w), w.Text)
+	}
+	return p, nil
+}
+
+func validateCommand() *cobra.Command {
+	var output format
+	cmd := &cobra.Command{
+		Use:     "validate FILE",
+		Short:   "List a policy's mistakes, each with its line",
+		Long:    "List a policy's mistakes and warnings, each with its line. Exit 1 if it has a mistake. It needs no cluster.",
+		Example: `  varco policy validate policy.yaml`,
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if output.json() {
+				return validateAsJSON(cmd, args[0])
+			}
+			p, err := loadPolicy(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			say(cmd.OutOrStdout(), "The policy is valid: %s, %s.", plural(len(p.Limits), "limit"), plural(len(p.Warnings), "warning"))
+			return nil
+		},
+	}
+	output.register(cmd)
+	return cmd
+}
+
+func validateAsJSON(cmd *cobra.Command, path string) error {
+	source, _, err := readSource(cmd, path)
+	if err != nil {
+		return err
+	}
+	type problem struct {
+		Line int    `json:"line"`
+		Text string `json:"text"`
+	}
+	list := func(problems []policy.Problem) []problem {
+		listed := []problem{}
+		for _, p := range problems {
+			listed = append(listed, problem(p))
+		}
+		return listed
+	}
+	p, err := policy.Parse(source)
+	mistakes, _ := errors.AsType[policy.Problems](err)
+	if err != nil {
+		p = &policy.Policy{}
+	}
+	report := struct {
+		Valid    bool      `json:"valid"`
+		Limits   int       `json:"limits"`
+		Errors   []problem `json:"errors"`
+		Warnings []problem `json:"warnings"`
+	}{err == nil, len(p.Limits), list(mistakes), list(p.Warnings)}
+	if err := printValue(cmd.OutOrStdout(), report); err != nil || report.Valid {
+		return err
+	}
+	return exitCode(1)
+}
+
+func schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the policy's JSON Schema, for editors",
+		Example: `  varco policy schema > policy.schema.json`,
+		Args:    arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := cmd.OutOrStdout().Write(policy.Schema())
+			return err
+		},
+	}
+}
+
+// geoFlag is --geoip, for the commands that decide offline.
+type geoFlag struct{ path string }
+
+func (g *geoFlag) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&g.path, "geoip", "", "a MaxMind database `file` that gives country and eu")
+}
+
+func (g *geoFlag) enricher() (func(*bucket.Check), error) {
+	if g.path == "" {
+		return func(*bucket.Check) {}, nil
+	}
+	db, err := geoip.Open(g.path)
+	return func(c *bucket.Check) { c.Attributes = db.Enrich(c.Attributes) }, err
+}
+
+func explainCommand() *cobra.Command {
+	var (
+		use    usage
+		geo    geoFlag
+		output format
+	)
+	cmd := &cobra.Command{
+		Use:     "explain FILE [NAME=VALUE...]",
+		Short:   "Show which limits a request meets, and why the others do not apply",
+		Example: `  varco policy explain policy.yaml ip=203.0.113.7 method=POST path=/login`,
+		Args:    arguments(1, many),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := loadPolicy(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			check, err := checkOf(args[1:], &use)
+			if err != nil {
+				return err
+			}
+			enrich, err := geo.enricher()
+			if err != nil {
+				return err
+			}
+			enrich(check)
+			explanations, err := p.Explain(check)
+			if err != nil {
+				return err
+			}
+			return printExplanations(cmd.OutOrStdout(), explanations, output)
+		},
+	}
+	use.register(cmd)
+	geo.register(cmd)
+	output.register(cmd)
+	return cmd
+}
+
+func checkOf(args []string, use *usage) (*bucket.Check, error) {
+	attributes, err := attributesOf(args)
+	if err != nil {
+		return nil, err
+	}
+	units, rates, err := use.read()
+	if err != nil {
+		return nil, err
+	}
+	c := &bucket.Check{Cost: bucket.Units(use.cost)}
+	for _, name := range slices.Sorted(maps.Keys(attributes)) {
+		c.Attributes = append(c.Attributes, bucket.Attribute{Name: name, Value: attributes[name]})
+	}
+	for _, unit := range slices.Sorted(maps.Keys(units)) {
+		c.Units = append(c.Units, bucket.Amount{Unit: unit, Units: bucket.Units(units[unit])})
+	}
+	for _, limit := range slices.Sorted(maps.Keys(rates)) {
+		rate, err := policy.ParseRate(rates[limit])
+		if err != nil {
+			return nil, fmt.Errorf("--rate %s: %w", limit, err)
+		}
+		c.Rates = append(c.Rates, bucket.CallerRate{Limit: limit, Rate: rate})
+	}
+	return c, nil
+}
+
+func printExplanations(w io.Writer, explanations []policy.Explanation, output format) error {
+	type entry struct {
+		Name    string `json:"name"`
+		Line    int    `json:"line"`
+		Met     bool   `json:"met"`
+		Variant string `json:"variant,omitempty"`
+		Text    string `json:"text"`
+	}
+	entries := make([]entry, len(explanations))
+	var t table
+	t.row("LIMIT", "LINE", "MET", "WHY")
+	for i, e := range explanations {
+		entries[i] = entry{Name: e.Limit.Name, Line: e.Line, Met: e.Met, Text: e.Text}
+		if e.Met {
+			entries[i].Variant = e.Draw.Rule.Variant
+		}
+		t.row(e.Limit.Name, e.Line, yesNo(e.Met), e.Text)
+	}
+	if output.json() {
+		return printValue(w, map[string][]entry{"limits": entries})
+	}
+	t.print(w)
+	return nil
+}

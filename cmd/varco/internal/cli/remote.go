@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varco-limiter/varco/api/apijson"
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+const (
+	defaultTimeout = 15 * time.Second
+	// maxAnswerBytes has room for about a million overrides.
+	maxAnswerBytes = 256 << 20
+)
+
+// remote is a command's way to a cluster, and to its own output.
+type remote struct {
+	addr    string
+	timeout time.Duration
+	output  format
+
+	conn        *grpc.ClientConn
+	admin       varcov1.AdminClient
+	out, errOut io.Writer
+}
+
+// remoteCommand makes cmd one that talks to a cluster, for at most timeout by default.
+func remoteCommand(timeout time.Duration, cmd *cobra.Command, run func(ctx context.Context, r *remote, args []string) error) *cobra.Command {
+	r := &remote{}
+	cmd.Flags().StringVar(&r.addr, "addr", defaultAddr(), "any node's gRPC port, as `HOST[:PORT]`; also read from VARCO_ADDR")
+	cmd.Flags().DurationVar(&r.timeout, "timeout", timeout, "how long to wait for the answer")
+	r.output.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if r.addr, err = hostPort(r.addr); err != nil {
+			return err
+		}
+		r.conn, err = grpc.NewClient("passthrough:///"+r.addr,
+			grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithNoProxy(),
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
+			grpc.WithUnaryInterceptor(r.explainFailure))
+		if err != nil {
+			return err
+		}
+		defer r.conn.Close()
+		r.admin, r.out, r.errOut = varcov1.NewAdminClient(r.conn), cmd.OutOrStdout(), cmd.ErrOrStderr()
+		ctx, cancel := context.WithTimeout(cmd.Context(), r.timeout)
+		defer cancel()
+		return run(ctx, r, args)
+	}
+	return cmd
+}
+
+// defaultAddr follows serve's own variables, so that inside a node's container
+// every command finds that node.
+func defaultAddr() string {
+	host := cmp.Or(os.Getenv("VARCO_BIND"), loopback)
+	if addr, err := netip.ParseAddr(host); err == nil && addr.IsUnspecified() {
+		host = loopback
+	}
+	port := cmp.Or(os.Getenv("VARCO_GRPC_PORT"), strconv.Itoa(defaultGRPCPort))
+	return cmp.Or(os.Getenv("VARCO_ADDR"), net.JoinHostPort(host, port))
+}
+
+func hostPort(addr string) (string, error) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		host, port = strings.Trim(addr, "[]"), strconv.Itoa(defaultGRPCPort)
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.Contains(addr, "/") {
+		return "", fmt.Errorf("--addr %s: give HOST[:PORT] of a node's gRPC port, such as %s:%d", addr, loopback, defaultGRPCPort)
+	}
+	return net.JoinHostPort(cmp.Or(host, loopback), port), nil
+}
+
+// refusal is a node's own answer to a call that failed.
+type refusal struct {
+	code codes.Code
+	text string
+}
+
+func (r refusal) Error() string { return r.text }
+
+func refusedWith(err error, code codes.Code) bool {
+	r, ok := errors.AsType[refusal](err)
+	return ok && r.code == code
+}
+
+// explainFailure turns gRPC's errors into sentences.
+func (r *remote) explainFailure(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	var reached peer.Peer
+	err := invoke(ctx, method, request, response, conn, append(options, grpc.Peer(&reached))...)
+	switch s := status.Convert(err); {
+	case err == nil:
+		return nil
+	case reached.Addr == nil:
+		return fmt.Errorf("no node answers at %s: start one with 'varco dev' or 'varco serve', or give a node's gRPC port with --addr\n(%s)", r.addr, s.Message())
+	case s.Code() == codes.DeadlineExceeded:
+		return fmt.Errorf("%s did not answer in time, and the request may still take effect: look with 'varco status', or wait longer with --timeout", r.addr)
+	default:
+		return refusal{code: s.Code(), text: s.Message()}
+	}
+}
+
+// print prints an answer as JSON, or else calls text. Either way it tells of a stale one.
+func (r *remote) print(answer proto.Message, text func(w io.Writer)) error {
+	if s, ok := answer.(interface{ GetStale() bool }); ok && s.GetStale() {
+		r.warnStale()
+	}
+	if r.output.json() {
+		return printJSON(r.out, apijson.AppendMessage(nil, answer))
+	}
+	text(r.out)
+	return nil
+}
+
+func (r *remote) warnStale() {
+	say(r.errOut, "warning: this answer is stale: %s is cut off, and tells what it last knew", r.addr)
+}

@@ -1,0 +1,189 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/varco-limiter/varco/cmd/varco/internal/daemon"
+	"github.com/varco-limiter/varco/node"
+	"github.com/varco-limiter/varco/node/secret"
+	"github.com/varco-limiter/varco/ring"
+)
+
+const (
+	loopback        = "127.0.0.1"
+	defaultDataDir  = "varco-data"
+	defaultHTTPPort = 8429
+	defaultGRPCPort = 9429
+	defaultPeerPort = 7429
+)
+
+// serveFlags is a daemon's configuration, with what is still text.
+type serveFlags struct {
+	daemon.Config
+	bind, advertise, secretFile string
+	level                       slog.Level
+}
+
+func serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node",
+		Long: `Run one node. Alone, it is a whole region.
+
+Every flag is also read from the environment: --data-dir from VARCO_DATA_DIR.
+SIGTERM hands the node's partitions over and stops it. SIGHUP reads --policy again.
+
+The HTTP and gRPC ports are unauthenticated: keep them on a private network.`,
+		Example: `  varco serve --policy policy.yaml
+
+  # The first of three founders; likewise b and c.
+  varco serve --name a --bind 10.0.0.1 --secret-file varco.secret \
+      --join 10.0.0.1,10.0.0.2,10.0.0.3 --bootstrap a,b,c --policy policy.yaml`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			return f.serve(cmd)
+		},
+	}
+	n, flags := &f.Node, cmd.Flags()
+	n.PeerTimeout, n.RemoveAfter = node.DefaultPeerTimeout, node.DefaultRemoveAfter
+	flags.SortFlags = false
+	flags.StringVar(&n.Name, "name", "", "this node's `name`, unique in its region (default the host name)")
+	flags.StringVar(&n.Region, "region", node.DefaultRegion, "its region's `name`")
+	flags.StringVar(&n.DataDir, "data-dir", defaultDataDir, "the `directory` of its identity and log")
+	flags.StringVar(&f.PolicyFile, "policy", "", "a policy `file`, applied if the region has none or the file has changed")
+	flags.BoolVar(&f.WatchPolicy, "watch-policy", false, "apply --policy whenever it changes")
+	flags.StringVar(&f.GeoIPFile, "geoip", "", "a MaxMind database `file` that gives country and eu; reloaded when it changes")
+	flags.StringVar(&f.bind, "bind", loopback, "the `address` of all four ports")
+	flags.StringVar(&f.advertise, "advertise", "", "the `address` that other nodes reach it at (default --bind, or the machine's one private address)")
+	flags.Uint16Var(&f.HTTPPort, "http-port", defaultHTTPPort, "the HTTP API's `port`; 0 picks a free one, as for the other three")
+	flags.Uint16Var(&f.GRPCPort, "grpc-port", defaultGRPCPort, "the gRPC API's `port`")
+	flags.Uint16Var(&n.PeerPort, "peer-port", defaultPeerPort, "the `port` for Raft and forwarded checks")
+	flags.Uint16Var(&n.GossipPort, "gossip-port", ring.DefaultPort, "the `port` for gossip, TCP and UDP")
+	flags.StringSliceVar(&n.Join, "join", nil, "other nodes' gossip ports, as `HOST[:PORT],...`; retried for ever")
+	flags.StringSliceVar(&n.Bootstrap, "bootstrap", nil, "the region's founders, as `NAME,...`")
+	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` from 'varco keygen', the same on every node; required off loopback")
+	flags.Var(duration{&n.PeerTimeout}, "peer-timeout", "the silence after which an owner is out of reach")
+	flags.Var(duration{&n.RemoveAfter}, "remove-after", "the silence after which a member is removed")
+	flags.IntVar(&n.MaxBuckets, "max-buckets", node.DefaultMaxBuckets, "the `number` of buckets past which new subjects share overflow buckets")
+	flags.TextVar(&f.level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
+	return cmd
+}
+
+// readEnvironment gives each flag that the command line left out its VARCO_ variable.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "VARCO_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := strings.TrimSpace(os.Getenv(name)); value != "" && !f.Changed && err == nil {
+			if err = flags.Set(f.Name, value); err != nil {
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	})
+	return err
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command) error {
+	ctx, stop := untilSignal(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	reread := make(chan os.Signal, 1)
+	signal.Notify(reread, syscall.SIGHUP)
+	defer signal.Stop(reread)
+
+	f.Node.Logger = newLogger(cmd.ErrOrStderr(), f.level)
+	if err := f.complete(ctx); err != nil {
+		return err
+	}
+	d, err := daemon.Start(f.Config)
+	if err != nil {
+		return err
+	}
+	return d.Run(ctx, reread)
+}
+
+// complete fills in the rest of f.Config.
+func (f *serveFlags) complete(ctx context.Context) (err error) {
+	n := &f.Node
+	n.Join, n.Bootstrap = trimmed(n.Join), trimmed(n.Bootstrap)
+	switch {
+	case f.WatchPolicy && f.PolicyFile == "":
+		return errors.New("--watch-policy needs a file to watch: add --policy")
+	case n.MaxBuckets < 1:
+		return errors.New("--max-buckets must be at least 1")
+	}
+	if n.Name == "" {
+		if n.Name, err = os.Hostname(); err != nil {
+			return fmt.Errorf("this machine has no host name, so give --name: %w", err)
+		}
+	}
+	if n.Bind, err = daemon.Resolve(ctx, f.bind); err != nil {
+		return fmt.Errorf("--bind: %w", err)
+	}
+	if f.secretFile != "" {
+		if n.Secret, err = readSecret(f.secretFile); err != nil {
+			return err
+		}
+	} else if !n.Bind.IsLoopback() {
+		return fmt.Errorf("--bind %s is not loopback, so the node needs --secret-file: make one with 'varco keygen FILE' and give every node a copy", f.bind)
+	}
+	if f.advertise != "" {
+		if n.Advertise, err = daemon.Resolve(ctx, f.advertise); err != nil {
+			return fmt.Errorf("--advertise: %w", err)
+		}
+	} else if n.Bind.IsUnspecified() {
+		n.Advertise, err = daemon.PrivateAddress(n.Bind)
+	}
+	return err
+}
+
+// trimmed reads "a, b," as a and b.
+func trimmed(list []string) []string {
+	for i := range list {
+		list[i] = strings.TrimSpace(list[i])
+	}
+	return slices.DeleteFunc(list, func(s string) bool { return s == "" })
+}
+
+func readSecret(path string) (*secret.Secret, error) {
+	const maxBytes = 4096
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the secret: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxBytes))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the secret: %w", err)
+	}
+	s, err := secret.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return &s, nil
+}
+
+// untilSignal ends a context on the first signal. A second one ends the process.
+func untilSignal(ctx context.Context, signals ...os.Signal) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, signals...)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+func newLogger(w io.Writer, level slog.Leveler) *slog.Logger {
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+}
