@@ -120,6 +120,11 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, args 
 	}
 }
 
+// SetHeartbeatHandler keeps heartbeats on Raft's main loop. Raft would take them on
+// the side, where one that waits for the disk goes on to write a term, and name a
+// leader, that have long been replaced.
+func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
 func (t *transport) wants(id raft.ServerID, term uint64) bool {
 	t.mu.Lock()
 	wanted := t.wanted
