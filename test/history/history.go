@@ -40,6 +40,9 @@ type History struct {
 	// Transit is the least that a message takes. A degraded answer that came
 	// sooner cannot have been counted by an owner as well.
 	Transit time.Duration
+	// Prompt is the most that a call takes when nothing gets in its way. One that
+	// took longer during a fault may have been tried, and counted, more than once.
+	Prompt time.Duration
 	// Deadline, if set, is how soon every call must be answered, without an
 	// error, unless its own node crashed or paused.
 	Deadline time.Duration
@@ -84,6 +87,9 @@ type Limit struct {
 	// HasUnit says that a reservation holds this limit's units until it is
 	// settled. A concurrency limit's are held in any case.
 	HasUnit bool
+	// Blocks says that nodes or clients may take units ahead of the checks that
+	// spend them. Those are in flight: an allowance at most, for about a second.
+	Blocks bool
 	// Rules has the numbers of each revision. Between them they cover the run,
 	// and they overlap while nodes may disagree.
 	Rules []Rule

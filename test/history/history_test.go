@@ -21,7 +21,7 @@ func tell(a Algorithm, count int64, period time.Duration) *story {
 	return &story{History{
 		Start:   time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC),
 		Limits:  []Limit{{Name: "l", Algorithm: a, OnPartition: Lease, Period: period, HasUnit: true, Rules: []Rule{{Count: count}}}},
-		Members: 3, Recovery: 5 * s, Lag: 100 * ms, Transit: ms,
+		Members: 3, Recovery: 5 * s, Lag: 100 * ms, Transit: ms, Prompt: 10 * ms,
 	}}
 }
 
@@ -226,6 +226,12 @@ func TestVerify(t *testing.T) {
 		}},
 		{"a degraded answer that waited may count twice", NothingLost, func(p pick) *story {
 			return split(FixedWindow).check(11*s, 3, Allowed).leased("b").until(at(p, 11*s+250*ms, 11*s)).check(40*s, 5, Exhausted)
+		}},
+		{"so may a slow one during a fault", NothingLost, func(p pick) *story {
+			return split(FixedWindow).check(11*s, 3, Allowed).until(11*s+at(p, 11*ms, 10*ms)).check(40*s, 5, Exhausted)
+		}},
+		{"blocks hold one allowance", NothingLost, func(p pick) *story {
+			return token().allowance(3).with(func(h *story) { h.Limits[0].Blocks = true }).check(0, p(8, 7), Exhausted)
 		}},
 		{"one allowance per lost node", NothingLost, func(p pick) *story {
 			return split(FixedWindow).allowance(2).event(Loss, "b", 10*s, 0).event(Loss, "c", 10*s, 0).check(40*s, p(7, 6), Exhausted)

@@ -6,9 +6,13 @@ import (
 	"time"
 )
 
-// ownersHold is how long a check on several owners holds its units if the word
-// to confirm or cancel them is lost.
-const ownersHold = 2 * time.Second
+const (
+	// ownersHold is how long a check on several owners holds its units if the word
+	// to confirm or cancel them is lost.
+	ownersHold = 2 * time.Second
+	// blockHold is how long a block is held if it is not given back.
+	blockHold = time.Second
+)
 
 // source is who decided an admission.
 type source uint8
@@ -52,14 +56,17 @@ type ledger struct {
 	sure     []sure     // latest ends first
 	possible []possible // likewise
 	refusals []refusal  // in order of call
-	// plain says that every call was a check that met this subject alone.
+	// plain says that every call was a check on one owner, and that no other
+	// leaky bucket can have lengthened its delay.
 	plain bool
 }
 
 // enter records one draw of a check or a reservation.
 func (l *ledger) enter(t *timeline, o *Op, d Draw, r *reservation) {
 	holds := o.Verb == Reserve && (l.limit.HasUnit || l.limit.Algorithm == Concurrency)
-	l.plain = l.plain && o.Verb == Check && !o.spansOwners()
+	l.plain = l.plain && o.Verb == Check && !o.spansOwners() && !slices.ContainsFunc(o.Draws, func(other Draw) bool {
+		return other.Limit != d.Limit && t.limit(other.Limit).Algorithm == LeakyBucket
+	})
 	if d.Denied || o.Answer == Failed {
 		l.refusals = append(l.refusals, refusal{o, d})
 	}
@@ -75,6 +82,8 @@ func (l *ledger) enter(t *timeline, o *Op, d Draw, r *reservation) {
 			r.resolve(t, d, &s, &p)
 		case o.spansOwners():
 			p.ends = t.released(o)
+		case l.limit.Blocks:
+			p.ends += blockHold + 2*t.Skew
 		}
 		if o.Degraded {
 			p.ends = max(p.ends, t.delivered(o)) // when it is reported
@@ -84,9 +93,12 @@ func (l *ledger) enter(t *timeline, o *Op, d Draw, r *reservation) {
 
 	// A call may also take units that its answer does not show.
 	stray := possible{op: o, held: asked, charged: asked, begins: o.Call, ends: t.delivered(o)}
+	_, troubled := t.trouble(o.span())
 	switch {
 	case o.Answer == Failed, o.Degraded && o.Return-o.Call >= t.Transit:
 		// It was in flight, and an owner may have counted it unheard.
+	case troubled && o.Return-o.Call > t.Prompt:
+		stray.op = nil // an attempt of its own may be what denied it
 	case o.Answer != Allowed && o.spansOwners() && !d.Denied && o.Return-o.Call >= t.Transit:
 		// It was held while the other owners decided, and then cancelled.
 		if !t.unsteady(o) {
@@ -130,9 +142,24 @@ func (l *ledger) close(t *timeline, m *model) {
 			l.possible = append(l.possible, possible{held: allowance, charged: allowance, begins: trouble.from, ends: trouble.until})
 		}
 	}
+	if l.limit.Blocks {
+		l.addBlocks(t, m)
+	}
 	slices.SortStableFunc(l.sure, func(a, b sure) int { return cmp.Compare(b.ends, a.ends) })
 	slices.SortStableFunc(l.possible, func(a, b possible) int { return cmp.Compare(b.ends, a.ends) })
 	slices.SortStableFunc(l.refusals, func(a, b refusal) int { return cmp.Compare(a.op.Call, b.op.Call) })
+}
+
+// addBlocks adds the blocks that may be out at any time, and those that a fault
+// kept from being given back, which are charged in full.
+func (l *ledger) addBlocks(t *timeline, m *model) {
+	allowance := m.rules.during(span{0, Forever}).most.allowance
+	l.possible = append(l.possible, possible{held: allowance, ends: Forever})
+	for _, trouble := range t.troubles {
+		for at := trouble.from; at <= trouble.until && at <= t.end; at += blockHold {
+			l.possible = append(l.possible, possible{held: allowance, charged: allowance, begins: at, ends: at + blockHold + 2*t.Skew})
+		}
+	}
 }
 
 // unsteady reports whether the word that ends the holds of a check on several

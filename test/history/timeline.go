@@ -21,6 +21,8 @@ type timeline struct {
 	// troubles are the faults with their time to recover, in order and merged
 	// where the calm between them is too short for a commit.
 	troubles []span
+	// end is when the last call returned.
+	end time.Duration
 }
 
 func newTimeline(h *History) *timeline {
@@ -32,6 +34,9 @@ func newTimeline(h *History) *timeline {
 	}
 	slices.SortFunc(faults, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	t := &timeline{History: h}
+	for i := range h.Ops {
+		t.end = max(t.end, h.Ops[i].Return)
+	}
 	for _, f := range faults {
 		if last := len(t.troubles) - 1; last >= 0 && f.from <= t.troubles[last].until+h.Lag {
 			t.troubles[last].until = max(t.troubles[last].until, f.until)
