@@ -1,0 +1,227 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node"
+	"github.com/varco-limiter/varco/test/history"
+)
+
+// callTimeout is how long a client waits. Only a paused node takes that long.
+const callTimeout = 10 * time.Second
+
+// drive sends a client's calls until ctx ends, and waits for their answers.
+func (r *run) drive(ctx context.Context, d dice, c client) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	for {
+		time.Sleep(time.Duration(d.ExpFloat64() * float64(c.every) * float64(max(c.batch, 1))))
+		if ctx.Err() != nil {
+			return
+		}
+		d := d.fork()
+		calls.Go(func() {
+			if c.reserve {
+				r.reserve(d, c)
+				return
+			}
+			requests := make([]request, max(c.batch, 1))
+			for i := range requests {
+				requests[i] = r.request(d, c)
+			}
+			nodes := r.running()
+			if !c.loyal {
+				nodes = r.anyNodes(d)
+			}
+			r.check(nodes, requests...)
+		})
+	}
+}
+
+// request is a check as the product and as the checker spell it.
+type request struct {
+	check bucket.Check
+	draws []history.Draw
+}
+
+func (r *run) request(d dice, c client) request {
+	subjects := map[string]int{}
+	for _, l := range c.limits {
+		subjects[l.per] = d.IntN(l.subjects)
+	}
+	return r.requestFor(c.limits, subjects, 1+d.Int64N(c.most))
+}
+
+// requestFor draws an amount of tokens if one of the limits counts them, or else
+// that cost.
+func (r *run) requestFor(limits []*limit, subjects map[string]int, amount int64) (q request) {
+	q.check.Cost = bucket.Units(amount)
+	if slices.ContainsFunc(limits, func(l *limit) bool { return l.HasUnit }) {
+		q.check.Cost, q.check.Units = 1, []bucket.Amount{{Unit: "tokens", Units: bucket.Units(amount)}}
+	}
+	for _, l := range limits {
+		// Each run has its own subjects, and so its own owners.
+		subject := bucket.Attribute{Name: l.per, Value: fmt.Sprintf("%s%d.%d", l.per, r.seed, subjects[l.per])}
+		if !slices.Contains(q.check.Attributes, subject) {
+			q.check.Attributes = append(q.check.Attributes, subject)
+		}
+		q.check.Attributes = append(q.check.Attributes, bucket.Attribute{Name: l.Name, Value: "met"})
+		draw := history.Draw{Limit: l.Name, Subject: subject.Value, Units: int64(q.check.Cost)}
+		if l.HasUnit {
+			draw.Units = amount
+		}
+		q.draws = append(q.draws, draw)
+	}
+	return q
+}
+
+func (r *run) anyNodes(d dice) []*process {
+	nodes := r.running()
+	d.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	return nodes
+}
+
+// send makes one call on the first node that is ready, and records the ops that f
+// fills in. An answer that a crash overtook never reached the client.
+func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *process) error) []history.Op {
+	for _, p := range nodes {
+		if p.call(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+			defer cancel()
+			r.sawPolicy(p)
+			called := r.now()
+			err := f(ctx, p)
+			r.sawPolicy(p)
+			if p.crashed.Load() {
+				err = errCrashed
+			}
+			for i := range ops {
+				o := &ops[i]
+				if o.Node, o.Call, o.Return = p.name, called, r.now(); err != nil {
+					o.Answer, o.Degraded, o.Error = history.Failed, false, err.Error()
+					for i := range o.Draws {
+						o.Draws[i].Denied = false
+					}
+				}
+			}
+			r.record(func(h *history.History) { h.Ops = append(h.Ops, ops...) })
+		}) {
+			return ops
+		}
+	}
+	return ops // as Failed, and unrecorded: no node took it
+}
+
+var answers = map[bucket.Reason]history.Answer{
+	bucket.Fits: history.Allowed, bucket.Exhausted: history.Exhausted,
+	bucket.Partitioned: history.Partitioned, bucket.TooLarge: history.TooLarge,
+}
+
+func answer(o *history.Op, d *bucket.Decision) {
+	o.Answer, o.Degraded, o.RetryAfter, o.Delay, o.Reservation = answers[d.Reason], d.Degraded, d.RetryAfter, d.Delay, d.Reservation
+	for _, outcome := range d.Limits {
+		for i := range o.Draws {
+			if o.Draws[i].Limit == outcome.Rule.Limit.Name {
+				o.Draws[i].Denied = !outcome.Allowed
+			}
+		}
+	}
+}
+
+func (r *run) check(nodes []*process, requests ...request) []history.Op {
+	ops, checks, decisions := make([]history.Op, len(requests)), make([]bucket.Check, len(requests)), make([]bucket.Decision, len(requests))
+	for i, q := range requests {
+		ops[i].Draws, checks[i] = q.draws, q.check
+	}
+	return r.send(nodes, ops, func(ctx context.Context, p *process) (err error) {
+		if len(checks) == 1 {
+			err = p.Check(ctx, &checks[0], &decisions[0])
+		} else {
+			err = p.CheckBatch(ctx, checks, decisions)
+		}
+		for i := 0; i < len(ops) && err == nil; i++ {
+			answer(&ops[i], &decisions[i])
+		}
+		return err
+	})
+}
+
+// reserve plays one reservation through, on any nodes: it may be extended, and
+// then settled once, twice, too late or never.
+func (r *run) reserve(d dice, c client) {
+	q, ttl := r.request(d, c), d.between(500*ms, 3*time.Second).Round(ms)
+	ops := []history.Op{{Verb: history.Reserve, Draws: q.draws, TTL: ttl}}
+	grant := r.send(r.anyNodes(d), ops, func(ctx context.Context, p *process) error {
+		var decision bucket.Decision
+		err := p.Reserve(ctx, &q.check, ttl, &decision)
+		if err == nil {
+			answer(&ops[0], &decision)
+		}
+		return err
+	})[0]
+	if grant.Answer != history.Allowed {
+		return
+	}
+	if d.oneIn(4) {
+		time.Sleep(d.between(0, ttl))
+		ttl = d.between(500*ms, 3*time.Second).Round(ms)
+		r.amend(d, history.Op{Verb: history.Extend, Reservation: grant.Reservation, TTL: ttl})
+	}
+	for range pick(d, 0, 1, 1, 1, 1, 2) {
+		time.Sleep(d.between(0, ttl*9/8))
+		settle := history.Op{Verb: history.Settle, Reservation: grant.Reservation}
+		if len(q.check.Units) > 0 && !d.oneIn(5) {
+			settle.Draws = []history.Draw{{Limit: "tokens", Units: d.Int64N(c.most * 3 / 2)}}
+		}
+		r.amend(d, settle)
+	}
+}
+
+func (r *run) amend(d dice, o history.Op) {
+	ops := []history.Op{o}
+	r.send(r.anyNodes(d), ops, func(ctx context.Context, p *process) error {
+		var used []bucket.Amount
+		for _, draw := range o.Draws {
+			used = append(used, bucket.Amount{Unit: "tokens", Units: bucket.Units(draw.Units)})
+		}
+		amended, err := p.amend(ctx, o.Reservation, used, o.TTL)
+		if ops[0].Answer, ops[0].Degraded = history.Unchanged, amended.Degraded; amended.Changed {
+			ops[0].Answer = history.Changed
+		}
+		return err
+	})
+}
+
+// useUp takes all that is left of every bucket. After that the limit is pinned
+// from both sides: no more was admitted, and the last denial needs its cause.
+func (r *run) useUp(d dice) {
+	var buckets sync.WaitGroup
+	defer buckets.Wait()
+	for _, l := range r.limits {
+		for subject := 0; subject < l.subjects && l.Algorithm != history.Concurrency; subject++ {
+			d := d.fork()
+			buckets.Go(func() {
+				// The count of tries ends it on a bucket that never denies.
+				for amount, tries := int64(64), 0; amount > 0 && tries < 30; tries++ {
+					q := r.requestFor([]*limit{l}, map[string]int{l.per: subject}, amount)
+					if r.check(r.anyNodes(d), q)[0].Answer != history.Allowed {
+						amount /= 4
+					}
+				}
+			})
+		}
+	}
+}
+
+// amend extends a reservation, or with no ttl settles it.
+func (p *process) amend(ctx context.Context, reservation string, used []bucket.Amount, ttl time.Duration) (node.Amended, error) {
+	if ttl > 0 {
+		return p.Extend(ctx, reservation, ttl)
+	}
+	return p.Settle(ctx, reservation, used)
+}

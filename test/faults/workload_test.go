@@ -1,0 +1,146 @@
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/varco-limiter/varco/test/history"
+)
+
+// dice makes a run's choices.
+type dice struct{ *rand.Rand }
+
+func (d dice) fork() dice { return dice{rand.New(rand.NewPCG(d.Uint64(), 0))} }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(d.Int64N(int64(most-least)+1))
+}
+
+func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+
+// limit is one limit of a run's policy. A check meets it by having an attribute
+// of its name.
+type limit struct {
+	history.Limit
+	per      string
+	subjects int
+}
+
+// client sends one kind of call, whether or not the last was answered.
+type client struct {
+	limits []*limit
+	// every is the mean time between calls, and most their largest cost.
+	every   time.Duration
+	most    int64
+	reserve bool
+	batch   int
+	// loyal says that it keeps to one node for as long as it can.
+	loyal bool
+}
+
+// workload is a policy and the clients that meet it.
+type workload struct {
+	limits  []*limit
+	first   []history.Rule // one for each limit
+	clients []client
+}
+
+var algorithms = []history.Algorithm{
+	history.TokenBucket, history.LeakyBucket, history.FixedWindow, history.SlidingLog, history.SlidingWindow,
+}
+
+func newWorkload(d dice) *workload {
+	w := &workload{}
+	add := func(name, per string, subjects int, a history.Algorithm, period time.Duration, r history.Rule) *limit {
+		l := &limit{per: per, subjects: subjects, Limit: history.Limit{
+			Name: name, Algorithm: a, Period: period,
+			OnPartition: pick(d, history.Lease, history.Lease, history.Deny, history.Deny, history.Allow),
+		}}
+		w.limits, w.first = append(w.limits, l), append(w.first, r)
+		return l
+	}
+	anyAlgorithm := func() history.Algorithm { return pick(d, algorithms...) }
+	seconds := func(from ...time.Duration) time.Duration { return pick(d, from...) * time.Second }
+	rule := func(count int64) history.Rule {
+		return history.Rule{Count: count, Allowance: pick(d, 0, 1, count/4, count/2)}
+	}
+
+	// Quotas hardly refill, so that every unit gained or lost shows at the end.
+	// One kind is used up before the faults begin, and one during them.
+	early := add("early", "user", 3, anyAlgorithm(), time.Hour, history.Rule{Count: 12, Allowance: pick[int64](d, 0, 2)})
+	early.OnPartition = history.Lease
+	quota := add("quota", "user", 8, anyAlgorithm(), time.Hour, history.Rule{Count: 60, Allowance: pick[int64](d, 4, 10, 20)})
+	w.clients = append(w.clients,
+		client{limits: []*limit{early}, every: 80 * ms, most: 3},
+		client{limits: []*limit{quota}, every: 60 * ms, most: 1, batch: pick(d, 0, 0, 4)})
+
+	// This one is full again within moments, so an owner that is cut off can go on
+	// admitting its light user without a commit, for as long as it believes in its
+	// term. Meanwhile a flood through one node takes all that its successor has.
+	brisk := add("brisk", "user", 4, pick(d, history.TokenBucket, history.FixedWindow), 250*ms, history.Rule{Count: 10, Allowance: 10})
+	w.clients = append(w.clients,
+		client{limits: []*limit{brisk}, every: 15 * ms, most: 1},
+		client{limits: []*limit{brisk}, every: 20 * ms, most: 8, loyal: true})
+
+	// Each algorithm gets a flood or a light user.
+	for _, a := range algorithms {
+		l := add(string(a), "user", 2, a, seconds(2, 5, 10), rule(pick[int64](d, 4, 8, 20)))
+		w.clients = append(w.clients, client{limits: []*limit{l}, every: pick(d, 60*ms, 200*ms, time.Second), most: pick[int64](d, 1, 1, 3)})
+	}
+
+	// These are met together, on one owner and on several.
+	own := add("own", "user", 4, anyAlgorithm(), seconds(5, 3600), rule(20))
+	beside := add("beside", "user", 4, anyAlgorithm(), seconds(2, 10), rule(8))
+	shared := add("shared", "team", 2, anyAlgorithm(), seconds(5, 3600), rule(40))
+	w.clients = append(w.clients,
+		client{limits: []*limit{own, shared}, every: 150 * ms, most: 2},
+		client{limits: []*limit{own, beside}, every: 300 * ms, most: 2, batch: pick(d, 0, 3)})
+
+	tokens := add("tokens", "user", 3, anyAlgorithm(), seconds(5, 10, 3600), rule(200))
+	tokens.HasUnit = true
+	slots := add("slots", pick(d, "user", "user", "team"), 3, history.Concurrency, 0, history.Rule{Count: pick[int64](d, 1, 3, 6)})
+	w.clients = append(w.clients,
+		client{limits: []*limit{tokens}, every: 500 * ms, most: 30, reserve: d.oneIn(2)},
+		client{limits: []*limit{slots}, every: 400 * ms, most: 1, reserve: true},
+		client{limits: []*limit{tokens, slots}, every: 500 * ms, most: 30, reserve: true})
+	return w
+}
+
+// revise returns rules with some rates and allowances raised, and some lowered.
+func (w *workload) revise(d dice) (rules []history.Rule) {
+	for i, r := range w.first {
+		if d.oneIn(2) {
+			r.Count = max(r.Count*pick[int64](d, 2, 3, 6, 8)/4, 1)
+		}
+		if w.limits[i].Algorithm != history.Concurrency && d.oneIn(2) {
+			r.Allowance = pick(d, 0, r.Count/4, r.Count/2)
+		}
+		r.Allowance = min(r.Allowance, r.Count)
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+const revisionLine = "# revision %d\n"
+
+func (w *workload) policy(revision int, rules []history.Rule) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, revisionLine+"version: 1\nlimits:\n", revision)
+	for i, l := range w.limits {
+		fmt.Fprintf(&text, "  - {name: %s, match: {%[1]s: met}, per: %s, algorithm: %s, on_partition: %s", l.Name, l.per, l.Algorithm, l.OnPartition)
+		if l.Algorithm == history.Concurrency {
+			fmt.Fprintf(&text, ", max: %d", rules[i].Count)
+		} else {
+			fmt.Fprintf(&text, ", rate: %d/%dms, allowance: %d", rules[i].Count, l.Period.Milliseconds(), rules[i].Allowance)
+		}
+		if l.HasUnit {
+			text.WriteString(", unit: tokens")
+		}
+		text.WriteString("}\n")
+	}
+	return text.String()
+}
