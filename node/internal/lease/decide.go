@@ -37,7 +37,7 @@ func (l *Leases) decide(r *Request, now clock.Reading, hopeful bool) (verdicts [
 	v, wall, writable := l.View(), l.Time(now), l.Disk.Fault() == nil
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.now = max(l.now, wall)
+	l.advance(v, now, wall)
 	usable := writable && (l.guard.up || hopeful)
 
 	// cells has each draw under its lease's rule, and actual under the policy's.
@@ -213,7 +213,7 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 	v, wall := l.View(), l.Time(now)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.now = max(l.now, wall)
+	l.advance(v, now, wall)
 	if rule = rule.Counting(v.Override(key, l.now)); rule == nil {
 		return true
 	}

@@ -59,8 +59,10 @@ type Leases struct {
 	owed  map[bucket.Key]*state.Usage
 	// sending says that a report is not yet known to be in the log.
 	sending bool
-	now     bucket.Instant
-	guard   guard
+	// now is the latest agreed time that a lease was used at, and mono when that was.
+	now   bucket.Instant
+	mono  time.Duration
+	guard guard
 }
 
 // New returns a node's leases.
@@ -116,9 +118,38 @@ func (l *Leases) share(v *state.View, p bucket.Partition, now clock.Reading) buc
 	return s
 }
 
+// advance moves the leases' time on. When the agreed time leaps, this node had it wrong,
+// as after a suspend that it woke from cut off. What it admitted since is then as much
+// more recent, and must not refill for the leap.
+func (l *Leases) advance(v *state.View, now clock.Reading, wall bucket.Instant) {
+	leap := (wall.Sub(l.now) - (now.Mono - l.mono)).Truncate(time.Microsecond)
+	if l.now, l.mono = max(l.now, wall), max(l.mono, now.Mono); leap <= clock.MaxSkew {
+		return
+	}
+	var b bucket.Bucket
+	var rule bucket.Rule
+	for slot := range bucket.Slot(l.table.Len()) {
+		key := l.table.Key(slot)
+		l.table.Load(slot, &b)
+		b.At = b.At.Add(leap)
+		for i := range b.Log {
+			b.Log[i].At = b.Log[i].At.Add(leap)
+		}
+		for i := range b.Holds {
+			b.Holds[i].Deadline = b.Holds[i].Deadline.Add(leap)
+		}
+		if limit := v.Policies.Known(key.Limit); limit != nil {
+			limit.Resting(&b, v.Override(key, wall), &rule)
+			b.Advance(&rule, b.At) // finds the end of its window again
+		}
+		l.table.Store(slot, &b)
+	}
+}
+
 // Sweep drops the leases that have refilled, and the usage that no longer counts.
 func (l *Leases) Sweep() {
-	now, v := l.Time(l.Now()), l.View()
+	reading := l.Now()
+	now, v := l.Time(reading), l.View()
 	var b bucket.Bucket
 	var rule bucket.Rule
 	refilled := func(key bucket.Key) bool {
@@ -133,7 +164,8 @@ func (l *Leases) Sweep() {
 	const step = 512
 	for next := bucket.Slot(1<<31 - 1); next > 0; {
 		l.mu.Lock()
-		l.now, next = max(l.now, now), min(next, bucket.Slot(l.table.Len()))
+		l.advance(v, reading, now)
+		next = min(next, bucket.Slot(l.table.Len()))
 		for end := max(next-step, 0); next > end; {
 			next--
 			if l.table.Load(next, &b); refilled(l.table.Key(next)) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
 )
 
 const (
@@ -37,6 +38,8 @@ type denial struct {
 	count   int
 	// Both are monotonic.
 	at, until time.Duration
+	// lapses is until on the wall clock: a pause may freeze either.
+	lapses bucket.Instant
 }
 
 // about is all that must be the same for a denial to apply again.
@@ -52,9 +55,9 @@ func aboutDraw(d *bucket.Draw, v *state.View) about {
 
 func slotOf(k bucket.Key) uint64 { return (k.Subject.Lo ^ uint64(k.Limit)) % denialSlots }
 
-// note takes an owner's verdict on a check that was sent at the given time. A denial
-// that holds caused may end at any moment, so it is not remembered.
-func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, sent time.Duration) {
+// note takes an owner's verdict on a check that was sent no sooner than the given time.
+// A denial that holds caused may end at any moment, so it is not remembered.
+func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, sent clock.Reading) {
 	if verdict.Reason == bucket.Fits || verdict.Held || d.Rule.Limit.Shadow {
 		return
 	}
@@ -62,10 +65,10 @@ func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, 
 	if verdict.Reason == bucket.Exhausted {
 		lasts = min(lasts, verdict.Retry)
 	}
-	fresh := denial{about: aboutDraw(d, v), need: d.Need, verdict: *verdict, at: sent, until: sent + lasts}
+	fresh := denial{about: aboutDraw(d, v), need: d.Need, verdict: *verdict, at: sent.Mono, until: sent.Mono + lasts, lapses: sent.Wall.Add(lasts)}
 	s := &ds.slots[slotOf(fresh.about.key)]
 	s.Lock()
-	if s.about == fresh.about && sent-s.at <= 2*rememberFor {
+	if s.about == fresh.about && sent.Mono-s.at <= 2*rememberFor {
 		fresh.count = s.count
 	}
 	fresh.count = min(fresh.count+1, floodAfter)
@@ -77,15 +80,15 @@ func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, 
 }
 
 // recall reports whether a draw is still denied, and gives the verdict if so.
-func (ds *denials) recall(d *bucket.Draw, v *state.View, now time.Duration, verdict *bucket.Verdict) bool {
+func (ds *denials) recall(d *bucket.Draw, v *state.View, now clock.Reading, verdict *bucket.Verdict) bool {
 	s := &ds.slots[slotOf(d.Key())]
 	s.Lock()
 	defer s.Unlock()
-	if s.count < floodAfter || now >= s.until || s.about != aboutDraw(d, v) || d.Need < s.need ||
+	if s.count < floodAfter || now.Mono >= s.until || now.Wall >= s.lapses || s.about != aboutDraw(d, v) || d.Need < s.need ||
 		d.Need > s.verdict.Capacity && s.verdict.Reason != bucket.TooLarge {
 		return false
 	}
-	age := max(now-s.at, 0)
+	age := max(now.Mono-s.at, 0)
 	*verdict = s.verdict
 	verdict.Retry, verdict.Before.Reset = max(verdict.Retry-age, 0), max(verdict.Before.Reset-age, 0)
 	return true

@@ -134,7 +134,7 @@ func (j *job) recall(c *call, now clock.Reading) (denied bool) {
 		return false
 	}
 	for i := range j.draws {
-		if c.router.denials.recall(&j.draws[i], c.view, now.Mono, &j.verdicts[i]) {
+		if c.router.denials.recall(&j.draws[i], c.view, now, &j.verdicts[i]) {
 			j.sources[i], denied = fromHere, true
 		}
 	}
@@ -277,7 +277,7 @@ func (j *job) answer(c *call) {
 		}
 		// A denial by this node alone costs less to make again than to remember.
 		if !d.Allowed && c.Kind == op.Check && j.sources[i] == fromOwner && (len(j.legs) > 1 || j.legs[0].to != r.Self) {
-			r.denials.note(draw, c.view, &j.verdicts[i], j.sent)
+			r.denials.note(draw, c.view, &j.verdicts[i], clock.Reading{Wall: c.began.Wall, Mono: j.sent})
 		}
 	}
 	if d.Allowed && c.TTL > 0 {

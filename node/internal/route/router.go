@@ -122,13 +122,19 @@ func pause(ctx context.Context, attempt int) error {
 // ask carries out a request at the owner of its draws, which share a partition,
 // following a handover if there is one. It is for the ops that may be repeated.
 func (r *Router) ask(ctx context.Context, request op.Request, patience time.Duration) (*op.Op, error) {
-	began := r.Now()
+	began, inDoubt := r.Now(), false
 	for attempt, now := 0, began; ; attempt++ {
 		request.Patience = max(patience-(now.Mono-began.Mono), r.Patience/8)
 		x, err := r.tell(ctx, r.Table.Owner(request.Draws[0].Key.Subject.Partition()), request, now)
 		if err != nil {
 			return nil, err
 		}
+		if inDoubt && x.Kind == op.Amend && x.Outcome == op.Done && !x.Passed {
+			// It may have found its own first attempt, which need not be on record.
+			x.Outcome = op.Unknown
+			return x, nil
+		}
+		inDoubt = inDoubt || x.Outcome >= op.Uncommitted
 		if now = r.Now(); !r.worthRetrying(x, now) || now.Mono-began.Mono >= patience {
 			return x, nil
 		}
