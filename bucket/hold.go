@@ -171,11 +171,17 @@ type Amendment struct {
 	Hold     HoldID
 	Used     Units
 	Deadline Instant
+	// At is when it was asked for. One that reaches the owner through the log is
+	// applied as of then, so an outage does not make it late.
+	At Instant
 }
 
 // Amend applies a, and reports whether the hold was there. A hold settles once:
 // late or repeated, a settlement finds nothing.
 func (b *Bucket) Amend(r *Rule, a Amendment) bool {
+	if b.find(a.Hold) >= 0 {
+		b.pass(r, a.At)
+	}
 	i := b.find(a.Hold)
 	if i < 0 {
 		return false

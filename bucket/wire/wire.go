@@ -54,7 +54,7 @@ func RuleRef(to []byte, ref bucket.RuleRef) []byte { return Rate(Int(to, ref.Var
 
 // Amendment appends a.
 func Amendment(to []byte, a bucket.Amendment) []byte {
-	return Int(Int(Hash(to, a.Hold), a.Used), a.Deadline)
+	return Int(Int(Int(Hash(to, a.Hold), a.Used), a.Deadline), a.At)
 }
 
 // Bucket appends b. Log entries go by the time since the one before.
@@ -176,7 +176,7 @@ func (r *Reader) RuleRef() bucket.RuleRef {
 
 // Amendment reads an amendment.
 func (r *Reader) Amendment() bucket.Amendment {
-	return bucket.Amendment{Hold: bucket.HoldID(r.Hash()), Used: r.Units(), Deadline: r.Instant()}
+	return bucket.Amendment{Hold: bucket.HoldID(r.Hash()), Used: r.Units(), Deadline: r.Instant(), At: r.Instant()}
 }
 
 // Bucket reads a bucket. Its slices have no room to spare, so an append to a copy

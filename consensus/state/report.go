@@ -15,13 +15,34 @@ type Usage struct {
 	Amendments []bucket.Amendment
 }
 
-// Fold adds u to the bucket that it is about.
-func (u *Usage) Fold(into *bucket.Bucket, r *bucket.Rule) {
-	if u.Used.At != 0 {
-		into.Merge(r, u.Used.Clone())
+// Reports is the usage that waits for the owner of one bucket, in the log's order.
+type Reports []Reported
+
+// After returns the reports that came after one.
+func (rs Reports) After(id ReportID) Reports {
+	for len(rs) > 0 && rs[0].ID <= id {
+		rs = rs[1:]
 	}
-	for _, a := range u.Amendments {
-		into.Amend(r, a)
+	return rs
+}
+
+// Amend applies every amendment to b, which has yet to be brought up to date.
+func (rs Reports) Amend(b *bucket.Bucket, r *bucket.Rule) {
+	for i := range rs {
+		for _, a := range rs[i].Amendments {
+			b.Amend(r, a)
+		}
+	}
+}
+
+// Merge adds what was used and held to b.
+func (rs Reports) Merge(b *bucket.Bucket, r *bucket.Rule) {
+	for i := range rs {
+		if rs[i].Used.At != 0 {
+			used := rs[i].Used.Clone()
+			rs[i:].Amend(&used, r)
+			b.Merge(r, used)
+		}
 	}
 }
 

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"slices"
+	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -26,7 +26,7 @@ type contents struct {
 	// Each record's note is the epoch that wrote it.
 	records  bucket.Table[Epoch]
 	losses   map[bucket.LimitID][]loss
-	reported map[bucket.Key][]Reported
+	reported map[bucket.Key]Reports
 }
 
 type loss struct {
@@ -43,8 +43,9 @@ func (s *Shard) Has(key bucket.Key) bool {
 }
 
 // Load makes b a private copy of a bucket's record, charged for every loss since,
-// and reports whether there was a record.
-func (s *Shard) Load(key bucket.Key, r *bucket.Rule, b *bucket.Bucket) bool {
+// and reports whether there was a record. The amendments of reports come before the
+// losses, whose time may be past the deadlines of the holds that they settle.
+func (s *Shard) Load(key bucket.Key, r *bucket.Rule, reports Reports, b *bucket.Bucket) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var written Epoch
@@ -56,6 +57,7 @@ func (s *Shard) Load(key bucket.Key, r *bucket.Rule, b *bucket.Bucket) bool {
 	if ok && s.superseded(key, r, *b) {
 		*b, written, ok = bucket.Bucket{}, 0, false
 	}
+	reports.Amend(b, r)
 	s.chargeLosses(b, r, written)
 	return ok
 }
@@ -90,32 +92,29 @@ func (s *Shard) chargeLosses(b *bucket.Bucket, r *bucket.Rule, written Epoch) {
 // Estimate makes b the best that a replica knows of a bucket at the given time:
 // its record, or else the overflow bucket's, with losses and reported usage.
 func (s *Shard) Estimate(key bucket.Key, r *bucket.Rule, now bucket.Instant, b *bucket.Bucket) {
-	if !s.Load(key, r, b) && s.Has(key.Overflow()) {
-		s.Load(key.Overflow(), r.Crowded(bucket.Rate{}), b)
+	var reports Reports
+	if s.HasReports() {
+		s.mu.Lock()
+		reports = s.reported[key]
+		s.mu.Unlock()
+	}
+	if !s.Load(key, r, reports, b) && s.Has(key.Overflow()) {
+		s.Load(key.Overflow(), r.Crowded(bucket.Rate{}), reports, b)
 		b.Advance(r.Crowded(b.Rate), now)
 	}
 	b.Advance(r, now)
-	if !s.HasReports() {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, report := range s.reported[key] {
-		report.Fold(b, r)
-	}
+	reports.Merge(b, r)
 }
 
 // HasReports reports whether any usage waits for the owner.
 func (s *Shard) HasReports() bool { return s.reports.Load() > 0 }
 
-// Reports returns the usage that waits for the owner; each bucket's is in order.
-func (s *Shard) Reports() (all []Reported) {
+// Reports returns the usage that waits for the owner. No list changes once it is
+// given out.
+func (s *Shard) Reports() map[bucket.Key]Reports {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, reports := range s.reported {
-		all = append(all, reports...)
-	}
-	return all
+	return maps.Clone(s.reported)
 }
 
 // change runs f under the lock, unless the shard has that entry already.
@@ -158,7 +157,7 @@ func (s *Shard) put(epoch Epoch, r *Record) {
 	if r.Folded == 0 {
 		return
 	}
-	waiting := slices.DeleteFunc(s.reported[r.Key], func(each Reported) bool { return each.ID <= r.Folded })
+	waiting := s.reported[r.Key].After(r.Folded)
 	if len(waiting) == 0 {
 		delete(s.reported, r.Key)
 	} else {
@@ -191,7 +190,7 @@ func (s *Shard) report(index Index, usage []Usage) {
 
 func (c *contents) addReport(r Reported) {
 	if c.reported == nil {
-		c.reported = map[bucket.Key][]Reported{}
+		c.reported = map[bucket.Key]Reports{}
 	}
 	c.reported[r.Key] = append(c.reported[r.Key], r)
 }

@@ -65,7 +65,7 @@ func (s *sweep) begin(v *View) {
 			s.spent[id] = losses[len(losses)-1].epoch + 1
 		}
 	}
-	maps.DeleteFunc(s.reported, func(key bucket.Key, _ []Reported) bool { return v.Policies.Known(key.Limit) == nil })
+	maps.DeleteFunc(s.reported, func(key bucket.Key, _ Reports) bool { return v.Policies.Known(key.Limit) == nil })
 }
 
 func (s *sweep) dropRecords(v *View) {

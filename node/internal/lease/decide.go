@@ -214,6 +214,7 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.advance(v, now, wall)
+	a.At = l.now
 	if rule = rule.Counting(v.Override(key, l.now)); rule == nil {
 		return true
 	}

@@ -19,7 +19,7 @@ func (o *Owner) amendAll(x *op.Op, v *state.View, w *work, now clock.Reading) *w
 		if rule == nil {
 			continue
 		}
-		a := bucket.Amendment{Hold: x.Hold, Used: c.Cost}
+		a := bucket.Amendment{Hold: x.Hold, Used: c.Cost, At: p.now}
 		if x.TTL > 0 {
 			a.Deadline = now.Wall.Add(x.TTL)
 		}
@@ -40,13 +40,13 @@ func (o *Owner) amendAll(x *op.Op, v *state.View, w *work, now clock.Reading) *w
 func (o *Owner) amend(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Amendment) bool {
 	var at place
 	b := &p.spare
-	if !p.find(key, r, b, &at) || len(b.Holds) == 0 {
+	if !p.find(key, r, nil, b, &at) || len(b.Holds) == 0 {
 		return false
 	}
 	if key == key.Overflow() {
 		r = r.Crowded(b.Rate)
 	}
-	if b.Advance(r, p.now); !b.Amend(r, a) {
+	if !b.Amend(r, a) {
 		return false
 	}
 	o.store(&at, b, true)
@@ -59,7 +59,7 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) (
 	p := at.partition
 	shown := v.Overridden(c.Rule, c.Subject, p.now)
 	if c.Rule = c.Rule.Counting(v.Override(c.Key(), p.now)); c.Rule != nil {
-		o.load(p, c, at, false)
+		o.load(p, c, at, nil, false)
 	}
 	if c.Rule != nil && x.Kind != op.Inspect {
 		x.Passed = true

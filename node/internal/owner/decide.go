@@ -131,7 +131,7 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 		plain := c.Rule
 		if c.Rule = v.Overridden(plain, c.Subject, now.Wall); !c.Rule.Bucketless() {
 			// A subject with an override is one that somebody cares about.
-			o.load(at.partition, c, at, crowded && c.Rule == plain)
+			o.load(at.partition, c, at, nil, crowded && c.Rule == plain)
 		}
 	}
 	if x.Kind == op.Block {

@@ -87,22 +87,23 @@ type place struct {
 
 // find loads the bucket of a key from the table or else the replica, and reports
 // whether either has it. If not, it is a full one, charged for any losses.
-func (p *partition) find(key bucket.Key, r *bucket.Rule, b *bucket.Bucket, at *place) bool {
+func (p *partition) find(key bucket.Key, r *bucket.Rule, reports state.Reports, b *bucket.Bucket, at *place) bool {
 	*at = place{partition: p, key: key}
 	if at.slot, at.listed = p.table.Find(key); at.listed {
 		p.table.Load(at.slot, b)
 		at.note = *p.table.Note(at.slot)
+		reports.Amend(b, r)
 		return true
 	}
-	at.note.recorded = p.shard.Load(key, r, b)
+	at.note.recorded = p.shard.Load(key, r, reports, b)
 	return at.note.recorded
 }
 
 // load gives c its bucket, advanced to the partition's time. A new subject starts
 // as a copy of the overflow bucket; if crowded, it draws on that bucket itself.
-func (o *Owner) load(p *partition, c *bucket.Cell, at *place, crowded bool) {
+func (o *Owner) load(p *partition, c *bucket.Cell, at *place, reports state.Reports, crowded bool) {
 	key := c.Key()
-	if !p.find(key, c.Rule, &c.Bucket, at) {
+	if !p.find(key, c.Rule, reports, &c.Bucket, at) {
 		_, listed := p.table.Find(key.Overflow())
 		if crowded || listed || p.shard.Has(key.Overflow()) {
 			o.loadOverflow(p, c, at, crowded)
@@ -120,7 +121,7 @@ func (o *Owner) load(p *partition, c *bucket.Cell, at *place, crowded bool) {
 
 func (o *Owner) loadOverflow(p *partition, c *bucket.Cell, at *place, crowded bool) {
 	own := *at
-	p.find(own.key.Overflow(), c.Rule.Crowded(bucket.Rate{}), &c.Bucket, at)
+	p.find(own.key.Overflow(), c.Rule.Crowded(bucket.Rate{}), nil, &c.Bucket, at)
 	rule := c.Rule.Crowded(c.Bucket.Rate)
 	if crowded {
 		c.Rule = rule
@@ -168,42 +169,5 @@ func (o *Owner) markRecorded(p *partition, n *note) {
 		n.recorded = true
 		p.unrecorded--
 		o.unrecorded.Add(-1)
-	}
-}
-
-// foldReports adds what other members did without this owner. A report stays in
-// the replica until a record that includes it is committed, so each counts once
-// whoever owns the partition by then.
-func (o *Owner) foldReports(p *partition, v *state.View) {
-	if !p.shard.HasReports() {
-		p.folded = nil
-		return
-	}
-	folded := map[bucket.Key]state.ReportID{}
-	for _, report := range p.shard.Reports() {
-		key := report.Key
-		if l := v.Policies.Known(key.Limit); l != nil && report.ID > p.folded[key] {
-			p.now = max(p.now, v.At)
-			o.fold(p, &report.Usage, l.Resolve(report.Rule).Counting(v.Override(key, p.now)))
-		}
-		folded[key] = report.ID
-	}
-	p.folded = folded
-}
-
-// fold adds usage under a rule. With none, the limit no longer counts anybody, and
-// the record only clears the report.
-func (o *Owner) fold(p *partition, u *state.Usage, r *bucket.Rule) {
-	c, at := bucket.Cell{Draw: bucket.Draw{Rule: r, Subject: u.Key.Subject}}, place{}
-	if r == nil {
-		p.find(u.Key, forgotten, &c.Bucket, &at)
-		o.store(&at, &c.Bucket, true)
-		return
-	}
-	o.load(p, &c, &at, false)
-	u.Fold(&c.Bucket, r)
-	o.store(&at, &c.Bucket, true)
-	for _, a := range u.Amendments {
-		o.amend(p, u.Key.Overflow(), r, a)
 	}
 }
