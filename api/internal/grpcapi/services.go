@@ -61,7 +61,7 @@ func (s *Server) decide(op call.Op, fullMethod string) grpc.MethodHandler {
 		encodeAnswer(c)
 		return c, nil
 	}
-	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		c := call.New(op)
 		if err := receive(c); err != nil {
 			return nil, err
@@ -78,7 +78,7 @@ func (s *Server) decide(op call.Op, fullMethod string) grpc.MethodHandler {
 func strict(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	service.Methods = slices.Clone(service.Methods)
 	for i, m := range service.Methods {
-		service.Methods[i].Handler = func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+		service.Methods[i].Handler = func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 			response, err := m.Handler(srv, ctx, func(request any) error {
 				if err := receive(request); err != nil {
 					return err
