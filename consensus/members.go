@@ -47,6 +47,8 @@ type roster struct {
 	candidates  []Candidate
 	watch       *watch
 	removeAfter time.Duration
+	// stalled has the servers that are not taking the log just now.
+	stalled []state.MemberID
 }
 
 // next returns the most urgent step, and whom it is about.
@@ -94,7 +96,7 @@ func (r *roster) stepDown() (action, state.MemberID) {
 		return nothing, ""
 	}
 	for _, s := range r.servers {
-		if s.Voter && r.fit(s.ID) {
+		if s.Voter && r.fit(s.ID) && !slices.Contains(r.stalled, s.ID) {
 			return handOff, s.ID
 		}
 	}

@@ -13,6 +13,11 @@ import (
 func (g *Group) tendMembers() {
 	g.lead(50*time.Millisecond, func(ctx context.Context, v *state.View, servers []Server, w *watch) {
 		r := roster{self: g.self, view: v, servers: servers, candidates: g.Candidates(), watch: w, removeAfter: g.RemoveAfter}
+		for _, s := range servers {
+			if g.transport.stalled(raft.ServerID(s.ID)) {
+				r.stalled = append(r.stalled, s.ID)
+			}
+		}
 		act, id := r.next()
 		if act == nothing || !g.take(ctx, act, id) {
 			return
@@ -60,6 +65,7 @@ func (g *Group) take(ctx context.Context, act action, member state.MemberID) boo
 		case expel:
 			return g.raft.RemoveServer(id, 0, rpcTimeout)
 		default:
+			g.transport.note(id, func(f *follower) { f.owes = answersPerOffer })
 			return g.raft.LeadershipTransferToServer(id, addr)
 		}
 	}) == nil

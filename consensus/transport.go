@@ -16,6 +16,8 @@ const (
 	rpcTimeout = 2 * time.Second
 	// redialEvery is how soon a follower that has come back is noticed.
 	redialEvery = 100 * time.Millisecond
+	// answersPerOffer is how often a follower answers before it is offered the lead again.
+	answersPerOffer = 8
 )
 
 // Dialer connects to the Raft group of another member.
@@ -103,12 +105,23 @@ type transport struct {
 
 	mu sync.Mutex
 	// wanted reports whether this member still replicates to another in a term.
-	wanted func(to raft.ServerID, term uint64) bool
+	wanted    func(to raft.ServerID, term uint64) bool
+	followers map[raft.ServerID]follower
+}
+
+// follower is how replication to one member goes.
+type follower struct {
+	answered time.Time
+	// owes is how many more answers show that Raft is done with the last offer of the lead.
+	owes int
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	for pause := time.Millisecond; ; pause = min(4*pause, redialEvery) {
 		err := t.NetworkTransport.AppendEntries(id, to, args, resp)
+		if err == nil && args.PrevLogEntry > 0 { // A heartbeat has none, and goes its own way.
+			t.note(id, func(f *follower) { f.answered, f.owes = time.Now(), max(f.owes-1, 0) })
+		}
 		if err == nil || !t.wants(id, args.Term) {
 			return err
 		}
@@ -118,6 +131,27 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, args 
 		case <-time.After(pause):
 		}
 	}
+}
+
+func (t *transport) note(id raft.ServerID, change func(*follower)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.followers == nil {
+		t.followers = map[raft.ServerID]follower{}
+	}
+	f := t.followers[id]
+	change(&f)
+	t.followers[id] = f
+}
+
+// stalled reports whether a follower must not be offered the lead. Raft takes no entry
+// during an offer, and a second one to a follower that AppendEntries still waits for
+// never ends.
+func (t *transport) stalled(id raft.ServerID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.followers[id]
+	return f.owes > 0 || time.Since(f.answered) > electionTimeout/2
 }
 
 // SetHeartbeatHandler keeps heartbeats on Raft's main loop. Raft would take them on

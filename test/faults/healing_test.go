@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
 	"github.com/varco-limiter/varco/ring"
 	"github.com/varco-limiter/varco/test/internal/simnet"
@@ -202,4 +204,25 @@ func TestRecoverFromOneSurvivor(t *testing.T) {
 		want(c, "passed with more than is left after one loss", c.batch(p, names, 36), 0)
 		want(c, "passed with just that", c.batch(p, names, 35), 30)
 	})
+}
+
+// A leader that stands aside offers the lead to a member that has just died. It
+// must go on committing, and find the other.
+func TestTheLeadPassesADeadMemberBy(t *testing.T) {
+	for dead := 1; dead <= 2; dead++ {
+		t.Run(fmt.Sprint(dead), func(t *testing.T) {
+			scenario(t, func(c *cluster) {
+				c.found(3, oneLimit("rate: 30/day"))
+				nodes := c.roles()
+				heir := nodes[3-dead]
+				nodes[0].machine.clock.step(time.Second)
+				c.crash(nodes[dead], true)
+				c.await("the live member leads and owns all", recovery, func() bool {
+					m := heir.member(heir.machine.name)
+					return m.Leader && m.Partitions == bucket.Partitions
+				})
+				want(c, "how often it was lost", heir.member(heir.machine.name).Losses, 0)
+			})
+		})
+	}
 }
