@@ -19,15 +19,24 @@ const callTimeout = 10 * time.Second
 func (r *run) drive(ctx context.Context, d dice, c client) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	for {
+	for rested := time.Now(); ; {
 		time.Sleep(time.Duration(d.ExpFloat64() * float64(c.every) * float64(max(c.batch, 1))))
 		if ctx.Err() != nil {
 			return
+		}
+		if c.surge > 0 && time.Since(rested) > c.surge {
+			time.Sleep(d.between(0, 8*c.surge))
+			rested = time.Now()
+			continue
 		}
 		d := d.fork()
 		calls.Go(func() {
 			if c.reserve {
 				r.reserve(d, c)
+				return
+			}
+			if c.blocks {
+				r.spendBlock(d, c)
 				return
 			}
 			requests := make([]request, max(c.batch, 1))
@@ -195,6 +204,31 @@ func (r *run) amend(d dice, o history.Op) {
 		}
 		return err
 	})
+}
+
+// spendBlock takes a block, admits checks from it for as long as it lasts, and
+// gives back the rest.
+func (r *run) spendBlock(d dice, c client) {
+	q, asked := r.request(d, c), time.Now()
+	var block node.Block
+	r.send(r.anyNodes(d), nil, func(ctx context.Context, p *process) (err error) {
+		if block, err = p.TakeBlock(ctx, &q.check, 1+d.Int64N(20), &bucket.Decision{}); err != nil || p.crashed.Load() {
+			block = node.Block{}
+		}
+		return err
+	})
+	var used int64
+	for ; used < block.Checks; used++ {
+		if time.Sleep(d.between(0, 100*ms)); time.Since(asked) >= node.BlockLasts {
+			break
+		}
+		r.record(func(h *history.History) {
+			h.Ops = append(h.Ops, history.Op{Node: "a client", Call: r.now(), Return: r.now(), Draws: q.draws, Answer: history.Allowed})
+		})
+	}
+	if block.Checks > 0 {
+		r.send(r.anyNodes(d), nil, func(ctx context.Context, p *process) error { return p.ReturnBlock(ctx, block.Token, used) })
+	}
 }
 
 // useUp takes all that is left of every bucket. After that the limit is pinned

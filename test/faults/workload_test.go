@@ -40,6 +40,10 @@ type client struct {
 	batch   int
 	// loyal says that it keeps to one node for as long as it can.
 	loyal bool
+	// surge, if set, is how long it calls for at a time, before it rests.
+	surge time.Duration
+	// blocks says that it takes blocks and spends them by itself.
+	blocks bool
 }
 
 // workload is a policy and the clients that meet it.
@@ -107,6 +111,15 @@ func newWorkload(d dice) *workload {
 		client{limits: []*limit{tokens}, every: 500 * ms, most: 30, reserve: d.oneIn(2)},
 		client{limits: []*limit{slots}, every: 400 * ms, most: 1, reserve: true},
 		client{limits: []*limit{tokens, slots}, every: 500 * ms, most: 30, reserve: true})
+
+	// A hot bucket is decided from blocks, by nodes that do not own it and by clients.
+	if d.oneIn(3) {
+		hot := add("hot", "user", 1, history.TokenBucket, time.Second, history.Rule{Count: 400, Allowance: 200})
+		hot.Blocks = true
+		w.clients = append(w.clients,
+			client{limits: []*limit{hot}, every: 3 * ms / 2, most: 2, batch: 5, loyal: true, surge: 500 * ms},
+			client{limits: []*limit{hot}, every: 500 * ms, most: 10, blocks: true})
+	}
 	return w
 }
 
