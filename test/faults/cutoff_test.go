@@ -259,7 +259,7 @@ func TestASettleThatIsTriedTwiceDoesNotSayItWasLate(t *testing.T) {
 			reservations = append(reservations, c.reserve(asker, name, 40, time.Minute).Reservation)
 		}
 		nodes[0].HandOver()
-		c.impair([]string{"c"}, []string{"b"}, simnet.Trouble{Delay: 10 * ms})
+		c.impair([]string{"c"}, []string{"b"}, simnet.Trouble{Jitter: 10 * ms})
 		for _, reservation := range reservations {
 			reset := time.AfterFunc(3*simnet.Latency, func() { c.net.Reset("b", "c") })
 			amended, err := asker.Settle(c.t.Context(), reservation, used(10))
@@ -268,5 +268,19 @@ func TestASettleThatIsTriedTwiceDoesNotSayItWasLate(t *testing.T) {
 			reset.Stop()
 			time.Sleep(30 * ms)
 		}
+	})
+}
+
+// The link is never silent for long enough to count as broken, but its round trip is
+// longer than a check may take.
+func TestASlowLinkHoldsNoCheckUp(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		nodes := c.found(3, oneLimit("rate: 3000/day"))
+		name := c.ownedBy(nodes[0], 1)[0]
+		for range 8 {
+			c.impair([]string{"b"}, []string{"a"}, simnet.Trouble{Delay: 100 * ms})
+			time.Sleep(time.Second)
+		}
+		want(c, "passed", c.passes(name, 10, nodes[1]), 10)
 	})
 }

@@ -269,7 +269,7 @@ func (r *run) cutOneLink(d dice, p *process) {
 
 func (r *run) garble(d dice, p *process) {
 	own, rest := []string{p.machine.name}, others(p.machine.name)
-	trouble := simnet.Trouble{Delay: pick(d, 0, 20*ms, 200*ms, time.Second), Loss: pick(d, 0, 0.02, 0.3)}
+	trouble := simnet.Trouble{Delay: pick(d, 0, 0, 30*ms, 90*ms), Jitter: pick(d, 0, 20*ms, 200*ms, time.Second), Loss: pick(d, 0, 0.02, 0.3)}
 	r.fault(d, r.impair(own, rest, trouble), r.impair(rest, own, trouble))
 }
 

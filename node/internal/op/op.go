@@ -60,7 +60,7 @@ const (
 	Refused
 	// Uncommitted: the log did not take it in time. A check's units were given back.
 	Uncommitted
-	// Unknown: the connection broke after it was sent.
+	// Unknown: the connection broke after it was sent, or its answer was overdue.
 	Unknown
 
 	outcomes
@@ -117,6 +117,8 @@ type Op struct {
 	Response
 	// Payload goes out with a Propose, and comes back with a rare answer.
 	Payload []byte
+	// Due, if set, is when its sender stops waiting for a peer, on the monotonic clock.
+	Due time.Duration
 	// Sink is told of a response that was not ready at once. It must not block.
 	Sink Sink
 }

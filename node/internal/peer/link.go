@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -211,15 +212,48 @@ func (l *Link) beat(ctx context.Context, s *stream) (silent bool) {
 	for s.quiet.Add(1) <= beats {
 		frame, start := beginFrame(nil, framePing)
 		s.put(endFrame(wire.Int(frame, l.mesh.Now().Mono), start))
-		select {
-		case <-ctx.Done():
-			return false
-		case <-s.done:
-			return false
-		case <-ticker.C:
+		for beat := false; !beat; {
+			var overdue <-chan time.Time
+			if wait := s.expire(l.mesh.Now().Mono); wait < l.mesh.Timeout/beats {
+				overdue = time.After(max(wait, time.Millisecond))
+			}
+			select {
+			case <-ctx.Done():
+				return false
+			case <-s.done:
+				return false
+			case <-overdue:
+			case <-ticker.C:
+				beat = true
+			}
 		}
 	}
 	return true
+}
+
+// expire gives up on the ops that are overdue, and returns the time until the next is.
+// A link can be too slow for a check without ever falling silent. Each leaves a
+// stand-in under its number, for the answer that may yet come.
+func (s *stream) expire(now time.Duration) (next time.Duration) {
+	var overdue []*op.Op
+	next = math.MaxInt64
+	s.mu.Lock()
+	for number := 0; !s.closed && len(s.free) < len(s.inFlight) && number < len(s.inFlight); number++ {
+		switch x := s.inFlight[number]; {
+		case x == nil || x.Due == 0:
+		case x.Due > now:
+			next = min(next, x.Due-now)
+		default:
+			s.inFlight[number] = &op.Op{Request: op.Request{Kind: op.Propose}, Sink: make(op.Signal, 1)}
+			overdue = append(overdue, x)
+		}
+	}
+	s.mu.Unlock()
+	for _, x := range overdue {
+		x.Outcome = op.Unknown
+		x.Sink.Finish(x)
+	}
+	return next
 }
 
 func (l *Link) read(s *stream) error {

@@ -8,6 +8,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -70,7 +71,8 @@ func (r *Router) send(to state.MemberID, x *op.Op, now clock.Reading) (awaited b
 	if to == r.Self {
 		return !r.Do(x, now), nil
 	}
-	link = r.Mesh.Link(to)
+	// The owner's own word that it could not commit should come first.
+	link, x.Due = r.Mesh.Link(to), now.Mono+cmp.Or(x.Patience, r.Patience)+r.Patience/14
 	return link.Send(x), link
 }
 

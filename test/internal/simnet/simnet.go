@@ -34,8 +34,8 @@ const (
 type Trouble struct {
 	// Cut lets nothing through.
 	Cut bool
-	// Delay is the most that is added to each message, at random.
-	Delay time.Duration
+	// Delay is added to each message, and up to Jitter more at random.
+	Delay, Jitter time.Duration
 	// Loss is the part of packets that vanish, and of segments that are sent twice.
 	Loss float64
 }
@@ -103,12 +103,12 @@ func (n *Network) cut(from, to *Host) bool {
 
 // travel returns how long one message takes, and whether it is lost.
 func (n *Network) travel(from, to *Host) (delay time.Duration, lost bool) {
-	spread := Latency
+	delay, spread := Latency, Latency
 	for _, t := range n.troubles[route{from.machine, to.machine}] {
-		spread += t.Delay
+		delay, spread = delay+t.Delay, spread+t.Jitter
 		lost = lost || n.random.Float64() < t.Loss
 	}
-	return Latency + time.Duration(n.random.Int64N(int64(spread))), lost
+	return delay + time.Duration(n.random.Int64N(int64(spread))), lost
 }
 
 // Host is one process's view of the network. It is a ring.Network.

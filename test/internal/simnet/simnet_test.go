@@ -132,7 +132,7 @@ func TestABadLinkGarblesPacketsButNoStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := connect()
 		from, to := must(p.a.ListenPacket("127.0.0.1:0")), must(p.b.ListenPacket("127.0.0.2:0"))
-		p.Impair("a", "b", Trouble{Delay: 50 * time.Millisecond, Loss: 0.3})
+		p.Impair("a", "b", Trouble{Jitter: 50 * time.Millisecond, Loss: 0.3})
 		var sent, got []byte
 		for i := range byte(200) {
 			sent = append(sent, i)
