@@ -25,8 +25,10 @@ const (
 // Change is one difference between two policies. Its texts are printable lines.
 type Change struct {
 	Kind ChangeKind `json:"kind"`
-	// Limit is the limit's name, and empty for a change to the fallback.
+	// Limit is the limit's name, and empty for a change outside the limits.
 	Limit string `json:"limit,omitempty"`
+	// Section is identify or forward_auth for a change there.
+	Section string `json:"section,omitempty"`
 	// Text says what: "rate: 5/minute -> 10/minute".
 	Text string `json:"text"`
 	// Warning is set where the change affects what subjects have used so far.
@@ -36,7 +38,7 @@ type Change struct {
 // String returns c without its warning, marked +, - or ~.
 func (c Change) String() string {
 	mark := map[ChangeKind]string{Added: "+", Removed: "-", Changed: "~"}[c.Kind]
-	return mark + " " + cmp.Or(c.Limit, "fallback") + ": " + c.Text
+	return mark + " " + cmp.Or(c.Limit, c.Section, "fallback") + ": " + c.Text
 }
 
 const afresh = "every bucket of this limit starts afresh: what was used is forgotten, as are its credit and overrides"
@@ -45,7 +47,7 @@ const afresh = "every bucket of this limit starts afresh: what was used is forgo
 // spelling do not count. The first may be nil.
 func Diff(before, after *Policy) []Change {
 	if before == nil {
-		before = &Policy{Fallback: Fallback{For: defaultFallbackFor}}
+		before = &Policy{Fallback: Fallback{For: defaultFallbackFor}, Gateway: DefaultGateway()}
 	}
 	var changes []Change
 	var keptBefore, keptAfter []string
@@ -54,8 +56,8 @@ func Diff(before, after *Policy) []Change {
 			keptBefore = append(keptBefore, s.limit.Name)
 			continue
 		}
-		changes = append(changes, Change{Removed, s.limit.Name, s.summary(),
-			"what was used under this name is forgotten, and a limit with a new name starts afresh"})
+		changes = append(changes, Change{Kind: Removed, Limit: s.limit.Name, Text: s.summary(),
+			Warning: "what was used under this name is forgotten, and a limit with a new name starts afresh"})
 	}
 	for _, s := range after.selectors {
 		old := before.byName[s.limit.Name]
@@ -72,6 +74,7 @@ func Diff(before, after *Policy) []Change {
 			break
 		}
 	}
+	changes = append(changes, diffGateway(&before.Gateway, &after.Gateway)...)
 	return append(changes, diffSettings("", "", before.Fallback.settings(), after.Fallback.settings())...)
 }
 
@@ -107,7 +110,7 @@ func diffSettings(limit, prefix string, before, after []setting) (changes []Chan
 		if old.shown == s.shown {
 			text = prefix + s.key + ": differs beyond what is shown of " + s.shown
 		}
-		changes = append(changes, Change{Changed, limit, text, s.warning})
+		changes = append(changes, Change{Kind: Changed, Limit: limit, Text: text, Warning: s.warning})
 	}
 	return changes
 }

@@ -17,7 +17,7 @@ type section struct {
 var (
 	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message"}
 
-	policySection = section{"a policy", []string{"version", "limits", "fallback"}, []string{"identify", "regions"}}
+	policySection = section{"a policy", []string{"version", "limits", "fallback", "identify", "forward_auth"}, []string{"regions"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit",
 		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance",
@@ -27,7 +27,10 @@ var (
 	duringSection   = section{name: "during", keys: []string{"days", "hours", "from", "until"}}
 	fallbackSection = section{name: "fallback", keys: []string{"for", "per_ip"}}
 
-	sections = []*section{&limitSection, &variantSection, &scalingSection, &duringSection, &fallbackSection, &policySection}
+	sections = []*section{
+		&limitSection, &variantSection, &scalingSection, &duringSection, &fallbackSection, &policySection,
+		&identifySection, &jwtSection, &forwardAuthSection,
+	}
 )
 
 // otherWords has what people write who know another limiter.

@@ -63,6 +63,7 @@ func (p *parser) document(root *tree.Node) {
 		p.limit(item)
 	}
 	p.fallback(p.fields(top["fallback"], &fallbackSection))
+	p.gateway(top)
 }
 
 func (p *parser) add(s *selector) {

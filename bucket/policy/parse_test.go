@@ -267,7 +267,7 @@ func TestMistakesInAFile(t *testing.T) {
 		{"version: 1\nlimits:\n", "line 2: limits: expected a list"},
 		{"version: 2\nlimits: []", `line 1: version: expected 1, found "2"`},
 		{limits(a) + "regions: [a]", `line 4: "regions" is not supported`},
-		{limits(a) + "identify: {}", `line 4: "identify" is not supported`},
+		{limits(a) + "regions: []", `line 4: "regions" is not supported`},
 		{limits(a) + "fallback: {for: 15}", `line 4: for: "15" is not a duration`},
 		{limits(a) + "fallback: {for: 0s}", "line 4: for: expected a duration above zero"},
 		{limits(a) + "fallback: {per_ip: 1/month}", "line 4: per_ip: 1/month follows the calendar"},

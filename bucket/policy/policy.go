@@ -34,6 +34,7 @@ type Policy struct {
 	// Warnings are about parts that are valid but cannot do what they seem to.
 	Warnings []Problem
 	Fallback Fallback
+	Gateway
 
 	selectors []*selector // one for each of Limits
 	byName    map[string]*selector

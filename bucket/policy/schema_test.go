@@ -94,6 +94,7 @@ func TestSchemaHasTheParsersKeysAndBounds(t *testing.T) {
 	shapes := map[*section]*shape{
 		&policySection: root, &limitSection: defined["limit"], &variantSection: defined["variant"],
 		&scalingSection: defined["scaling"], &duringSection: defined["during"], &fallbackSection: defined["fallback"],
+		&identifySection: defined["identify"], &jwtSection: defined["jwt"], &forwardAuthSection: defined["forward_auth"],
 	}
 	for _, s := range sections {
 		got, want := slices.Sorted(maps.Keys(shapes[s].Properties)), slices.Sorted(slices.Values(s.keys))
@@ -108,6 +109,7 @@ func TestSchemaHasTheParsersKeysAndBounds(t *testing.T) {
 		{*limit["schedule"].MaxItems, maxScalings}, {*limit["per"].MaxItems, maxPer},
 		{defined["name"].Pattern, namePattern}, {limit["unit"].Pattern, namePattern}, {*defined["name"].MaxLength, bucket.MaxNameBytes},
 		{*defined["message"].MaxLength, maxMessageBytes}, {*defined["max"].AnyOf[0].Maximum, bucket.MaxHolds},
+		{defined["jwt_algorithm"].Enum, jwtAlgorithms}, {*defined["identify"].Properties["trusted_proxies"].MaxItems, maxTrustedProxies},
 	} {
 		if fmt.Sprint(pair[0]) != fmt.Sprint(pair[1]) {
 			t.Errorf("pair %d: the schema has %v, the parser %v", i, pair[0], pair[1])
