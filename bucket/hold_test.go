@@ -1,0 +1,153 @@
+package bucket_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/varco-limiter/varco/bucket"
+)
+
+func TestReservationsShareOneLimit(t *testing.T) {
+	s, granted := newSubject(t, "rate: 100/minute, unit: tokens"), 0
+	for id := range bucket.HoldID(5) {
+		if s.reserve(0, id+1, 40, minute) {
+			granted++
+		}
+	}
+	equal(t, "granted", granted, 2)
+	equal(t, "held units do not refill", s.left(59*second), 20)
+}
+
+func TestUsingMoreThanWasHeldIsDebt(t *testing.T) {
+	s := newSubject(t, "rate: 100/minute, unit: tokens")
+	s.reserve(0, 1, 40, minute)
+	equal(t, "settled", s.settle(0, 1, 663), true)
+	v := s.check(0, 0)
+	equal(t, "a check that draws nothing", v.Reason, bucket.Exhausted)
+	equal(t, "retry", v.Retry, 563*600*ms)
+	equal(t, "remaining", v.Before.Remaining, 0)
+}
+
+func TestAHoldRefundsNothingIntoANewWindow(t *testing.T) {
+	s := newSubject(t, "algorithm: fixed_window, rate: 100/minute, unit: tokens")
+	s.reserve(59*second, 1, 40, minute)
+	s.settle(61*second, 1, 0)
+	equal(t, "left", s.left(61*second), 100)
+}
+
+func TestSlotsReturnWhenTheirHoldersVanish(t *testing.T) {
+	s := newSubject(t, "algorithm: concurrency, max: 2")
+	s.reserve(0, 1, 1, 10*second)
+	s.reserve(0, 2, 1, 20*second)
+	equal(t, "a third", s.reserve(second, 3, 1, minute), false)
+	equal(t, "retry", s.check(second, 1).Retry, 9*second)
+	equal(t, "a plain check only tests", s.passes(10*second, 5), 5)
+	equal(t, "in the end", s.left(20*second), 2)
+}
+
+func TestAHoldSettlesOnce(t *testing.T) {
+	s := newSubject(t, "rate: 100/day, unit: tokens")
+	s.reserve(0, 1, 40, minute)
+	s.reserve(0, 2, 30, minute)
+	equal(t, "first", s.settle(second, 1, 10), true)
+	equal(t, "again", s.settle(second, 1, 10), false)
+	equal(t, "late", s.settle(minute, 2, 0), false)
+	equal(t, "left", s.left(minute), 100-10-30)
+}
+
+func TestExtendingAHold(t *testing.T) {
+	s := newSubject(t, "algorithm: concurrency, max: 1")
+	s.reserve(0, 1, 1, second)
+	s.Amend(s.rule, bucket.Amendment{Hold: bucket.HoldIDStep, Deadline: start.Add(minute), At: start.Add(500 * ms)})
+	equal(t, "past the first deadline", s.left(30*second), 0)
+	equal(t, "at the second", s.left(minute), 1)
+}
+
+// Take and refund would admit two here: the bucket refills and is emptied in between.
+func TestACheckThatAnotherOwnerDeniesMintsNothing(t *testing.T) {
+	s := newSubject(t, "rate: 1/s")
+	s.act(0, 1, bucket.Act{Hold: 4, TentativeUntil: start.Add(2 * second)})
+	v := s.check(second, 1)
+	equal(t, "while it is held", v.Reason, bucket.Exhausted)
+	equal(t, "contended", v.Contended, true)
+	s.Conclude(4, bucket.Denied, start.Add(second))
+	equal(t, "afterwards", s.passes(second, 2), 1)
+}
+
+func TestChecksThatWaitForACommitShareOneHold(t *testing.T) {
+	s := newSubject(t, "rate: 100/day")
+	for range 10 {
+		s.act(0, 3, bucket.Act{Pending: true})
+	}
+	equal(t, "holds", len(s.Holds), 1)
+	recorded := s.Recorded()
+	equal(t, "on record", recorded.Counted(s.rule), 30)
+	s.MarkLogged()
+	equal(t, "an admission leaves the record right", s.Unpool(3, bucket.Admitted, start), false)
+	for range 9 {
+		equal(t, "giving back does not", s.Unpool(3, bucket.Abandoned, start), true)
+	}
+	equal(t, "left", s.left(0), 97)
+	equal(t, "holds at the end", len(s.Holds), 0)
+}
+
+func TestABucketTakesOnlySoManyHolds(t *testing.T) {
+	s := newSubject(t, "rate: 1000000/s, unit: tokens")
+	for id := range bucket.HoldID(bucket.MaxHolds) {
+		s.Holds = append(s.Holds, bucket.Hold{ID: (id + 1) * bucket.HoldIDStep, Deadline: start.Add(minute)})
+	}
+	equal(t, "one more", s.check(0, 1).Retry, minute)
+}
+
+func TestCreditIsSpentLastAndOutlivesWindows(t *testing.T) {
+	s := newSubject(t, "algorithm: fixed_window, rate: 10/day")
+	grant := func(name string, n bucket.Units, expires bucket.Instant) bool {
+		applied, err := s.Grant(bucket.Credit{ID: bucket.CreditNamed(name), Left: n, Expires: expires})
+		equal(t, "error", err, nil)
+		return applied
+	}
+	grant("for ever", 5, bucket.Never)
+	grant("for three days", 20, start.Add(3*bucket.Day))
+	equal(t, "day 1", s.passes(0, 14), 14)
+	equal(t, "day 2: the quota, and what is left of both", s.left(bucket.Day), 10+16+5)
+	equal(t, "day 4: the sooner to expire went first", s.passes(3*bucket.Day, 100), 10+5)
+	equal(t, "a retried webhook, after the credit is spent", grant("for ever", 5, bucket.Never), false)
+
+	s.Advance(s.rule, start.Add(4*bucket.Day+bucket.SpentCreditKept))
+	equal(t, "the bucket can go in the end", s.Full(s.rule), true)
+}
+
+func TestABucketTakesOnlySoManyGrants(t *testing.T) {
+	var b bucket.Bucket
+	var err error
+	for id := bucket.CreditID(0); err == nil && id <= bucket.MaxCredits; id++ {
+		_, err = b.Grant(bucket.Credit{ID: id, Left: 1, Expires: bucket.Never})
+	}
+	equal(t, "refused", errors.Is(err, bucket.ErrTooManyCredits), true)
+	equal(t, "kept", len(b.Credits), bucket.MaxCredits)
+}
+
+func TestALossEmptiesAtMostAndSparesCredit(t *testing.T) {
+	s := newSubject(t, "rate: 100/day")
+	s.check(0, 90)
+	_, _ = s.Grant(bucket.Credit{ID: 1, Left: 7, Expires: bucket.Never})
+	s.Lose(s.rule, start, 25)
+	equal(t, "left", s.left(0), 7)
+	equal(t, "no debt", s.Counted(s.rule), 100)
+}
+
+func TestBlocksStayWithinAnAllowanceAndShrinkToNothing(t *testing.T) {
+	s := newSubject(t, "rate: 1000/s, burst: 10000")
+	s.Advance(s.rule, start)
+	for id := bucket.HoldID(4); s.BlockRoom(s.rule) > 0; id += bucket.HoldIDStep {
+		s.act(0, s.BlockRoom(s.rule), bucket.Act{Hold: id.Block(), ReserveUntil: start.Add(second)})
+	}
+	if held := s.Held(); held > 1000 || held < 900 {
+		t.Errorf("blocks hold %d of an allowance of 1000", held)
+	}
+	for used, want := range map[bucket.Units]bucket.Units{0: 500, 9400: 200, 9998: 0} {
+		low := newSubject(t, "rate: 1000/s, burst: 10000")
+		low.check(0, used)
+		equal(t, "room", low.BlockRoom(low.rule), want)
+	}
+}

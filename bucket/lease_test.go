@@ -1,0 +1,49 @@
+package bucket_test
+
+import (
+	"testing"
+
+	"github.com/varco-limiter/varco/bucket"
+)
+
+func TestTheSharesOfALimitAddUpToIt(t *testing.T) {
+	for _, keys := range []string{"rate: 100/s", "rate: 1/30s", "algorithm: fixed_window, rate: 5/minute", "algorithm: concurrency, max: 7"} {
+		r := rule(t, keys)
+		for members := 1; members <= 7; members++ {
+			var sum bucket.Units
+			for rank := range members {
+				s := subject{rule: bucket.Share{Members: members, Rank: rank}.Lease(r, bucket.Subject{Lo: 12345})}
+				if sum += s.left(0); s.left(0) > (r.Capacity+bucket.Units(members)-1)/bucket.Units(members) {
+					t.Errorf("%s: one of %d members has %d", keys, members, s.left(0))
+				}
+			}
+			equal(t, keys, sum, r.Capacity)
+		}
+	}
+}
+
+func TestALeaseRefillsAtItsShareAndHalves(t *testing.T) {
+	for halvings, want := range []bucket.Units{40, 20, 10} {
+		s := subject{rule: bucket.Share{Members: 3, Halvings: halvings}.Lease(rule(t, "rate: 120/s, burst: 1200"), bucket.Subject{})}
+		equal(t, "burst", bucket.Units(s.passes(0, 1200)), 10*want)
+		equal(t, "a second of refill", s.left(second), want)
+	}
+}
+
+func TestALeaseGivesNoMoreThanItsShareOfWhatIsLeft(t *testing.T) {
+	for _, keys := range []string{"rate: 90/day", "algorithm: sliding_log, rate: 90/day", "algorithm: concurrency, max: 90"} {
+		for left, want := range map[bucket.Units]bucket.Units{-5: 0, 0: 0, 30: 10, 90: 30, 900: 30} {
+			s := subject{rule: bucket.Share{Members: 3}.Lease(rule(t, keys), bucket.Subject{})}
+			s.Advance(s.rule, start)
+			s.Confine(s.rule, left)
+			equal(t, keys, s.left(0), want)
+		}
+	}
+}
+
+func TestAnOverflowBucketRefillsAtTheSlowestRate(t *testing.T) {
+	vip := rule(t, "rate: 10/hour, variants: [{name: vip, match: {tier: vip}, rate: 10/s}]").Limit.Rules[1]
+	s := subject{rule: vip.Crowded(bucket.Rate{})}
+	s.passes(0, 10)
+	equal(t, "left", s.left(minute), 0)
+}

@@ -1,0 +1,58 @@
+package wire_test
+
+import (
+	"encoding/hex"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+)
+
+var sample = bucket.Bucket{
+	Tally: bucket.Tally{
+		Level: bucket.Level{At: 1000, Used: 3, Rest: 4, Rate: bucket.Rate{Count: 5, Period: 6 * time.Nanosecond}},
+		Log:   []bucket.Entry{{At: 990, Units: 1}, {At: 995, Units: 2}},
+	},
+	Holds:   []bucket.Hold{{ID: 8, Units: 7, Deadline: 1009}},
+	Credits: []bucket.Credit{{ID: 1, Left: 2, Expires: 3}},
+}
+
+// Data directories hold these bytes, so they can never change.
+func TestTheStoredFormOfABucket(t *testing.T) {
+	const want = "d00f" + "06" + "08" + "0a0c" + "04" + "1302" + "0a04" + "02" + "0000000000000008" + "0e12" + "02" + "0000000000000001" + "0406"
+	data := wire.Bucket(nil, &sample)
+	if got := hex.EncodeToString(data); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	r := wire.Read(data)
+	if got := r.Bucket(); r.End() != nil || !reflect.DeepEqual(got, sample) {
+		t.Errorf("read back %+v, %v", got, r.End())
+	}
+}
+
+func TestBytesThatEndEarlyOrLateAreMalformed(t *testing.T) {
+	data := append(wire.Bucket(nil, &sample), 0)
+	for size := range len(data) + 1 {
+		r := wire.Read(data[:size])
+		if r.Bucket(); (r.End() == nil) != (size == len(data)-1) {
+			t.Errorf("%d bytes of %d: %v", size, len(data)-1, r.End())
+		}
+	}
+}
+
+func FuzzBucket(f *testing.F) {
+	f.Add(wire.Bucket(nil, &sample))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r := wire.Read(data)
+		b := r.Bucket()
+		if r.End() != nil {
+			return
+		}
+		again := wire.Read(wire.Bucket(nil, &b))
+		if got := again.Bucket(); !reflect.DeepEqual(got, b) {
+			t.Errorf("%+v became %+v", b, got)
+		}
+	})
+}
