@@ -1,0 +1,182 @@
+package consensus
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// alone runs a group of one, without its background work.
+func alone(t *testing.T, path string) (*Group, func(), error) {
+	dir, err := OpenDir(path, "test", nil, quiet)
+	if err != nil {
+		return nil, nil, err
+	}
+	began := time.Now()
+	g, err := Start(dir, Config{
+		Logger: quiet, Fail: func(err error) { t.Error(err) }, Candidates: func() []Candidate { return nil }, RemoveAfter: time.Hour,
+		Now: func() (bucket.Instant, time.Duration) { return bucket.At(time.Now()), time.Since(began) },
+	})
+	if err != nil {
+		dir.Close()
+		return nil, nil, err
+	}
+	return g, func() { must(t, g.Close()); must(t, dir.Close()) }, nil
+}
+
+func lead(t *testing.T, path string) (*Group, func()) {
+	g, stop, err := alone(t, path)
+	must(t, err)
+	if !g.Joined() {
+		must(t, g.Found([]state.MemberID{g.self}))
+	}
+	g.Run()
+	eventually(t, "a leader", func() bool { return g.leads() != 0 && g.Machine().View().Cluster != "" })
+	return g, stop
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain for " + what)
+		}
+	}
+}
+
+func setPolicy(t *testing.T, g *Group, source string) {
+	_, err := g.Append(t.Context(), state.Command{Policy: &state.SetPolicy{Source: []byte(source), Over: g.Machine().View().Policies.Number}}.Proposal())
+	must(t, err)
+}
+
+func TestAReplicaStartsWhereItWasWithoutALeader(t *testing.T) {
+	t.Parallel()
+	path := t.TempDir()
+	g, stop := lead(t, path)
+	setPolicy(t, g, `limits: [{name: kept, rate: 1/s}]`)
+	first := g.dir.Process()
+	stop()
+
+	g, stop, err := alone(t, path)
+	must(t, err)
+	defer stop()
+	if p := g.Machine().View().Policies.Current; p == nil || p.Named("kept") == nil {
+		t.Error("the policy is not there at the start")
+	}
+	if second := g.dir.Process(); second.ID != first.ID || second.Incarnation != first.Incarnation+1 {
+		t.Errorf("%v came after %v", second, first)
+	}
+}
+
+func TestTheLogStaysBounded(t *testing.T) {
+	t.Parallel()
+	g, stop := lead(t, t.TempDir())
+	defer stop()
+	// A commit from a stranger changes nothing, and takes its room in the log all the same.
+	entry := state.Proposal(state.NewCommit(state.Process{ID: "nobody"}, 1).Add(&state.Part{Records: make([]byte, 24<<10)}))
+	for range 2 {
+		for logged := 0; logged < minLogBytes; logged += len(entry) {
+			_, err := g.Append(t.Context(), entry)
+			must(t, err)
+		}
+		eventually(t, "the log to be cut", func() bool { return g.fsm.logged.Load() < minLogBytes })
+		first, _ := g.dir.store.FirstIndex()
+		if kept := g.raft.LastIndex() - first; kept > trailingEntries+100 {
+			t.Fatalf("the log keeps %d entries", kept)
+		}
+	}
+}
+
+func TestADamagedDirectoryIsRefused(t *testing.T) {
+	t.Parallel()
+	sound := t.TempDir()
+	g, stop := lead(t, sound)
+	must(t, g.raft.Snapshot().Error())
+	setPolicy(t, g, `limits: [{name: a, rate: 1/s}]`)
+	stop()
+
+	rewrite := func(pattern string, change func([]byte) []byte) func(string) {
+		return func(path string) {
+			files, _ := filepath.Glob(filepath.Join(path, pattern))
+			data, err := os.ReadFile(files[0])
+			must(t, err)
+			must(t, os.WriteFile(files[0], change(data), 0o600))
+		}
+	}
+	replace := func(old, with string) func([]byte) []byte {
+		return func(data []byte) []byte { return bytes.ReplaceAll(data, []byte(old), []byte(with)) }
+	}
+	for name, c := range map[string]struct {
+		damage func(path string)
+		want   string
+	}{
+		"no log":            {func(path string) { must(t, os.Remove(filepath.Join(path, logFile))) }, "is damaged"},
+		"an empty log":      {rewrite(logFile, func([]byte) []byte { return nil }), "is damaged"},
+		"a log cut short":   {rewrite(logFile, func(data []byte) []byte { return data[:3*os.Getpagesize()] }), "is damaged"},
+		"another file":      {rewrite(logFile, func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) }), "is damaged"},
+		"a changed entry":   {rewrite(logFile, replace(`"policy"`, `"pOlicy"`)), "checksum"},
+		"a bad snapshot":    {rewrite("snapshots/*/state.bin", replace(`"cluster"`, `"clUster"`)), "is damaged"},
+		"a bad description": {rewrite("snapshots/*/meta.json", replace(`{`, `[`)), "is damaged"},
+		"a newer format":    {rewrite(logFile, replace(`"format":1`, `"format":9`)), "newer version"},
+		"another region":    {rewrite(logFile, replace(`"region":"test"`, `"region":"roma"`)), `belongs to region "roma", not "test"`},
+	} {
+		path := filepath.Join(t.TempDir(), "data")
+		must(t, os.CopyFS(path, os.DirFS(sound)))
+		c.damage(path)
+		_, stop, err := alone(t, path)
+		if err == nil {
+			stop()
+		}
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestALockedDirectoryIsRefused(t *testing.T) {
+	t.Parallel()
+	path := t.TempDir()
+	dir, err := OpenDir(path, "test", nil, quiet)
+	must(t, err)
+	defer dir.Close()
+	if _, err := OpenDir(path, "test", nil, quiet); err == nil || !strings.Contains(err.Error(), "locked by another process") {
+		t.Error(err)
+	}
+}
+
+func TestRecoveryMakesANewClusterWithTheOldState(t *testing.T) {
+	t.Parallel()
+	path := t.TempDir()
+	g, stop := lead(t, path)
+	setPolicy(t, g, `limits: [{name: kept, rate: 1/s}]`)
+	before := g.Machine().View()
+	stop()
+
+	_, err := Recover(path, bucket.At(time.Now()), quiet)
+	must(t, err)
+	g, stop = lead(t, path)
+	defer stop()
+	if v := g.Machine().View(); v.Cluster == before.Cluster || !bytes.Equal(v.Key, before.Key) || v.Policies.Current.Named("kept") == nil {
+		t.Errorf("%+v came of %+v", v.Founding, before.Founding)
+	}
+	setPolicy(t, g, `limits: [{name: next, rate: 1/s}]`)
+	if g.Machine().View().Policies.Number != 2 {
+		t.Error("the recovered region takes no change")
+	}
+}

@@ -1,0 +1,37 @@
+package op
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+)
+
+func TestAnOpTravelsWhole(t *testing.T) {
+	sent := &Op{
+		Request: Request{
+			Kind: Block, Revision: 1, After: 2, Patience: 3, Hold: 4, Tentative: true, Ending: bucket.Denied, TTL: 5, Checks: 6,
+			Draws:  []Draw{{Key: bucket.Key{Limit: 7, Subject: bucket.Subject{Hi: 8, Lo: 9}}, Ref: bucket.RuleRef{Variant: 10, CallerRate: bucket.Rate{Count: 11, Period: 12}}, Need: 13, Cost: -14}},
+			Credit: bucket.Credit{ID: 15, Left: 16, Expires: bucket.Never},
+		},
+		Response: Response{Passed: true, Granted: 17, Verdicts: []bucket.Verdict{{
+			Reason: bucket.TooLarge, Capacity: 18, Window: 19, Retry: 20, Delay: 21, Held: true, Contended: true,
+			Before: bucket.Standing{Remaining: 22, Reset: 23}, After: bucket.Standing{Remaining: 24, Reset: 25},
+		}}},
+		Payload: []byte("payload"),
+	}
+	got := &Op{}
+	request, response := wire.Read(sent.AppendRequest(nil)), wire.Read(sent.AppendResponse(nil))
+	got.ReadRequest(&request)
+	got.ReadResponse(&response)
+	if request.End() != nil || response.End() != nil || !reflect.DeepEqual(got, sent) {
+		t.Errorf("got %+v", got)
+	}
+
+	sent.Verdicts = nil
+	response = wire.Read(sent.AppendResponse(nil))
+	if got.ReadResponse(&response); response.End() == nil {
+		t.Error("an answer with too few verdicts was accepted")
+	}
+}
