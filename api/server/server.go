@@ -16,6 +16,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/grpcapi"
 	"github.com/varco-limiter/varco/api/internal/httpapi"
+	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
 )
@@ -75,11 +76,12 @@ type Options struct {
 
 // Server is a node's API, running.
 type Server struct {
-	node      *node.Node
-	http      *httpapi.Server
-	grpc      *grpcapi.Server
-	withdrawn atomic.Bool
-	serving   sync.WaitGroup
+	node       *node.Node
+	identifier *identify.Identifier
+	http       *httpapi.Server
+	grpc       *grpcapi.Server
+	withdrawn  atomic.Bool
+	serving    sync.WaitGroup
 }
 
 // Start serves n on ports, which it takes over.
@@ -87,8 +89,8 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Server{node: n}
-	limiter := &call.Limiter{Node: n, Enrich: o.Enrich}
+	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger)}
+	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich}
 	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready}
 	s.http = httpapi.New(ports.http, limiter, administration, s.ready, o.Logger)
 	s.grpc = grpcapi.New(ports.grpc, limiter, administration, s.ready, o.Logger)
@@ -108,7 +110,10 @@ func (s *Server) ready() error {
 	if s.withdrawn.Load() {
 		return errStopping
 	}
-	return s.node.Ready()
+	if err := s.node.Ready(); err != nil {
+		return err
+	}
+	return s.identifier.Ready()
 }
 
 // Withdraw makes /readyz and gRPC health tell callers to go elsewhere. Checks are
@@ -122,4 +127,5 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.serving.Go(func() { s.http.Shutdown(ctx) })
 	s.serving.Go(func() { s.grpc.Shutdown(ctx) })
 	s.serving.Wait()
+	s.identifier.Close()
 }

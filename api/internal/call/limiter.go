@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
@@ -20,11 +21,15 @@ type Node interface {
 	Charge(context.Context, *bucket.Check, *bucket.Decision) error
 	Settle(ctx context.Context, reservation string, used []bucket.Amount) (node.Amended, error)
 	Extend(ctx context.Context, reservation string, ttl time.Duration) (node.Amended, error)
+	TakeBlock(ctx context.Context, c *bucket.Check, want int64, d *bucket.Decision) (node.Block, error)
+	ReturnBlock(ctx context.Context, token string, used int64) error
 }
 
 // Limiter takes decoded calls to a node.
 type Limiter struct {
 	Node Node
+	// Identifier finds the attributes of an end user's HTTP request.
+	Identifier *identify.Identifier
 	// Enrich, if set, appends the attributes that follow from a check's own.
 	Enrich func([]bucket.Attribute) []bucket.Attribute
 }
@@ -32,11 +37,7 @@ type Limiter struct {
 // Decide fills c.Decisions.
 func (l *Limiter) Decide(ctx context.Context, c *Call) error {
 	c.Decisions = slices.Grow(c.Decisions[:0], len(c.Checks))[:len(c.Checks)]
-	if l.Enrich != nil {
-		for i := range c.Checks {
-			c.Checks[i].Attributes = l.Enrich(c.Checks[i].Attributes)
-		}
-	}
+	l.complete(c)
 	switch c.Op {
 	case Batch:
 		return l.Node.CheckBatch(ctx, c.Checks, c.Decisions)

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/varco-limiter/varco/api/internal/call"
-	"github.com/varco-limiter/varco/api/internal/listen"
 )
 
 var (
@@ -58,8 +57,12 @@ func fail(ctx *fasthttp.RequestCtx, err error) {
 
 // unreadable answers a request that fasthttp gave up on.
 func unreadable(ctx *fasthttp.RequestCtx, err error) {
-	if c, ok := ctx.Conn().(*listen.Conn); ok {
+	if c, ok := ctx.Conn().(*conn); ok {
 		c.Linger()
+		if c.dialect() == nginx {
+			// An end user's odd header is refused. As a 400 it would pass for an outage.
+			defer moveToHeaders(&ctx.Response)
+		}
 	}
 	_, longHeader := errors.AsType[*fasthttp.ErrSmallBuffer](err)
 	network, _ := errors.AsType[*net.OpError](err)

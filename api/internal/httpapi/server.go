@@ -35,9 +35,10 @@ func New(l *net.TCPListener, limiter *call.Limiter, admin varcov1.AdminServer, r
 	return &Server{
 		listener: listen.New(l, listen.MaxConnections, overloaded(), log),
 		http: &fasthttp.Server{
-			Handler:      newRoutes(limiter, admin, ready).serve,
-			ErrorHandler: unreadable,
-			Logger:       debugLog{log},
+			Handler:        newForwardAuth(limiter, log).before(newRoutes(limiter, admin, ready).serve),
+			HeaderReceived: skipBody,
+			ErrorHandler:   unreadable,
+			Logger:         debugLog{log},
 
 			MaxRequestBodySize: call.MaxBytes,
 			ReadBufferSize:     maxHeaderBytes,
@@ -55,7 +56,7 @@ func New(l *net.TCPListener, limiter *call.Limiter, admin varcov1.AdminServer, r
 }
 
 // Serve answers requests until Shutdown.
-func (s *Server) Serve() error { return s.http.Serve(s.listener) }
+func (s *Server) Serve() error { return s.http.Serve(accepting{s.listener}) }
 
 // Shutdown stops accepting, and lets the requests in flight finish until ctx ends.
 func (s *Server) Shutdown(ctx context.Context) {
