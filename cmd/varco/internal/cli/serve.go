@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/varco-limiter/varco/cmd/varco/internal/daemon"
+	"github.com/varco-limiter/varco/cmd/varco/internal/heap"
 	"github.com/varco-limiter/varco/node"
 	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/ring"
@@ -109,6 +110,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	if err := f.complete(ctx); err != nil {
 		return err
 	}
+	go heap.Pace(ctx)
 	d, err := daemon.Start(f.Config)
 	if err != nil {
 		return err
