@@ -1,0 +1,123 @@
+package peer
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/secret"
+	"github.com/varco-limiter/varco/ring"
+)
+
+// echo answers each op with its own payload.
+type echo struct{}
+
+func (echo) Do(*op.Op, clock.Reading) bool { return true }
+func (echo) Pulse(clock.Reading) Pulse     { return Pulse{} }
+func (echo) Hear(*Owners)                  {}
+func (echo) Raft(conn net.Conn)            { conn.Close() }
+func (echo) Banned()                       {}
+
+// pair returns a mesh "a" that can dial a mesh "b", and b's address.
+func pair(t *testing.T, change func(a, b *Config)) (*Mesh, string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := func(id state.MemberID) Config {
+		return Config{
+			Self: state.Process{ID: id}, Region: "roma", Network: ring.SystemNetwork{}, Timeout: time.Second, Now: clock.System(),
+			View: viewOf("ours"), Address: func(state.MemberID) string { return listener.Addr().String() },
+			Handler: echo{}, Logger: slog.New(slog.DiscardHandler),
+		}
+	}
+	ca, cb := config("a"), config("b")
+	change(&ca, &cb)
+	a, b := NewMesh(ca), NewMesh(cb)
+	b.Serve(listener)
+	t.Cleanup(func() { a.Close(); b.Close() })
+	return a, listener.Addr().String()
+}
+
+func viewOf(cluster string, banned ...state.Ban) func() *state.View {
+	return func() *state.View { return &state.View{Founding: state.Founding{Cluster: cluster}, Banned: banned} }
+}
+
+func TestWhoIsRefused(t *testing.T) {
+	ours, _ := secret.New().TLS()
+	theirs, _ := secret.New().TLS()
+	for name, c := range map[string]struct {
+		change func(a, b *Config)
+		// want is part of the error; "?" stands for any.
+		want string
+	}{
+		"a member":          {func(a, b *Config) { a.TLS, b.TLS = ours, ours }, ""},
+		"a joiner":          {func(a, _ *Config) { a.View = viewOf("") }, ""},
+		"another secret":    {func(a, b *Config) { a.TLS, b.TLS = theirs, ours }, "?"},
+		"no secret":         {func(_, b *Config) { b.TLS = ours }, "?"},
+		"another region":    {func(a, _ *Config) { a.Region = "milano" }, `region "roma"`},
+		"another cluster":   {func(a, _ *Config) { a.View = viewOf("theirs") }, "another cluster"},
+		"a reused address":  {func(_, b *Config) { b.Self.ID = "c" }, "another node"},
+		"one that has left": {func(_, b *Config) { b.View = viewOf("ours", state.Ban{Process: state.Process{ID: "a"}}) }, "has left"},
+	} {
+		a, _ := pair(t, c.change)
+		conn, err := a.dial(t.Context(), "b", forStream)
+		if err == nil {
+			conn.Close()
+		}
+		if (err == nil) != (c.want == "") || err != nil && c.want != "?" && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestAnotherProtocolIsRefusedByName(t *testing.T) {
+	_, addr := pair(t, func(_, _ *Config) {})
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	var w welcome
+	if _, err = conn.Write(jsonFrame(frameHello, &hello{Protocol: Protocol + 1})); err == nil {
+		err = readHello(conn, &w)
+	}
+	if err != nil || !strings.Contains(w.Refusal, "peer protocol 1, not 2") {
+		t.Errorf("%+v, %v", w, err)
+	}
+}
+
+func TestAnswersFindTheirOps(t *testing.T) {
+	a, _ := pair(t, func(_, _ *Config) {})
+	a.SetPeers(map[state.MemberID]bool{"b": true})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for !a.Link("b").Up() && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+	ops := make([]op.Op, 1000)
+	done := make(op.Signal, len(ops))
+	for i := range ops {
+		ops[i] = op.Op{Request: op.Request{Kind: op.Propose}, Payload: make([]byte, i+1), Sink: done}
+		if !a.Link("b").Send(&ops[i]) {
+			t.Fatalf("op %d was not sent", i)
+		}
+	}
+	a.Link("b").Flush()
+	for range ops {
+		if err := done.Wait(ctx); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i := range ops {
+		if ops[i].Outcome != op.Done || len(ops[i].Payload) != i+1 {
+			t.Fatalf("op %d has outcome %d and the answer to op %d", i, ops[i].Outcome, len(ops[i].Payload)-1)
+		}
+	}
+}
