@@ -114,7 +114,7 @@ func (l *limiter) reserve(c *bucket.Check) (settle func(bucket.Units)) {
 	for _, d := range match(l.t, l.policy, c) {
 		cells = append(cells, bucket.Cell{Draw: d, Bucket: l.bucket(d)})
 	}
-	l.holds++
+	l.holds += bucket.HoldIDStep
 	act, passed := bucket.Act{Hold: l.holds, ReserveUntil: bucket.At(l.now).Add(bucket.DefaultTTL)}, bucket.Judge(cells)
 	bucket.Apply(cells, passed, &act)
 	for _, cell := range cells {

@@ -1,32 +1,12 @@
 package policy
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 )
-
-// zonePattern keeps out the names that only some hosts have, such as localtime
-// and posix/Europe/Rome, since every node must read a policy alike.
-var zonePattern = regexp.MustCompile(`^[A-Z][A-Za-z0-9_+-]*(/[A-Z][A-Za-z0-9_+-]*)*$`)
-
-func (p *parser) zone(f field) *time.Location {
-	const what = "a zone's IANA name with its capitals, such as Europe/Rome, America/New_York or UTC"
-	name, ok := p.text(f, what)
-	if !ok || strings.EqualFold(name, "UTC") {
-		return nil
-	}
-	if name != "Local" && zonePattern.MatchString(name) {
-		if zone, err := time.LoadLocation(name); err == nil {
-			return zone
-		}
-	}
-	p.fail(f.Line, "timezone: unknown zone %s; expected %s", quote(name), what)
-	return nil
-}
 
 func (p *parser) schedule(f field) (schedule bucket.Schedule) {
 	for _, item := range p.items(f, "entries with during and scale", maxScalings) {
