@@ -171,6 +171,7 @@ func (s *selector) settings() []setting {
 		{key: "caller_rate", shown: strconv.FormatBool(l.CallerRate)},
 		{key: "on_partition", shown: l.OnPartition.String()},
 		{key: "allowance", shown: fmt.Sprint(l.Allowance)},
+		s.replacesSetting(),
 	})
 }
 

@@ -142,6 +142,9 @@ func (s *selector) whyNot(r *request) string {
 	for _, c := range r.missing(s.per) {
 		lacking = append(lacking, strings.ReplaceAll(c.String(), "|", " or "))
 	}
+	if lacking == nil {
+		return "replaced by " + oneOf(abridged(s.replacedBy))
+	}
 	return "per: the request has no " + strings.Join(lacking, " and no ")
 }
 

@@ -20,7 +20,7 @@ var (
 	policySection = section{"a policy", []string{"version", "limits", "fallback", "identify", "forward_auth"}, []string{"regions"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit",
-		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance",
+		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces",
 	}), []string{"home", "share", "adaptive", "reputation"}}
 	variantSection  = section{"a variant", ruleKeys, []string{"share", "adaptive", "reputation"}}
 	scalingSection  = section{name: "a schedule entry", keys: []string{"during", "scale"}}

@@ -48,6 +48,9 @@ func (p *Policy) match(c *bucket.Check, draws []bucket.Draw, use purpose) ([]buc
 			return draws[:given], err
 		}
 	}
+	if p.replacing {
+		draws = draws[:given+len(p.dropReplaced(draws[given:], c, r))]
+	}
 	return draws, nil
 }
 

@@ -14,6 +14,8 @@ type parser struct {
 	reader
 	policy *Policy
 	prover filter.Prover
+
+	replacements []replacement
 }
 
 // Parse compiles a policy. Its error is a Problems. Every call makes new limits.
@@ -62,6 +64,7 @@ func (p *parser) document(root *tree.Node) {
 	for _, item := range p.items(limits, "limits", MaxLimits) {
 		p.limit(item)
 	}
+	p.linkReplacements()
 	p.fallback(p.fields(top["fallback"], &fallbackSection))
 	p.gateway(top)
 }

@@ -50,6 +50,7 @@ func (p *parser) limit(item field) {
 	s := &selector{limit: l, line: item.Line, filter: p.filter(fs), per: p.per(fs["per"])}
 	l.ID = limitID(l.Name, l.Algorithm, s.per)
 	p.add(s)
+	p.replaces(s, fs["replaces"])
 	if fs["algorithm"].set() && !known {
 		return // what the other keys mean depends on it
 	}

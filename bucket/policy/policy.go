@@ -40,6 +40,7 @@ type Policy struct {
 	byName    map[string]*selector
 	byID      map[bucket.LimitID]*bucket.Limit
 	slots     map[string]filter.Slot
+	replacing bool // some limit replaces another
 }
 
 // Fallback is how a node serves while owners are out of its reach.
@@ -63,6 +64,9 @@ type selector struct {
 	per    per
 	// variants[i] selects limit.Rules[i+1].
 	variants []filter.Filter
+
+	replaces   []*bucket.Limit
+	replacedBy []string
 }
 
 // rule returns the rule of the first variant that fits, or the limit's own.

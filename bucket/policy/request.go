@@ -18,6 +18,8 @@ type request struct {
 	// hashed has the subjects found so far, for the limits that share one.
 	hashed []hashed
 	input  []byte
+	// replaced has the limits that the request is not to meet after all.
+	replaced []*bucket.Limit
 
 	// The slices start here, so that a new request is a single allocation.
 	hashedRoom [8]hashed

@@ -30,7 +30,7 @@ func (p *Prover) clausesDisjoint(x, y Clause) bool {
 	return slices.ContainsFunc(x, func(s *Test) bool {
 		t := y.test(s.Slot)
 		return p.spend(len(y)) && t != nil && every(s.Values, func(v Value) bool {
-			return every(t.Values, func(w Value) bool { return p.spend(cost(v, w)) && !v.mayOverlap(w) })
+			return every(t.Values, func(w Value) bool { return p.spend(cost(v, w)) && !v.MayOverlap(w) })
 		})
 	})
 }
@@ -103,7 +103,8 @@ func (v Value) covers(w Value) bool {
 	return v.parts != nil && fitsPattern(v.parts, w.Text)
 }
 
-func (v Value) mayOverlap(w Value) bool {
+// MayOverlap is false only if nothing fits both v and w.
+func (v Value) MayOverlap(w Value) bool {
 	switch {
 	case v.exact():
 		return w.covers(v)

@@ -36,7 +36,7 @@ func screen(all token.Tokens) (token.Tokens, *Mistake) {
 		case t.Type == token.DocumentHeaderType, t.Type == token.DocumentEndType:
 			documentClosed = len(kept) > 0
 		case documentClosed:
-			return nil, &Mistake{line, "a second YAML document starts here; a policy is one document, with one list of limits"}
+			return nil, &Mistake{line, "a second YAML document starts here; the file must be a single one"}
 		default:
 			kept = append(kept, t)
 			s.follow(t)

@@ -40,6 +40,8 @@ type Node struct {
 	Text   string
 	Items  []*Node
 	Fields []Field
+	// Null marks a scalar that other readers of YAML take for no value: ~ or null.
+	Null bool
 
 	// weight is the node's size with every alias written out: one for each
 	// value, and one for each byte of text.
@@ -194,9 +196,13 @@ func (r *reader) node(n ast.Node, line int) *Node {
 		if n.Start.Value == "!!str" {
 			return r.node(n.Value, line)
 		}
-		return r.lose(line, "%.60q is a YAML tag, which a policy cannot have; put a value that starts with ! in quotes", n.Start.Value)
+		return r.lose(line, "%.60q is a YAML tag, which Varco does not read; put a value that starts with ! in quotes", n.Start.Value)
 	case *ast.LiteralNode:
 		return scalar(n.Value.Value, line)
+	case *ast.NullNode:
+		null := scalar(n.GetToken().Value, line)
+		null.Null = true
+		return null
 	}
 	return scalar(n.GetToken().Value, line)
 }
@@ -209,7 +215,7 @@ func (r *reader) child(parent *Node, n ast.Node, line int) *Node {
 	child := r.node(n, line)
 	if parent.weight += child.weight; parent.weight > maxWeight && !r.tooHeavy {
 		r.tooHeavy = true
-		return r.lose(line, "with its aliases written out, the policy is larger than %d MiB", maxWeight>>20)
+		return r.lose(line, "with its aliases written out, the file is larger than %d MiB", maxWeight>>20)
 	}
 	return child
 }
