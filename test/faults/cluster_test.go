@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync"
@@ -91,8 +92,17 @@ func simulate(t *testing.T, seed uint64, test func(*cluster)) {
 		dir = t.TempDir()
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
+	var c *cluster
+	defer func() {
+		// A bubble panics if it ends with goroutines left. That fails this run alone.
+		if cause := recover(); cause != nil {
+			var stacks strings.Builder
+			_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+			t.Errorf("%v\n%s\nthe schedule:\n%s", cause, &stacks, strings.Join(c.schedule, "\n"))
+		}
+	}()
 	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{t: t, net: simnet.New(seed), dir: dir, began: time.Now()}
+		c = &cluster{t: t, net: simnet.New(seed), dir: dir, began: time.Now()}
 		defer c.shutDown()
 		test(c)
 	})

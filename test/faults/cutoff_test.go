@@ -212,7 +212,10 @@ func TestANodeWithAFullDiskLosesItsPartitions(t *testing.T) {
 // suspend pauses p as a suspended machine is: its monotonic clock stands still.
 func (c *cluster) suspend(p *process, length time.Duration) {
 	resume, clock := c.pause(p), p.machine.clock
-	time.Sleep(length)
+	time.Sleep(recovery)
+	c.skipped.Add(int64(length - recovery))
+	time.Sleep(time.Second) // for the others to renew their terms
+	length += time.Second
 	clock.adjust(func() { clock.elapsed -= length })
 	resume()
 }
@@ -282,5 +285,23 @@ func TestASlowLinkHoldsNoCheckUp(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		want(c, "passed", c.passes(name, 10, nodes[1]), 10)
+	})
+}
+
+// The second user's check finds room for one of its two buckets.
+func TestALeaseShortOfRoomForgetsNothingThatItAdmits(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		c.settings = func(cfg *node.Config) { cfg.MaxBuckets = 3 }
+		nodes := c.found(3, "version: 1\nlimits:\n  - {name: k, per: user, rate: 30/day}\n  - {name: l, per: user, rate: 30/day}\n")
+		heal := c.strand(nodes[0])
+		passed := map[string]int{}
+		for _, name := range users("u", 3) {
+			passed[name] = c.passes(name, 2, nodes[0])
+		}
+		heal()
+		want(c, "passed for the first", passed["u0"], 2)
+		for name, n := range passed {
+			want(c, "left for "+name, c.remaining(nodes[1], name), bucket.Units(30-n))
+		}
 	})
 }

@@ -63,10 +63,12 @@ func TestFailover(t *testing.T) {
 				nodes := c.roles()
 				p, rest := nodes[victim], nodes[2]
 				lost, kept := c.ownedBy(p, 1)[0], c.ownedBy(rest, 1)[0]
+				crashed := time.Now()
 				c.crash(p, true)
-				c.await("every partition has a live owner", 4*time.Second, func() bool {
+				c.await("every partition has a live owner", 4*time.Second-time.Since(crashed), func() bool {
 					return rest.member(p.machine.name).Partitions == 0 && rest.Status().Unowned == 0
 				})
+				c.t.Logf("it took %v", time.Since(crashed))
 				time.Sleep(lag)
 				want(c, "left in a bucket of the lost node", c.remaining(rest, lost), 90)
 				want(c, "left in another's", c.remaining(rest, kept), 100)

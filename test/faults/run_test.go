@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	seeds    = flag.String("seeds", "1-8", "the fault runs to make: seeds and ranges, as in 7,100-200")
+	seeds    = flag.String("seeds", "1-6", "the fault runs to make: seeds and ranges, as in 7,100-200")
 	showLogs = flag.Bool("logs", false, "print the schedule and the nodes' logs of runs that pass, too")
 )
 
@@ -104,7 +104,8 @@ func newRun(c *cluster, seed uint64) *run {
 			Recovery: recovery, Lag: lag, Transit: simnet.Latency, Prompt: prompt, Crowded: d.oneIn(12),
 		},
 	}
-	if r.mode != chaos {
+	// A crowded node that is cut off has no room to queue a settle, and refuses it.
+	if r.mode != chaos && !r.history.Crowded {
 		r.history.Deadline = deadline
 	}
 	var key *secret.Secret

@@ -117,7 +117,7 @@ func (l *Leases) judge(c, actual *bucket.Cell, share bucket.Share, usable bool) 
 	c.Bucket.Confine(c.Rule, actual.Bucket.Available(rule)-rule.Allowance())
 	c.Judge()
 
-	room := ok || l.table.Len() < l.MaxBuckets && len(l.owed) < l.MaxBuckets
+	room := (ok || l.table.Len() < l.MaxBuckets) && (l.owed[key] != nil || len(l.owed) < l.MaxBuckets)
 	switch {
 	case known.Reason != bucket.Fits && !known.Held:
 		c.Verdict = *known // The limit itself has nothing left.
@@ -157,7 +157,8 @@ func (l *Leases) judgeAddress(d bucket.Draw, halvings int) bucket.Cell {
 	return c
 }
 
-// take charges the leases, and notes what is owed to the owners.
+// take charges the leases, and notes what is owed to the owners. Each draw found room
+// for itself alone, so one check may pass the bound by its others.
 func (l *Leases) take(r *Request, cells, actual []bucket.Cell, passed bool) {
 	for i := range cells {
 		c := &cells[i]
@@ -169,7 +170,7 @@ func (l *Leases) take(r *Request, cells, actual []bucket.Cell, passed bool) {
 		}
 		bucket.Apply(cells[i:i+1], passed, &r.Act)
 		_, listed := l.table.Find(c.Key())
-		if (i >= len(actual) || leased(c)) && (listed || l.table.Len() < l.MaxBuckets) {
+		if (i >= len(actual) || leased(c)) && (listed || l.table.Len() < l.MaxBuckets+len(cells)-1) {
 			l.table.Put(c.Key(), &c.Bucket)
 		}
 	}
@@ -178,7 +179,7 @@ func (l *Leases) take(r *Request, cells, actual []bucket.Cell, passed bool) {
 // owe adds a draw to the usage to report, under the policy's own rule: so it refills
 // as it would have at the owner, and only what still counts is reported.
 func (l *Leases) owe(actual *bucket.Cell, reason bucket.Reason, passed bool, r *Request) {
-	u := l.usage(actual.Key(), actual.Rule)
+	u := l.usage(actual.Key(), actual.Rule, l.MaxBuckets+len(r.Draws)-1)
 	if u == nil {
 		return
 	}
@@ -193,9 +194,9 @@ func (l *Leases) owe(actual *bucket.Cell, reason bucket.Reason, passed bool, r *
 }
 
 // usage returns what is owed on a bucket, or nil if there is no room for more.
-func (l *Leases) usage(key bucket.Key, rule *bucket.Rule) *state.Usage {
+func (l *Leases) usage(key bucket.Key, rule *bucket.Rule, room int) *state.Usage {
 	u := l.owed[key]
-	if u == nil && len(l.owed) < l.MaxBuckets {
+	if u == nil && len(l.owed) < room {
 		u = &state.Usage{Key: key}
 		l.owed[key] = u
 	}
@@ -226,7 +227,7 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 			l.table.Store(slot, &b)
 		}
 	}
-	u := l.usage(key, rule)
+	u := l.usage(key, rule, l.MaxBuckets)
 	if u == nil || len(u.Amendments) >= bucket.MaxHolds {
 		return false
 	}
