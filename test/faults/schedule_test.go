@@ -304,7 +304,8 @@ func (r *run) fillDisk(d dice, p *process) {
 }
 
 func (r *run) stepClock(d dice, p *process) {
-	by := pick(d, 30*ms, 300*ms, 700*ms, 2*time.Second) * pick[time.Duration](d, -1, 1)
+	by := pick(d, 30*ms, 300*ms, 700*ms, 2*time.Second)
+	by = pick(d, -by, by)
 	r.note("step the clock of %s by %v", p.name, by)
 	p.machine.clock.step(by)
 	r.fault(d, p.machine.clock.correct, func() { r.note("set the clock of %s right", p.name) })

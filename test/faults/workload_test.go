@@ -68,7 +68,7 @@ func newWorkload(d dice) *workload {
 		return l
 	}
 	anyAlgorithm := func() history.Algorithm { return pick(d, algorithms...) }
-	seconds := func(from ...time.Duration) time.Duration { return pick(d, from...) * time.Second }
+	seconds := func(from ...int) time.Duration { return time.Duration(pick(d, from...)) * time.Second }
 	rule := func(count int64) history.Rule {
 		return history.Rule{Count: count, Allowance: pick(d, 0, 1, count/4, count/2)}
 	}
