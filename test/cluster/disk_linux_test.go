@@ -38,7 +38,7 @@ func smallDisk(t *testing.T, dir string) (fill, free func()) {
 func onFullDisk(t *testing.T) (s *scenario, n *proc.Node, free func()) {
 	t.Helper()
 	c := proc.NewCluster(t, traffic.Policy(exact, loose, leased))
-	fill, free := smallDisk(t, c.DataDir("a"))
+	fill, makeRoom := smallDisk(t, c.DataDir("a"))
 	c.Found("a")
 	s, n = underLoad(t, c, exact, loose, leased), c.Node("a")
 	filled := s.Now()
@@ -47,7 +47,7 @@ func onFullDisk(t *testing.T) (s *scenario, n *proc.Node, free func()) {
 	n.AwaitLog("admitting nothing that cannot be recorded.*no space left on device")
 	s.load.Await(t, 2*aWhile)
 	return s, n, func() {
-		free()
+		makeRoom()
 		s.Note(s.targets[n].Name, filled, history.Fault)
 	}
 }

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
+	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/test/history"
 	"github.com/varco-limiter/varco/test/internal/proc"
 	"github.com/varco-limiter/varco/test/internal/traffic"
@@ -45,6 +47,18 @@ func TestRemoveARunningNode(t *testing.T) {
 	wantText(t, removed.Log(), "varco: this node was removed from its region")
 	c.Settle()
 	wantMembers(t, others[0], others[0].Name, others[1].Name)
+}
+
+// The stopped node still votes, so without the drained one the last would be a minority.
+func TestDrainIsRefusedBesideAStoppedNode(t *testing.T) {
+	t.Parallel()
+	c := proc.StartCluster(t, traffic.Policy(exact))
+	leader := c.Leader()
+	followers := c.Running(leader)
+	followers[0].Stop()
+	_, err := leader.Admin.DrainNode(t.Context(), &varcov1.NodeRequest{Name: followers[1].Name})
+	wantText(t, fmt.Sprint(err), "would have no majority up")
+	leader.CLI("bucket", "reset", "exact", "exact=ada")
 }
 
 func TestEmptyDiskUnderAnOldName(t *testing.T) {

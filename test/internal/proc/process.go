@@ -29,7 +29,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 // Run runs a varco command to its end, and returns its output and exit code.
 func Run(t testing.TB, args ...string) (output string, code int) {
 	t.Helper()
-	p := Start(t, "varco "+args[0], Command(t, args...))
+	p := start(t, "varco "+args[0], Command(t, args...))
 	code = p.Wait()
 	return p.Log(), code
 }
@@ -53,8 +53,20 @@ type Process struct {
 	exited chan struct{}
 }
 
-// Start starts any program, and kills it when the test ends.
+// Start starts any program. It is killed when the test ends, and a test that fails prints
+// its log.
 func Start(t testing.TB, name string, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := start(t, name, cmd)
+	t.Cleanup(func() {
+		if lines := strings.Split(strings.TrimSpace(p.Log()), "\n"); t.Failed() {
+			t.Logf("log of %s:\n%s", name, strings.Join(lines[max(len(lines)-shownLines, 0):], "\n"))
+		}
+	})
+	return p
+}
+
+func start(t testing.TB, name string, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{t: t, name: name, cmd: cmd, exited: make(chan struct{})}
 	// A child of the program may keep the pipe open after it.
@@ -69,13 +81,7 @@ func Start(t testing.TB, name string, cmd *exec.Cmd) *Process {
 		_ = cmd.Wait() // Wait reads the state
 		close(p.exited)
 	}()
-	t.Cleanup(func() {
-		log := p.Log() // before it has a word to say about the others' end
-		p.Kill()
-		if lines := strings.Split(strings.TrimSpace(log), "\n"); t.Failed() {
-			t.Logf("log of %s:\n%s", name, strings.Join(lines[max(len(lines)-shownLines, 0):], "\n"))
-		}
-	})
+	t.Cleanup(p.Kill)
 	return p
 }
 
