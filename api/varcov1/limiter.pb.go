@@ -32,7 +32,9 @@ type CheckRequest struct {
 	// Taken from the limits that name each unit.
 	Units map[string]int64 `protobuf:"bytes,3,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Rates such as "10/s", by the name of a limit that has caller_rate.
-	Rates         map[string]string `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Rates map[string]string `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Gives further attributes, by the policy's identify. Those above win.
+	Incoming      *Incoming `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -95,6 +97,148 @@ func (x *CheckRequest) GetRates() map[string]string {
 	return nil
 }
 
+func (x *CheckRequest) GetIncoming() *Incoming {
+	if x != nil {
+		return x.Incoming
+	}
+	return nil
+}
+
+// An end user's request as an application received it. The fields are bytes
+// because nothing makes an end user send UTF-8.
+type Incoming struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The address that connected to the application, with or without a port.
+	Peer   []byte `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	Method []byte `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
+	// As it was sent, with its percent-escapes.
+	Path []byte `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	Host []byte `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
+	// One for each line, in order; 1,000 at most. Only those that a heartbeat's
+	// answer names are needed.
+	Headers       []*Header `protobuf:"bytes,5,rep,name=headers,proto3" json:"headers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Incoming) Reset() {
+	*x = Incoming{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Incoming) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Incoming) ProtoMessage() {}
+
+func (x *Incoming) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Incoming.ProtoReflect.Descriptor instead.
+func (*Incoming) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Incoming) GetPeer() []byte {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+func (x *Incoming) GetMethod() []byte {
+	if x != nil {
+		return x.Method
+	}
+	return nil
+}
+
+func (x *Incoming) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Incoming) GetHost() []byte {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+func (x *Incoming) GetHeaders() []*Header {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+// One line of HTTP headers.
+type Header struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Header) Reset() {
+	*x = Header{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Header) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Header) ProtoMessage() {}
+
+func (x *Header) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Header.ProtoReflect.Descriptor instead.
+func (*Header) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Header) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Header) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 // A check whose units are held, not yet charged.
 type ReserveRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -103,14 +247,15 @@ type ReserveRequest struct {
 	Units      map[string]int64       `protobuf:"bytes,3,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Rates      map[string]string      `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How long to hold them: 60 s if absent, a day at most.
-	TtlMs         *int64 `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3,oneof" json:"ttl_ms,omitempty"`
+	TtlMs         *int64    `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3,oneof" json:"ttl_ms,omitempty"`
+	Incoming      *Incoming `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReserveRequest) Reset() {
 	*x = ReserveRequest{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[1]
+	mi := &file_varco_v1_limiter_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -122,7 +267,7 @@ func (x *ReserveRequest) String() string {
 func (*ReserveRequest) ProtoMessage() {}
 
 func (x *ReserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[1]
+	mi := &file_varco_v1_limiter_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -135,7 +280,7 @@ func (x *ReserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveRequest.ProtoReflect.Descriptor instead.
 func (*ReserveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{1}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReserveRequest) GetAttributes() map[string]string {
@@ -173,6 +318,13 @@ func (x *ReserveRequest) GetTtlMs() int64 {
 	return 0
 }
 
+func (x *ReserveRequest) GetIncoming() *Incoming {
+	if x != nil {
+		return x.Incoming
+	}
+	return nil
+}
+
 // Usage that has happened already. A negative amount is a refund.
 type ChargeRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -181,13 +333,14 @@ type ChargeRequest struct {
 	Cost          *int64            `protobuf:"varint,2,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
 	Units         map[string]int64  `protobuf:"bytes,3,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Rates         map[string]string `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Incoming      *Incoming         `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChargeRequest) Reset() {
 	*x = ChargeRequest{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[2]
+	mi := &file_varco_v1_limiter_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +352,7 @@ func (x *ChargeRequest) String() string {
 func (*ChargeRequest) ProtoMessage() {}
 
 func (x *ChargeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[2]
+	mi := &file_varco_v1_limiter_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +365,7 @@ func (x *ChargeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChargeRequest.ProtoReflect.Descriptor instead.
 func (*ChargeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{2}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ChargeRequest) GetAttributes() map[string]string {
@@ -243,6 +396,13 @@ func (x *ChargeRequest) GetRates() map[string]string {
 	return nil
 }
 
+func (x *ChargeRequest) GetIncoming() *Incoming {
+	if x != nil {
+		return x.Incoming
+	}
+	return nil
+}
+
 // The answer to a check.
 type Decision struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -262,14 +422,16 @@ type Decision struct {
 	// Every limit met, in policy order.
 	Limits []*Limit `protobuf:"bytes,8,rep,name=limits,proto3" json:"limits,omitempty"`
 	// From an allowed Reserve: what Settle and Extend take.
-	Reservation   string `protobuf:"bytes,9,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	Reservation string `protobuf:"bytes,9,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	// For a check with an Incoming: the headers to give the end user.
+	Headers       []*Header `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[3]
+	mi := &file_varco_v1_limiter_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +443,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[3]
+	mi := &file_varco_v1_limiter_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +456,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{3}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Decision) GetAllowed() bool {
@@ -360,6 +522,13 @@ func (x *Decision) GetReservation() string {
 	return ""
 }
 
+func (x *Decision) GetHeaders() []*Header {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
 // One limit's part in a decision.
 type Limit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -388,7 +557,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[4]
+	mi := &file_varco_v1_limiter_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +569,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[4]
+	mi := &file_varco_v1_limiter_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +582,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{4}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Limit) GetName() string {
@@ -499,7 +668,7 @@ type LimitsResponse struct {
 
 func (x *LimitsResponse) Reset() {
 	*x = LimitsResponse{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[5]
+	mi := &file_varco_v1_limiter_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +680,7 @@ func (x *LimitsResponse) String() string {
 func (*LimitsResponse) ProtoMessage() {}
 
 func (x *LimitsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[5]
+	mi := &file_varco_v1_limiter_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +693,7 @@ func (x *LimitsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitsResponse.ProtoReflect.Descriptor instead.
 func (*LimitsResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{5}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LimitsResponse) GetAllowed() bool {
@@ -557,7 +726,7 @@ type CheckBatchRequest struct {
 
 func (x *CheckBatchRequest) Reset() {
 	*x = CheckBatchRequest{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[6]
+	mi := &file_varco_v1_limiter_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +738,7 @@ func (x *CheckBatchRequest) String() string {
 func (*CheckBatchRequest) ProtoMessage() {}
 
 func (x *CheckBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[6]
+	mi := &file_varco_v1_limiter_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +751,7 @@ func (x *CheckBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckBatchRequest.ProtoReflect.Descriptor instead.
 func (*CheckBatchRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{6}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CheckBatchRequest) GetChecks() []*CheckRequest {
@@ -602,7 +771,7 @@ type CheckBatchResponse struct {
 
 func (x *CheckBatchResponse) Reset() {
 	*x = CheckBatchResponse{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[7]
+	mi := &file_varco_v1_limiter_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +783,7 @@ func (x *CheckBatchResponse) String() string {
 func (*CheckBatchResponse) ProtoMessage() {}
 
 func (x *CheckBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[7]
+	mi := &file_varco_v1_limiter_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +796,7 @@ func (x *CheckBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckBatchResponse.ProtoReflect.Descriptor instead.
 func (*CheckBatchResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{7}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckBatchResponse) GetDecisions() []*Decision {
@@ -649,7 +818,7 @@ type CheckStreamRequest struct {
 
 func (x *CheckStreamRequest) Reset() {
 	*x = CheckStreamRequest{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[8]
+	mi := &file_varco_v1_limiter_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +830,7 @@ func (x *CheckStreamRequest) String() string {
 func (*CheckStreamRequest) ProtoMessage() {}
 
 func (x *CheckStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[8]
+	mi := &file_varco_v1_limiter_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +843,7 @@ func (x *CheckStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckStreamRequest.ProtoReflect.Descriptor instead.
 func (*CheckStreamRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{8}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CheckStreamRequest) GetChecks() []*CheckRequest {
@@ -694,16 +863,19 @@ func (x *CheckStreamRequest) GetId() uint64 {
 type CheckStreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each check, in order; none beside an error.
-	Decisions     []*Decision  `protobuf:"bytes,1,rep,name=decisions,proto3" json:"decisions,omitempty"`
-	Id            uint64       `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
-	Error         *StreamError `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Decisions []*Decision  `protobuf:"bytes,1,rep,name=decisions,proto3" json:"decisions,omitempty"`
+	Id        uint64       `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	Error     *StreamError `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// In a heartbeat's answer: the headers that the policy's identify reads, in
+	// lower case.
+	IdentifyHeaders []string `protobuf:"bytes,4,rep,name=identify_headers,json=identifyHeaders,proto3" json:"identify_headers,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *CheckStreamResponse) Reset() {
 	*x = CheckStreamResponse{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[9]
+	mi := &file_varco_v1_limiter_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +887,7 @@ func (x *CheckStreamResponse) String() string {
 func (*CheckStreamResponse) ProtoMessage() {}
 
 func (x *CheckStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[9]
+	mi := &file_varco_v1_limiter_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +900,7 @@ func (x *CheckStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckStreamResponse.ProtoReflect.Descriptor instead.
 func (*CheckStreamResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{9}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckStreamResponse) GetDecisions() []*Decision {
@@ -752,6 +924,13 @@ func (x *CheckStreamResponse) GetError() *StreamError {
 	return nil
 }
 
+func (x *CheckStreamResponse) GetIdentifyHeaders() []string {
+	if x != nil {
+		return x.IdentifyHeaders
+	}
+	return nil
+}
+
 // Why one message of a stream failed.
 type StreamError struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -766,7 +945,7 @@ type StreamError struct {
 
 func (x *StreamError) Reset() {
 	*x = StreamError{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[10]
+	mi := &file_varco_v1_limiter_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +957,7 @@ func (x *StreamError) String() string {
 func (*StreamError) ProtoMessage() {}
 
 func (x *StreamError) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[10]
+	mi := &file_varco_v1_limiter_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +970,7 @@ func (x *StreamError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamError.ProtoReflect.Descriptor instead.
 func (*StreamError) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{10}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StreamError) GetCode() uint32 {
@@ -826,7 +1005,7 @@ type SettleRequest struct {
 
 func (x *SettleRequest) Reset() {
 	*x = SettleRequest{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[11]
+	mi := &file_varco_v1_limiter_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +1017,7 @@ func (x *SettleRequest) String() string {
 func (*SettleRequest) ProtoMessage() {}
 
 func (x *SettleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[11]
+	mi := &file_varco_v1_limiter_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +1030,7 @@ func (x *SettleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleRequest.ProtoReflect.Descriptor instead.
 func (*SettleRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{11}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SettleRequest) GetReservation() string {
@@ -879,7 +1058,7 @@ type ExtendRequest struct {
 
 func (x *ExtendRequest) Reset() {
 	*x = ExtendRequest{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[12]
+	mi := &file_varco_v1_limiter_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +1070,7 @@ func (x *ExtendRequest) String() string {
 func (*ExtendRequest) ProtoMessage() {}
 
 func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[12]
+	mi := &file_varco_v1_limiter_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +1083,7 @@ func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
 func (*ExtendRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{12}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExtendRequest) GetReservation() string {
@@ -934,7 +1113,7 @@ type Amendment struct {
 
 func (x *Amendment) Reset() {
 	*x = Amendment{}
-	mi := &file_varco_v1_limiter_proto_msgTypes[13]
+	mi := &file_varco_v1_limiter_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1125,7 @@ func (x *Amendment) String() string {
 func (*Amendment) ProtoMessage() {}
 
 func (x *Amendment) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_limiter_proto_msgTypes[13]
+	mi := &file_varco_v1_limiter_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1138,7 @@ func (x *Amendment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
 func (*Amendment) Descriptor() ([]byte, []int) {
-	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{13}
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Amendment) GetChanged() bool {
@@ -976,18 +1155,367 @@ func (x *Amendment) GetDegraded() bool {
 	return false
 }
 
+type TakeBlocksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Blocks        []*WantedBlock         `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeBlocksRequest) Reset() {
+	*x = TakeBlocksRequest{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeBlocksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeBlocksRequest) ProtoMessage() {}
+
+func (x *TakeBlocksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeBlocksRequest.ProtoReflect.Descriptor instead.
+func (*TakeBlocksRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *TakeBlocksRequest) GetBlocks() []*WantedBlock {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+type WantedBlock struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Check *CheckRequest          `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	// The most repetitions to set aside; at least 1.
+	Checks        int64 `protobuf:"varint,2,opt,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WantedBlock) Reset() {
+	*x = WantedBlock{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WantedBlock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WantedBlock) ProtoMessage() {}
+
+func (x *WantedBlock) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WantedBlock.ProtoReflect.Descriptor instead.
+func (*WantedBlock) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *WantedBlock) GetCheck() *CheckRequest {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
+func (x *WantedBlock) GetChecks() int64 {
+	if x != nil {
+		return x.Checks
+	}
+	return 0
+}
+
+type TakeBlocksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each that was wanted, in order.
+	Blocks        []*Block `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeBlocksResponse) Reset() {
+	*x = TakeBlocksResponse{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeBlocksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeBlocksResponse) ProtoMessage() {}
+
+func (x *TakeBlocksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeBlocksResponse.ProtoReflect.Descriptor instead.
+func (*TakeBlocksResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TakeBlocksResponse) GetBlocks() []*Block {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+// Leave to admit some repetitions of one check without asking.
+type Block struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Zero when there is none to be had. That is no denial: go on with Check.
+	Checks int64 `protobuf:"varint,1,opt,name=checks,proto3" json:"checks,omitempty"`
+	// What ReturnBlocks takes.
+	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	// The check's limits, with the whole block taken out.
+	Decision *Decision `protobuf:"bytes,3,opt,name=decision,proto3" json:"decision,omitempty"`
+	// Why there is none, if this one was invalid or failed.
+	Error         *StreamError `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Block) Reset() {
+	*x = Block{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Block) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Block) ProtoMessage() {}
+
+func (x *Block) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Block.ProtoReflect.Descriptor instead.
+func (*Block) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Block) GetChecks() int64 {
+	if x != nil {
+		return x.Checks
+	}
+	return 0
+}
+
+func (x *Block) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Block) GetDecision() *Decision {
+	if x != nil {
+		return x.Decision
+	}
+	return nil
+}
+
+func (x *Block) GetError() *StreamError {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type ReturnBlocksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Blocks        []*SpentBlock          `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReturnBlocksRequest) Reset() {
+	*x = ReturnBlocksRequest{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReturnBlocksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReturnBlocksRequest) ProtoMessage() {}
+
+func (x *ReturnBlocksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReturnBlocksRequest.ProtoReflect.Descriptor instead.
+func (*ReturnBlocksRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ReturnBlocksRequest) GetBlocks() []*SpentBlock {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+type SpentBlock struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// How many checks it admitted.
+	Used          int64 `protobuf:"varint,2,opt,name=used,proto3" json:"used,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SpentBlock) Reset() {
+	*x = SpentBlock{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpentBlock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpentBlock) ProtoMessage() {}
+
+func (x *SpentBlock) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpentBlock.ProtoReflect.Descriptor instead.
+func (*SpentBlock) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *SpentBlock) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *SpentBlock) GetUsed() int64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+type ReturnBlocksResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReturnBlocksResponse) Reset() {
+	*x = ReturnBlocksResponse{}
+	mi := &file_varco_v1_limiter_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReturnBlocksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReturnBlocksResponse) ProtoMessage() {}
+
+func (x *ReturnBlocksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_limiter_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReturnBlocksResponse.ProtoReflect.Descriptor instead.
+func (*ReturnBlocksResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{22}
+}
+
 var File_varco_v1_limiter_proto protoreflect.FileDescriptor
 
 const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\n" +
-	"\x16varco/v1/limiter.proto\x12\bvarco.v1\"\x9d\x03\n" +
+	"\x16varco/v1/limiter.proto\x12\bvarco.v1\"\xcd\x03\n" +
 	"\fCheckRequest\x12F\n" +
 	"\n" +
 	"attributes\x18\x01 \x03(\v2&.varco.v1.CheckRequest.AttributesEntryR\n" +
 	"attributes\x12\x17\n" +
 	"\x04cost\x18\x02 \x01(\x03H\x00R\x04cost\x88\x01\x01\x127\n" +
 	"\x05units\x18\x03 \x03(\v2!.varco.v1.CheckRequest.UnitsEntryR\x05units\x127\n" +
-	"\x05rates\x18\x04 \x03(\v2!.varco.v1.CheckRequest.RatesEntryR\x05rates\x1a=\n" +
+	"\x05rates\x18\x04 \x03(\v2!.varco.v1.CheckRequest.RatesEntryR\x05rates\x12.\n" +
+	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
@@ -999,7 +1527,16 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"RatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\xcc\x03\n" +
+	"\x05_cost\"\x8a\x01\n" +
+	"\bIncoming\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x16\n" +
+	"\x06method\x18\x02 \x01(\fR\x06method\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\fR\x04path\x12\x12\n" +
+	"\x04host\x18\x04 \x01(\fR\x04host\x12*\n" +
+	"\aheaders\x18\x05 \x03(\v2\x10.varco.v1.HeaderR\aheaders\"2\n" +
+	"\x06Header\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xfc\x03\n" +
 	"\x0eReserveRequest\x12H\n" +
 	"\n" +
 	"attributes\x18\x01 \x03(\v2(.varco.v1.ReserveRequest.AttributesEntryR\n" +
@@ -1007,7 +1544,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x04cost\x18\x02 \x01(\x03H\x00R\x04cost\x88\x01\x01\x129\n" +
 	"\x05units\x18\x03 \x03(\v2#.varco.v1.ReserveRequest.UnitsEntryR\x05units\x129\n" +
 	"\x05rates\x18\x04 \x03(\v2#.varco.v1.ReserveRequest.RatesEntryR\x05rates\x12\x1a\n" +
-	"\x06ttl_ms\x18\x05 \x01(\x03H\x01R\x05ttlMs\x88\x01\x01\x1a=\n" +
+	"\x06ttl_ms\x18\x05 \x01(\x03H\x01R\x05ttlMs\x88\x01\x01\x12.\n" +
+	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
@@ -1020,14 +1558,15 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05_costB\t\n" +
-	"\a_ttl_ms\"\xa1\x03\n" +
+	"\a_ttl_ms\"\xd1\x03\n" +
 	"\rChargeRequest\x12G\n" +
 	"\n" +
 	"attributes\x18\x01 \x03(\v2'.varco.v1.ChargeRequest.AttributesEntryR\n" +
 	"attributes\x12\x17\n" +
 	"\x04cost\x18\x02 \x01(\x03H\x00R\x04cost\x88\x01\x01\x128\n" +
 	"\x05units\x18\x03 \x03(\v2\".varco.v1.ChargeRequest.UnitsEntryR\x05units\x128\n" +
-	"\x05rates\x18\x04 \x03(\v2\".varco.v1.ChargeRequest.RatesEntryR\x05rates\x1a=\n" +
+	"\x05rates\x18\x04 \x03(\v2\".varco.v1.ChargeRequest.RatesEntryR\x05rates\x12.\n" +
+	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
@@ -1039,7 +1578,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"RatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\x94\x02\n" +
+	"\x05_cost\"\xc0\x02\n" +
 	"\bDecision\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\x05R\x06status\x12\x16\n" +
@@ -1049,7 +1588,9 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\bdelay_ms\x18\x06 \x01(\x03R\adelayMs\x12\x1a\n" +
 	"\bdegraded\x18\a \x01(\bR\bdegraded\x12'\n" +
 	"\x06limits\x18\b \x03(\v2\x0f.varco.v1.LimitR\x06limits\x12 \n" +
-	"\vreservation\x18\t \x01(\tR\vreservation\"\x80\x02\n" +
+	"\vreservation\x18\t \x01(\tR\vreservation\x12*\n" +
+	"\aheaders\x18\n" +
+	" \x03(\v2\x10.varco.v1.HeaderR\aheaders\"\x80\x02\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aallowed\x18\x02 \x01(\bR\aallowed\x12\x14\n" +
@@ -1072,11 +1613,12 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\tdecisions\x18\x01 \x03(\v2\x12.varco.v1.DecisionR\tdecisions\"T\n" +
 	"\x12CheckStreamRequest\x12.\n" +
 	"\x06checks\x18\x01 \x03(\v2\x16.varco.v1.CheckRequestR\x06checks\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\x04R\x02id\"\x84\x01\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\"\xaf\x01\n" +
 	"\x13CheckStreamResponse\x120\n" +
 	"\tdecisions\x18\x01 \x03(\v2\x12.varco.v1.DecisionR\tdecisions\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12+\n" +
-	"\x05error\x18\x03 \x01(\v2\x15.varco.v1.StreamErrorR\x05error\"O\n" +
+	"\x05error\x18\x03 \x01(\v2\x15.varco.v1.StreamErrorR\x05error\x12)\n" +
+	"\x10identify_headers\x18\x04 \x03(\tR\x0fidentifyHeaders\"O\n" +
 	"\vStreamError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x14\n" +
@@ -1094,7 +1636,26 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\a_ttl_ms\"A\n" +
 	"\tAmendment\x12\x18\n" +
 	"\achanged\x18\x01 \x01(\bR\achanged\x12\x1a\n" +
-	"\bdegraded\x18\x02 \x01(\bR\bdegraded2\xf3\x03\n" +
+	"\bdegraded\x18\x02 \x01(\bR\bdegraded\"B\n" +
+	"\x11TakeBlocksRequest\x12-\n" +
+	"\x06blocks\x18\x01 \x03(\v2\x15.varco.v1.WantedBlockR\x06blocks\"S\n" +
+	"\vWantedBlock\x12,\n" +
+	"\x05check\x18\x01 \x01(\v2\x16.varco.v1.CheckRequestR\x05check\x12\x16\n" +
+	"\x06checks\x18\x02 \x01(\x03R\x06checks\"=\n" +
+	"\x12TakeBlocksResponse\x12'\n" +
+	"\x06blocks\x18\x01 \x03(\v2\x0f.varco.v1.BlockR\x06blocks\"\x92\x01\n" +
+	"\x05Block\x12\x16\n" +
+	"\x06checks\x18\x01 \x01(\x03R\x06checks\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\x12.\n" +
+	"\bdecision\x18\x03 \x01(\v2\x12.varco.v1.DecisionR\bdecision\x12+\n" +
+	"\x05error\x18\x04 \x01(\v2\x15.varco.v1.StreamErrorR\x05error\"C\n" +
+	"\x13ReturnBlocksRequest\x12,\n" +
+	"\x06blocks\x18\x01 \x03(\v2\x14.varco.v1.SpentBlockR\x06blocks\"6\n" +
+	"\n" +
+	"SpentBlock\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
+	"\x04used\x18\x02 \x01(\x03R\x04used\"\x16\n" +
+	"\x14ReturnBlocksResponse2\x8b\x05\n" +
 	"\aLimiter\x123\n" +
 	"\x05Check\x12\x16.varco.v1.CheckRequest\x1a\x12.varco.v1.Decision\x12G\n" +
 	"\n" +
@@ -1104,7 +1665,10 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\aReserve\x12\x18.varco.v1.ReserveRequest\x1a\x12.varco.v1.Decision\x126\n" +
 	"\x06Settle\x12\x17.varco.v1.SettleRequest\x1a\x13.varco.v1.Amendment\x126\n" +
 	"\x06Extend\x12\x17.varco.v1.ExtendRequest\x1a\x13.varco.v1.Amendment\x125\n" +
-	"\x06Charge\x12\x17.varco.v1.ChargeRequest\x1a\x12.varco.v1.DecisionB,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
+	"\x06Charge\x12\x17.varco.v1.ChargeRequest\x1a\x12.varco.v1.Decision\x12G\n" +
+	"\n" +
+	"TakeBlocks\x12\x1b.varco.v1.TakeBlocksRequest\x1a\x1c.varco.v1.TakeBlocksResponse\x12M\n" +
+	"\fReturnBlocks\x12\x1d.varco.v1.ReturnBlocksRequest\x1a\x1e.varco.v1.ReturnBlocksResponseB,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
 
 var (
 	file_varco_v1_limiter_proto_rawDescOnce sync.Once
@@ -1118,72 +1682,96 @@ func file_varco_v1_limiter_proto_rawDescGZIP() []byte {
 	return file_varco_v1_limiter_proto_rawDescData
 }
 
-var file_varco_v1_limiter_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_varco_v1_limiter_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_varco_v1_limiter_proto_goTypes = []any{
-	(*CheckRequest)(nil),        // 0: varco.v1.CheckRequest
-	(*ReserveRequest)(nil),      // 1: varco.v1.ReserveRequest
-	(*ChargeRequest)(nil),       // 2: varco.v1.ChargeRequest
-	(*Decision)(nil),            // 3: varco.v1.Decision
-	(*Limit)(nil),               // 4: varco.v1.Limit
-	(*LimitsResponse)(nil),      // 5: varco.v1.LimitsResponse
-	(*CheckBatchRequest)(nil),   // 6: varco.v1.CheckBatchRequest
-	(*CheckBatchResponse)(nil),  // 7: varco.v1.CheckBatchResponse
-	(*CheckStreamRequest)(nil),  // 8: varco.v1.CheckStreamRequest
-	(*CheckStreamResponse)(nil), // 9: varco.v1.CheckStreamResponse
-	(*StreamError)(nil),         // 10: varco.v1.StreamError
-	(*SettleRequest)(nil),       // 11: varco.v1.SettleRequest
-	(*ExtendRequest)(nil),       // 12: varco.v1.ExtendRequest
-	(*Amendment)(nil),           // 13: varco.v1.Amendment
-	nil,                         // 14: varco.v1.CheckRequest.AttributesEntry
-	nil,                         // 15: varco.v1.CheckRequest.UnitsEntry
-	nil,                         // 16: varco.v1.CheckRequest.RatesEntry
-	nil,                         // 17: varco.v1.ReserveRequest.AttributesEntry
-	nil,                         // 18: varco.v1.ReserveRequest.UnitsEntry
-	nil,                         // 19: varco.v1.ReserveRequest.RatesEntry
-	nil,                         // 20: varco.v1.ChargeRequest.AttributesEntry
-	nil,                         // 21: varco.v1.ChargeRequest.UnitsEntry
-	nil,                         // 22: varco.v1.ChargeRequest.RatesEntry
-	nil,                         // 23: varco.v1.SettleRequest.UnitsEntry
+	(*CheckRequest)(nil),         // 0: varco.v1.CheckRequest
+	(*Incoming)(nil),             // 1: varco.v1.Incoming
+	(*Header)(nil),               // 2: varco.v1.Header
+	(*ReserveRequest)(nil),       // 3: varco.v1.ReserveRequest
+	(*ChargeRequest)(nil),        // 4: varco.v1.ChargeRequest
+	(*Decision)(nil),             // 5: varco.v1.Decision
+	(*Limit)(nil),                // 6: varco.v1.Limit
+	(*LimitsResponse)(nil),       // 7: varco.v1.LimitsResponse
+	(*CheckBatchRequest)(nil),    // 8: varco.v1.CheckBatchRequest
+	(*CheckBatchResponse)(nil),   // 9: varco.v1.CheckBatchResponse
+	(*CheckStreamRequest)(nil),   // 10: varco.v1.CheckStreamRequest
+	(*CheckStreamResponse)(nil),  // 11: varco.v1.CheckStreamResponse
+	(*StreamError)(nil),          // 12: varco.v1.StreamError
+	(*SettleRequest)(nil),        // 13: varco.v1.SettleRequest
+	(*ExtendRequest)(nil),        // 14: varco.v1.ExtendRequest
+	(*Amendment)(nil),            // 15: varco.v1.Amendment
+	(*TakeBlocksRequest)(nil),    // 16: varco.v1.TakeBlocksRequest
+	(*WantedBlock)(nil),          // 17: varco.v1.WantedBlock
+	(*TakeBlocksResponse)(nil),   // 18: varco.v1.TakeBlocksResponse
+	(*Block)(nil),                // 19: varco.v1.Block
+	(*ReturnBlocksRequest)(nil),  // 20: varco.v1.ReturnBlocksRequest
+	(*SpentBlock)(nil),           // 21: varco.v1.SpentBlock
+	(*ReturnBlocksResponse)(nil), // 22: varco.v1.ReturnBlocksResponse
+	nil,                          // 23: varco.v1.CheckRequest.AttributesEntry
+	nil,                          // 24: varco.v1.CheckRequest.UnitsEntry
+	nil,                          // 25: varco.v1.CheckRequest.RatesEntry
+	nil,                          // 26: varco.v1.ReserveRequest.AttributesEntry
+	nil,                          // 27: varco.v1.ReserveRequest.UnitsEntry
+	nil,                          // 28: varco.v1.ReserveRequest.RatesEntry
+	nil,                          // 29: varco.v1.ChargeRequest.AttributesEntry
+	nil,                          // 30: varco.v1.ChargeRequest.UnitsEntry
+	nil,                          // 31: varco.v1.ChargeRequest.RatesEntry
+	nil,                          // 32: varco.v1.SettleRequest.UnitsEntry
 }
 var file_varco_v1_limiter_proto_depIdxs = []int32{
-	14, // 0: varco.v1.CheckRequest.attributes:type_name -> varco.v1.CheckRequest.AttributesEntry
-	15, // 1: varco.v1.CheckRequest.units:type_name -> varco.v1.CheckRequest.UnitsEntry
-	16, // 2: varco.v1.CheckRequest.rates:type_name -> varco.v1.CheckRequest.RatesEntry
-	17, // 3: varco.v1.ReserveRequest.attributes:type_name -> varco.v1.ReserveRequest.AttributesEntry
-	18, // 4: varco.v1.ReserveRequest.units:type_name -> varco.v1.ReserveRequest.UnitsEntry
-	19, // 5: varco.v1.ReserveRequest.rates:type_name -> varco.v1.ReserveRequest.RatesEntry
-	20, // 6: varco.v1.ChargeRequest.attributes:type_name -> varco.v1.ChargeRequest.AttributesEntry
-	21, // 7: varco.v1.ChargeRequest.units:type_name -> varco.v1.ChargeRequest.UnitsEntry
-	22, // 8: varco.v1.ChargeRequest.rates:type_name -> varco.v1.ChargeRequest.RatesEntry
-	4,  // 9: varco.v1.Decision.limits:type_name -> varco.v1.Limit
-	4,  // 10: varco.v1.LimitsResponse.limits:type_name -> varco.v1.Limit
-	0,  // 11: varco.v1.CheckBatchRequest.checks:type_name -> varco.v1.CheckRequest
-	3,  // 12: varco.v1.CheckBatchResponse.decisions:type_name -> varco.v1.Decision
-	0,  // 13: varco.v1.CheckStreamRequest.checks:type_name -> varco.v1.CheckRequest
-	3,  // 14: varco.v1.CheckStreamResponse.decisions:type_name -> varco.v1.Decision
-	10, // 15: varco.v1.CheckStreamResponse.error:type_name -> varco.v1.StreamError
-	23, // 16: varco.v1.SettleRequest.units:type_name -> varco.v1.SettleRequest.UnitsEntry
-	0,  // 17: varco.v1.Limiter.Check:input_type -> varco.v1.CheckRequest
-	6,  // 18: varco.v1.Limiter.CheckBatch:input_type -> varco.v1.CheckBatchRequest
-	8,  // 19: varco.v1.Limiter.CheckStream:input_type -> varco.v1.CheckStreamRequest
-	0,  // 20: varco.v1.Limiter.Limits:input_type -> varco.v1.CheckRequest
-	1,  // 21: varco.v1.Limiter.Reserve:input_type -> varco.v1.ReserveRequest
-	11, // 22: varco.v1.Limiter.Settle:input_type -> varco.v1.SettleRequest
-	12, // 23: varco.v1.Limiter.Extend:input_type -> varco.v1.ExtendRequest
-	2,  // 24: varco.v1.Limiter.Charge:input_type -> varco.v1.ChargeRequest
-	3,  // 25: varco.v1.Limiter.Check:output_type -> varco.v1.Decision
-	7,  // 26: varco.v1.Limiter.CheckBatch:output_type -> varco.v1.CheckBatchResponse
-	9,  // 27: varco.v1.Limiter.CheckStream:output_type -> varco.v1.CheckStreamResponse
-	5,  // 28: varco.v1.Limiter.Limits:output_type -> varco.v1.LimitsResponse
-	3,  // 29: varco.v1.Limiter.Reserve:output_type -> varco.v1.Decision
-	13, // 30: varco.v1.Limiter.Settle:output_type -> varco.v1.Amendment
-	13, // 31: varco.v1.Limiter.Extend:output_type -> varco.v1.Amendment
-	3,  // 32: varco.v1.Limiter.Charge:output_type -> varco.v1.Decision
-	25, // [25:33] is the sub-list for method output_type
-	17, // [17:25] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	23, // 0: varco.v1.CheckRequest.attributes:type_name -> varco.v1.CheckRequest.AttributesEntry
+	24, // 1: varco.v1.CheckRequest.units:type_name -> varco.v1.CheckRequest.UnitsEntry
+	25, // 2: varco.v1.CheckRequest.rates:type_name -> varco.v1.CheckRequest.RatesEntry
+	1,  // 3: varco.v1.CheckRequest.incoming:type_name -> varco.v1.Incoming
+	2,  // 4: varco.v1.Incoming.headers:type_name -> varco.v1.Header
+	26, // 5: varco.v1.ReserveRequest.attributes:type_name -> varco.v1.ReserveRequest.AttributesEntry
+	27, // 6: varco.v1.ReserveRequest.units:type_name -> varco.v1.ReserveRequest.UnitsEntry
+	28, // 7: varco.v1.ReserveRequest.rates:type_name -> varco.v1.ReserveRequest.RatesEntry
+	1,  // 8: varco.v1.ReserveRequest.incoming:type_name -> varco.v1.Incoming
+	29, // 9: varco.v1.ChargeRequest.attributes:type_name -> varco.v1.ChargeRequest.AttributesEntry
+	30, // 10: varco.v1.ChargeRequest.units:type_name -> varco.v1.ChargeRequest.UnitsEntry
+	31, // 11: varco.v1.ChargeRequest.rates:type_name -> varco.v1.ChargeRequest.RatesEntry
+	1,  // 12: varco.v1.ChargeRequest.incoming:type_name -> varco.v1.Incoming
+	6,  // 13: varco.v1.Decision.limits:type_name -> varco.v1.Limit
+	2,  // 14: varco.v1.Decision.headers:type_name -> varco.v1.Header
+	6,  // 15: varco.v1.LimitsResponse.limits:type_name -> varco.v1.Limit
+	0,  // 16: varco.v1.CheckBatchRequest.checks:type_name -> varco.v1.CheckRequest
+	5,  // 17: varco.v1.CheckBatchResponse.decisions:type_name -> varco.v1.Decision
+	0,  // 18: varco.v1.CheckStreamRequest.checks:type_name -> varco.v1.CheckRequest
+	5,  // 19: varco.v1.CheckStreamResponse.decisions:type_name -> varco.v1.Decision
+	12, // 20: varco.v1.CheckStreamResponse.error:type_name -> varco.v1.StreamError
+	32, // 21: varco.v1.SettleRequest.units:type_name -> varco.v1.SettleRequest.UnitsEntry
+	17, // 22: varco.v1.TakeBlocksRequest.blocks:type_name -> varco.v1.WantedBlock
+	0,  // 23: varco.v1.WantedBlock.check:type_name -> varco.v1.CheckRequest
+	19, // 24: varco.v1.TakeBlocksResponse.blocks:type_name -> varco.v1.Block
+	5,  // 25: varco.v1.Block.decision:type_name -> varco.v1.Decision
+	12, // 26: varco.v1.Block.error:type_name -> varco.v1.StreamError
+	21, // 27: varco.v1.ReturnBlocksRequest.blocks:type_name -> varco.v1.SpentBlock
+	0,  // 28: varco.v1.Limiter.Check:input_type -> varco.v1.CheckRequest
+	8,  // 29: varco.v1.Limiter.CheckBatch:input_type -> varco.v1.CheckBatchRequest
+	10, // 30: varco.v1.Limiter.CheckStream:input_type -> varco.v1.CheckStreamRequest
+	0,  // 31: varco.v1.Limiter.Limits:input_type -> varco.v1.CheckRequest
+	3,  // 32: varco.v1.Limiter.Reserve:input_type -> varco.v1.ReserveRequest
+	13, // 33: varco.v1.Limiter.Settle:input_type -> varco.v1.SettleRequest
+	14, // 34: varco.v1.Limiter.Extend:input_type -> varco.v1.ExtendRequest
+	4,  // 35: varco.v1.Limiter.Charge:input_type -> varco.v1.ChargeRequest
+	16, // 36: varco.v1.Limiter.TakeBlocks:input_type -> varco.v1.TakeBlocksRequest
+	20, // 37: varco.v1.Limiter.ReturnBlocks:input_type -> varco.v1.ReturnBlocksRequest
+	5,  // 38: varco.v1.Limiter.Check:output_type -> varco.v1.Decision
+	9,  // 39: varco.v1.Limiter.CheckBatch:output_type -> varco.v1.CheckBatchResponse
+	11, // 40: varco.v1.Limiter.CheckStream:output_type -> varco.v1.CheckStreamResponse
+	7,  // 41: varco.v1.Limiter.Limits:output_type -> varco.v1.LimitsResponse
+	5,  // 42: varco.v1.Limiter.Reserve:output_type -> varco.v1.Decision
+	15, // 43: varco.v1.Limiter.Settle:output_type -> varco.v1.Amendment
+	15, // 44: varco.v1.Limiter.Extend:output_type -> varco.v1.Amendment
+	5,  // 45: varco.v1.Limiter.Charge:output_type -> varco.v1.Decision
+	18, // 46: varco.v1.Limiter.TakeBlocks:output_type -> varco.v1.TakeBlocksResponse
+	22, // 47: varco.v1.Limiter.ReturnBlocks:output_type -> varco.v1.ReturnBlocksResponse
+	38, // [38:48] is the sub-list for method output_type
+	28, // [28:38] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_limiter_proto_init() }
@@ -1192,16 +1780,16 @@ func file_varco_v1_limiter_proto_init() {
 		return
 	}
 	file_varco_v1_limiter_proto_msgTypes[0].OneofWrappers = []any{}
-	file_varco_v1_limiter_proto_msgTypes[1].OneofWrappers = []any{}
-	file_varco_v1_limiter_proto_msgTypes[2].OneofWrappers = []any{}
-	file_varco_v1_limiter_proto_msgTypes[12].OneofWrappers = []any{}
+	file_varco_v1_limiter_proto_msgTypes[3].OneofWrappers = []any{}
+	file_varco_v1_limiter_proto_msgTypes[4].OneofWrappers = []any{}
+	file_varco_v1_limiter_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_limiter_proto_rawDesc), len(file_varco_v1_limiter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

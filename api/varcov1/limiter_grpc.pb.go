@@ -19,14 +19,16 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Limiter_Check_FullMethodName       = "/varco.v1.Limiter/Check"
-	Limiter_CheckBatch_FullMethodName  = "/varco.v1.Limiter/CheckBatch"
-	Limiter_CheckStream_FullMethodName = "/varco.v1.Limiter/CheckStream"
-	Limiter_Limits_FullMethodName      = "/varco.v1.Limiter/Limits"
-	Limiter_Reserve_FullMethodName     = "/varco.v1.Limiter/Reserve"
-	Limiter_Settle_FullMethodName      = "/varco.v1.Limiter/Settle"
-	Limiter_Extend_FullMethodName      = "/varco.v1.Limiter/Extend"
-	Limiter_Charge_FullMethodName      = "/varco.v1.Limiter/Charge"
+	Limiter_Check_FullMethodName        = "/varco.v1.Limiter/Check"
+	Limiter_CheckBatch_FullMethodName   = "/varco.v1.Limiter/CheckBatch"
+	Limiter_CheckStream_FullMethodName  = "/varco.v1.Limiter/CheckStream"
+	Limiter_Limits_FullMethodName       = "/varco.v1.Limiter/Limits"
+	Limiter_Reserve_FullMethodName      = "/varco.v1.Limiter/Reserve"
+	Limiter_Settle_FullMethodName       = "/varco.v1.Limiter/Settle"
+	Limiter_Extend_FullMethodName       = "/varco.v1.Limiter/Extend"
+	Limiter_Charge_FullMethodName       = "/varco.v1.Limiter/Charge"
+	Limiter_TakeBlocks_FullMethodName   = "/varco.v1.Limiter/TakeBlocks"
+	Limiter_ReturnBlocks_FullMethodName = "/varco.v1.Limiter/ReturnBlocks"
 )
 
 // LimiterClient is the client API for Limiter service.
@@ -47,6 +49,7 @@ type LimiterClient interface {
 	// CheckStream answers each message once, not always in order. A message that
 	// fails does not end the stream. A node that stops answers what it has begun,
 	// then ends the stream with UNAVAILABLE: what is unanswered then took nothing.
+	// A message without checks is a heartbeat.
 	CheckStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CheckStreamRequest, CheckStreamResponse], error)
 	// Limits tells what is left of each limit that a request meets, and takes nothing.
 	Limits(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*LimitsResponse, error)
@@ -58,6 +61,14 @@ type LimiterClient interface {
 	Extend(ctx context.Context, in *ExtendRequest, opts ...grpc.CallOption) (*Amendment, error)
 	// Charge records usage after the fact, or refunds it. It never denies.
 	Charge(ctx context.Context, in *ChargeRequest, opts ...grpc.CallOption) (*Decision, error)
+	// TakeBlocks sets aside repetitions of up to 1,000 checks, for a client to
+	// admit by itself. A block may be spent for 500 ms from before this call was
+	// made, on both the wall clock and a monotonic one.
+	TakeBlocks(ctx context.Context, in *TakeBlocksRequest, opts ...grpc.CallOption) (*TakeBlocksResponse, error)
+	// ReturnBlocks says how much of up to 1,000 blocks was spent, and gives the rest
+	// back. It is safe to repeat, on any node. A block that is not returned within a
+	// second of its grant is charged in full. One that fails does not stop the others.
+	ReturnBlocks(ctx context.Context, in *ReturnBlocksRequest, opts ...grpc.CallOption) (*ReturnBlocksResponse, error)
 }
 
 type limiterClient struct {
@@ -151,6 +162,26 @@ func (c *limiterClient) Charge(ctx context.Context, in *ChargeRequest, opts ...g
 	return out, nil
 }
 
+func (c *limiterClient) TakeBlocks(ctx context.Context, in *TakeBlocksRequest, opts ...grpc.CallOption) (*TakeBlocksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TakeBlocksResponse)
+	err := c.cc.Invoke(ctx, Limiter_TakeBlocks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *limiterClient) ReturnBlocks(ctx context.Context, in *ReturnBlocksRequest, opts ...grpc.CallOption) (*ReturnBlocksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReturnBlocksResponse)
+	err := c.cc.Invoke(ctx, Limiter_ReturnBlocks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LimiterServer is the server API for Limiter service.
 // All implementations must embed UnimplementedLimiterServer
 // for forward compatibility.
@@ -169,6 +200,7 @@ type LimiterServer interface {
 	// CheckStream answers each message once, not always in order. A message that
 	// fails does not end the stream. A node that stops answers what it has begun,
 	// then ends the stream with UNAVAILABLE: what is unanswered then took nothing.
+	// A message without checks is a heartbeat.
 	CheckStream(grpc.BidiStreamingServer[CheckStreamRequest, CheckStreamResponse]) error
 	// Limits tells what is left of each limit that a request meets, and takes nothing.
 	Limits(context.Context, *CheckRequest) (*LimitsResponse, error)
@@ -180,6 +212,14 @@ type LimiterServer interface {
 	Extend(context.Context, *ExtendRequest) (*Amendment, error)
 	// Charge records usage after the fact, or refunds it. It never denies.
 	Charge(context.Context, *ChargeRequest) (*Decision, error)
+	// TakeBlocks sets aside repetitions of up to 1,000 checks, for a client to
+	// admit by itself. A block may be spent for 500 ms from before this call was
+	// made, on both the wall clock and a monotonic one.
+	TakeBlocks(context.Context, *TakeBlocksRequest) (*TakeBlocksResponse, error)
+	// ReturnBlocks says how much of up to 1,000 blocks was spent, and gives the rest
+	// back. It is safe to repeat, on any node. A block that is not returned within a
+	// second of its grant is charged in full. One that fails does not stop the others.
+	ReturnBlocks(context.Context, *ReturnBlocksRequest) (*ReturnBlocksResponse, error)
 	mustEmbedUnimplementedLimiterServer()
 }
 
@@ -213,6 +253,12 @@ func (UnimplementedLimiterServer) Extend(context.Context, *ExtendRequest) (*Amen
 }
 func (UnimplementedLimiterServer) Charge(context.Context, *ChargeRequest) (*Decision, error) {
 	return nil, status.Error(codes.Unimplemented, "method Charge not implemented")
+}
+func (UnimplementedLimiterServer) TakeBlocks(context.Context, *TakeBlocksRequest) (*TakeBlocksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeBlocks not implemented")
+}
+func (UnimplementedLimiterServer) ReturnBlocks(context.Context, *ReturnBlocksRequest) (*ReturnBlocksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReturnBlocks not implemented")
 }
 func (UnimplementedLimiterServer) mustEmbedUnimplementedLimiterServer() {}
 func (UnimplementedLimiterServer) testEmbeddedByValue()                 {}
@@ -368,6 +414,42 @@ func _Limiter_Charge_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Limiter_TakeBlocks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TakeBlocksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LimiterServer).TakeBlocks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Limiter_TakeBlocks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LimiterServer).TakeBlocks(ctx, req.(*TakeBlocksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Limiter_ReturnBlocks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReturnBlocksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LimiterServer).ReturnBlocks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Limiter_ReturnBlocks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LimiterServer).ReturnBlocks(ctx, req.(*ReturnBlocksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Limiter_ServiceDesc is the grpc.ServiceDesc for Limiter service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -402,6 +484,14 @@ var Limiter_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Charge",
 			Handler:    _Limiter_Charge_Handler,
+		},
+		{
+			MethodName: "TakeBlocks",
+			Handler:    _Limiter_TakeBlocks_Handler,
+		},
+		{
+			MethodName: "ReturnBlocks",
+			Handler:    _Limiter_ReturnBlocks_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

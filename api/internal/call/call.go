@@ -32,6 +32,7 @@ const (
 type Call struct {
 	Op        Op
 	Checks    []bucket.Check
+	Incoming  []Incoming // in the order of their checks
 	TTL       time.Duration
 	Decisions []bucket.Decision
 	// In and Out are the transport's. The strings of Checks may point into In.
@@ -43,7 +44,7 @@ var pool = sync.Pool{New: func() any { return new(Call) }}
 // New returns an empty call.
 func New(op Op) *Call {
 	c := pool.Get().(*Call)
-	c.Op, c.TTL = op, bucket.DefaultTTL
+	c.Op, c.TTL, c.Incoming = op, bucket.DefaultTTL, c.Incoming[:0]
 	c.Checks, c.Decisions, c.In, c.Out = c.Checks[:0], c.Decisions[:0], c.In[:0], c.Out[:0]
 	return c
 }

@@ -39,16 +39,24 @@ func full[M proto.Message](t testing.TB, m M) M {
 func TestDecodeEveryField(t *testing.T) {
 	long := strings.Repeat("è", 200)
 	attributes, units, rates := map[string]string{"path": long}, map[string]int64{"tokens": 1200}, map[string]string{"hook": "10/s"}
-	check := full(t, &varcov1.CheckRequest{Attributes: attributes, Cost: new(int64(0)), Units: units, Rates: rates})
+	in := full(t, &varcov1.Incoming{
+		Peer: []byte("203.0.113.7:80"), Method: []byte("GET"), Path: []byte("/\xff"), Host: []byte("shop"),
+		Headers: []*varcov1.Header{full(t, &varcov1.Header{Name: []byte("x-key"), Value: []byte("\xfe")})},
+	})
+	check := full(t, &varcov1.CheckRequest{Attributes: attributes, Cost: new(int64(0)), Units: units, Rates: rates, Incoming: in})
 	for op, request := range map[call.Op]proto.Message{
 		call.Check:   check,
 		call.Batch:   full(t, &varcov1.CheckBatchRequest{Checks: []*varcov1.CheckRequest{check}}),
-		call.Charge:  full(t, &varcov1.ChargeRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates}),
-		call.Reserve: full(t, &varcov1.ReserveRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, TtlMs: new(int64(1500))}),
+		call.Charge:  full(t, &varcov1.ChargeRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, Incoming: in}),
+		call.Reserve: full(t, &varcov1.ReserveRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, TtlMs: new(int64(1500)), Incoming: in}),
 	} {
 		c := &call.Call{Op: op, In: marshal(t, request)}
 		if err := decodeCall(c, false); err != nil {
 			t.Fatal(err)
+		}
+		if r := c.Incoming[0]; r.Peer.String() != "203.0.113.7" || r.Method != "GET" || r.Path != "/\xff" || r.Host != "shop" ||
+			len(r.Headers) != 1 || r.Headers[0].Name != "x-key" || r.Headers[0].Value != "\xfe" {
+			t.Errorf("%T: got %+v", request, r)
 		}
 		got := c.Checks[0]
 		if got.Cost != 0 || got.Attributes[0] != (bucket.Attribute{Name: "path", Value: long}) ||
@@ -75,6 +83,7 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 		{call.Check, []byte{0x0a, 0x05, 0x0a}, "request: is not valid protobuf"},
 		{call.Check, []byte{0x0a, 0x03, 0x0a, 0x01, 0xff}, "attributes: has a string that is not UTF-8"},
 		{call.Check, make([]byte, call.MaxBytes+1), "request: may have at most 1048576 bytes"},
+		{call.Check, marshal(t, &varcov1.CheckRequest{Incoming: &varcov1.Incoming{Headers: make([]*varcov1.Header, 1001)}}), "incoming.headers: may have at most 1000"},
 		{call.Batch, batch(nil, &varcov1.CheckRequest{Units: map[string]int64{"t": 1 << 62}}), "checks[1].units.t: is out of range"},
 		{call.Batch, batch(make([]*varcov1.CheckRequest, 1001)...), "checks[1000]: a batch may have at most 1000"},
 	} {
@@ -134,19 +143,27 @@ func TestEncodeEveryField(t *testing.T) {
 				Standing: bucket.Standing{Remaining: 3, Reset: time.Second},
 			}},
 		}
-		want := full(t, &varcov1.Decision{
+		want := &varcov1.Decision{
 			Allowed: true, Status: 402, Reason: "too_large", Detail: d.Detail, Degraded: true, RetryAfterMs: 106, DelayMs: 1, Reservation: "r",
 			Limits: []*varcov1.Limit{full(t, &varcov1.Limit{
 				Name: "tpm", Allowed: true, Limit: int64(bucket.MaxUnits), Remaining: 3, ResetMs: 1000,
 				Variant: "vip", Unit: "tokens", Shadow: true, Hidden: true, Unlimited: true,
 			})},
-		})
+		}
+		// Only a check with an Incoming gets headers, and only a denial has any here.
+		denied, told := d, proto.CloneOf(want)
+		denied.Allowed, denied.Reason, told.Reason = false, bucket.Exhausted, "exhausted"
+		told.Headers = []*varcov1.Header{{Name: []byte("Retry-After"), Value: []byte("1")}}
+		full(t, told).Allowed = false
 		for op, want := range map[call.Op]proto.Message{
 			call.Check:  want,
-			call.Batch:  full(t, &varcov1.CheckBatchResponse{Decisions: []*varcov1.Decision{want, want}}),
+			call.Batch:  full(t, &varcov1.CheckBatchResponse{Decisions: []*varcov1.Decision{want, told}}),
 			call.Limits: full(t, &varcov1.LimitsResponse{Allowed: true, Degraded: true, Limits: want.Limits}),
 		} {
-			c := &call.Call{Op: op, Decisions: []bucket.Decision{d, d}}
+			c := &call.Call{Op: op, Decisions: []bucket.Decision{d, denied}}
+			if op == call.Batch {
+				c.Incoming = []call.Incoming{{Check: 1}}
+			}
 			encodeAnswer(c)
 			got := want.ProtoReflect().New().Interface()
 			if err := proto.Unmarshal(c.Out, got); err != nil || !proto.Equal(got, want) {

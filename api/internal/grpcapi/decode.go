@@ -24,6 +24,7 @@ const (
 	tagUnits      = 3<<3 | delimited
 	tagRates      = 4<<3 | delimited
 	tagTTL        = 5<<3 | varint
+	tagIncoming   = 6<<3 | delimited
 
 	tagChecks = 1<<3 | delimited
 	tagID     = 2<<3 | varint
@@ -154,6 +155,8 @@ func decodeCheck(b []byte, c *call.Call) error {
 			name, err = "units", decodeEntry(f.bytes, tagNumber, func(e entry) error { return draft.Units(e.key, e.number) })
 		case f.tag == tagRates:
 			name, err = "rates", decodeEntry(f.bytes, tagText, func(e entry) error { return draft.Rate(e.key, e.text) })
+		case f.tag == tagIncoming:
+			name, err = "incoming", decodeIncoming(f.bytes, c)
 		case f.tag == tagTTL && c.Op == call.Reserve:
 			name = "ttl_ms"
 			c.TTL, err = call.TTL(int64(f.number))

@@ -14,15 +14,20 @@ func encodeAnswer(c *call.Call) {
 	b := c.Out[:0]
 	switch c.Op {
 	case call.Batch:
+		incoming := c.Incoming
 		for i := range c.Decisions {
+			headers := len(incoming) > 0 && incoming[0].Check == i
+			if headers {
+				incoming = incoming[1:]
+			}
 			var start int
 			b, start = openMessage(b, 1)
-			b = closeMessage(appendDecision(b, &c.Decisions[i]), start)
+			b = closeMessage(appendDecision(b, &c.Decisions[i], headers), start)
 		}
 	case call.Limits:
 		b = appendLimits(appendBool(b, 1, c.Decisions[0].Allowed), &c.Decisions[0])
 	default:
-		b = appendDecision(b, &c.Decisions[0])
+		b = appendDecision(b, &c.Decisions[0], len(c.Incoming) > 0)
 	}
 	c.Out = b
 }
@@ -34,22 +39,31 @@ func encodeStreamAnswer(c *call.Call, id uint64, err error) {
 		c.Out = appendNumber(c.Out, 2, int64(id))
 		return
 	}
+	c.Out = appendFailure(appendNumber(c.Out[:0], 2, int64(id)), 3, err)
+}
+
+// appendFailure appends a StreamError.
+func appendFailure(b []byte, number byte, err error) []byte {
 	failure := call.Describe(err)
-	b, start := openMessage(appendNumber(c.Out[:0], 2, int64(id)), 3)
+	b, start := openMessage(b, number)
 	b = appendNumber(b, 1, int64(failure.Code))
 	b = appendString(b, 2, failure.Detail)
 	b = appendString(b, 3, failure.Field)
-	c.Out = closeMessage(b, start)
+	return closeMessage(b, start)
 }
 
-func appendDecision(b []byte, d *bucket.Decision) []byte {
+func appendDecision(b []byte, d *bucket.Decision, headers bool) []byte {
 	b = appendBool(b, 1, d.Allowed)
 	b = appendNumber(b, 2, int64(d.Status))
 	b = appendString(b, 3, d.Reason.String())
 	b = appendString(b, 4, d.Detail)
 	b = appendNumber(b, 5, call.Millis(d.RetryAfter))
 	b = appendNumber(b, 6, call.Millis(d.Delay))
-	return appendString(appendLimits(b, d), 9, d.Reservation)
+	b = appendString(appendLimits(b, d), 9, d.Reservation)
+	if headers {
+		b = appendHeaders(b, d)
+	}
+	return b
 }
 
 func appendLimits(b []byte, d *bucket.Decision) []byte {

@@ -36,8 +36,11 @@ func (a amender) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov1
 func (s *Server) limiterService() *grpc.ServiceDesc {
 	service := strict(varcov1.Limiter_ServiceDesc)
 	for i, m := range service.Methods {
+		fullMethod := "/" + service.ServiceName + "/" + m.MethodName
 		if op, ok := ops[m.MethodName]; ok {
-			service.Methods[i].Handler = s.decide(op, "/"+service.ServiceName+"/"+m.MethodName)
+			service.Methods[i].Handler = bypass(op, fullMethod, s.decide)
+		} else if fullMethod == varcov1.Limiter_TakeBlocks_FullMethodName {
+			service.Methods[i].Handler = bypass(call.Batch, fullMethod, s.takeBlocks)
 		}
 	}
 	service.Streams = []grpc.StreamDesc{{
@@ -47,18 +50,25 @@ func (s *Server) limiterService() *grpc.ServiceDesc {
 	return service
 }
 
-func (s *Server) decide(op call.Op, fullMethod string) grpc.MethodHandler {
+func (s *Server) decide(ctx context.Context, c *call.Call) error {
+	err := decodeCall(c, false)
+	if err == nil {
+		err = s.limiter.Decide(ctx, c)
+	}
+	if err == nil {
+		encodeAnswer(c)
+	}
+	return err
+}
+
+// bypass serves a method with answer, which reads a call's In and fills its Out.
+func bypass(op call.Op, fullMethod string, answer func(context.Context, *call.Call) error) grpc.MethodHandler {
 	handle := func(ctx context.Context, request any) (any, error) {
 		c := request.(*call.Call)
-		err := decodeCall(c, false)
-		if err == nil {
-			err = s.limiter.Decide(ctx, c)
-		}
-		if err != nil {
+		if err := answer(ctx, c); err != nil {
 			defer c.Release()
 			return nil, statusOf(err)
 		}
-		encodeAnswer(c)
 		return c, nil
 	}
 	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {

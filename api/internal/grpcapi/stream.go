@@ -2,6 +2,7 @@ package grpcapi
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/node"
 )
 
 // maxStreamWorkers is how many messages of one stream are decided at a time.
@@ -95,7 +97,20 @@ func (cs *checkStream) answer(c *call.Call) {
 	if err == nil {
 		err = cs.server.limiter.Decide(cs.stream.Context(), c)
 	}
+	identifier := cs.server.limiter.Identifier
+	heartbeat := err == nil && len(c.Checks) == 0 && identifier != nil
+	if heartbeat {
+		// Until then this node would take everyone for anonymous.
+		if waiting := identifier.Ready(); waiting != nil {
+			heartbeat, err = false, fmt.Errorf("%w: %w", node.ErrNotReady, waiting)
+		}
+	}
 	encodeStreamAnswer(c, streamID(c.In), err)
+	if heartbeat {
+		for _, name := range identifier.Headers() {
+			c.Out = appendString(c.Out, 4, name)
+		}
+	}
 	cs.sending.Lock()
 	defer cs.sending.Unlock()
 	_ = cs.stream.SendMsg(c) // a failure ends the stream, which receive sees

@@ -4,8 +4,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -24,7 +22,7 @@ var (
 
 // setHeaders describes d to the end user, in the form of the RateLimit draft's
 // version 10 and in the older X- form. It returns scratch for reuse.
-func setHeaders(h *fasthttp.ResponseHeader, d *bucket.Decision, scratch []byte) []byte {
+func setHeaders(h headerSetter, d *bucket.Decision, scratch []byte) []byte {
 	setNumber := func(name []byte, n int64) {
 		scratch = strconv.AppendInt(scratch[:0], n, 10)
 		h.SetCanonical(name, scratch)
