@@ -1,0 +1,296 @@
+// Package client is Varco's Go client, with middleware for net/http and
+// interceptors for gRPC.
+//
+// It never admits more than the nodes do, unless it is told to [Allow] when none
+// answers. It does not promise that a check is counted only once: one whose node
+// fails before answering is sent to another, and may be taken from its limits on
+// both.
+//
+// Make one [Client] for a process and share it. Concurrent checks travel together
+// on one stream, and with [Config.Blocks] a check that repeats often is decided
+// without leaving the process.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/varco-limiter/varco/api/client/internal/link"
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+const (
+	defaultPort    = "9429"
+	defaultTimeout = 3 * time.Second
+	defaultSilence = time.Second
+	leastSilence   = 20 * time.Millisecond
+)
+
+// A call fails with its context's error or, as [errors.Is] tells, with one of these.
+// A denial is not an error.
+var (
+	// ErrInvalid is a fault in the request, which the message names. Nothing was taken.
+	ErrInvalid = errors.New("varco: invalid request")
+	// ErrUnanswered says that no node answered. The call may still have taken effect.
+	ErrUnanswered = link.ErrUnanswered
+	// ErrClosed is the error of a call after Close, or cut short by it.
+	ErrClosed = link.ErrClosed
+)
+
+// Fallback is what becomes of a check that no node answers.
+type Fallback uint8
+
+// The fallbacks. A decision that comes from one is marked Unanswered.
+const (
+	Fail  Fallback = iota // return ErrUnanswered
+	Allow                 // allow it, uncounted
+	Deny                  // deny it with 429, to be tried again in a second
+)
+
+// Config describes a Client. Only Addrs is required.
+type Config struct {
+	// Addrs has the gRPC ports of some nodes of one region, as HOST[:PORT].
+	Addrs []string
+	// WhenUnanswered applies to Check, CheckBatch and Reserve.
+	WhenUnanswered Fallback
+	// Timeout is how long a call may take, on all the nodes that it tries, before it
+	// is unanswered: 3 s by default. A context that ends sooner gives its own error.
+	Timeout time.Duration
+	// Silence is how long a node may answer nothing, heartbeats included, before its
+	// calls go to another: 1 s by default.
+	Silence time.Duration
+	// Blocks lets a Check that repeats exactly, a hundred times a second or more, be
+	// decided in this process from units that the nodes have set aside for it.
+	Blocks bool
+	// DialOptions are added to the client's own, which are for plain TCP.
+	DialOptions []grpc.DialOption
+}
+
+// Client talks to one region. It is safe for concurrent use.
+type Client struct {
+	pool     *link.Pool
+	fallback Fallback
+	blocks   *blocks // nil without Config.Blocks
+}
+
+// New returns a client. It connects in the background, so it fails only on a
+// mistake in cfg.
+func New(cfg Config) (*Client, error) {
+	links := link.Config{
+		Timeout: cmp.Or(cfg.Timeout, defaultTimeout), Silence: cmp.Or(cfg.Silence, defaultSilence),
+		DialOptions: slices.Clone(cfg.DialOptions),
+	}
+	switch {
+	case len(cfg.Addrs) == 0:
+		return nil, errors.New("varco: Config.Addrs needs the address of a node")
+	case links.Timeout < 0:
+		return nil, errors.New("varco: Config.Timeout must not be negative")
+	case links.Silence < leastSilence:
+		return nil, fmt.Errorf("varco: Config.Silence must be at least %v", leastSilence)
+	case cfg.WhenUnanswered > Deny:
+		return nil, errors.New("varco: Config.WhenUnanswered must be Fail, Allow or Deny")
+	}
+	for _, given := range cfg.Addrs {
+		addr, err := hostPort(given)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(links.Addrs, addr) {
+			links.Addrs = append(links.Addrs, addr)
+		}
+	}
+	// This makes no connection. It finds options that gRPC refuses.
+	conn, err := link.Dial(links.Addrs[0], links.DialOptions)
+	if err != nil {
+		return nil, fmt.Errorf("varco: Config.DialOptions: %w", err)
+	}
+	conn.Close()
+
+	c := &Client{pool: link.Open(links), fallback: cfg.WhenUnanswered}
+	if cfg.Blocks {
+		c.blocks = startBlocks(c)
+	}
+	return c, nil
+}
+
+func hostPort(given string) (string, error) {
+	addr := strings.TrimSpace(given)
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		host, port = strings.Trim(addr, "[]"), defaultPort
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || strings.ContainsAny(addr, "/, ") {
+		return "", fmt.Errorf("varco: Config.Addrs: %q is not one HOST[:PORT], such as 127.0.0.1:%s", given, defaultPort)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// Close gives back what is left of the client's blocks, ends the calls in flight and
+// closes the connections. The error says that blocks could not be given back, and so
+// are charged in full.
+func (c *Client) Close() (err error) {
+	if c.blocks != nil {
+		err = c.blocks.close()
+	}
+	c.pool.Close()
+	return err
+}
+
+// Check takes a request's cost from every limit that it meets, or from none.
+func (c *Client) Check(ctx context.Context, r Request) (Decision, error) {
+	// Nothing here escapes, so a check that a block decides allocates nothing.
+	var buffer [maxHotBytes]byte
+	check := r.appendTo(buffer[:0])
+	if c.blocks != nil {
+		if b := c.blocks.spend(check); b != nil {
+			return b.decision, nil
+		}
+	}
+	return c.ask(ctx, append([]byte(nil), check...))
+}
+
+func (c *Client) ask(ctx context.Context, check []byte) (Decision, error) {
+	if len(check) > link.MaxCheckBytes {
+		return Decision{}, errTooLong
+	}
+	var answer *varcov1.Decision
+	err := c.pool.Do(ctx, link.MaxTries, func(ctx context.Context, s *link.Session) (err error) {
+		answer, err = s.Check(ctx, check)
+		return err
+	})
+	if err != nil {
+		return c.fallBack(public(err))
+	}
+	if c.blocks != nil && answer.Allowed && !answer.Degraded {
+		c.blocks.notice(check)
+	}
+	return decisionOf(answer), nil
+}
+
+// CheckBatch decides up to 1,000 checks in one call, each on its own, and never from
+// blocks. If one is invalid, none is decided.
+func (c *Client) CheckBatch(ctx context.Context, rs []Request) ([]Decision, error) {
+	var request, check []byte
+	for i := range rs {
+		check = rs[i].appendTo(check[:0])
+		request = link.AppendField(request, 1, check)
+	}
+	answer, err := invoke[varcov1.CheckBatchResponse](ctx, c, link.MaxTries, varcov1.Limiter_CheckBatch_FullMethodName, request)
+	if err != nil {
+		d, err := c.fallBack(err)
+		if err != nil {
+			return nil, err
+		}
+		return slices.Repeat([]Decision{d}, len(rs)), nil
+	}
+	decisions := make([]Decision, len(answer.Decisions))
+	for i, d := range answer.Decisions {
+		decisions[i] = decisionOf(d)
+	}
+	return decisions, nil
+}
+
+// Limits tells what is left of each limit that a request meets, and takes nothing.
+func (c *Client) Limits(ctx context.Context, r Request) (Standing, error) {
+	answer, err := invoke[varcov1.LimitsResponse](ctx, c, link.MaxTries, varcov1.Limiter_Limits_FullMethodName, r.appendTo(nil))
+	if err != nil {
+		return Standing{}, err
+	}
+	return Standing{Allowed: answer.Allowed, Degraded: answer.Degraded, Limits: limitsOf(answer.Limits)}, nil
+}
+
+// Reserve is a check that holds its units and concurrency slots until Settle, or for
+// ttl (a minute if zero, a day at most), after which they are charged in full.
+func (c *Client) Reserve(ctx context.Context, r Request, ttl time.Duration) (Decision, error) {
+	answer, err := invoke[varcov1.Decision](ctx, c, link.MaxTries, varcov1.Limiter_Reserve_FullMethodName, appendTTL(r.appendTo(nil), 5, ttl))
+	if err != nil {
+		return c.fallBack(err)
+	}
+	return decisionOf(answer), nil
+}
+
+// Settle ends a reservation with what was really used; a unit left out is charged as
+// it was held. It is safe to repeat. An empty reservation, such as a denied or
+// unanswered Reserve has, changes nothing.
+func (c *Client) Settle(ctx context.Context, reservation Reservation, used ...Amount) (Amendment, error) {
+	return c.amend(ctx, varcov1.Limiter_Settle_FullMethodName, reservation, appendAmounts(nil, 2, used))
+}
+
+// Extend makes a reservation run out ttl from now.
+func (c *Client) Extend(ctx context.Context, reservation Reservation, ttl time.Duration) (Amendment, error) {
+	return c.amend(ctx, varcov1.Limiter_Extend_FullMethodName, reservation, appendTTL(nil, 2, ttl))
+}
+
+func (c *Client) amend(ctx context.Context, method string, reservation Reservation, request []byte) (Amendment, error) {
+	if reservation == "" {
+		return Amendment{}, nil
+	}
+	request = link.AppendField(request, 1, strings.ToValidUTF8(string(reservation), "?"))
+	answer, err := invoke[varcov1.Amendment](ctx, c, link.MaxTries, method, request)
+	return Amendment{Changed: answer.GetChanged(), Degraded: answer.GetDegraded()}, err
+}
+
+// Charge records usage after the fact, and never denies. A negative amount refunds.
+// It is sent to one node only, because a refund that counted twice would admit more
+// than the limit.
+func (c *Client) Charge(ctx context.Context, r Request) (Decision, error) {
+	answer, err := invoke[varcov1.Decision](ctx, c, 1, varcov1.Limiter_Charge_FullMethodName, r.appendTo(nil))
+	if err != nil {
+		return Decision{}, err
+	}
+	return decisionOf(answer), nil
+}
+
+var errTooLong = fmt.Errorf("%w: it may have at most %d bytes", ErrInvalid, link.MaxCheckBytes)
+
+// invoke makes a unary call whose answer is an A.
+func invoke[A any, P interface {
+	*A
+	link.Answer
+}](ctx context.Context, c *Client, tries int, method string, request []byte) (P, error) {
+	if len(request) > link.MaxCheckBytes {
+		return nil, errTooLong
+	}
+	var answer P
+	err := c.pool.Do(ctx, tries, func(ctx context.Context, s *link.Session) error {
+		answer = new(A)
+		return s.Invoke(ctx, method, request, answer)
+	})
+	if err != nil {
+		return nil, public(err)
+	}
+	return answer, nil
+}
+
+// public drops a refusal's gRPC status, which a handler that returns the error would
+// otherwise pass off as its own.
+func public(err error) error {
+	if s := status.Convert(err); s.Code() == codes.InvalidArgument {
+		return fmt.Errorf("%w: %s", ErrInvalid, s.Message())
+	}
+	return err
+}
+
+func (c *Client) fallBack(err error) (Decision, error) {
+	switch {
+	case c.fallback == Fail || !errors.Is(err, ErrUnanswered):
+		return Decision{}, err
+	case c.fallback == Allow:
+		return Decision{Allowed: true, Status: 200, Degraded: true, Unanswered: true}, nil
+	}
+	return Decision{
+		Status: 429, Reason: Partitioned, Detail: uncheckedDetail, RetryAfter: time.Second,
+		Degraded: true, Unanswered: true, headers: retryInASecond,
+	}, nil
+}
