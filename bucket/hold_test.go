@@ -151,3 +151,20 @@ func TestBlocksStayWithinAnAllowanceAndShrinkToNothing(t *testing.T) {
 		equal(t, "room", low.BlockRoom(low.rule), want)
 	}
 }
+
+func TestALossCountsThroughASmallerCapacity(t *testing.T) {
+	for _, lowered := range []string{"rate: 60/day", "rate: 100/day, burst: 60", "rate: 0/day"} {
+		s := newSubject(t, "rate: 100/day")
+		s.check(0, 60)
+		s.change(t, second, lowered)
+		s.Lose(s.rule, start.Add(2*second), 20)
+		s.change(t, 3*second, "rate: 100/day")
+		equal(t, "after "+lowered, s.left(3*second), 20)
+	}
+
+	s := newSubject(t, "rate: 100/day, burst: 60, variants: [{name: vip, match: {tier: vip}, rate: 100/day}]")
+	s.check(0, 60)
+	s.Lose(s.rule, start, 20)
+	s.rule = s.rule.Limit.Rules[1]
+	equal(t, "after a smaller variant", s.left(0), 20)
+}

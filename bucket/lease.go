@@ -64,7 +64,8 @@ func (b *Bucket) Confine(lease *Rule, left Units) {
 // the given time. Slots are taken to be held for as long as a reservation is by
 // default.
 func (b *Bucket) Empty(lease *Rule, at Instant) {
-	b.Lose(lease, at, MaxUnits)
+	b.pass(lease, at)
+	b.Charge(lease, b.Capacity(lease))
 	if lease.Limit.Algorithm == Concurrency {
 		b.hold(Hold{Units: b.Capacity(lease), Deadline: at.Add(DefaultTTL)})
 	}

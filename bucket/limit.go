@@ -178,16 +178,18 @@ func (l *Limit) slowest(rate Rate) Rate {
 // largest returns the largest of capacity and the capacities of l's rules.
 func (l *Limit) largest(capacity Units) Units {
 	for _, r := range l.Rules {
-		capacity = max(capacity, r.Capacity)
+		capacity = max(capacity, r.peakCapacity())
 	}
 	return capacity
 }
 
-// An era is the time from one change of a limit's rates to the next. Eras let a
+// An era is the time from one change of a limit's numbers to the next. Eras let a
 // bucket that nobody touched refill at each rate for as long as it was in force.
 type era struct {
 	since Instant
 	rates []Rate
+	// capacityBefore is the largest that the limit had until then.
+	capacityBefore Units
 }
 
 // maxEras bounds the work of bringing a bucket up to date.
@@ -207,11 +209,11 @@ func (e era) awaits(b *Bucket) bool {
 func (l *Limit) Follow(old *Limit, at Instant) {
 	l.eras = old.eras
 	rates := l.rates()
-	if len(rates) == 0 || slices.Equal(rates, old.rates()) && l.sameCalendar(old) {
+	if slices.Equal(rates, old.rates()) && l.sameCalendar(old) && l.largest(0) >= old.largest(0) {
 		return
 	}
 	kept := old.eras[max(0, len(old.eras)-maxEras+1):]
-	l.eras = append(slices.Clip(kept), era{since: at, rates: rates})
+	l.eras = append(slices.Clip(kept), era{since: at, rates: rates, capacityBefore: old.largest(0)})
 }
 
 func (l *Limit) rates() (rates []Rate) {

@@ -8,13 +8,17 @@ import (
 // Lose charges b for an owner that was lost at the given time with up to an
 // allowance of units unlogged: all of it, down to empty at most. Credit is never
 // touched, because it is spent only once logged.
+//
+// Empty is by the largest capacity that those units could have been admitted under,
+// of any variant or any policy since b was recorded: they count again if it comes back.
 func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
-	otherVariant := b.At != 0 && b.Rate != r.Rate
-	b.pass(r, at)
-	capacity := b.Capacity(r)
-	if otherVariant {
-		capacity = r.Limit.largest(capacity)
+	capacity := r.Limit.largest(r.peakCapacity())
+	for _, e := range r.Limit.eras {
+		if e.since.Add(eraGrace) > b.At {
+			capacity = max(capacity, e.capacityBefore)
+		}
 	}
+	b.pass(r, at)
 	room := capacity - b.Counted(r) - b.Held()
 	if room < 0 {
 		return

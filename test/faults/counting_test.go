@@ -252,3 +252,27 @@ func TestSlotsReturnWhenHoldersAndOwnerVanish(t *testing.T) {
 		}
 	})
 }
+
+// Under the lower limit the bucket is empty, so its loss seems to cost nothing.
+func TestALossCountsThroughALowerLimit(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		nodes := c.found(3, oneLimit("rate: 100/day, allowance: 20"))
+		name := c.ownedBy(nodes[0], 1)[0]
+		apply := func(rate string) {
+			_, _, err := nodes[1].ApplyPolicy(c.t.Context(), []byte(oneLimit("rate: "+rate+", allowance: 20")), "")
+			c.must(err)
+		}
+		want(c, "committed", c.check(nodes[0], name, 60).Allowed, true)
+		want(c, "unlogged", c.check(nodes[0], name, 9).Allowed, true)
+		apply("61/day")
+		time.Sleep(time.Second)
+		c.crash(nodes[0], true)
+		time.Sleep(recovery)
+		c.skip(30 * time.Minute)
+		passed := 69 + c.passes(name, 1, nodes[1])
+		apply("100/day")
+		if passed += c.passes(name, 100, nodes[1]); passed > 102 {
+			c.t.Errorf("%d passed in all", passed)
+		}
+	})
+}

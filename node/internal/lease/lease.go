@@ -184,7 +184,7 @@ func (l *Leases) Sweep() {
 		// A map may change between the steps of a range, and checks need the lock.
 		if seen++; seen%step == 0 {
 			l.mu.Unlock()
-			l.mu.Lock() //nolint:staticcheck // The empty section is the point.
+			l.mu.Lock()
 		}
 	}
 }
