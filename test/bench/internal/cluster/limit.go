@@ -1,0 +1,34 @@
+package cluster
+
+import (
+	"fmt"
+	"time"
+)
+
+// Limit is a token bucket that refills by Count in each Period.
+type Limit struct {
+	Name   string // also that of the attribute by which Varco counts
+	Count  int64
+	Period time.Duration
+	Burst  int64
+	// Allowance is Varco's, as its policy spells it. Empty is the default.
+	Allowance string
+}
+
+// Audit is a limit that every cluster has beside its own: one small enough to run
+// out of, and too slow to refill.
+var Audit = Limit{Name: "audit", Count: 5, Period: 24 * time.Hour, Burst: 5}
+
+// Refill returns the whole units that a bucket earns in d.
+func (l Limit) Refill(d time.Duration) int64 {
+	return int64(float64(l.Count) * float64(d) / float64(l.Period))
+}
+
+// yaml returns l as an entry of Varco's policy.
+func (l Limit) yaml() string {
+	entry := fmt.Sprintf("  - name: %s\n    per: %[1]s\n    rate: %d/%.0fs\n    burst: %d\n", l.Name, l.Count, l.Period.Seconds(), l.Burst)
+	if l.Allowance != "" {
+		entry += "    allowance: " + l.Allowance + "\n"
+	}
+	return entry
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/varco-limiter/varco/test/bench/internal/cluster"
+)
+
+// minBuckets leaves the crowded cluster of the fault table room for its own subjects.
+const minBuckets = 10_000
+
+type options struct {
+	sections, systems []string
+	rows              *regexp.Regexp
+	list              bool
+
+	rounds           int
+	duration, warmUp time.Duration
+	buckets          int
+	rest, recovery   time.Duration
+	decisions        int64
+
+	dir, profiles string
+}
+
+func parseOptions(args []string, usage io.Writer) (o options, err error) {
+	var sectionNames []string
+	for _, s := range sections {
+		sectionNames = append(sectionNames, s.name)
+	}
+	systemNames := []string{string(cluster.Varco), string(cluster.Gubernator), string(cluster.Redis), string(cluster.Floor)}
+	o.sections, o.systems, o.rows = sectionNames[:1], systemNames, regexp.MustCompile("")
+
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	flags.Func("sections", "a `list` of speed, memory, faults and soak, or all (default speed)", oneOrMore(&o.sections, sectionNames))
+	flags.Func("systems", "a `list` of varco, gubernator, redis and floor (default all)", oneOrMore(&o.systems, systemNames))
+	flags.TextVar(o.rows, "rows", o.rows, "run only the rows whose names match this `regexp`")
+	flags.BoolVar(&o.list, "list", false, "print the names of the chosen rows, and run nothing")
+	flags.IntVar(&o.rounds, "rounds", 3, "speed: how often each row is run")
+	flags.DurationVar(&o.duration, "duration", 2*time.Second, "speed: how long each run is measured")
+	flags.DurationVar(&o.warmUp, "warm-up", 400*time.Millisecond, "speed: the load before each run")
+	flags.IntVar(&o.buckets, "buckets", 1_000_000, "memory: live buckets, and a tenth of those in the large rows")
+	flags.DurationVar(&o.rest, "rest", 3*time.Second, "memory: the pause between filling a cluster and reading its memory")
+	flags.DurationVar(&o.recovery, "recovery", time.Minute, "faults: how long a cluster is given to recover")
+	flags.Int64Var(&o.decisions, "decisions", 10_000_000, "soak: how many checks")
+	flags.StringVar(&o.dir, "dir", "/var/tmp", "a `directory` on a disk, for binaries and Varco's log")
+	flags.StringVar(&o.profiles, "profiles", "", "a `directory` for CPU and heap profiles of each Varco node, from each row's last run")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return o, err
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.rounds < 1 || o.duration <= 0 || o.decisions < 1:
+		return o, errors.New("-rounds, -duration and -decisions must be positive")
+	case o.buckets < minBuckets:
+		return o, fmt.Errorf("-buckets must be at least %d", minBuckets)
+	}
+	return o, nil
+}
+
+// oneOrMore parses a list of known names, or "all".
+func oneOrMore(into *[]string, known []string) func(string) error {
+	return func(text string) error {
+		if *into = strings.Split(text, ","); text == "all" {
+			*into = known
+		}
+		for _, name := range *into {
+			if !slices.Contains(known, name) {
+				return fmt.Errorf("%q is none of %s", name, strings.Join(known, ", "))
+			}
+		}
+		return nil
+	}
+}
