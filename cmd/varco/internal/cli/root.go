@@ -59,7 +59,7 @@ func rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), recoverCommand()}},
-		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), healthCommand(), bucketCommand(), overrideCommand(), nodeCommand()}},
+		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), healthCommand(), bucketCommand(), overrideCommand(), nodeCommand(), benchCommand()}},
 		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
