@@ -94,6 +94,7 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready}
 	s.http = httpapi.New(ports.http, limiter, administration, s.ready, o.Logger)
 	s.grpc = grpcapi.New(ports.grpc, limiter, administration, s.ready, o.Logger)
+	s.grpc.AddEnvoy(n.Policy)
 	for _, serve := range []func() error{s.http.Serve, s.grpc.Serve} {
 		s.serving.Go(func() {
 			if err := serve(); err != nil {

@@ -1,0 +1,132 @@
+// Package envoyapi answers Envoy's RateLimitService, version 3.
+//
+// Each descriptor is a check of its own, all or nothing among the limits that it
+// meets. The request is over its limit if any of them is denied, and the others
+// are charged all the same, as envoyproxy/ratelimit charges them.
+package envoyapi
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/policy/envoy"
+	"github.com/varco-limiter/varco/node"
+)
+
+// Service decides descriptors.
+type Service struct {
+	Limiter *call.Limiter
+	// Policy returns the one in force, or nil before the first.
+	Policy func() *policy.Policy
+}
+
+// ShouldRateLimit answers an encoded RateLimitRequest. A denial is never an error,
+// which Envoy would let through.
+func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.RateLimitResponse, error) {
+	var r request
+	if err := r.decode(message); err != nil {
+		return nil, err
+	}
+	checks, err := s.checks(&r)
+	if err != nil {
+		return nil, err
+	}
+	// Refunds go first, since they may make room. The other checks go as one batch.
+	refunded, batch := make(map[int]*bucket.Decision), checks[:0]
+	for i := range checks {
+		if !r.descriptors[i].refund {
+			batch = append(batch, checks[i])
+		} else if refunded[i], err = s.refund(ctx, &checks[i]); err != nil {
+			return nil, err
+		}
+	}
+	decisions := make([]bucket.Decision, len(batch))
+	if err := s.Limiter.Node.CheckBatch(ctx, batch, decisions); err != nil {
+		return nil, err
+	}
+	response, next := respond(decisions), 0
+	for i := range r.descriptors {
+		d := refunded[i]
+		if d == nil {
+			d, next = &decisions[next], next+1
+		}
+		response.Statuses = append(response.Statuses, statusOf(d))
+	}
+	return response, nil
+}
+
+// refund gives up on an owner that is out of reach. That leaves the bucket stricter,
+// where an error would let the request past its other descriptors.
+func (s *Service) refund(ctx context.Context, c *bucket.Check) (*bucket.Decision, error) {
+	var d bucket.Decision
+	err := s.Limiter.Node.Charge(ctx, c, &d)
+	if errors.Is(err, node.ErrUnavailable) {
+		return &bucket.Decision{Allowed: true}, nil
+	}
+	return &d, err
+}
+
+// checks returns one for each descriptor. It has to know the limits that they meet:
+// an override names none, and a limit may replace another descriptor's.
+func (s *Service) checks(r *request) ([]bucket.Check, error) {
+	p := s.Policy()
+	if p == nil {
+		p = new(policy.Policy)
+	}
+	checks, met := make([]bucket.Check, len(r.descriptors)), make([][]bucket.Draw, len(r.descriptors))
+	replaced := make(map[*bucket.Limit]bool)
+	for i := range checks {
+		c, d := &checks[i], &r.descriptors[i]
+		if c.Attributes = d.Attributes(r.domain); s.Limiter.Enrich != nil {
+			c.Attributes = s.Limiter.Enrich(c.Attributes)
+		}
+		var err error
+		if met[i], err = p.Match(c, nil); err == nil {
+			err = d.price(c, met[i])
+		}
+		if err != nil {
+			return nil, within(i, err)
+		}
+		for _, draw := range met[i] {
+			for _, l := range p.Replaces(draw.Rule.Limit) {
+				replaced[l] = true
+			}
+		}
+	}
+	for i := 0; i < len(checks) && len(replaced) > 0; i++ {
+		var names []string
+		for _, draw := range met[i] {
+			if l := draw.Rule.Limit; replaced[l] {
+				names = append(names, l.Name)
+			}
+		}
+		checks[i].Attributes = append(slices.Clip(checks[i].Attributes), bucket.Attribute{Name: policy.Replaced, Value: strings.Join(names, " ")})
+	}
+	return checks, nil
+}
+
+// price gives c the hits and the override of d, for the limits that it meets.
+func (d *descriptor) price(c *bucket.Check, met []bucket.Draw) error {
+	hits := d.hits
+	for _, draw := range met {
+		hits = min(hits, bucket.MaxUnits/draw.Rule.Cost) // too many is a denial, not an overflow
+		if l := draw.Rule.Limit; l.CallerRate && d.Override.Period != 0 {
+			if err := policy.CheckRate(l, d.Override); err != nil {
+				return bucket.Invalid("limit", "%v", err)
+			}
+			c.Rates = append(c.Rates, bucket.CallerRate{Limit: l.Name, Rate: d.Override})
+		}
+	}
+	if d.refund {
+		hits = -hits
+	}
+	c.Cost, c.Units = hits, []bucket.Amount{{Unit: envoy.Hits, Units: hits}}
+	return nil
+}
