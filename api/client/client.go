@@ -119,7 +119,7 @@ func New(cfg Config) (*Client, error) {
 
 	c := &Client{pool: link.Open(links), fallback: cfg.WhenUnanswered}
 	if cfg.Blocks {
-		c.blocks = startBlocks(c)
+		c.blocks = startBlocks(c.pool)
 	}
 	return c, nil
 }

@@ -28,15 +28,15 @@ const (
 // keeper replaces blocks before they run out, all that are due in one call.
 type keeper struct {
 	*blocks
-	client    *Client
+	pool      *link.Pool
 	returning chan struct{}
 	returns   sync.WaitGroup
 }
 
-func startBlocks(c *Client) *blocks {
+func startBlocks(pool *link.Pool) *blocks {
 	bs := &blocks{wake: make(chan struct{}, 1), seed: maphash.MakeSeed(), counts: map[uint64]int{}}
 	bs.hot.Store(&map[string]*purse{})
-	k := &keeper{blocks: bs, client: c, returning: make(chan struct{}, maxReturning)}
+	k := &keeper{blocks: bs, pool: pool, returning: make(chan struct{}, maxReturning)}
 	closing, closed := make(chan struct{}), make(chan error)
 	go func() { closed <- k.run(closing) }()
 	bs.close = sync.OnceValue(func() error {
@@ -177,11 +177,9 @@ func (k *keeper) take(wants []wanted) []*block {
 		one = link.AppendNumber(link.AppendField(one[:0], 1, w.check), 2, w.checks)
 		request = link.AppendField(request, 1, one)
 	}
-	// A grant that is too late to spend is still worth waiting for, to give it back.
-	ctx, cancel := context.WithTimeout(context.Background(), 2*blockLasts)
-	defer cancel()
 	granted, asked := make([]*block, len(wants)), time.Now()
-	answer, err := invoke[varcov1.TakeBlocksResponse](ctx, k.client, 1, varcov1.Limiter_TakeBlocks_FullMethodName, request)
+	var answer varcov1.TakeBlocksResponse
+	err := k.call(1, varcov1.Limiter_TakeBlocks_FullMethodName, request, &answer)
 	if err != nil || len(answer.Blocks) != len(wants) {
 		return granted
 	}
@@ -206,15 +204,18 @@ func (k *keeper) giveBack(spent []*varcov1.SpentBlock) error {
 	}
 	request, err := (&varcov1.ReturnBlocksRequest{Blocks: spent}).MarshalVT()
 	if err == nil {
-		// After this long the nodes have charged them anyway.
-		ctx, cancel := context.WithTimeout(context.Background(), 2*blockLasts)
-		defer cancel()
-		err = k.client.pool.Do(ctx, link.MaxTries, func(ctx context.Context, s *link.Session) error {
-			return s.Invoke(ctx, varcov1.Limiter_ReturnBlocks_FullMethodName, request, new(varcov1.ReturnBlocksResponse))
-		})
+		err = k.call(link.MaxTries, varcov1.Limiter_ReturnBlocks_FullMethodName, request, new(varcov1.ReturnBlocksResponse))
 	}
 	if err != nil {
 		return fmt.Errorf("giving back blocks: %w", public(err))
 	}
 	return nil
+}
+
+// call waits as long as the nodes hold a block, whatever Config.Timeout says: a grant
+// that is too late to spend can still be given back.
+func (k *keeper) call(tries int, method string, request []byte, answer link.Answer) error {
+	return k.pool.DoWithin(context.Background(), 2*blockLasts, tries, func(ctx context.Context, s *link.Session) error {
+		return s.Invoke(ctx, method, request, answer)
+	})
 }

@@ -157,8 +157,13 @@ func (p *Pool) pick(ctx context.Context, tried []*Session) (*Session, error) {
 
 // Do gives a call to one node after another, at most tries of them, until one
 // answers it or refuses it as invalid.
-func (p *Pool) Do(caller context.Context, tries int, call func(context.Context, *Session) error) error {
-	ctx, cancel := context.WithTimeout(caller, p.cfg.Timeout)
+func (p *Pool) Do(ctx context.Context, tries int, call func(context.Context, *Session) error) error {
+	return p.DoWithin(ctx, p.cfg.Timeout, tries, call)
+}
+
+// DoWithin is Do with a timeout of its own.
+func (p *Pool) DoWithin(caller context.Context, timeout time.Duration, tries int, call func(context.Context, *Session) error) error {
+	ctx, cancel := context.WithTimeout(caller, timeout)
 	defer cancel()
 	tried := make([]*Session, 0, MaxTries)
 	var failure error
@@ -186,7 +191,7 @@ func (p *Pool) Do(caller context.Context, tries int, call func(context.Context, 
 	case p.ctx.Err() != nil:
 		return ErrClosed
 	case ctx.Err() != nil:
-		return fmt.Errorf("%w within %v", ErrUnanswered, p.cfg.Timeout)
+		return fmt.Errorf("%w within %v", ErrUnanswered, timeout)
 	}
 	return fmt.Errorf("%w: %s", ErrUnanswered, status.Convert(failure).Message())
 }
