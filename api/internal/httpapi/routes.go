@@ -41,6 +41,8 @@ func newRoutes(limiter *call.Limiter, admin varcov1.AdminServer, ready func() er
 
 		"/healthz": probe(func() error { return nil }),
 		"/readyz":  probe(ready),
+
+		"/openapi.json": openAPI(),
 	}
 }
 

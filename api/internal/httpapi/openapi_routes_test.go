@@ -1,0 +1,74 @@
+package httpapi
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/varcov1"
+)
+
+func loadOpenAPI(t *testing.T) *openapi3.T {
+	t.Helper()
+	doc, err := openapi3.NewLoader().LoadFromData(openAPIDocument)
+	if err == nil {
+		err = doc.Validate(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return doc
+}
+
+func TestOpenAPIHasEveryRouteAndNoOther(t *testing.T) {
+	served := map[string]string{}
+	for path, r := range newRoutes(new(call.Limiter), varcov1.UnimplementedAdminServer{}, nil) {
+		if served[path] = "POST"; r.probe {
+			served[path] = "GET"
+		}
+	}
+	described, dialects := map[string]string{}, map[dialect]bool{}
+	for path, item := range loadOpenAPI(t).Paths.Map() {
+		if d, _ := dialectOf([]byte(path)); d != notAuth {
+			dialects[d] = true
+			continue
+		}
+		for method := range item.Operations() {
+			described[path] += method
+		}
+	}
+	if !maps.Equal(described, served) {
+		t.Errorf("openapi.json has\n%v\nand the server\n%v", described, served)
+	}
+	if want := map[dialect]bool{forwarded: true, nginx: true, envoy: true}; !maps.Equal(dialects, want) {
+		t.Errorf("openapi.json has the dialects %v of forward-auth, want %v", dialects, want)
+	}
+}
+
+// These routes take and give whatever their messages have, so a new field in a
+// .proto file is a new field over HTTP.
+func TestOpenAPIHasTheFieldsOfTheMessages(t *testing.T) {
+	schemas := loadOpenAPI(t).Components.Schemas
+	for name, message := range map[string]proto.Message{
+		"Settle": new(varcov1.SettleRequest), "Extend": new(varcov1.ExtendRequest), "Amendment": new(varcov1.Amendment),
+		"BucketName": new(varcov1.BucketRequest), "Bucket": new(varcov1.Bucket), "Credit": new(varcov1.Credit),
+		"Grant": new(varcov1.GrantRequest), "Granted": new(varcov1.GrantResponse),
+		"SetOverride": new(varcov1.SetOverrideRequest), "Override": new(varcov1.Override),
+		"ListOverrides": new(varcov1.ListOverridesRequest), "Overrides": new(varcov1.ListOverridesResponse),
+		"DeleteOverride": new(varcov1.DeleteOverrideRequest), "DeletedOverride": new(varcov1.DeleteOverrideResponse),
+	} {
+		fields := message.ProtoReflect().Descriptor().Fields()
+		want := make([]string, fields.Len())
+		for i := range want {
+			want[i] = string(fields.Get(i).Name())
+		}
+		slices.Sort(want)
+		if got := slices.Sorted(maps.Keys(schemas[name].Value.Properties)); !slices.Equal(got, want) {
+			t.Errorf("%s has %v, and its message %v", name, got, want)
+		}
+	}
+}

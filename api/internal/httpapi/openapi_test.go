@@ -1,0 +1,218 @@
+package httpapi_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+
+	"github.com/varco-limiter/varco/api/server"
+	"github.com/varco-limiter/varco/node"
+)
+
+// No limit here refills by a unit while a test runs.
+const describedPolicy = `
+forward_auth: {openai_headers: true}
+limits:
+  - {name: calls, per: key, rate: 100/day, caller_rate: true, variants: [{name: staff, match: {key: staff}, rate: unlimited}]}
+  - {name: tokens, per: key, rate: 100/30d, unit: tokens}
+  - {name: streams, per: key, algorithm: concurrency, max: 9, shadow: true, hidden: true}
+  - {name: month, per: key, rate: 100/month, algorithm: fixed_window}
+  - {name: busy, match: {path: /busy}, rate: 1/day}
+  - {name: paid, match: {path: /paid}, rate: 0/day, status: 402}
+  - {name: open, match: {path: /open}, rate: 100/30d, unit: tokens}
+`
+
+// described is a real node beside the document that it serves.
+type described struct {
+	*testing.T
+	url    string
+	client *http.Client
+	doc    *openapi3.T
+	// seen has the "PATH STATUS" of each answer, and the "PATH FIELD" of each request.
+	seen map[string]bool
+}
+
+func (d *described) check(err error) {
+	d.Helper()
+	if err != nil {
+		d.Fatal(err)
+	}
+}
+
+// send checks a request and its answer against the document. The schema must refuse
+// just the bodies that the server does.
+func (d *described) send(path, body string, status int, header ...string) (answer []byte) {
+	d.Helper()
+	described, tail, _ := strings.Cut(path, "{path}")
+	if tail != "" {
+		described, path = described+"{path}", described+tail
+	}
+	route := &routers.Route{Spec: d.doc, Path: described, PathItem: d.doc.Paths.Value(described)}
+	for route.Method, route.Operation = range route.PathItem.Operations() {
+		break
+	}
+	request, err := http.NewRequest(route.Method, d.url+path, strings.NewReader(body))
+	d.check(err)
+	request.Header.Set("Content-Type", "application/json")
+	for pair := range slices.Chunk(header, 2) {
+		request.Header.Set(pair[0], pair[1])
+	}
+	input := &openapi3filter.RequestValidationInput{
+		Request: request, Route: route, PathParams: map[string]string{"path": tail},
+		Options: &openapi3filter.Options{SkipSettingDefaults: true},
+	}
+	if err := openapi3filter.ValidateRequest(d.Context(), input); (err != nil) != (status == http.StatusBadRequest) {
+		d.Errorf("%s %s gets %d, and the schema says: %v", path, body, status, err)
+	}
+	response, err := d.client.Do(request)
+	d.check(err)
+	defer response.Body.Close()
+	answer, err = io.ReadAll(response.Body)
+	d.check(err)
+	listed := route.Operation.Responses.Status(status)
+	if response.StatusCode != status || listed == nil {
+		d.Fatalf("%s %s: got %s %s, want %d, which the document must list", path, body, response.Status, answer, status)
+	}
+	output := &openapi3filter.ResponseValidationInput{RequestValidationInput: input, Status: status, Header: response.Header}
+	if err := openapi3filter.ValidateResponse(d.Context(), output.SetBodyBytes(answer)); err != nil || len(answer) > 0 && listed.Value.Content == nil {
+		d.Errorf("%s %s: got %s: %v", path, body, answer, err)
+	}
+	known := append(slices.Collect(maps.Keys(listed.Value.Headers)), "Date", "Content-Type", "Content-Length")
+	for name := range response.Header {
+		if !slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) }) {
+			d.Errorf("%s: the header %s of a %d is not described", path, name, status)
+		}
+	}
+	var fields map[string]any
+	if json.Unmarshal([]byte(body), &fields) == nil && status != http.StatusBadRequest {
+		for name := range fields {
+			d.seen[described+" "+name] = true
+		}
+	}
+	d.seen[described+" "+strconv.Itoa(status)] = true
+	return answer
+}
+
+func startDescribed(t *testing.T, founders ...string) (*described, *node.Node) {
+	d, loopback := &described{T: t, client: &http.Client{Transport: new(http.Transport), Timeout: time.Minute}, seen: map[string]bool{}}, netip.MustParseAddr("127.0.0.1")
+	ports, err := server.Listen(loopback, 0, 0)
+	d.check(err)
+	n, err := node.Start(node.Config{
+		Name: "a", Region: "test", Bind: loopback, DataDir: t.TempDir(), Bootstrap: founders, Policy: []byte(describedPolicy),
+		Logger: slog.New(slog.DiscardHandler), PeerTimeout: time.Second,
+	})
+	d.check(err)
+	s := server.Start(ports, n, server.Options{})
+	t.Cleanup(func() {
+		d.client.CloseIdleConnections()
+		s.Shutdown(context.Background())
+		n.Kill()
+	})
+	d.url = "http://" + ports.HTTP()
+	response, err := d.client.Get(d.url + "/openapi.json")
+	d.check(err)
+	defer response.Body.Close()
+	d.doc, err = openapi3.NewLoader().LoadFromIoReader(response.Body)
+	d.check(err)
+	return d, n
+}
+
+func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
+	d, n := startDescribed(t)
+	for deadline := time.Now().Add(time.Minute); n.Ready() != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal(n.Ready())
+		}
+	}
+	const (
+		check  = `"attributes": {"key": "k", "n": 1.5, "b": true}, "cost": 2, "units": {"tokens": 3}, "rates": {"calls": "99/day"}`
+		calls  = `"limit": "calls", "attributes": {"key": "k"}`
+		expiry = `"expires_at": "2099-01-31T00:00:00Z"`
+	)
+	d.send("/v1/check", `{"attributes": {"key": "staff", "path": "/busy"}}`, 200)
+	var last struct{ Reservation, Subject string }
+	for _, path := range []string{"/v1/check", "/v1/limits", "/v1/charge", "/v1/reserve"} {
+		d.send(path, "{"+check+"}", 200)
+		for _, bad := range []string{`{"cost": 1.5}`, `{"cost": 1000000000000000}`, `{"attributes": {"a": null}}`, `{"ttl_ms": 0}`, `{"other": 1}`} {
+			d.send(path, bad, 400)
+		}
+	}
+	for _, path := range []string{"/v1/check", "/v1/reserve"} {
+		d.send(path, `{"attributes": {"path": "/busy"}}`, 429)
+		d.send(path, `{"attributes": {"path": "/paid"}}`, 402)
+		d.send(path, `{"cost": -1}`, 400)
+	}
+	d.send("/v1/limits", `{"attributes": {"path": "/busy"}}`, 200)
+	d.send("/v1/charge", `{"attributes": {"key": "k"}, "cost": -1, "units": {"tokens": -1}}`, 200)
+	d.send("/v1/check/batch", `{"checks": [{`+check+`}, {"attributes": {"path": "/paid"}}]}`, 200)
+	d.send("/v1/check/batch", `{}`, 400)
+	d.check(json.Unmarshal(d.send("/v1/reserve", "{"+check+`, "ttl_ms": 86400000}`, 200), &last))
+	d.send("/v1/extend", `{"reservation": "`+last.Reservation+`", "ttl_ms": 60000}`, 200)
+	d.send("/v1/settle", `{"reservation": "`+last.Reservation+`", "units": {"tokens": 2}}`, 200)
+	d.send("/v1/extend", `{}`, 400)
+	d.send("/v1/settle", `{}`, 400)
+
+	for path, status := range map[string]int{"/open": 200, "/busy": 429, "/paid": 402} {
+		d.send("/v1/auth", "", status, "X-Forwarded-Uri", path)
+		d.send("/v1/auth/{path}"+path[1:], "", status)
+		d.send("/v1/auth/envoy/{path}"+path[1:], "", status)
+		d.send("/v1/auth/nginx", "", map[bool]int{true: 200, false: 403}[status == 200], "X-Forwarded-Uri", path)
+	}
+
+	admin := func(path, body string) []byte {
+		d.send("/v1/admin/"+path, body, 403, "Origin", "http://example.com")
+		d.send("/v1/admin/"+path, `{"other": 1}`, 400)
+		return d.send("/v1/admin/"+path, body, 200)
+	}
+	admin("bucket/reset", "{"+calls+"}")
+	admin("bucket/grant", "{"+calls+`, "id": "a", "units": 5, `+expiry+"}")
+	admin("bucket/grant", "{"+calls+`, "id": "b", "units": 5, "expires_at": null}`)
+	admin("override/set", `{"limit": "streams", "attributes": {"key": "k"}, "max": 3, "block": true}`)
+	admin("override/set", `{"limit": "month", "attributes": {"key": "k"}, "starts_on": 31}`)
+	d.check(json.Unmarshal(admin("override/set", "{"+calls+`, "rate": "5/s", "burst": 7, "note": "n", `+expiry+"}"), &last))
+	admin("bucket/get", "{"+calls+"}")
+	admin("override/list", `{"limit": "calls"}`)
+	admin("override/delete", `{"limit": "calls", "subject": "`+last.Subject+`"}`)
+	d.send("/v1/admin/override/delete", "{"+calls+"}", 404)
+	for _, path := range []string{"/healthz", "/readyz", "/openapi.json"} {
+		d.send(path, "", 200)
+	}
+
+	// Nothing is described that was not seen, but for the 503 of the test below.
+	for path, item := range d.doc.Paths.Map() {
+		for _, operation := range item.Operations() {
+			want := slices.Collect(maps.Keys(operation.Responses.Map()))
+			if body := operation.RequestBody; body != nil {
+				want = slices.AppendSeq(want, maps.Keys(body.Value.Content.Get("application/json").Schema.Value.Properties))
+			}
+			for _, what := range want {
+				if what != "503" && what != "default" && !d.seen[path+" "+what] {
+					t.Errorf("%s: %s is described, and this test has no case of it", path, what)
+				}
+			}
+		}
+	}
+}
+
+func TestOpenAPIDescribesANodeThatIsNotReady(t *testing.T) {
+	d, _ := startDescribed(t, "a", "b", "c")
+	for path, body := range map[string]string{
+		"/readyz": "", "/v1/auth": "", "/v1/auth/nginx": "", "/v1/check": "{}", "/v1/check/batch": `{"checks": [{}]}`,
+		"/v1/settle": `{"reservation": "r"}`, "/v1/admin/bucket/get": `{"limit": "busy"}`,
+	} {
+		d.send(path, body, 503)
+	}
+}
