@@ -77,8 +77,8 @@ func TestFlagsChooseRows(t *testing.T) {
 }
 
 func TestSoakIsHeldToTheLimit(t *testing.T) {
-	// In 2.1 s each of 10 subjects has its burst of 10, and earns 10 more.
-	for allowed, ok := range map[int64]bool{99: false, 100: true, 200: true, 201: false} {
+	// In 2.1 s each of 10 subjects has its burst of 10, and earns 31 more.
+	for allowed, ok := range map[int64]bool{99: false, 100: true, 410: true, 411: false} {
 		if err := (soakReport{ElapsedMillis: 2100, Decisions: 1000, Allowed: allowed}).verify(1000, 10); (err == nil) != ok {
 			t.Errorf("%d admitted: got %v", allowed, err)
 		}

@@ -122,8 +122,9 @@ func checkSpread(ctx context.Context, c *cluster.Cluster) error {
 	if err != nil {
 		return err
 	}
+	const enough = 300 // for chance to play no part
 	for _, n := range counts {
-		if n == 0 || 2*n*len(counts) < sum(counts) {
+		if n == 0 || sum(counts) >= enough && 2*n*len(counts) < sum(counts) {
 			return fmt.Errorf("the subjects are not spread over the nodes: %d", counts)
 		}
 	}

@@ -25,8 +25,9 @@ const (
 	flat = 1.15
 )
 
-// soaked is well under the demand, and sends every admission through the log.
-var soaked = cluster.Limit{Name: "user", Count: 5, Period: time.Second, Burst: 10, Allowance: "1"}
+// soaked is under the demand, and sends every admission through the log, which so
+// is compacted several times.
+var soaked = cluster.Limit{Name: "user", Count: 15, Period: time.Second, Burst: 10, Allowance: "1"}
 
 func (b *bench) soakRows() []row {
 	return chosen(&b.options, []row{newRow(cluster.Spec{System: cluster.Varco, Size: 3, Limit: soaked}, "soak")})
@@ -122,7 +123,7 @@ func (b *bench) runSoak(ctx context.Context, c *cluster.Cluster, r row) error {
 func (b *bench) printSoak(r soakReport, subjects int64, sizes *footprint) {
 	t := table{
 		title: "Soak",
-		about: fmt.Sprintf("`varco bench` sent %s checks through three nodes in %s s, on %s subjects at 5/s with a burst of 10 and an allowance of 1. "+
+		about: fmt.Sprintf("`varco bench` sent %s checks through three nodes in %s s, on %s subjects at 15/s with a burst of 10 and an allowance of 1. "+
 			"%s were admitted, of the %s that the limit allows in that time.\n\n"+
 			"Each line has the largest node's peak since the line before. From the middle third of the run to the last, "+
 			"the peak of memory was %s, and that of the log and snapshots %s.",

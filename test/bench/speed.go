@@ -39,7 +39,7 @@ func (b *bench) speedRows() (rows []speedRow) {
 		single = traffic{"single", cluster.Unary, 1, speedSubjects}
 		client = traffic{"client", cluster.Client, inFlight, speedSubjects}
 		// A check from a block never waits, so more callers than this would only queue for a core.
-		blocks = traffic{"blocks", cluster.ClientBlocks, 2 * runtime.GOMAXPROCS(0), 100}
+		blocks = traffic{"blocks", cluster.ClientBlocks, min(2*runtime.GOMAXPROCS(0), inFlight), 100}
 	)
 	add := func(spec cluster.Spec, shapes ...traffic) {
 		for _, t := range shapes {
@@ -85,17 +85,24 @@ func (b *bench) speed(ctx context.Context) {
 
 func (b *bench) runSpeed(ctx context.Context, c *cluster.Cluster, r speedRow, audited load.Subject) error {
 	const patience = time.Minute
-	ctx, hangUp := context.WithTimeout(ctx, b.warmUp+b.duration+patience)
+	ctx, hangUp := context.WithTimeout(ctx, 4*b.warmUp+b.duration+patience)
 	defer hangUp()
-	callers, err := c.Dial(ctx, r.transport, c.Limit, max(r.inFlight, len(c.Nodes)))
+	callers, err := c.Dial(ctx, r.transport, c.Limit, inFlight)
 	if err != nil {
 		return err
 	}
-	if r.inFlight == 1 {
-		callers = []load.Caller{&inTurn{callers: callers}}
-	}
+	// Every row warms up under the full load, which is what makes a subject hot.
 	plan := load.Plan{PerCall: r.transport.PerCall(), Subjects: r.subjects, InOrder: true, Duration: b.warmUp}
-	if err := load.Run(ctx, callers, plan).AllAllowed(c.Limit.Burst); err != nil {
+	warm := load.Run(ctx, callers, plan)
+	if r.inFlight == 1 {
+		callers = []load.Caller{&inTurn{callers: callers[:len(c.Nodes)]}}
+	}
+	callers = callers[:r.inFlight]
+	if r.transport == cluster.ClientBlocks {
+		plan.Duration *= 3 // blocks grow with the demand, over several renewals
+		warm.Add(load.Run(ctx, callers, plan).Tally)
+	}
+	if err := warm.AllAllowed(c.Limit.Burst); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
 	plan.InOrder, plan.Duration = false, b.duration
@@ -108,10 +115,8 @@ func (b *bench) runSpeed(ctx context.Context, c *cluster.Cluster, r speedRow, au
 			return err
 		}
 	}
-	if r.inFlight > 1 { // one call in flight may meet too few subjects to tell
-		if err := checkSpread(ctx, c); err != nil {
-			return err
-		}
+	if err := checkSpread(ctx, c); err != nil {
+		return err
 	}
 	b.figures[r.name] = append(b.figures[r.name], s)
 	b.say("  %-30s %8s %s %12s %s", r.name, figure(s[cpu]), cpu, figure(s[throughput]), throughput)
