@@ -59,6 +59,9 @@ func (b *Bucket) pass(r *Rule, to Instant) {
 
 // elapse moves b to a later time, through each change of policy on the way.
 func (b *Bucket) elapse(r *Rule, to Instant) {
+	for len(b.Credits) > 0 && b.Credits[0].Expires <= max(to, b.At) {
+		b.Credits = b.Credits[1:]
+	}
 	if to <= b.At {
 		return
 	}
@@ -68,7 +71,7 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 			if !e.awaits(b) || e.since > to {
 				continue
 			}
-			rate := e.rateFor(b.Rate)
+			rate := e.rateFor(r.Limit.Algorithm, b.Rate)
 			if i == len(eras)-1 {
 				rate = r.rateFor(rate)
 			}
@@ -76,9 +79,6 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 		}
 	}
 	b.Tally = c.elapse(b.Tally, r, to)
-	for len(b.Credits) > 0 && b.Credits[0].Expires <= to {
-		b.Credits = b.Credits[1:]
-	}
 }
 
 // Charge is the one place where units are spent: from the limit while it has
@@ -94,12 +94,18 @@ func (b *Bucket) Charge(r *Rule, n Units) {
 // progress, and to whoever paid.
 func (b *Bucket) Reset(r *Rule) { b.Tally = r.counter().add(b.Tally, -maxDebt) }
 
-// Merge adds what another bucket of the same subject has used and holds.
+// Merge adds what another bucket of the same subject has used and holds. As in a
+// charge, what the limit has no room for comes out of credit.
 func (b *Bucket) Merge(r *Rule, other Bucket) {
 	now := max(b.At, other.At)
 	b.Advance(r, now)
 	other.Advance(r, now)
-	b.Tally = r.counter().merge(b.Tally, r.counter().retune(other.Tally, r, b.Rate))
+	c := r.counter()
+	b.Tally = c.merge(b.Tally, c.retune(other.Tally, r, b.Rate))
+	if over := min(-b.free(r), other.Counted(r)); over > 0 && len(b.Credits) > 0 {
+		spent := b.spendCredit(over)
+		b.Tally = c.add(b.Tally, -spent)
+	}
 	for _, h := range other.Holds {
 		if b.find(h.ID) < 0 {
 			b.hold(h)

@@ -168,3 +168,28 @@ func TestALossCountsThroughASmallerCapacity(t *testing.T) {
 	s.rule = s.rule.Limit.Rules[1]
 	equal(t, "after a smaller variant", s.left(0), 20)
 }
+
+func TestALossCountsBesideAHoldThatIsLaterGivenBack(t *testing.T) {
+	s := newSubject(t, "rate: 100/day, unit: tokens")
+	s.reserve(0, 1, 100, minute)
+	s.Lose(s.rule, start, 10)
+	s.settle(0, 1, 0)
+	equal(t, "left", s.left(0), 90)
+}
+
+func TestCreditThatHadExpiredWhenGrantedIsNone(t *testing.T) {
+	s := newSubject(t, "rate: 1/hour")
+	s.check(second, 1)
+	_, _ = s.Grant(bucket.Credit{ID: 1, Left: 1, Expires: start})
+	equal(t, "reason", s.check(second, 1).Reason, bucket.Exhausted)
+}
+
+func TestReportedUseSpendsCredit(t *testing.T) {
+	s, lease := newSubject(t, "algorithm: fixed_window, rate: 100/month"), newSubject(t, "algorithm: fixed_window, rate: 100/month")
+	s.check(0, 95)
+	_, _ = s.Grant(bucket.Credit{ID: 1, Left: 30, Expires: bucket.Never})
+	lease.check(0, 25)
+	s.Merge(s.rule, lease.Bucket)
+	equal(t, "left", s.left(0), 10)
+	equal(t, "the next month", s.left(31*bucket.Day), 110)
+}

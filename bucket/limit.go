@@ -231,13 +231,18 @@ func (l *Limit) sameCalendar(old *Limit) bool {
 }
 
 // rateFor returns the era's rate for a bucket that entered it at rate. A bucket
-// does not know its variant, so one whose rate is gone gets the slowest.
-func (e era) rateFor(rate Rate) Rate {
-	if slices.Contains(e.rates, rate) {
+// does not know its variant, so one whose rate is gone gets the strictest: the
+// slowest refill, or a window of its own length or else the longest.
+func (e era) rateFor(a Algorithm, rate Rate) Rate {
+	if slices.ContainsFunc(e.rates, func(r Rate) bool { return r == rate || !a.Refills() && r.Period == rate.Period }) {
 		return rate
 	}
 	for _, r := range e.rates {
-		rate = rate.slower(r)
+		if a.Refills() {
+			rate = rate.slower(r)
+		} else if r.Period > rate.Period {
+			rate = r
+		}
 	}
 	return rate
 }

@@ -11,6 +11,7 @@ import (
 //
 // Empty is by the largest capacity that those units could have been admitted under,
 // of any variant or any policy since b was recorded: they count again if it comes back.
+// Holds leave no less room, since the lost owner may have given them back and admitted more.
 func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
 	capacity := r.Limit.largest(r.peakCapacity())
 	for _, e := range r.Limit.eras {
@@ -19,7 +20,7 @@ func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
 		}
 	}
 	b.pass(r, at)
-	room := capacity - b.Counted(r) - b.Held()
+	room := capacity - b.Counted(r)
 	if room < 0 {
 		return
 	}
@@ -80,7 +81,10 @@ func (r *Rule) personal() *Rule {
 func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
 	*into = Rule{Limit: l, Rate: b.Rate, Capacity: max(l.largest(0), 1), StartsOn: l.Rules[0].StartsOn}
 	if n := len(l.eras); n > 0 && l.eras[n-1].awaits(b) {
-		into.Rate = l.eras[n-1].rateFor(b.Rate)
+		into.Rate = l.eras[n-1].rateFor(l.Algorithm, b.Rate)
+	}
+	if into.Rate.Period == 0 { // It never counted anything.
+		into.Rate = Rate{Count: 1, Period: MinPeriod}
 	}
 	if o != nil {
 		into.Capacity = max(into.Capacity, o.Capacity, o.Rate.Count)
@@ -91,6 +95,20 @@ func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
 			into.Rate = into.Rate.slower(o.Rate)
 		}
 	}
+}
+
+// Unvaried returns the rule for an operator's change to b that names no variant. It
+// keeps b's own rate, so that the change forgives nothing. With repriced set, a rate
+// that the policy does not have was an override's, and gives way to the strictest.
+func (r *Rule) Unvaried(b *Bucket, o *Override, repriced bool) *Rule {
+	if r.VariantID != 0 || b.At == 0 || o != nil && o.Rate.Period != 0 {
+		return r
+	}
+	resting := new(Rule)
+	if r.Limit.Resting(b, o, resting); repriced && !slices.Contains(r.Limit.rates(), resting.Rate) {
+		return r.Crowded(Rate{})
+	}
+	return resting
 }
 
 // Crowded returns r for an overflow bucket. Subjects of every variant share that

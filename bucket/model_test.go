@@ -97,9 +97,9 @@ func (m *model) settle(now bucket.Instant, id bucket.HoldID, used int64) bool {
 // lose charges an allowance, down to empty at most. Only a bucket that refills can be
 // charged a fraction.
 func (m *model) lose(now bucket.Instant, allowance int64) {
-	room := whole(m.available(now))
-	if m.algorithm.Refills() {
-		room = m.room(now)
+	room := new(big.Rat).Sub(whole(m.capacity), m.used(now))
+	if !m.algorithm.Refills() {
+		room.SetInt(new(big.Int).Div(room.Num(), room.Denom()))
 	}
 	if room.Cmp(whole(allowance)) > 0 {
 		room = whole(allowance)

@@ -1,6 +1,7 @@
 package bucket_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -98,4 +99,42 @@ func TestAScheduleScalesAWindowsCount(t *testing.T) {
 	equal(t, "past midnight, still Monday's hours", s.passes(25*hour, 30), 20)
 	equal(t, "past midnight a day later", s.passes(49*hour, 30), 10)
 	equal(t, "more than any scale gives", s.check(49*hour, 21).Reason, bucket.TooLarge)
+}
+
+// refilled reports whether a sweep, which does not know the variant, would drop the bucket.
+func (s *subject) refilled(at time.Duration) bool {
+	b, resting := s.Clone(), new(bucket.Rule)
+	s.rule.Limit.Resting(&b, nil, resting)
+	b.Advance(resting, start.Add(at))
+	return b.Full(resting)
+}
+
+const twoPlans = "algorithm: fixed_window, rate: 2/day, variants: [{name: paid, match: {plan: paid}, rate: %s}]"
+
+func TestAChangeOfPolicyShortensNobodysWindow(t *testing.T) {
+	for _, next := range []string{"101/month", "30/week"} {
+		s := newSubject(t, fmt.Sprintf(twoPlans, "100/month"))
+		s.rule = s.rule.Limit.Rules[1]
+		s.check(0, 100)
+		s.change(t, hour, fmt.Sprintf(twoPlans, next))
+		equal(t, next+": dropped two days later", s.refilled(2*bucket.Day), false)
+		equal(t, next+": dropped the next month", s.refilled(31*bucket.Day), true)
+	}
+}
+
+func TestABucketThatNeverCountedCanBeSwept(t *testing.T) {
+	for _, algorithm := range []string{"token_bucket", "fixed_window", "sliding_window", "sliding_log"} {
+		equal(t, algorithm, newSubject(t, "rate: unlimited, algorithm: "+algorithm).refilled(0), true)
+	}
+}
+
+func TestAnOperatorsChangeKeepsTheVariantsRate(t *testing.T) {
+	s := newSubject(t, fmt.Sprintf(twoPlans, "100/month"))
+	base := s.rule
+	s.rule = base.Limit.Rules[1]
+	s.check(0, 100)
+	for _, repriced := range []bool{false, true} {
+		s.Advance(base.Unvaried(&s.Bucket, nil, repriced), start.Add(hour))
+		equal(t, "two days later", s.left(2*bucket.Day), 0)
+	}
 }

@@ -174,6 +174,9 @@ func (g *Group) Append(ctx context.Context, p state.Proposal) (state.Result, err
 	if g.leads() == 0 {
 		return state.Result{}, ErrNotLeader
 	}
+	if !p.Readable() {
+		return state.Result{Refusal: state.Unreadable}, nil
+	}
 	now, _ := g.Now()
 	var future raft.ApplyFuture
 	err := g.await(ctx, func() raft.Future {

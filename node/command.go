@@ -39,6 +39,8 @@ func (n *Node) command(ctx context.Context, c state.Command) (state.Result, erro
 		}
 	}
 	switch {
+	case result.Refusal == state.Unreadable:
+		return result, fmt.Errorf("%w: the leader cannot read this change, so it must run an older version", ErrUnavailable)
 	case err == nil:
 		return result, nil
 	case ctx.Err() != nil:

@@ -211,7 +211,7 @@ func (n *Node) run(listener net.Listener) {
 	n.mesh.Serve(listener)
 	n.group.Run()
 	for _, task := range []func(context.Context){
-		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.sweep, n.watch, n.applyOffered,
+		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.sweep, n.watch, n.applyOffered,
 		func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
 	} {
 		n.tasks.Go(func() { task(n.ctx) })

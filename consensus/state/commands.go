@@ -26,14 +26,15 @@ type Refusal string
 
 // The refusals.
 const (
-	Stale     Refusal = "stale"     // late, repeated, or from an old incarnation
-	Behind    Refusal = "behind"    // the sender's replica is not keeping up
-	Banned    Refusal = "banned"    // the sender has left the region
-	NameTaken Refusal = "name"      // a live member has the sender's name
-	Full      Refusal = "full"      // past MaxMembers or MaxOverrides
-	NotFound  Refusal = "not_found" // no such member or override
-	Unchanged Refusal = "unchanged" // that policy is in force already
-	Needed    Refusal = "needed"    // the last member cannot depart
+	Stale      Refusal = "stale"      // late, repeated, or from an old incarnation
+	Behind     Refusal = "behind"     // the sender's replica is not keeping up
+	Banned     Refusal = "banned"     // the sender has left the region
+	NameTaken  Refusal = "name"       // a live member has the sender's name
+	Full       Refusal = "full"       // past MaxMembers or MaxOverrides
+	NotFound   Refusal = "not_found"  // no such member or override
+	Unchanged  Refusal = "unchanged"  // that policy is in force already
+	Unreadable Refusal = "unreadable" // the leader runs an older version
+	Needed     Refusal = "needed"     // the last member cannot depart
 )
 
 // Result is what became of an entry.

@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
 )
 
 // Format is the version of the entries and snapshots that this code writes. It
@@ -37,6 +38,23 @@ func (c Command) Proposal() Proposal {
 		panic(err) // Command has no field that can fail to encode.
 	}
 	return append(Proposal{kindCommand}, body...)
+}
+
+// Readable reports whether this version could apply p. A leader asks first: an entry
+// that cannot be read stops every replica, at every start.
+func (p Proposal) Readable() bool {
+	if len(p) == 0 || p[0] != kindCommand {
+		return len(p) > 1 && (p[0] == kindCommit || p[0] == kindReport)
+	}
+	var c Command
+	if decodeJSON(p[1:], &c) != nil || c == (Command{}) {
+		return false
+	}
+	if c.Policy == nil {
+		return true
+	}
+	_, err := policy.Parse(c.Policy.Source)
+	return err == nil
 }
 
 // An entry is its CRC-32C, the format, the leader's time, then the proposal. The

@@ -90,3 +90,32 @@ func TestSecedingChargesEveryPartition(t *testing.T) {
 	equal(t, "members", len(r.View().Members), 0)
 	equal(t, "unowned", r.View().Owned(""), bucket.Partitions)
 }
+
+func TestAShardThatIsAheadOfTheViewIsNotSwept(t *testing.T) {
+	r := newRegion(t)
+	snapshot, taken := r.snapshot(), len(r.log)
+	r.policy(`limits: [{name: added, rate: 100/day}]`)
+	r.append(r.commit(30, nil))
+
+	restored := state.NewMachine()
+	if err := restored.Restore(bytes.NewReader(write(t, snapshot))); err != nil {
+		t.Fatal(err)
+	}
+	restored.Sweep(partition, r.now)
+	for i := taken; i < len(r.log); i++ {
+		_, _ = restored.Apply(state.Index(i+1), r.log[i])
+	}
+	equal(t, "left", leftIn(restored, r.key(), r.rule(), r.now), 70)
+}
+
+func TestALeaderCanTellWhatNoReplicaCouldRead(t *testing.T) {
+	setPolicy := func(source string) string {
+		return string(state.Command{Policy: &state.SetPolicy{Source: []byte(source)}}.Proposal())
+	}
+	for proposal, want := range map[string]bool{
+		"": false, "?x": false, "c{}": false, `c{"teleport":{}}`: false, setPolicy("teleport: true"): false,
+		setPolicy(daily): true, string(state.NewCommit(state.Process{ID: "a"}, 1)): true,
+	} {
+		equal(t, proposal, state.Proposal(proposal).Readable(), want)
+	}
+}

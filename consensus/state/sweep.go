@@ -46,7 +46,9 @@ func (s *sweep) step(f func(*View)) {
 	defer s.mu.Unlock()
 	// A restore changes the shards first, and holds this flag until the view fits.
 	restoring, v := s.machine.restoring.Load(), s.machine.View()
-	if s.overtaken = s.overtaken || restoring || s.policies != nil && s.policies != v.Policies; !s.overtaken {
+	// A shard from a snapshot may be ahead of the view, and have limits that it lacks.
+	ahead := s.index > s.machine.Applied()
+	if s.overtaken = s.overtaken || restoring || ahead || s.policies != nil && s.policies != v.Policies; !s.overtaken {
 		s.counting(func() { f(v) })
 	}
 }

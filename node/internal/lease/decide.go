@@ -1,6 +1,8 @@
 package lease
 
 import (
+	"cmp"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
@@ -215,7 +217,7 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.advance(v, now, wall)
-	a.At = l.now
+	a.At = cmp.Or(a.At, l.now)
 	if rule = rule.Counting(v.Override(key, l.now)); rule == nil {
 		return true
 	}
@@ -223,7 +225,7 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 		var b bucket.Bucket
 		lease := l.share(v, key.Subject.Partition(), now).Lease(rule, key.Subject)
 		l.table.Load(slot, &b)
-		if b.Advance(lease, l.now); b.Amend(lease, a) {
+		if b.Amend(lease, a) {
 			l.table.Store(slot, &b)
 		}
 	}
@@ -231,11 +233,8 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 	if u == nil || len(u.Amendments) >= bucket.MaxHolds {
 		return false
 	}
-	if len(u.Used.Holds) > 0 {
-		if u.Used.Advance(rule, l.now); u.Used.Amend(rule, a) {
-			return true
-		}
+	if !u.Used.Amend(rule, a) {
+		u.Amendments = append(u.Amendments, a)
 	}
-	u.Amendments = append(u.Amendments, a)
 	return true
 }

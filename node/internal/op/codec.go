@@ -21,7 +21,7 @@ func (o *Op) AppendRequest(to []byte) []byte {
 	}
 	to = wire.Int(wire.Int(wire.Hash(wire.Int(to, o.After), o.Hold), o.Ending), o.TTL)
 	to = wire.Int(wire.Int(wire.Hash(to, o.Credit.ID), o.Credit.Left), o.Credit.Expires)
-	return wire.Bytes(wire.Int(to, o.Checks), o.Payload)
+	return wire.Bytes(wire.Int(wire.Int(to, o.At), o.Checks), o.Payload)
 }
 
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
@@ -39,7 +39,7 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 	}
 	o.After, o.Hold, o.Ending, o.TTL = state.Index(r.Int()), bucket.HoldID(r.Hash()), bucket.Ending(r.Int()), r.Duration()
 	o.Credit = bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
-	o.Checks, o.Payload = r.Int(), append([]byte(nil), r.Bytes()...)
+	o.At, o.Checks, o.Payload = r.Instant(), r.Int(), append([]byte(nil), r.Bytes()...)
 }
 
 // AppendResponse encodes o's response.

@@ -11,7 +11,7 @@ import (
 func TestAnOpTravelsWhole(t *testing.T) {
 	sent := &Op{
 		Request: Request{
-			Kind: Block, Revision: 1, After: 2, Patience: 3, Hold: 4, Tentative: true, Ending: bucket.Denied, TTL: 5, Checks: 6,
+			Kind: Block, Revision: 1, After: 2, Patience: 3, Hold: 4, Tentative: true, Ending: bucket.Denied, TTL: 5, Checks: 6, At: 26,
 			Draws:  []Draw{{Key: bucket.Key{Limit: 7, Subject: bucket.Subject{Hi: 8, Lo: 9}}, Ref: bucket.RuleRef{Variant: 10, CallerRate: bucket.Rate{Count: 11, Period: 12}}, Need: 13, Cost: -14}},
 			Credit: bucket.Credit{ID: 15, Left: 16, Expires: bucket.Never},
 		},

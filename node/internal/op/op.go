@@ -97,6 +97,8 @@ type Request struct {
 	// TTL makes a check a reservation.
 	TTL    time.Duration
 	Credit bucket.Credit
+	// At is when an AmendLease was asked for, by the agreed time.
+	At bucket.Instant
 	// Checks is how many a block is wanted for.
 	Checks int64
 }

@@ -58,7 +58,11 @@ func (o *Owner) amend(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Ame
 func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) (wait *waiter) {
 	p := at.partition
 	shown := v.Overridden(c.Rule, c.Subject, p.now)
-	if c.Rule = c.Rule.Counting(v.Override(c.Key(), p.now)); c.Rule != nil {
+	override := v.Override(c.Key(), p.now)
+	if c.Rule = c.Rule.Counting(override); c.Rule != nil {
+		if x.Kind != op.Inspect && p.find(c.Key(), c.Rule, nil, &c.Bucket, at) {
+			c.Rule = c.Rule.Unvaried(&c.Bucket, override, x.Kind == op.Retune)
+		}
 		o.load(p, c, at, nil, false)
 	}
 	if c.Rule != nil && x.Kind != op.Inspect {

@@ -27,7 +27,7 @@ func (o *Owner) prepareRelease(p *partition, r *round, now clock.Reading) bool {
 			p.phase, p.stoppedAt = stopped, now.Mono
 		}
 		r.budget -= p.table.Len()
-		if now.Mono-p.stoppedAt >= concludeWait || !p.awaited() {
+		if now.Mono-p.stoppedAt >= concludeWait || p.stakes == 0 && !p.awaited() {
 			for slot := range bucket.Slot(p.table.Len()) {
 				if p.table.Note(slot).changed {
 					o.markDirty(p, slot)

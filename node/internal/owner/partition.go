@@ -50,6 +50,8 @@ type tenure struct {
 	folded     map[bucket.Key]state.ReportID
 	unrecorded int64
 	stoppedAt  time.Duration
+	// stakes counts what the ops that wait for a commit have here.
+	stakes int
 	// disowned says that the log refused its records.
 	disowned bool
 }

@@ -37,6 +37,7 @@ func (w *waiter) add(at *place, n bucket.Units, pooled bool) {
 		s.pooled = n
 	}
 	w.stakes = append(w.stakes, s)
+	at.partition.stakes++
 }
 
 // waiters needs no bound of its own: callers and links have theirs, and none waits
@@ -106,8 +107,11 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 		ending, x.Outcome = bucket.Abandoned, op.Uncommitted
 	}
 	for _, s := range w.stakes {
-		switch p := s.partition; {
-		case p.epoch != s.epoch:
+		p := s.partition
+		if p.epoch != s.epoch {
+			continue
+		}
+		switch p.stakes--; {
 		case s.pooled > 0:
 			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Unpool(s.pooled, ending, p.now) })
 		case x.Hold != 0 && x.Kind != op.Amend && (!committed || !x.Tentative):

@@ -35,6 +35,8 @@ type job struct {
 	// began is when its patience started to run, and sent when it last went out.
 	began, sent time.Duration
 	contended   int
+	// vetoed says that an owner denied an earlier attempt, and charged for it.
+	vetoed bool
 }
 
 type source uint8
@@ -71,7 +73,7 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 	n := len(j.draws)
 	j.verdicts, j.sources = slices.Grow(j.verdicts[:0], n)[:n], slices.Grow(j.sources[:0], n)[:n]
 	clear(j.sources)
-	j.check, j.decision, j.began, j.contended = check, d, c.began.Mono, 0
+	j.check, j.decision, j.began, j.contended, j.vetoed = check, d, c.began.Mono, 0, false
 	return err
 }
 
@@ -79,9 +81,6 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 func (j *job) start(c *call, now clock.Reading) {
 	r := c.router
 	j.legs, j.spent, j.hold, j.sent = j.legs[:0], j.spent[:0], 0, now.Mono
-	if c.Kind != op.Spend {
-		clear(j.sources) // An attempt that was given up took nothing.
-	}
 	if c.Kind == op.Check && int64(now.Mono) < r.denials.until.Load() && j.recall(c, now) {
 		return
 	}
@@ -99,7 +98,7 @@ func (j *job) start(c *call, now clock.Reading) {
 			l.Draws, l.draws = append(l.Draws, op.DrawOf(d)), append(l.draws, i)
 		}
 	}
-	tentative := c.Kind == op.Check && len(j.legs) > 1
+	tentative := c.Kind == op.Check && (len(j.legs) > 1 || j.vetoed)
 	if tentative || c.TTL > 0 {
 		j.hold = r.nextHold()
 	}
@@ -155,7 +154,7 @@ func (j *job) alwaysCharges() bool {
 // finish reads the owners' answers, and decides the check or says to try again.
 func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 	r := c.router
-	passed, orphaned := true, false
+	passed, orphaned := !j.vetoed, false
 	for i := range j.legs {
 		l := &j.legs[i]
 		switch {
@@ -182,6 +181,7 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 	}
 	if again || err != nil {
 		j.conclude(c, bucket.Abandoned, now)
+		j.reopen(c)
 		return err == nil, err
 	}
 	if orphaned {
@@ -194,6 +194,29 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 	}
 	j.answer(c)
 	return false, nil
+}
+
+// reopen forgets the answers of an attempt that is given up, except those that took
+// units: a charge, and a denial by a limit that always charges.
+func (j *job) reopen(c *call) {
+	if c.Kind == op.Spend {
+		return
+	}
+	for i, source := range j.sources {
+		if source != fromOwner {
+			j.sources[i] = unanswered
+		}
+	}
+	for i := range j.legs {
+		l := &j.legs[i]
+		if l.Outcome == op.Done && !l.Passed && c.Kind == op.Check && j.alwaysCharges() {
+			j.vetoed = true
+			continue
+		}
+		for _, draw := range l.draws {
+			j.sources[draw] = unanswered
+		}
+	}
 }
 
 func (j *job) refunds() bool {
@@ -249,17 +272,19 @@ func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
 		return
 	}
 	for i := range j.legs {
-		switch l := &j.legs[i]; {
-		case l.Outcome == op.Done && l.Passed && l.Tentative:
+		l := &j.legs[i]
+		granted := l.Outcome == op.Done && l.Passed
+		// The log may show a reservation that nobody was given. A conclusion can be lost with
+		// its owner, so this goes through the log.
+		for _, d := range l.Draws {
+			unclaimed := l.Outcome >= op.Uncommitted || granted && ending != bucket.Admitted
+			if unclaimed && c.TTL > 0 && d.Rule.Limit.Holds() {
+				c.router.Leases.Amend(d.Key, d.Rule, bucket.Amendment{Hold: j.hold})
+			}
+		}
+		if granted && l.Tentative {
 			l.Kind, l.Ending = op.Conclude, ending
 			c.send(l.to, &l.Op, now)
-		case c.TTL > 0 && (l.Outcome >= op.Uncommitted || l.Outcome == op.Done && l.Passed && ending != bucket.Admitted):
-			// The log may show a reservation that nobody was given.
-			for _, d := range l.Draws {
-				if d.Rule.Limit.Holds() {
-					c.router.Leases.Amend(d.Key, d.Rule, bucket.Amendment{Hold: j.hold})
-				}
-			}
 		}
 	}
 }

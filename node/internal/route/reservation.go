@@ -8,7 +8,6 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
-	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/ticket"
 )
@@ -130,6 +129,7 @@ func amendmentsOf(t *ticket.Ticket, v *state.View, used usage, ttl time.Duration
 func (r *Router) amend(ctx context.Context, a *amendment) (Amended, error) {
 	var x *op.Op
 	var err error
+	a.request.At = r.Leases.Time(r.Now())
 	if a.issuer != "" {
 		x, err = r.tell(ctx, a.issuer, a.request, r.Now())
 	} else {
@@ -141,18 +141,18 @@ func (r *Router) amend(ctx context.Context, a *amendment) (Amended, error) {
 	if x.Outcome == op.Done {
 		return Amended{Changed: x.Passed, Degraded: a.issuer != ""}, nil
 	}
-	if r.amendLease(x, r.Now()); x.Outcome != op.Done {
+	if r.amendLease(x); x.Outcome != op.Done || a.issuer != "" && !r.relays.add(a) {
 		return Amended{}, ErrNoOwner
 	}
 	return Amended{Changed: true, Degraded: true}, nil
 }
 
-func (r *Router) amendLease(x *op.Op, now clock.Reading) {
+func (r *Router) amendLease(x *op.Op) {
 	x.Outcome, x.Passed = op.Done, true
 	for _, d := range x.Draws {
-		a := bucket.Amendment{Hold: x.Hold, Used: d.Cost}
+		a := bucket.Amendment{Hold: x.Hold, Used: d.Cost, At: x.At}
 		if x.TTL > 0 {
-			a.Deadline = r.Leases.Time(now).Add(x.TTL)
+			a.Deadline = x.At.Add(x.TTL)
 		}
 		if limit := r.Owner.View().Policies.Known(d.Key.Limit); limit != nil && !r.Leases.Amend(d.Key, limit.Resolve(d.Ref), a) {
 			x.Outcome = op.Overloaded

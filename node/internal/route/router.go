@@ -47,6 +47,7 @@ type Config struct {
 type Router struct {
 	Config
 	denials denials
+	relays  relays
 	blocks  blocks
 	holds   atomic.Uint64
 	calls   sync.Pool
@@ -80,7 +81,7 @@ func (r *Router) send(to state.MemberID, x *op.Op, now clock.Reading) (awaited b
 // response is ready.
 func (r *Router) Do(x *op.Op, now clock.Reading) (ready bool) {
 	if x.Kind == op.AmendLease {
-		r.amendLease(x, now)
+		r.amendLease(x)
 		return true
 	}
 	return r.Owner.Do(x, now)
