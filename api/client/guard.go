@@ -3,6 +3,8 @@ package client
 import (
 	"cmp"
 	"context"
+	"net"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -18,6 +20,19 @@ type incoming struct {
 	peer, method, path, host string
 	// header returns the lines of a header, by its name in lower case.
 	header func(name string) []string
+}
+
+// peerOf takes a connection without an IP address, such as a Unix socket's, for one
+// from this machine. With no ip at all it would meet no limit that counts by ip.
+func peerOf(addr string) string {
+	host, _, err := net.SplitHostPort(addr)
+	if err != nil {
+		host = addr
+	}
+	if _, err := netip.ParseAddr(host); err != nil {
+		return "127.0.0.1"
+	}
+	return host
 }
 
 // encode gives an Incoming with only the named headers: a cookie that the policy

@@ -90,7 +90,7 @@ func incomingCall(ctx context.Context, fullMethod string) *incoming {
 		return metadata.ValueFromIncomingContext(ctx, name)
 	}}
 	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
-		in.peer = withoutPort(p.Addr.String())
+		in.peer = peerOf(p.Addr.String())
 	}
 	if authority := in.header(":authority"); len(authority) > 0 {
 		in.host = authority[0]

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"net/http"
 	"time"
 )
@@ -45,7 +44,7 @@ func (c *Client) Middleware(o MiddlewareOptions) func(http.Handler) http.Handler
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			d, err := g.decide(r.Context(), o.Describe(r), &incoming{
-				peer: withoutPort(r.RemoteAddr), method: r.Method, path: r.URL.EscapedPath(), host: r.Host, header: r.Header.Values,
+				peer: peerOf(r.RemoteAddr), method: r.Method, path: r.URL.EscapedPath(), host: r.Host, header: r.Header.Values,
 			})
 			for _, h := range d.headers {
 				w.Header().Set(string(h.Name), string(h.Value))
@@ -62,13 +61,6 @@ func (c *Client) Middleware(o MiddlewareOptions) func(http.Handler) http.Handler
 			}
 		})
 	}
-}
-
-func withoutPort(addr string) string {
-	if host, _, err := net.SplitHostPort(addr); err == nil {
-		return host
-	}
-	return addr
 }
 
 // problem is RFC 9457's. A denial's is the one that forward-auth gives.

@@ -65,6 +65,7 @@ func TestMiddleware(t *testing.T) {
 	visit(t, h, "203.0.113.7 POST /a/../%6cogin X-Forwarded-For:192.0.2.1", 200, "X-Ratelimit-Remaining: 0")
 	visit(t, h, "127.0.0.1 POST /login X-Forwarded-For:192.0.2.1 X-Forwarded-For:203.0.113.7", 429,
 		"Retry-After: 4", "application/problem+json", `"detail":"Slow \u003cdown\u003e."`, `"violated-policies":["login"]`)
+	visit(t, h, "@ POST /login X-Forwarded-For:203.0.113.7", 429) // a proxy on a Unix socket
 	visit(t, h, "2001:db8::1 GET /private", 200, "!secret", "!Ratelimit")
 	visit(t, h, "2001:db8::2 GET /private", 429, "!secret", "!Ratelimit", "Retry-After: 8", `"violated-policies":[]`)
 	for _, key := range []string{"k1", "\xff\xfe", strings.Repeat("k", 100<<10)} {
