@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy/internal/normal"
+	"github.com/varco-limiter/varco/bucket/policy"
 )
 
 // MaxEntries is how many entries a descriptor may have. Each makes two
@@ -89,8 +89,8 @@ func (d *Descriptor) Attributes(domain string) []bucket.Attribute {
 // bounded puts a hash in place of the middle of a value that is too long. So it
 // keeps its own bucket, and fits the patterns that its two ends fit.
 func bounded(name, value string) string {
-	if len(value) > bucket.MaxValueBytes && name == "path" {
-		value = new(normal.Buffer).Path(value) // or padding would hide what it leads to
+	if name == "path" {
+		return policy.FitPath(value)
 	}
 	if len(value) <= bucket.MaxValueBytes {
 		return value

@@ -168,6 +168,15 @@ func TestAListOfCustomersIsOneLimit(t *testing.T) {
 	}
 }
 
+func TestANewRuleRenamesNoOther(t *testing.T) {
+	milan, tokyo := "{key: k, value: Милан, "+daily+"}", "{key: k, value: 東京, "+daily+"}"
+	before, _ := imported(t, envoy.Options{}, descriptors(tokyo))
+	after, _ := imported(t, envoy.Options{}, descriptors(milan, tokyo))
+	if was, is := met(t, before, "k", "東京"), met(t, after, "k", "東京"); was == "" || is != was {
+		t.Errorf("%q became %q", was, is)
+	}
+}
+
 func TestTextStaysText(t *testing.T) {
 	const odd = "a\n  - {name: x}\x1b\u2028 \"'#:\\"
 	given := files(descriptors(fmt.Sprintf("{key: %q, value: %[1]q, quota_mode: true, %s}", odd, daily)))

@@ -3,9 +3,11 @@ package envoy
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
@@ -68,7 +70,7 @@ func (t *translator) domain(d *domain) {
 		slices.Sort(l.replaces)
 		l.replaces = slices.Compact(l.replaces)
 	}
-	t.add(&limit{domain: d.name, at: d.at}, "override")
+	t.add(&limit{domain: d.name, at: d.at}, "override", "")
 }
 
 func (t *translator) walk(d *domain, siblings []*node, path []step) {
@@ -104,7 +106,7 @@ func (t *translator) walk(d *domain, siblings []*node, path []step) {
 			for i := range steps {
 				labels[i] = steps[i].label
 			}
-			t.add(&limit{domain: d.name, at: n.at, steps: steps, rule: n.rule, shadow: n.shadow}, cmp.Or(n.rule.name, strings.Join(labels, ".")))
+			t.add(&limit{domain: d.name, at: n.at, steps: steps, rule: n.rule, shadow: n.shadow}, n.rule.name, strings.Join(labels, "."))
 		}
 		t.walk(d, n.nodes, steps)
 	}
@@ -153,8 +155,9 @@ func stepTo(n *node, siblings []*node) step {
 var notInName = regexp.MustCompile(`[^A-Za-z0-9.:-]+`)
 
 // add names l by what it is rather than by where it stands, so that importing a
-// changed file again keeps the buckets of the rules that stayed.
-func (t *translator) add(l *limit, label string) {
+// changed file again keeps the buckets of the rules that stayed. A checksum tells
+// apart what a name cannot spell.
+func (t *translator) add(l *limit, given, path string) {
 	for _, s := range l.steps {
 		for _, value := range slices.Concat(s.match, s.except) {
 			t.bytes += len(value)
@@ -164,10 +167,15 @@ func (t *translator) add(l *limit, label string) {
 		t.fail(l.at, "cannot be carried over: from this rule on, the policy would have more than %d limits or %d MiB", policy.MaxLimits, policy.MaxSourceBytes>>20)
 	}
 	const longest = 100
-	base := strings.TrimLeft(notInName.ReplaceAllString(l.domain+"."+label, "_"), ".:-")
+	full := l.domain + "." + cmp.Or(given, path)
+	base := strings.TrimLeft(notInName.ReplaceAllString(full, "_"), ".:-")
 	base = cmp.Or(strings.TrimRight(base[:min(len(base), longest)], "_"), "limit")
+	taken := func(name string) bool { return t.taken[name] || name == "fallback.per_ip" }
+	if taken(base) || len(full) > longest || strings.ContainsFunc(full, func(c rune) bool { return c > unicode.MaxASCII }) {
+		base = fmt.Sprintf("%s-%08x", base, crc32.ChecksumIEEE([]byte(full+path)))
+	}
 	l.name = base
-	for n := 2; t.taken[l.name] || l.name == "fallback.per_ip"; n++ {
+	for n := 2; taken(l.name); n++ {
 		l.name = fmt.Sprintf("%s-%d", base, n)
 	}
 	t.taken[l.name], t.limits = true, append(t.limits, l)
