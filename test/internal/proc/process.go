@@ -72,7 +72,7 @@ func start(t testing.TB, name string, cmd *exec.Cmd) *Process {
 	// A child of the program may keep the pipe open after it.
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.log, &p.log, 5*time.Second
 	if cmd.SysProcAttr == nil {
-		cmd.SysProcAttr = dieWithParent()
+		cmd.SysProcAttr = attributes()
 	}
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("cannot start %s: %v", name, err)
