@@ -1,7 +1,6 @@
 package bucket
 
 import (
-	"slices"
 	"time"
 )
 
@@ -181,68 +180,4 @@ func (l *Limit) largest(capacity Units) Units {
 		capacity = max(capacity, r.peakCapacity())
 	}
 	return capacity
-}
-
-// An era is the time from one change of a limit's numbers to the next. Eras let a
-// bucket that nobody touched refill at each rate for as long as it was in force.
-type era struct {
-	since Instant
-	rates []Rate
-	// capacityBefore is the largest that the limit had until then.
-	capacityBefore Units
-}
-
-// maxEras bounds the work of bringing a bucket up to date.
-const maxEras = 32
-
-// eraGrace is how late an owner may hear of a change: longer than its term.
-const eraGrace = 3 * time.Second
-
-// awaits reports whether b has yet to enter e: it was last touched before the
-// change, or just after it by an owner that had not heard.
-func (e era) awaits(b *Bucket) bool {
-	return b.At < e.since || b.At < e.since.Add(eraGrace) && !slices.Contains(e.rates, b.Rate)
-}
-
-// Follow records that l took the place of old at the given time. Call it before
-// l is in use.
-func (l *Limit) Follow(old *Limit, at Instant) {
-	l.eras = old.eras
-	rates := l.rates()
-	if slices.Equal(rates, old.rates()) && l.sameCalendar(old) && l.largest(0) >= old.largest(0) {
-		return
-	}
-	kept := old.eras[max(0, len(old.eras)-maxEras+1):]
-	l.eras = append(slices.Clip(kept), era{since: at, rates: rates, capacityBefore: old.largest(0)})
-}
-
-func (l *Limit) rates() (rates []Rate) {
-	for _, r := range l.Rules {
-		if r.counts() {
-			rates = append(rates, r.Rate)
-		}
-	}
-	return rates
-}
-
-func (l *Limit) sameCalendar(old *Limit) bool {
-	return l.Zone.String() == old.Zone.String() &&
-		slices.EqualFunc(l.Rules, old.Rules, func(a, b *Rule) bool { return a.StartsOn == b.StartsOn })
-}
-
-// rateFor returns the era's rate for a bucket that entered it at rate. A bucket
-// does not know its variant, so one whose rate is gone gets the strictest: the
-// slowest refill, or a window of its own length or else the longest.
-func (e era) rateFor(a Algorithm, rate Rate) Rate {
-	if slices.ContainsFunc(e.rates, func(r Rate) bool { return r == rate || !a.Refills() && r.Period == rate.Period }) {
-		return rate
-	}
-	for _, r := range e.rates {
-		if a.Refills() {
-			rate = rate.slower(r)
-		} else if r.Period > rate.Period {
-			rate = r
-		}
-	}
-	return rate
 }

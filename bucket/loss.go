@@ -91,8 +91,8 @@ func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
 		if o.StartsOn != 0 {
 			into.StartsOn = o.StartsOn
 		}
-		if o.Rate.Period != 0 && l.Algorithm.Refills() {
-			into.Rate = into.Rate.slower(o.Rate)
+		if o.Rate.Period != 0 {
+			into.Rate = l.Algorithm.stricter(into.Rate, o.Rate)
 		}
 	}
 }

@@ -107,7 +107,8 @@ func TestEachRateRefillsOnlyWhileItIsInForce(t *testing.T) {
 	s.check(0, 1000)
 	s.change(t, 10*second, "rate: 1/minute, burst: 1000")
 	s.change(t, 10*second+5*minute, "rate: 10/s, burst: 1000")
-	equal(t, "left", s.left(20*second+5*minute), 10+5+100)
+	s.change(t, 20*second+5*minute, "rate: 2/s, burst: 1000")
+	equal(t, "left", s.left(30*second+5*minute), 10+5+100+20)
 }
 
 func TestAnOwnerThatHeardOfAChangeLateStillAppliesIt(t *testing.T) {

@@ -61,10 +61,10 @@ func (r *roster) next() (action, state.MemberID) {
 	return nothing, ""
 }
 
-// present reports whether a member is renewing right now.
+// present reports whether a member is renewing right now, and means to go on.
 func (r *roster) present(id state.MemberID) bool {
 	m := r.view.Member(id)
-	return m != nil && m.Live && r.watch.silence(id) < state.Term/2
+	return m != nil && m.Live && m.Intent != state.Stopping && r.watch.silence(id) < state.Term/2
 }
 
 func (r *roster) fit(id state.MemberID) bool { return r.present(id) && r.view.Member(id).Eligible() }

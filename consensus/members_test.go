@@ -100,6 +100,7 @@ func TestTheLeadersNextStep(t *testing.T) {
 		"a:voter b:voter c:voter,draining,owning":     {},
 		"a:voter b:voter c:voter,draining":            {ban, "c"},
 		"a:voter b:voter,down c:voter,draining":       {},
+		"a:voter b:voter,stopping c:voter,draining":   {},
 		"a:voter b:voter c:voter,banned":              {expel, "c"},
 		"a:voter b:voter,down c:voter,draining d:":    {promote, "d"},
 		"a:voter,draining b:voter,stopping c:fresh d": {promote, "d"},

@@ -70,7 +70,7 @@ func (n *Node) canSpare(v *state.View, id state.MemberID) bool {
 	for _, s := range n.group.Servers() {
 		switch m := v.Member(s.ID); {
 		case s.ID == id:
-		case m != nil && m.Live:
+		case m != nil && m.Live && m.Intent != state.Stopping && (s.ID == n.self.ID || n.mesh.Link(s.ID).Up()):
 			up++
 		case s.Voter:
 			down++

@@ -67,6 +67,7 @@ type Node struct {
 
 	// answering says that the node knows enough of its region to answer checks.
 	answering atomic.Bool
+	wasReady  atomic.Bool
 	stopping  atomic.Bool
 	// banned says that a peer knows this process to have left the region.
 	banned atomic.Bool

@@ -22,9 +22,10 @@ func (n *Node) Ready() error {
 		return fmt.Errorf("%w: it is stopping", ErrNotReady)
 	case !n.answering.Load():
 		return n.notReady()
-	case n.now().Mono-n.started.Mono < state.Term && !n.inService():
+	case !n.wasReady.Load() && n.now().Mono-n.started.Mono < state.Term && !n.inService():
 		return fmt.Errorf("%w: it is getting back in touch with its region", ErrNotReady)
 	}
+	n.wasReady.Store(true)
 	return nil
 }
 

@@ -61,17 +61,38 @@ func (m *Mesh) answer(h *hello) welcome {
 
 // DialRaft connects to another member's Raft group.
 func (m *Mesh) DialRaft(ctx context.Context, to state.MemberID) (net.Conn, error) {
-	return m.dial(ctx, to, forRaft)
+	return m.dial(ctx, to, forRaft, nil)
 }
 
-func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose) (_ net.Conn, err error) {
+// connect gives up when nudged. The peer is back then, and what was sent while it was away
+// would not be repeated for a second.
+func (m *Mesh) connect(ctx context.Context, addr string, nudge <-chan struct{}) (net.Conn, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-nudge:
+			cancel(errNudged)
+		case <-ctx.Done():
+		}
+	}()
+	conn, err := m.Network.Dial(ctx, addr)
+	if err != nil && errors.Is(context.Cause(ctx), errNudged) {
+		return nil, errNudged
+	}
+	return conn, err
+}
+
+var errNudged = errors.New("it has dialled this node meanwhile")
+
+func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <-chan struct{}) (_ net.Conn, err error) {
 	addr := m.Address(to)
 	if addr == "" {
 		return nil, errors.New("its address is not known")
 	}
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	raw, err := m.Network.Dial(ctx, addr)
+	raw, err := m.connect(ctx, addr, nudge)
 	if err != nil {
 		return nil, err
 	}

@@ -151,7 +151,10 @@ func (l *Link) run(ctx context.Context) {
 	var pause time.Duration
 	var lost bool
 	for ctx.Err() == nil {
-		conn, err := l.mesh.dial(ctx, l.to, forStream)
+		conn, err := l.mesh.dial(ctx, l.to, forStream, l.nudge)
+		if errors.Is(err, errNudged) {
+			continue
+		}
 		if err == nil {
 			if lost {
 				l.mesh.Logger.Info("a member is reachable again", "member", l.name())

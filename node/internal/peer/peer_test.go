@@ -67,7 +67,7 @@ func TestWhoIsRefused(t *testing.T) {
 		"one that has left": {func(_, b *Config) { b.View = viewOf("ours", state.Ban{Process: state.Process{ID: "a"}}) }, "has left"},
 	} {
 		a, _ := pair(t, c.change)
-		conn, err := a.dial(t.Context(), "b", forStream)
+		conn, err := a.dial(t.Context(), "b", forStream, nil)
 		if err == nil {
 			conn.Close()
 		}
