@@ -97,7 +97,7 @@ func (a *forwardAuth) before(next fasthttp.RequestHandler) fasthttp.RequestHandl
 			c.Linger() // a body may be on its way
 		}
 		if delay := a.decide(ctx, d, suffix); delay > 0 {
-			a.wait(ctx, delay)
+			a.wait(delay, ctx.Done())
 		}
 	}
 }
@@ -170,7 +170,7 @@ func lastLine(h *fasthttp.RequestHeader, name, otherwise string) string {
 
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-func (a *forwardAuth) wait(ctx *fasthttp.RequestCtx, delay time.Duration) {
+func (a *forwardAuth) wait(delay time.Duration, stopping <-chan struct{}) {
 	select {
 	case a.waiting <- struct{}{}:
 	default:
@@ -178,7 +178,7 @@ func (a *forwardAuth) wait(ctx *fasthttp.RequestCtx, delay time.Duration) {
 	}
 	select {
 	case <-time.After(delay):
-	case <-ctx.Done(): // the server is stopping
+	case <-stopping:
 	}
 	<-a.waiting
 }
