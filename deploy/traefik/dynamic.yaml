@@ -1,0 +1,22 @@
+# A site behind Varco, for Traefik's file provider.
+http:
+  middlewares:
+    varco:
+      forwardAuth:
+        # One address: a node on this host, or a service in front of several.
+        address: http://127.0.0.1:8429/v1/auth
+        # Traefik then writes every X-Forwarded-* header itself. With true, a
+        # client's own X-Forwarded-Uri could choose the limits that it meets.
+        trustForwardHeader: false
+
+  routers:
+    app:
+      rule: PathPrefix(`/`)
+      middlewares: [varco]
+      service: app
+
+  services:
+    app:
+      loadBalancer:
+        servers:
+          - url: http://127.0.0.1:3000
