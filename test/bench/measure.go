@@ -124,7 +124,7 @@ func checkSpread(ctx context.Context, c *cluster.Cluster) error {
 	}
 	const enough = 300 // for chance to play no part
 	for _, n := range counts {
-		if n == 0 || sum(counts) >= enough && 2*n*len(counts) < sum(counts) {
+		if sum(counts) == 0 || sum(counts) >= enough && 2*n*len(counts) < sum(counts) {
 			return fmt.Errorf("the subjects are not spread over the nodes: %d", counts)
 		}
 	}

@@ -38,8 +38,9 @@ func (b *bench) speedRows() (rows []speedRow) {
 		batch  = traffic{"batch", cluster.Batch, inFlight, speedSubjects}
 		single = traffic{"single", cluster.Unary, 1, speedSubjects}
 		client = traffic{"client", cluster.Client, inFlight, speedSubjects}
-		// A check from a block never waits, so more callers than this would only queue for a core.
-		blocks = traffic{"blocks", cluster.ClientBlocks, min(2*runtime.GOMAXPROCS(0), inFlight), 100}
+		blocks = traffic{"blocks", cluster.ClientBlocks, inFlight, 100}
+		// A check from a block never waits, so callers past the cores only queue for one.
+		blocksFew = traffic{"blocks-few", cluster.ClientBlocks, 2 * runtime.GOMAXPROCS(0), 100}
 	)
 	add := func(spec cluster.Spec, shapes ...traffic) {
 		for _, t := range shapes {
@@ -50,7 +51,7 @@ func (b *bench) speedRows() (rows []speedRow) {
 	add(cluster.Spec{System: cluster.Varco, Size: 1, Limit: ordinary}, unary, http, batch)
 	add(cluster.Spec{System: cluster.Redis, Size: 1, Limit: ordinary}, unary, batch, single)
 	add(cluster.Spec{System: cluster.Gubernator, Size: 1, Limit: ordinary}, unary, http, batch)
-	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: hot}, traffic{"hot", cluster.Unary, inFlight, 1}, blocks)
+	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: hot}, traffic{"hot", cluster.Unary, inFlight, 1}, blocks, blocksFew)
 	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: ordinary}, unary, http, batch, single, client)
 	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: strict}, traffic{"strict", cluster.Unary, inFlight, speedSubjects})
 	add(cluster.Spec{System: cluster.Gubernator, Size: 3, Limit: ordinary}, unary, http, batch, single)
@@ -85,27 +86,19 @@ func (b *bench) speed(ctx context.Context) {
 
 func (b *bench) runSpeed(ctx context.Context, c *cluster.Cluster, r speedRow, audited load.Subject) error {
 	const patience = time.Minute
-	ctx, hangUp := context.WithTimeout(ctx, 4*b.warmUp+b.duration+patience)
+	ctx, hangUp := context.WithTimeout(ctx, blockSteps*b.warmUp+b.duration+patience)
 	defer hangUp()
-	callers, err := c.Dial(ctx, r.transport, c.Limit, inFlight)
+	callers, err := c.Dial(ctx, r.transport, c.Limit, max(r.inFlight, len(c.Nodes)))
 	if err != nil {
 		return err
 	}
-	// Every row warms up under the full load, which is what makes a subject hot.
-	plan := load.Plan{PerCall: r.transport.PerCall(), Subjects: r.subjects, InOrder: true, Duration: b.warmUp}
-	warm := load.Run(ctx, callers, plan)
 	if r.inFlight == 1 {
-		callers = []load.Caller{&inTurn{callers: callers[:len(c.Nodes)]}}
+		callers = []load.Caller{&inTurn{callers: callers}}
 	}
-	callers = callers[:r.inFlight]
-	if r.transport == cluster.ClientBlocks {
-		plan.Duration *= 3 // blocks grow with the demand, over several renewals
-		warm.Add(load.Run(ctx, callers, plan).Tally)
-	}
-	if err := warm.AllAllowed(c.Limit.Burst); err != nil {
+	if err := b.warm(ctx, c, r, callers); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
-	plan.InOrder, plan.Duration = false, b.duration
+	plan := load.Plan{PerCall: r.transport.PerCall(), Subjects: r.subjects, Duration: b.duration}
 	s, err := b.measure(ctx, c, r.name, callers, plan)
 	if err != nil {
 		return err
@@ -120,6 +113,26 @@ func (b *bench) runSpeed(ctx context.Context, c *cluster.Cluster, r speedRow, au
 	}
 	b.figures[r.name] = append(b.figures[r.name], s)
 	b.say("  %-30s %8s %s %12s %s", r.name, figure(s[cpu]), cpu, figure(s[throughput]), throughput)
+	return nil
+}
+
+// blockSteps is in how many steps the subjects of blocks are warmed. Few callers
+// cannot make them all hot at once, while each check still waits for a node.
+const blockSteps = 6
+
+func (b *bench) warm(ctx context.Context, c *cluster.Cluster, r speedRow, callers []load.Caller) error {
+	steps := 1
+	if r.transport == cluster.ClientBlocks {
+		steps = blockSteps
+	}
+	for step := range steps {
+		// Their number doubles, and the last two steps have them all.
+		subjects := r.subjects >> max(steps-2-step, 0)
+		plan := load.Plan{PerCall: r.transport.PerCall(), Subjects: subjects, InOrder: true, Duration: b.warmUp}
+		if err := load.Run(ctx, callers, plan).AllAllowed(c.Limit.Burst); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -141,7 +154,8 @@ func (b *bench) printSpeed(rows []speedRow) {
 			"Unless said, %d calls are in flight, on %s subjects at 1000000/hour, and all are allowed. "+
 			"CPU is the user and system time of all server processes, per decision; latency is per call; memory is the largest node's.\n\n"+
 			"`batch` has 100 checks a call, which for Redis is a pipeline. `single` has one call in flight. `strict` has `allowance: 0`. "+
-			"`hot` has one subject at 10000000/s. `client` is the Go client, and `blocks` the same with blocks, on 100 subjects at 10000000/s.",
+			"`hot` has one subject at 10000000/s. `client` is the Go client, and `blocks` the same with blocks, on 100 subjects at 10000000/s; "+
+			"`blocks-few` has two callers for each core.",
 			b.rounds, b.duration, inFlight, figure(speedSubjects)),
 		columns: []string{"Row", "CPU, µs", "Least to most", "Decisions/s", "p50, µs", "p99, µs", "Memory, MiB", "The load's CPU, µs"},
 	}
