@@ -105,3 +105,26 @@ func TestStopWithoutAMajority(t *testing.T) {
 	last.Stop()
 	wantText(t, last.Log(), "stopping without a majority")
 }
+
+func TestNewSecretKeepsTheData(t *testing.T) {
+	t.Parallel()
+	c := proc.StartCluster(t, traffic.Policy(exact))
+	all, ada := c.Running(), traffic.Bucket{Quota: exact, Subject: "ada"}
+	spend(t, all[0], ada, 3)
+	for _, n := range all {
+		n.Signal(syscall.SIGTERM)
+	}
+	for _, n := range all {
+		if code := n.Wait(); code != 0 {
+			t.Errorf("%s exited with %d", n.Name, code)
+		}
+	}
+	proc.WriteFile(t, c.SecretFile, proc.Must(t, "keygen"))
+	for _, n := range all {
+		c.Start(n.Name)
+	}
+	c.Settle()
+	if used := getBucket(t, c.Node("b"), ada).Used; used != 3 {
+		t.Errorf("%d are used, want 3", used)
+	}
+}
