@@ -86,7 +86,11 @@ func TestTheExtAuthzSampleSendsWhatItsPolicyReads(t *testing.T) {
 		sent = append(sent, pattern.GetExact())
 	}
 	p := must(policy.Parse([]byte(shipped("deploy/envoy/policy.yaml"))))
-	if !slices.Equal(sent, []string{"x-forwarded-for", "x-api-key"}) || filter.GetHttpService().PathPrefix != "/v1/auth/envoy" ||
+	read := []string{"x-forwarded-for"}
+	for _, header := range p.Identify.Headers {
+		read = append(read, header.Name)
+	}
+	if !slices.Equal(sent, read) || filter.GetHttpService().PathPrefix != "/v1/auth/envoy" ||
 		filter.GetHttpService().ServerUri.Timeout.AsDuration() <= p.ForwardAuth.MaxDelay || p.Warnings != nil {
 		t.Errorf("got %v, and the warnings %v", filter, p.Warnings)
 	}
