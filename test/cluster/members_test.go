@@ -18,13 +18,13 @@ func TestRemoveADeadNode(t *testing.T) {
 	others := s.Running(dead)
 	s.crash(func() {
 		// The command has to wait for the dead node's term to end.
-		wantText(t, others[0].CLI("node", "remove", dead.Name), "no longer a member")
+		wantText(t, others[0].CLI("node", "remove", "--yes", dead.Name), "no longer a member")
 		s.Note(s.targets[dead].Name, from, history.Leave)
 		s.settle()
 	}, dead)
 	wantMembers(t, others[1], others[0].Name, others[1].Name)
 
-	out, code := proc.Run(t, "node", "remove", dead.Name, "--addr", others[0].GRPC)
+	out, code := proc.Run(t, "node", "remove", "--yes", dead.Name, "--addr", others[0].GRPC)
 	if wantText(t, out, "no member is named"); code != 1 {
 		t.Errorf("removing it twice exited with %d", code)
 	}
@@ -40,7 +40,7 @@ func TestRemoveARunningNode(t *testing.T) {
 	c := proc.StartCluster(t, traffic.Policy(exact))
 	removed := c.Follower()
 	others := c.Running(removed)
-	others[0].CLI("node", "remove", removed.Name)
+	others[0].CLI("node", "remove", "--yes", removed.Name)
 	if code := removed.Wait(); code != 1 {
 		t.Errorf("it exited with %d", code)
 	}
@@ -58,7 +58,7 @@ func TestDrainIsRefusedBesideAStoppedNode(t *testing.T) {
 	followers[0].Stop()
 	_, err := leader.Admin.DrainNode(t.Context(), &varcov1.NodeRequest{Name: followers[1].Name})
 	wantText(t, fmt.Sprint(err), "would have no majority up")
-	leader.CLI("bucket", "reset", "exact", "exact=ada")
+	leader.CLI("bucket", "reset", "--yes", "exact", "exact=ada")
 }
 
 func TestEmptyDiskUnderAnOldName(t *testing.T) {
@@ -88,7 +88,7 @@ func TestRecover(t *testing.T) {
 		n.Kill()
 	}
 	survivor.AwaitProblem("cut off from a majority")
-	out, code := proc.Run(t, "node", "remove", gone[0].Name, "--addr", survivor.GRPC)
+	out, code := proc.Run(t, "node", "remove", "--yes", gone[0].Name, "--addr", survivor.GRPC)
 	if wantText(t, out, "cut off"); code != 1 {
 		t.Errorf("a removal without a majority exited with %d", code)
 	}

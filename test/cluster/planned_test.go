@@ -34,7 +34,7 @@ func TestJoinAndDrainCostNothing(t *testing.T) {
 	leader, from := s.Leader(), s.Now()
 	others := s.Running(leader)
 	s.targets[leader].Stopping()
-	wantText(t, others[0].CLI("node", "drain", leader.Name), leader.Name+" has handed its partitions over")
+	wantText(t, others[0].CLI("node", "drain", "--yes", leader.Name), leader.Name+" has handed its partitions over")
 	if code := leader.Wait(); code != 0 {
 		t.Errorf("a drained node exited with %d", code)
 	}
@@ -76,7 +76,7 @@ func TestEveryNodeReplacedWithoutTraffic(t *testing.T) {
 	for _, old := range c.Running() {
 		c.Start(old.Name + "2")
 		c.Settle()
-		old.CLI("node", "drain", old.Name)
+		old.CLI("node", "drain", "--yes", old.Name)
 		old.Wait()
 	}
 	c.Settle()
@@ -96,7 +96,7 @@ func TestStopWithoutAMajority(t *testing.T) {
 	}
 	last.AwaitProblem("cut off from a majority")
 	wantText(t, last.CLI("health"), "ready")
-	refusal, code := proc.Run(t, "bucket", "reset", "exact", "exact=ada", "--addr", last.GRPC)
+	refusal, code := proc.Run(t, "bucket", "reset", "--yes", "exact", "exact=ada", "--addr", last.GRPC)
 	if wantText(t, refusal, "cut off"); code != 1 {
 		t.Errorf("a write on a node that is cut off exited with %d", code)
 	}

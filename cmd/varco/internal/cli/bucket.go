@@ -24,6 +24,10 @@ func bucketCommand() *cobra.Command {
 		Short:   "Forget what a subject has used",
 		Example: `  varco bucket reset login ip=203.0.113.7`,
 	})
+	destructive(reset, func(args []string) (string, error) {
+		subject, err := whose(args[1:])
+		return fmt.Sprintf("Forget what %s has used of %s, debt included?", subject, printable(args[0])), err
+	})
 	return group("bucket", "Show, reset or top up one subject's bucket", get, reset, grantCommand())
 }
 

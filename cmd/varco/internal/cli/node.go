@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +31,12 @@ func nodeCommand() *cobra.Command {
 bucket there is charged one allowance: use 'node drain' for a node that is running.`,
 		Example: `  varco node remove c`,
 	})
+	destructive(drain, func(args []string) (string, error) {
+		return fmt.Sprintf("Take %s out of its region, and end its process?", printable(args[0])), nil
+	})
+	destructive(remove, func(args []string) (string, error) {
+		return fmt.Sprintf("Remove %s by force? If it still owns partitions, each bucket there is charged one allowance.", printable(args[0])), nil
+	})
 	return group("node", "Take a node out of its region", drain, remove)
 }
 
@@ -54,10 +59,7 @@ gone for good, on one survivor, with every node stopped. The other nodes must ne
 start again with their old data: empty their data directories first.`
 
 func recoverCommand() *cobra.Command {
-	var (
-		dataDir string
-		yes     bool
-	)
+	var dataDir string
 	cmd := &cobra.Command{
 		Use:     "recover --data-dir DIR",
 		Short:   "Revive a region that has lost its majority for good",
@@ -65,12 +67,6 @@ func recoverCommand() *cobra.Command {
 		Example: `  varco recover --data-dir /var/lib/varco`,
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if dataDir == "" {
-				return usageError(cmd, errors.New("--data-dir is required"))
-			}
-			if !yes && !confirmed(cmd, dataDir) {
-				return errors.New("nothing changed: answer yes, or pass --yes")
-			}
 			r, err := node.Recover(dataDir, newLogger(cmd.ErrOrStderr(), slog.LevelWarn))
 			if err != nil {
 				return err
@@ -86,12 +82,10 @@ func recoverCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&dataDir, "data-dir", os.Getenv("VARCO_DATA_DIR"), "the survivor's data `directory`; also read from VARCO_DATA_DIR")
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
-	return cmd
-}
-
-func confirmed(cmd *cobra.Command, dataDir string) bool {
-	fmt.Fprintf(cmd.ErrOrStderr(), "%s\n\nRecover from %s? Type yes: ", recoverWarning, printable(dataDir))
-	answer := bufio.NewScanner(cmd.InOrStdin())
-	return answer.Scan() && strings.EqualFold(strings.TrimSpace(answer.Text()), "yes")
+	return destructive(cmd, func([]string) (string, error) {
+		if dataDir == "" {
+			return "", usageError(cmd, errors.New("--data-dir is required"))
+		}
+		return fmt.Sprintf("%s\n\nRecover from %s?", recoverWarning, printable(dataDir)), nil
+	})
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -101,7 +102,10 @@ func overrideDeleteCommand() *cobra.Command {
 		return r.print(deleted, func(w io.Writer) { say(w, "Deleted the override of %s under %s.", deleted.Subject, deleted.Limit) })
 	})
 	cmd.Flags().StringVar(&subject, "subject", "", "the `hash` that 'override list' shows, in place of attributes")
-	return cmd
+	return destructive(cmd, func(args []string) (string, error) {
+		named, err := whose(args[1:])
+		return fmt.Sprintf("Delete the override of %s under %s?", cmp.Or(printable(subject), named), printable(args[0])), err
+	})
 }
 
 func printOverrides(w io.Writer, overrides ...*varcov1.Override) {
