@@ -38,12 +38,5 @@ func (g *Group) compactAt() int64 {
 	return max(minLogBytes, last.Size)
 }
 
-// noteApplied records how much of the log is known to be committed, for the next
-// start. Raft itself waits to hear that from a leader.
-func (g *Group) noteApplied() {
-	s, applied := g.dir.store, uint64(g.Machine().Applied())
-	if noted, _ := s.GetUint64(appliedKey); applied > noted {
-		// A failure is logged by write, and costs only a staler start.
-		_ = s.write(func() error { return s.BoltStore.SetUint64(appliedKey, applied) })
-	}
-}
+// noteApplied drops a failure, which the store logs and which costs only a staler start.
+func (g *Group) noteApplied() { _ = g.dir.noteApplied(g.Machine().Applied()) }

@@ -32,6 +32,9 @@ const (
 	dirFormat = 1
 )
 
+// lockWait is how long another process is given to let go of the log.
+const lockWait = 100 * time.Millisecond
+
 // Keys of the stable store, beside Raft's own.
 var (
 	identityKey = []byte("varco.identity")
@@ -114,17 +117,22 @@ func (d *Dir) load(disk Disk, log *slog.Logger) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%s: %v", logFile, cause)
+			log.Debug("cannot read the log", "cause", cause)
+			err = fmt.Errorf("%s has pages that make no sense", logFile)
 		}
 	}()
 
 	_, unmarked := os.Stat(filepath.Join(d.path, markFile))
-	if info, err := os.Stat(filepath.Join(d.path, logFile)); unmarked == nil && (err != nil || info.Size() == 0) {
+	if info, err := os.Stat(filepath.Join(d.path, logFile)); err == nil && info.Size() > 0 {
+		if err := checkLength(filepath.Join(d.path, logFile), info.Size()); err != nil {
+			return err
+		}
+	} else if unmarked == nil {
 		return fmt.Errorf("%s is missing or empty", logFile)
 	}
 	bolt, err := raftbolt.New(raftbolt.Options{
 		Path:                    filepath.Join(d.path, logFile),
-		BoltOptions:             &bbolt.Options{Timeout: 100 * time.Millisecond, FreelistType: bbolt.FreelistMapType},
+		BoltOptions:             &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType},
 		MsgpackUseNewTimeFormat: true,
 	})
 	if err != nil {
@@ -145,6 +153,22 @@ func (d *Dir) load(disk Disk, log *slog.Logger) (err error) {
 		return fmt.Errorf("%w (format %d; this one reads up to %d)", state.ErrNewerFormat, d.identity.Format, dirFormat)
 	}
 	return d.loadSnapshots(log)
+}
+
+// checkLength holds the log's size against its header, which is all that bolt reads
+// of a file that it will not write.
+func checkLength(path string, size int64) error {
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
+	if err != nil {
+		return fmt.Errorf("%s: %w", logFile, err)
+	}
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) error {
+		if size < tx.Size() {
+			return fmt.Errorf("%s is cut short: it has %d of its %d bytes", logFile, size, tx.Size())
+		}
+		return nil
+	})
 }
 
 func (d *Dir) loadSnapshots(log *slog.Logger) error {
@@ -173,6 +197,14 @@ func (d *Dir) entries(f func(state.Index, []byte) error) error {
 	if err != nil {
 		return err
 	}
+	first, err := d.store.FirstIndex()
+	if err != nil {
+		return err
+	}
+	// A log that was cut to nothing behind its snapshot would pass for a new one.
+	if first > snapshot.Index+1 || snapshot.ID == "" && d.applied() > state.Index(last) {
+		return fmt.Errorf("the snapshot that %s follows is missing from %s, or cannot be read", logFile, snapshotsDir)
+	}
 	for index := snapshot.Index + 1; index <= last; index++ {
 		var entry raft.Log
 		err := d.store.GetLog(index, &entry)
@@ -184,6 +216,21 @@ func (d *Dir) entries(f func(state.Index, []byte) error) error {
 		}
 	}
 	return nil
+}
+
+// applied returns how much of the log is known to be committed.
+func (d *Dir) applied() state.Index {
+	index, _ := d.store.GetUint64(appliedKey)
+	return state.Index(index)
+}
+
+// noteApplied records that, for the next start. Raft itself waits to hear it from a
+// leader.
+func (d *Dir) noteApplied(index state.Index) error {
+	if index <= d.applied() {
+		return nil
+	}
+	return d.store.write(func() error { return d.store.BoltStore.SetUint64(appliedKey, uint64(index)) })
 }
 
 // snapshot describes the snapshot, and is zero if there is none.
@@ -255,7 +302,7 @@ func (d *Dir) incarnate() error {
 // Process returns the member and incarnation that opened d.
 func (d *Dir) Process() state.Process { return d.identity.Process }
 
-// Fault returns why the last write failed, or nil if it did not.
+// Fault returns why a write failed, or nil if none has lately.
 func (d *Dir) Fault() error { return d.store.lastFault() }
 
 // Note returns the text of a note, and whether there is one.

@@ -73,8 +73,7 @@ type Group struct {
 // once as far on as it was known to be, so a node that starts cut off has a policy
 // and knows what was exhausted.
 func Start(dir *Dir, cfg Config) (*Group, error) {
-	known, _ := dir.store.GetUint64(appliedKey)
-	machine, err := dir.replica(state.Index(known))
+	machine, err := dir.replica(dir.applied())
 	if err != nil {
 		return nil, err
 	}

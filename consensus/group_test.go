@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -126,9 +127,12 @@ func TestADamagedDirectoryIsRefused(t *testing.T) {
 		damage func(path string)
 		want   string
 	}{
-		"no log":            {func(path string) { must(t, os.Remove(filepath.Join(path, logFile))) }, "is damaged"},
-		"an empty log":      {rewrite(logFile, func([]byte) []byte { return nil }), "is damaged"},
-		"a log cut short":   {rewrite(logFile, func(data []byte) []byte { return data[:3*os.Getpagesize()] }), "is damaged"},
+		"no log":          {func(path string) { must(t, os.Remove(filepath.Join(path, logFile))) }, "is damaged"},
+		"an empty log":    {rewrite(logFile, func([]byte) []byte { return nil }), "is damaged"},
+		"a log cut short": {rewrite(logFile, func(data []byte) []byte { return data[:3*os.Getpagesize()] }), "raft.db is cut short"},
+		"a log of noise": {rewrite(logFile, func(data []byte) []byte {
+			return append(data[:2*os.Getpagesize()], bytes.Repeat([]byte("x"), len(data))...)
+		}), "raft.db has pages that make no sense"},
 		"another file":      {rewrite(logFile, func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) }), "is damaged"},
 		"a changed entry":   {rewrite(logFile, replace(`"policy"`, `"pOlicy"`)), "checksum"},
 		"a bad snapshot":    {rewrite("snapshots/*/state.bin", replace(`"cluster"`, `"clUster"`)), "is damaged"},
@@ -146,6 +150,24 @@ func TestADamagedDirectoryIsRefused(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+}
+
+func TestASnapshotIsMissedBesideAnEmptyLog(t *testing.T) {
+	t.Parallel()
+	path := t.TempDir()
+	g, stop := lead(t, path)
+	stop()
+	// A node that crashed in its first second has noted nothing.
+	dir, err := OpenDir(path, "test", nil, quiet)
+	must(t, err)
+	must(t, errors.Join(dir.store.SetUint64(appliedKey, 0), dir.Close()))
+
+	_, err = Recover(path, g.Machine().View().At, quiet)
+	must(t, err)
+	must(t, os.RemoveAll(filepath.Join(path, snapshotsDir)))
+	if _, err := OpenDir(path, "test", nil, quiet); err == nil || !strings.Contains(err.Error(), "the snapshot that raft.db follows is missing") {
+		t.Error(err)
 	}
 }
 

@@ -56,6 +56,9 @@ func Recover(path string, now bucket.Instant, log *slog.Logger) (Recovery, error
 	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(self), Address: raft.ServerAddress(self)}}}
 	err = raft.RecoverCluster(raftConfig(self, log), seceded{&fsm{machine: machine, store: dir.store, fail: func(error) {}}},
 		dir.store, dir.store, dir.snapshots, nowhere, alone)
+	if err == nil {
+		err = dir.noteApplied(machine.Applied())
+	}
 	if err != nil {
 		return Recovery{}, fmt.Errorf("cannot recover %s: %w", path, err)
 	}
