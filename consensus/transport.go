@@ -97,8 +97,9 @@ type memberAddr state.MemberID
 func (memberAddr) Network() string  { return "varco" }
 func (a memberAddr) String() string { return string(a) }
 
-// transport hides an unreachable follower from Raft, whose replication would back
-// off to ten seconds and leave that follower behind long after it is back.
+// transport hides from Raft a follower that is unreachable, or cannot write. Its
+// replication would back off to ten seconds, and leave that follower behind long after
+// it is back.
 type transport struct {
 	*raft.NetworkTransport
 	streams *streams
@@ -119,10 +120,12 @@ type follower struct {
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	for pause := time.Millisecond; ; pause = min(4*pause, redialEvery) {
 		err := t.NetworkTransport.AppendEntries(id, to, args, resp)
-		if err == nil && args.PrevLogEntry > 0 { // A heartbeat has none, and goes its own way.
+		// Raft gives its reason for every refusal but a failed write.
+		answered := err == nil && (resp.Success || resp.NoRetryBackoff || resp.Term > args.Term)
+		if answered && args.PrevLogEntry > 0 { // A heartbeat has none, and goes its own way.
 			t.note(id, func(f *follower) { f.answered, f.owes = time.Now(), max(f.owes-1, 0) })
 		}
-		if err == nil || !t.wants(id, args.Term) {
+		if answered || !t.wants(id, args.Term) {
 			return err
 		}
 		select {
