@@ -9,14 +9,26 @@ import (
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 )
 
+// soundAfter is how long no write must fail for a fault to be over. A full disk still
+// takes the writes that reuse a page, between those that it refuses.
+const soundAfter = 2 * time.Second
+
 // store is the log and the stable store, able to live through a full disk.
 type store struct {
 	*raftbolt.BoltStore
 	disk  Disk
 	log   *slog.Logger
-	fault atomic.Pointer[error]
+	fault atomic.Pointer[fault]
+	// cut says that the log's last entries were deleted, and have yet to be replaced.
+	cut atomic.Bool
 	// muted is closed once nothing that Raft says can leave the process.
 	muted chan struct{}
+}
+
+// fault is the last write that failed.
+type fault struct {
+	err error
+	at  time.Time
 }
 
 func newStore(bolt *raftbolt.BoltStore, disk Disk, log *slog.Logger) *store {
@@ -35,52 +47,70 @@ func (s *store) write(f func() error) error {
 	if err == nil {
 		err = f()
 	}
-	if err != nil && s.fault.Swap(&err) == nil {
+	if err != nil && s.fault.Swap(&fault{err, time.Now()}) == nil {
 		s.log.Error("cannot write to the data directory; admitting nothing that cannot be recorded", "error", err)
 	}
 	return err
 }
 
 func (s *store) lastFault() error {
-	if fault := s.fault.Load(); fault != nil {
-		return *fault
+	if f := s.fault.Load(); f != nil {
+		return f.err
 	}
 	return nil
 }
 
 func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-// StoreLogs alone clears a fault: a full disk still takes a write that reuses a
-// page.
+// StoreLogs alone ends a fault, since only it needs new pages.
 func (s *store) StoreLogs(entries []*raft.Log) error {
-	err := s.write(func() error { return s.BoltStore.StoreLogs(entries) })
-	if err == nil && s.fault.Swap(nil) != nil {
+	write := s.write
+	if s.cut.Swap(false) {
+		// Raft believes until then that it has what it deleted, and would refuse every
+		// later attempt to replace that.
+		write = s.insist
+	}
+	err := write(func() error { return s.BoltStore.StoreLogs(entries) })
+	if f := s.fault.Load(); err == nil && f != nil && time.Since(f.at) >= soundAfter && s.fault.CompareAndSwap(f, nil) {
 		s.log.Info("the data directory takes writes again")
 	}
 	return err
 }
 
 func (s *store) DeleteRange(from, to uint64) error {
-	return s.write(func() error { return s.BoltStore.DeleteRange(from, to) })
+	last, err := s.LastIndex()
+	if err == nil {
+		err = s.write(func() error { return s.BoltStore.DeleteRange(from, to) })
+	}
+	if err == nil && to >= last {
+		s.cut.Store(true)
+	}
+	return err
 }
 
+// Set and SetUint64 keep Raft's term and vote, and it panics when that fails. They give
+// up only once muted, when nobody can hear of a vote that was not kept.
 func (s *store) Set(key, value []byte) error {
-	return s.insist(func() error { return s.BoltStore.Set(key, value) })
+	_ = s.insist(func() error { return s.BoltStore.Set(key, value) })
+	return nil
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {
-	return s.insist(func() error { return s.BoltStore.SetUint64(key, value) })
+	_ = s.insist(func() error { return s.BoltStore.SetUint64(key, value) })
+	return nil
 }
 
-// insist holds Raft up until its term or vote is on disk, because it panics when
-// that fails. Once muted, nobody can hear of a vote that was not kept.
+// insist holds Raft up until a write is on disk, or the store is muted.
 func (s *store) insist(f func() error) error {
-	for s.write(f) != nil {
+	for {
+		err := s.write(f)
+		if err == nil {
+			return nil
+		}
 		select {
 		case <-s.muted:
-			return nil
+			return err
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
-	return nil
 }
