@@ -66,6 +66,8 @@ type Decision struct {
 	// Delay is how long an allowed request should wait, for a leaky bucket.
 	Delay    time.Duration
 	Degraded bool
+	// Forwarded says that another node was asked.
+	Forwarded bool
 	// Limits has every limit that the check met, in policy order.
 	Limits []Outcome
 	// Cause is the index in Limits of the limit that denied, or -1.
@@ -77,7 +79,8 @@ type Decision struct {
 // Outcome is one limit's part in a decision.
 type Outcome struct {
 	// Rule gives the limit and variant. If it is Unlimited, the figures are zero.
-	Rule *Rule
+	Rule    *Rule
+	Subject Subject
 	// Allowed is false for a shadow limit that would have denied.
 	Allowed  bool
 	Capacity Units
@@ -102,7 +105,7 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 	}
 	for i := range draws {
 		v := &verdicts[i]
-		o := Outcome{Rule: draws[i].Rule, Allowed: v.Reason == Fits, Capacity: v.Capacity, Window: v.Window, Standing: v.Before}
+		o := Outcome{Rule: draws[i].Rule, Subject: draws[i].Subject, Allowed: v.Reason == Fits, Capacity: v.Capacity, Window: v.Window, Standing: v.Before}
 		if d.Allowed || o.Rule.Limit.ChargeAlways {
 			o.Standing = v.After
 		}

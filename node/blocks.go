@@ -26,6 +26,9 @@ func (n *Node) TakeBlock(ctx context.Context, c *bucket.Check, want int64, d *bu
 		return Block{}, n.notReady()
 	}
 	checks, token, err := n.router.TakeBlock(ctx, c, want, d)
+	if checks > 0 {
+		n.meter.NoteBlock(c, d)
+	}
 	return Block{Checks: checks, Token: token}, unavailable(err)
 }
 

@@ -56,6 +56,9 @@ type Config struct {
 	// Secret closes the cluster. It is required off loopback.
 	Secret *secret.Secret
 	Logger *slog.Logger
+	// Observe, if set, is shown every check and reservation that this node answers, on the
+	// caller's goroutine. It must not wait, nor keep anything of either but a Rule.
+	Observe func(*bucket.Check, *bucket.Decision)
 
 	// These default to the machine's own. Fault runs replace them.
 	Network ring.Network

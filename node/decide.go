@@ -15,7 +15,7 @@ import (
 // denial is an answer, not an error. An error is a *bucket.InputError, ErrNotReady,
 // ErrUnavailable or ctx's. The slices of d are reused.
 func (n *Node) Check(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
-	return n.decide(ctx, route.Ask{Kind: op.Check}, c, d)
+	return n.check(ctx, route.Ask{Kind: op.Check}, c, d)
 }
 
 // CheckBatch decides each check on its own, into the decision at its index. If one is
@@ -24,6 +24,17 @@ func (n *Node) CheckBatch(ctx context.Context, cs []bucket.Check, ds []bucket.De
 	if len(cs) > bucket.MaxBatch {
 		return bucket.Invalid("checks", "has %d checks; the most is %d", len(cs), bucket.MaxBatch)
 	}
+	timing := n.meter.Begin()
+	err := n.decideAll(ctx, cs, ds)
+	if n.answered(timing, len(cs), err) {
+		for i := range cs {
+			n.observe(&cs[i], &ds[i])
+		}
+	}
+	return err
+}
+
+func (n *Node) decideAll(ctx context.Context, cs []bucket.Check, ds []bucket.Decision) error {
 	if !n.answering.Load() {
 		return n.notReady()
 	}
@@ -47,7 +58,17 @@ func (n *Node) Reserve(ctx context.Context, c *bucket.Check, ttl time.Duration, 
 	if err := checkTTL(ttl); err != nil {
 		return err
 	}
-	return n.decide(ctx, route.Ask{Kind: op.Check, TTL: ttl}, c, d)
+	return n.check(ctx, route.Ask{Kind: op.Check, TTL: ttl}, c, d)
+}
+
+// check is decide for what can be denied, and so is counted.
+func (n *Node) check(ctx context.Context, ask route.Ask, c *bucket.Check, d *bucket.Decision) error {
+	timing := n.meter.Begin()
+	err := n.decide(ctx, ask, c, d)
+	if n.answered(timing, 1, err) {
+		n.observe(c, d)
+	}
+	return err
 }
 
 func (n *Node) decide(ctx context.Context, ask route.Ask, c *bucket.Check, d *bucket.Decision) error {

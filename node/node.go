@@ -7,7 +7,7 @@
 //
 // A Node only joins up the parts under internal: route takes a check to its owners,
 // owner decides and commits, lease stands in for an owner, member keeps the node's
-// place in the region, and peer carries what they say to each other.
+// place in the region, peer carries what they say to each other, and meter counts.
 package node
 
 import (
@@ -27,6 +27,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
+	"github.com/varco-limiter/varco/node/internal/meter"
 	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
 	"github.com/varco-limiter/varco/node/internal/route"
@@ -64,6 +65,7 @@ type Node struct {
 	owner    *owner.Owner
 	leases   *lease.Leases
 	router   *route.Router
+	meter    *meter.Meter
 
 	// answering says that the node knows enough of its region to answer checks.
 	answering atomic.Bool
@@ -197,6 +199,7 @@ func (n *Node) assemble(tlsConfig *tls.Config, gossipKey []byte) (err error) {
 		Self: n.self.ID, Table: route.NewTable(n.started.Mono), Owner: n.owner, Mesh: n.mesh, Leases: n.leases,
 		Now: n.now, Patience: cfg.patience(),
 	})
+	n.meter = meter.New(n.Policy)
 	n.member = member.New(member.Config{
 		Self: n.self, Contact: n.contact, Region: cfg.Region, Founders: cfg.Bootstrap,
 		Group: n.group, Proposer: n.proposer, Gossip: n.gossip, Mesh: n.mesh, Owner: n.owner, Leases: n.leases,
@@ -212,7 +215,7 @@ func (n *Node) run(listener net.Listener) {
 	n.mesh.Serve(listener)
 	n.group.Run()
 	for _, task := range []func(context.Context){
-		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.sweep, n.watch, n.applyOffered,
+		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.meter.Run, n.sweep, n.watch, n.applyOffered,
 		func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
 	} {
 		n.tasks.Go(func() { task(n.ctx) })
