@@ -203,7 +203,9 @@ type Member struct {
 	Reachable  bool  `protobuf:"varint,7,opt,name=reachable,proto3" json:"reachable,omitempty"`
 	Partitions int32 `protobuf:"varint,8,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// How often it was lost while it owned partitions.
-	Losses        uint64 `protobuf:"varint,9,opt,name=losses,proto3" json:"losses,omitempty"`
+	Losses uint64 `protobuf:"varint,9,opt,name=losses,proto3" json:"losses,omitempty"`
+	// Its version of Varco. Empty while gossip does not have it.
+	Version       string `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +301,13 @@ func (x *Member) GetLosses() uint64 {
 		return x.Losses
 	}
 	return 0
+}
+
+func (x *Member) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 // One version of the policy.
@@ -1646,6 +1655,203 @@ func (x *NodeResponse) GetName() string {
 	return ""
 }
 
+type SaveSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Let a node that is cut off save what it last knew.
+	AllowStale    bool `protobuf:"varint,1,opt,name=allow_stale,json=allowStale,proto3" json:"allow_stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveSnapshotRequest) Reset() {
+	*x = SaveSnapshotRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveSnapshotRequest) ProtoMessage() {}
+
+func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SaveSnapshotRequest) GetAllowStale() bool {
+	if x != nil {
+		return x.AllowStale
+	}
+	return false
+}
+
+type SaveSnapshotResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes of the file.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveSnapshotResponse) Reset() {
+	*x = SaveSnapshotResponse{}
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveSnapshotResponse) ProtoMessage() {}
+
+func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SaveSnapshotResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type RestoreSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes of the file.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// In the first message: overwrite a region that is in use, or has another name.
+	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreSnapshotRequest) Reset() {
+	*x = RestoreSnapshotRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreSnapshotRequest) ProtoMessage() {}
+
+func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *RestoreSnapshotRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *RestoreSnapshotRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+type RestoreSnapshotResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Region string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	// The number that the file's policy now has.
+	PolicyRevision uint64 `protobuf:"varint,2,opt,name=policy_revision,json=policyRevision,proto3" json:"policy_revision,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RestoreSnapshotResponse) Reset() {
+	*x = RestoreSnapshotResponse{}
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreSnapshotResponse) ProtoMessage() {}
+
+func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *RestoreSnapshotResponse) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *RestoreSnapshotResponse) GetPolicyRevision() uint64 {
+	if x != nil {
+		return x.PolicyRevision
+	}
+	return 0
+}
+
 var File_varco_v1_admin_proto protoreflect.FileDescriptor
 
 const file_varco_v1_admin_proto_rawDesc = "" +
@@ -1665,7 +1871,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05ready\x18\t \x01(\bR\x05ready\x12\x14\n" +
 	"\x05stale\x18\n" +
 	" \x01(\bR\x05stale\x12\x1a\n" +
-	"\bproblems\x18\v \x03(\tR\bproblems\"\xda\x01\n" +
+	"\bproblems\x18\v \x03(\tR\bproblems\"\xf4\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1677,7 +1883,9 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\b \x01(\x05R\n" +
 	"partitions\x12\x16\n" +
-	"\x06losses\x18\t \x01(\x04R\x06losses\"\x81\x01\n" +
+	"\x06losses\x18\t \x01(\x04R\x06losses\x12\x18\n" +
+	"\aversion\x18\n" +
+	" \x01(\tR\aversion\"\x81\x01\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x129\n" +
 	"\n" +
@@ -1798,7 +2006,18 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\vNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\"\n" +
 	"\fNodeResponse\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name2\xfc\x06\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"6\n" +
+	"\x13SaveSnapshotRequest\x12\x1f\n" +
+	"\vallow_stale\x18\x01 \x01(\bR\n" +
+	"allowStale\"*\n" +
+	"\x14SaveSnapshotResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"B\n" +
+	"\x16RestoreSnapshotRequest\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
+	"\x17RestoreSnapshotResponse\x12\x16\n" +
+	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xa7\b\n" +
 	"\x05Admin\x12;\n" +
 	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\x12D\n" +
 	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\x12P\n" +
@@ -1813,7 +2032,9 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x0eDeleteOverride\x12\x1f.varco.v1.DeleteOverrideRequest\x1a .varco.v1.DeleteOverrideResponse\x12:\n" +
 	"\tDrainNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\x12;\n" +
 	"\n" +
-	"RemoveNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponseB,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
+	"RemoveNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\x12O\n" +
+	"\fSaveSnapshot\x12\x1d.varco.v1.SaveSnapshotRequest\x1a\x1e.varco.v1.SaveSnapshotResponse0\x01\x12X\n" +
+	"\x0fRestoreSnapshot\x12 .varco.v1.RestoreSnapshotRequest\x1a!.varco.v1.RestoreSnapshotResponse(\x01B,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
 
 var (
 	file_varco_v1_admin_proto_rawDescOnce sync.Once
@@ -1827,56 +2048,60 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_varco_v1_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),          // 0: varco.v1.StatusRequest
-	(*StatusResponse)(nil),         // 1: varco.v1.StatusResponse
-	(*Member)(nil),                 // 2: varco.v1.Member
-	(*Revision)(nil),               // 3: varco.v1.Revision
-	(*GetPolicyRequest)(nil),       // 4: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),      // 5: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),   // 6: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),  // 7: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),     // 8: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),    // 9: varco.v1.ApplyPolicyResponse
-	(*RollbackPolicyRequest)(nil),  // 10: varco.v1.RollbackPolicyRequest
-	(*BucketRequest)(nil),          // 11: varco.v1.BucketRequest
-	(*Bucket)(nil),                 // 12: varco.v1.Bucket
-	(*Credit)(nil),                 // 13: varco.v1.Credit
-	(*GrantRequest)(nil),           // 14: varco.v1.GrantRequest
-	(*GrantResponse)(nil),          // 15: varco.v1.GrantResponse
-	(*Override)(nil),               // 16: varco.v1.Override
-	(*SetOverrideRequest)(nil),     // 17: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),   // 18: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),  // 19: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),  // 20: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil), // 21: varco.v1.DeleteOverrideResponse
-	(*NodeRequest)(nil),            // 22: varco.v1.NodeRequest
-	(*NodeResponse)(nil),           // 23: varco.v1.NodeResponse
-	nil,                            // 24: varco.v1.BucketRequest.AttributesEntry
-	nil,                            // 25: varco.v1.GrantRequest.AttributesEntry
-	nil,                            // 26: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                            // 27: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
+	(*StatusRequest)(nil),           // 0: varco.v1.StatusRequest
+	(*StatusResponse)(nil),          // 1: varco.v1.StatusResponse
+	(*Member)(nil),                  // 2: varco.v1.Member
+	(*Revision)(nil),                // 3: varco.v1.Revision
+	(*GetPolicyRequest)(nil),        // 4: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),       // 5: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),    // 6: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),   // 7: varco.v1.PolicyHistoryResponse
+	(*ApplyPolicyRequest)(nil),      // 8: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),     // 9: varco.v1.ApplyPolicyResponse
+	(*RollbackPolicyRequest)(nil),   // 10: varco.v1.RollbackPolicyRequest
+	(*BucketRequest)(nil),           // 11: varco.v1.BucketRequest
+	(*Bucket)(nil),                  // 12: varco.v1.Bucket
+	(*Credit)(nil),                  // 13: varco.v1.Credit
+	(*GrantRequest)(nil),            // 14: varco.v1.GrantRequest
+	(*GrantResponse)(nil),           // 15: varco.v1.GrantResponse
+	(*Override)(nil),                // 16: varco.v1.Override
+	(*SetOverrideRequest)(nil),      // 17: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),    // 18: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),   // 19: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),   // 20: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),  // 21: varco.v1.DeleteOverrideResponse
+	(*NodeRequest)(nil),             // 22: varco.v1.NodeRequest
+	(*NodeResponse)(nil),            // 23: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),     // 24: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),    // 25: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),  // 26: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil), // 27: varco.v1.RestoreSnapshotResponse
+	nil,                             // 28: varco.v1.BucketRequest.AttributesEntry
+	nil,                             // 29: varco.v1.GrantRequest.AttributesEntry
+	nil,                             // 30: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                             // 31: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),   // 32: google.protobuf.Timestamp
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
-	28, // 1: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	32, // 1: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
 	3,  // 2: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
 	3,  // 3: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
 	3,  // 4: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	24, // 5: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	28, // 5: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
 	13, // 6: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
 	16, // 7: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	28, // 8: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 9: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	28, // 10: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 8: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	29, // 9: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	32, // 10: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
 	12, // 11: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	28, // 12: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 13: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	28, // 14: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 12: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 13: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	32, // 14: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
 	16, // 15: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	27, // 16: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	31, // 16: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
 	0,  // 17: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
 	4,  // 18: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
 	6,  // 19: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
@@ -1890,21 +2115,25 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	20, // 27: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
 	22, // 28: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
 	22, // 29: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	1,  // 30: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	5,  // 31: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	7,  // 32: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	9,  // 33: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	3,  // 34: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.Revision
-	12, // 35: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	12, // 36: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	15, // 37: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	16, // 38: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	19, // 39: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	21, // 40: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	23, // 41: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	23, // 42: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	30, // [30:43] is the sub-list for method output_type
-	17, // [17:30] is the sub-list for method input_type
+	24, // 30: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	26, // 31: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 32: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	5,  // 33: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	7,  // 34: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	9,  // 35: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	3,  // 36: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.Revision
+	12, // 37: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	12, // 38: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	15, // 39: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	16, // 40: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	19, // 41: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	21, // 42: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	23, // 43: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	23, // 44: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	25, // 45: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	27, // 46: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	32, // [32:47] is the sub-list for method output_type
+	17, // [17:32] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
 	17, // [17:17] is the sub-list for extension extendee
 	0,  // [0:17] is the sub-list for field type_name
@@ -1922,7 +2151,7 @@ func file_varco_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,19 +19,21 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Admin_Status_FullMethodName         = "/varco.v1.Admin/Status"
-	Admin_GetPolicy_FullMethodName      = "/varco.v1.Admin/GetPolicy"
-	Admin_PolicyHistory_FullMethodName  = "/varco.v1.Admin/PolicyHistory"
-	Admin_ApplyPolicy_FullMethodName    = "/varco.v1.Admin/ApplyPolicy"
-	Admin_RollbackPolicy_FullMethodName = "/varco.v1.Admin/RollbackPolicy"
-	Admin_GetBucket_FullMethodName      = "/varco.v1.Admin/GetBucket"
-	Admin_ResetBucket_FullMethodName    = "/varco.v1.Admin/ResetBucket"
-	Admin_Grant_FullMethodName          = "/varco.v1.Admin/Grant"
-	Admin_SetOverride_FullMethodName    = "/varco.v1.Admin/SetOverride"
-	Admin_ListOverrides_FullMethodName  = "/varco.v1.Admin/ListOverrides"
-	Admin_DeleteOverride_FullMethodName = "/varco.v1.Admin/DeleteOverride"
-	Admin_DrainNode_FullMethodName      = "/varco.v1.Admin/DrainNode"
-	Admin_RemoveNode_FullMethodName     = "/varco.v1.Admin/RemoveNode"
+	Admin_Status_FullMethodName          = "/varco.v1.Admin/Status"
+	Admin_GetPolicy_FullMethodName       = "/varco.v1.Admin/GetPolicy"
+	Admin_PolicyHistory_FullMethodName   = "/varco.v1.Admin/PolicyHistory"
+	Admin_ApplyPolicy_FullMethodName     = "/varco.v1.Admin/ApplyPolicy"
+	Admin_RollbackPolicy_FullMethodName  = "/varco.v1.Admin/RollbackPolicy"
+	Admin_GetBucket_FullMethodName       = "/varco.v1.Admin/GetBucket"
+	Admin_ResetBucket_FullMethodName     = "/varco.v1.Admin/ResetBucket"
+	Admin_Grant_FullMethodName           = "/varco.v1.Admin/Grant"
+	Admin_SetOverride_FullMethodName     = "/varco.v1.Admin/SetOverride"
+	Admin_ListOverrides_FullMethodName   = "/varco.v1.Admin/ListOverrides"
+	Admin_DeleteOverride_FullMethodName  = "/varco.v1.Admin/DeleteOverride"
+	Admin_DrainNode_FullMethodName       = "/varco.v1.Admin/DrainNode"
+	Admin_RemoveNode_FullMethodName      = "/varco.v1.Admin/RemoveNode"
+	Admin_SaveSnapshot_FullMethodName    = "/varco.v1.Admin/SaveSnapshot"
+	Admin_RestoreSnapshot_FullMethodName = "/varco.v1.Admin/RestoreSnapshot"
 )
 
 // AdminClient is the client API for Admin service.
@@ -69,6 +71,11 @@ type AdminClient interface {
 	DrainNode(ctx context.Context, in *NodeRequest, opts ...grpc.CallOption) (*NodeResponse, error)
 	// RemoveNode takes a node out without its help.
 	RemoveNode(ctx context.Context, in *NodeRequest, opts ...grpc.CallOption) (*NodeResponse, error)
+	// SaveSnapshot streams the region's state as a file. It is whole only if the call ends well.
+	SaveSnapshot(ctx context.Context, in *SaveSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SaveSnapshotResponse], error)
+	// RestoreSnapshot replaces the region's policy, overrides and buckets with a file's, all at
+	// once, when the whole file has come and is sound.
+	RestoreSnapshot(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[RestoreSnapshotRequest, RestoreSnapshotResponse], error)
 }
 
 type adminClient struct {
@@ -209,6 +216,38 @@ func (c *adminClient) RemoveNode(ctx context.Context, in *NodeRequest, opts ...g
 	return out, nil
 }
 
+func (c *adminClient) SaveSnapshot(ctx context.Context, in *SaveSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SaveSnapshotResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[0], Admin_SaveSnapshot_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SaveSnapshotRequest, SaveSnapshotResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_SaveSnapshotClient = grpc.ServerStreamingClient[SaveSnapshotResponse]
+
+func (c *adminClient) RestoreSnapshot(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[RestoreSnapshotRequest, RestoreSnapshotResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[1], Admin_RestoreSnapshot_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RestoreSnapshotRequest, RestoreSnapshotResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RestoreSnapshotClient = grpc.ClientStreamingClient[RestoreSnapshotRequest, RestoreSnapshotResponse]
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -244,6 +283,11 @@ type AdminServer interface {
 	DrainNode(context.Context, *NodeRequest) (*NodeResponse, error)
 	// RemoveNode takes a node out without its help.
 	RemoveNode(context.Context, *NodeRequest) (*NodeResponse, error)
+	// SaveSnapshot streams the region's state as a file. It is whole only if the call ends well.
+	SaveSnapshot(*SaveSnapshotRequest, grpc.ServerStreamingServer[SaveSnapshotResponse]) error
+	// RestoreSnapshot replaces the region's policy, overrides and buckets with a file's, all at
+	// once, when the whole file has come and is sound.
+	RestoreSnapshot(grpc.ClientStreamingServer[RestoreSnapshotRequest, RestoreSnapshotResponse]) error
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -292,6 +336,12 @@ func (UnimplementedAdminServer) DrainNode(context.Context, *NodeRequest) (*NodeR
 }
 func (UnimplementedAdminServer) RemoveNode(context.Context, *NodeRequest) (*NodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveNode not implemented")
+}
+func (UnimplementedAdminServer) SaveSnapshot(*SaveSnapshotRequest, grpc.ServerStreamingServer[SaveSnapshotResponse]) error {
+	return status.Error(codes.Unimplemented, "method SaveSnapshot not implemented")
+}
+func (UnimplementedAdminServer) RestoreSnapshot(grpc.ClientStreamingServer[RestoreSnapshotRequest, RestoreSnapshotResponse]) error {
+	return status.Error(codes.Unimplemented, "method RestoreSnapshot not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -548,6 +598,24 @@ func _Admin_RemoveNode_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_SaveSnapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(SaveSnapshotRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).SaveSnapshot(m, &grpc.GenericServerStream[SaveSnapshotRequest, SaveSnapshotResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_SaveSnapshotServer = grpc.ServerStreamingServer[SaveSnapshotResponse]
+
+func _Admin_RestoreSnapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(AdminServer).RestoreSnapshot(&grpc.GenericServerStream[RestoreSnapshotRequest, RestoreSnapshotResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RestoreSnapshotServer = grpc.ClientStreamingServer[RestoreSnapshotRequest, RestoreSnapshotResponse]
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -608,6 +676,17 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Admin_RemoveNode_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "SaveSnapshot",
+			Handler:       _Admin_SaveSnapshot_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "RestoreSnapshot",
+			Handler:       _Admin_RestoreSnapshot_Handler,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "varco/v1/admin.proto",
 }
