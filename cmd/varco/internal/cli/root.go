@@ -18,6 +18,7 @@ func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 
 // Run runs one command line and returns its exit code.
 func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	dropServiceLinks()
 	// The buffer keeps the first failure to write, so that no print needs a check.
 	out := bufio.NewWriter(stdout)
 	root := rootCommand()
@@ -58,8 +59,8 @@ func rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), recoverCommand()}},
-		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), healthCommand(), bucketCommand(), overrideCommand(), nodeCommand(), benchCommand()}},
+		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), recoverCommand(), versionCommand()}},
+		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), nodeCommand(), benchCommand()}},
 		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
