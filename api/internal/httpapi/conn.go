@@ -3,6 +3,8 @@ package httpapi
 import (
 	"bytes"
 	"net"
+	"runtime"
+	"time"
 
 	"github.com/varco-limiter/varco/api/internal/listen"
 )
@@ -13,9 +15,39 @@ type conn struct {
 	*listen.Conn
 	start [48]byte
 	known int
+
+	reading, writing deadline
+}
+
+// A deadline reaches the socket only before it is used, and once it has moved by a
+// second: fasthttp sets three for each request, and each costs a timer's update.
+type deadline struct{ wanted, set time.Time }
+
+func (d *deadline) apply(set func(time.Time) error) error {
+	if d.wanted.Sub(d.set).Abs() < time.Second {
+		return nil
+	}
+	d.set = d.wanted
+	return set(d.set)
+}
+
+func (c *conn) SetReadDeadline(t time.Time) error  { c.reading.wanted = t; return nil }
+func (c *conn) SetWriteDeadline(t time.Time) error { c.writing.wanted = t; return nil }
+
+func (c *conn) SetDeadline(t time.Time) error {
+	c.reading.wanted, c.writing.wanted = t, t
+	return nil
 }
 
 func (c *conn) Read(p []byte) (int, error) {
+	if c.known == 0 {
+		// The next request is seldom there yet. On a busy node it is once the others
+		// have had their turn, which saves a read that finds nothing.
+		runtime.Gosched()
+	}
+	if err := c.reading.apply(c.Conn.SetReadDeadline); err != nil {
+		return 0, err
+	}
 	n, err := c.Conn.Read(p)
 	c.known += copy(c.start[c.known:], p[:n])
 	return n, err
@@ -24,6 +56,9 @@ func (c *conn) Read(p []byte) (int, error) {
 // Write ends a request, since gateways do not pipeline.
 func (c *conn) Write(p []byte) (int, error) {
 	c.known = 0
+	if err := c.writing.apply(c.Conn.SetWriteDeadline); err != nil {
+		return 0, err
+	}
 	return c.Conn.Write(p)
 }
 

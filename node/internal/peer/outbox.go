@@ -10,11 +10,14 @@ import (
 const maxQueued = 16 << 20
 
 // outbox is the sending side of a stream. Any goroutine queues frames under its
-// lock; one writes them.
+// lock; one at a time writes them.
 type outbox struct {
 	conn net.Conn
 	wake chan struct{}
 	done chan struct{}
+
+	writing sync.Mutex
+	sending []byte
 
 	mu     sync.Mutex
 	queued []byte
@@ -46,7 +49,6 @@ func (o *outbox) flush() {
 // the goroutines that can run add theirs, which costs an idle node nothing and saves
 // a busy one most of its system calls.
 func (o *outbox) write(gather bool) {
-	var sending []byte
 	for {
 		select {
 		case <-o.done:
@@ -56,15 +58,22 @@ func (o *outbox) write(gather bool) {
 		if gather {
 			runtime.Gosched()
 		}
-		o.mu.Lock()
-		sending, o.queued = o.queued, sending[:0]
-		o.mu.Unlock()
-		if len(sending) == 0 {
-			continue
-		}
-		if _, err := o.conn.Write(sending); err != nil {
-			o.close()
-		}
+		o.send()
+	}
+}
+
+// send writes what is queued, on the caller's goroutine.
+func (o *outbox) send() {
+	o.writing.Lock()
+	defer o.writing.Unlock()
+	o.mu.Lock()
+	o.sending, o.queued = o.queued, o.sending[:0]
+	o.mu.Unlock()
+	if len(o.sending) == 0 {
+		return
+	}
+	if _, err := o.conn.Write(o.sending); err != nil {
+		o.close()
 	}
 }
 

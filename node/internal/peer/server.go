@@ -129,9 +129,9 @@ func (s *session) read() error {
 	frames, buffered := streamFrames(s.conn)
 	var x *served
 	for {
-		// What arrived together is answered together.
+		// What arrived together is answered together, without waking the writer.
 		if buffered.Buffered() == 0 {
-			s.flush()
+			s.send()
 		}
 		kind, body, err := frames.next()
 		if err != nil {
@@ -144,7 +144,7 @@ func (s *session) read() error {
 			frame, start := beginFrame(nil, framePong)
 			frame = wire.Int(wire.Int(wire.Int(frame, r.Duration()), pulse.Wall), pulse.Revision)
 			s.put(endFrame(wire.Flags(frame, pulse.InTerm), start))
-			if err := s.conn.SetReadDeadline(time.Now().Add(abandonedAfter + s.mesh.Timeout)); err != nil {
+			if err := s.conn.SetDeadline(time.Now().Add(abandonedAfter + s.mesh.Timeout)); err != nil {
 				return err
 			}
 		case frameRequest:
