@@ -1,51 +1,68 @@
 package bucket
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
-// MaxShares is the most that a lease can divide a limit by: 64 members, halved
-// twice. More would overflow the longest period.
-const MaxShares = 256
-
-// Share is one member's part of every limit, while it serves from leases.
+// Share is one member's part of a limit, while it serves from leases.
 type Share struct {
 	// Members is N, and Rank this member's place among them, from zero.
 	Members, Rank int
+	// Regions is R for a limit with a home, and otherwise zero. RegionRank is this
+	// region's place among them.
+	Regions, RegionRank int
 	// Halvings is how often the share has halved as the outage went on.
 	Halvings int
 }
 
-// dealing divides units among members, with the remainder going one each to
-// those whose turn comes first. Its zero value divides nothing.
-type dealing struct{ among, turn Units }
+// dealing divides units, with the remainder going one each to those whose turn comes
+// first. Its zero value divides nothing.
+type dealing struct{ among, turn int32 }
+
+func deal(among, rank int, subject uint64) dealing {
+	n := uint64(max(among, 1))
+	return dealing{among: int32(n), turn: int32((subject%n + uint64(rank)) % n)}
+}
 
 func (d dealing) of(units Units) Units {
 	if d.among == 0 {
 		return units
 	}
-	return (units + d.among - 1 - d.turn) / d.among
+	return (units + Units(d.among-1-d.turn)) / Units(d.among)
 }
 
-// Lease returns r as s has it for one subject: 1/N of the rate and the capacity.
-// The subject picks whose turn is first, so remainders spread evenly.
+// portion deals among the regions first, so that a region's members together have no
+// more than its share.
+type portion struct {
+	regions, members dealing
+	// stretch is what a refill's period was multiplied by.
+	stretch time.Duration
+}
+
+func (p portion) of(units Units) Units { return p.members.of(p.regions.of(units)) }
+
+// Lease returns r as s has it for one subject: 1/N of the rate and the capacity, or of
+// its region's 1/R. The subject picks whose turn is first, so remainders spread evenly.
 func (s Share) Lease(r *Rule, subject Subject) *Rule {
 	lease := *r
-	members := uint64(s.Members)
-	lease.share = dealing{
-		among: Units(min(s.Members<<s.Halvings, MaxShares)),
-		turn:  Units((subject.Lo%members + uint64(s.Rank)) % members),
-	}
-	if r.Limit.Algorithm.Refills() {
-		lease.Rate.Period *= time.Duration(lease.share.among)
+	lease.share = portion{regions: deal(s.Regions, s.RegionRank, subject.Lo>>32), members: deal(s.Members, s.Rank, subject.Lo)}
+	lease.share.members.among <<= s.Halvings
+	if r.Limit.Algorithm.Refills() && r.Rate.Period > 0 {
+		// A period ends at 292 years. Past that the count gives way, down to one.
+		parts := time.Duration(lease.share.regions.among * lease.share.members.among)
+		lease.share.stretch = min(parts, math.MaxInt64/r.Rate.Period)
+		lease.Rate.Period *= lease.share.stretch
+		if slower := (parts + lease.share.stretch - 1) / lease.share.stretch; slower > 1 && r.Rate.Count > 0 {
+			lease.Rate.Count = max(r.Rate.Count/Units(slower), 1)
+		}
 	}
 	return &lease
 }
 
 // window is the period that a verdict reports.
 func (r *Rule) window() time.Duration {
-	if r.share.among != 0 && r.Limit.Algorithm.Refills() {
-		return r.Rate.Period / time.Duration(r.share.among)
-	}
-	return r.Rate.Period
+	return r.Rate.Period / max(r.share.stretch, 1)
 }
 
 // Confine lowers b, a lease's bucket, to the lease's share of left: what is known

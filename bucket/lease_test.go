@@ -47,3 +47,23 @@ func TestAnOverflowBucketRefillsAtTheSlowestRate(t *testing.T) {
 	s.passes(0, 10)
 	equal(t, "left", s.left(minute), 0)
 }
+
+func TestARegionsMembersShareItsPart(t *testing.T) {
+	r := rule(t, "algorithm: fixed_window, rate: 100/day")
+	var all bucket.Units
+	for region, members := range []int{1, 5, 64} {
+		var part bucket.Units
+		for rank := range members {
+			s := subject{rule: bucket.Share{Members: members, Rank: rank, Regions: 3, RegionRank: region}.Lease(r, bucket.Subject{Lo: 7<<32 | 5})}
+			part += s.left(0)
+		}
+		if all += part; part != 33 && part != 34 {
+			t.Errorf("a region of %d has %d of 100", members, part)
+		}
+	}
+	equal(t, "all regions", all, 100)
+
+	s := subject{rule: bucket.Share{Members: 64, Regions: 8, Halvings: 2}.Lease(rule(t, "rate: 20480/s, burst: 204800"), bucket.Subject{})}
+	equal(t, "the smallest share's burst", s.passes(0, 200), 100)
+	equal(t, "its second of refill", s.left(second), 10)
+}

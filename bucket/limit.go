@@ -45,6 +45,8 @@ type Limit struct {
 	Name        string
 	Algorithm   Algorithm
 	OnPartition OnPartition
+	// Home is the region that counts for all. Without one, each counts by itself.
+	Home Region
 	// Allowance is how many of a bucket's units its owner may have admitted
 	// but not committed, and so what the loss of that owner costs.
 	Allowance Units
@@ -87,7 +89,7 @@ type Rule struct {
 	// outlasts says that units count for longer than under any rule of the policy.
 	outlasts bool
 	// share divides the capacity of a lease's rule.
-	share dealing
+	share portion
 }
 
 // Rule returns the rule of a variant, or the limit's own if it has no such

@@ -27,7 +27,7 @@ type Change struct {
 	Kind ChangeKind `json:"kind"`
 	// Limit is the limit's name, and empty for a change outside the limits.
 	Limit string `json:"limit,omitempty"`
-	// Section is identify or forward_auth for a change there.
+	// Section is regions, identify or forward_auth for a change there.
 	Section string `json:"section,omitempty"`
 	// Text says what: "rate: 5/minute -> 10/minute".
 	Text string `json:"text"`
@@ -74,6 +74,7 @@ func Diff(before, after *Policy) []Change {
 			break
 		}
 	}
+	changes = append(changes, diffRegions(before, after)...)
 	changes = append(changes, diffGateway(&before.Gateway, &after.Gateway)...)
 	return append(changes, diffSettings("", "", before.Fallback.settings(), after.Fallback.settings())...)
 }
@@ -82,6 +83,9 @@ func (s *selector) summary() string {
 	text := describeSize(s.limit.Rules[0]) + " (" + s.limit.Algorithm.String() + ")"
 	if len(s.per) > 0 {
 		text += " per " + s.per.String()
+	}
+	if s.limit.Home != "" {
+		text += ", home " + string(s.limit.Home)
 	}
 	if s.filter.Match != nil {
 		text += ", match " + conditionSetting("", s.filter.Match).shown
@@ -171,6 +175,7 @@ func (s *selector) settings() []setting {
 		{key: "caller_rate", shown: strconv.FormatBool(l.CallerRate)},
 		{key: "on_partition", shown: l.OnPartition.String()},
 		{key: "allowance", shown: fmt.Sprint(l.Allowance)},
+		homeSetting(l),
 		s.replacesSetting(),
 	})
 }

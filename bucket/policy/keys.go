@@ -17,11 +17,11 @@ type section struct {
 var (
 	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message"}
 
-	policySection = section{"a policy", []string{"version", "limits", "fallback", "identify", "forward_auth"}, []string{"regions"}}
+	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "fallback", "identify", "forward_auth"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit",
-		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces",
-	}), []string{"home", "share", "adaptive", "reputation"}}
+		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home",
+	}), []string{"share", "adaptive", "reputation"}}
 	variantSection  = section{"a variant", ruleKeys, []string{"share", "adaptive", "reputation"}}
 	scalingSection  = section{name: "a schedule entry", keys: []string{"during", "scale"}}
 	duringSection   = section{name: "during", keys: []string{"days", "hours", "from", "until"}}

@@ -54,6 +54,7 @@ func (p *parser) document(root *tree.Node) {
 		return
 	}
 	p.word(top["version"], "1")
+	p.regions(top["regions"])
 	limits := top["limits"]
 	switch {
 	case !limits.set():

@@ -39,6 +39,7 @@ func (p *parser) limit(item field) {
 		Name:         p.requiredName(item, fs, &limitSection),
 		Algorithm:    bucket.Algorithm(algorithm),
 		OnPartition:  bucket.OnPartition(onPartition),
+		Home:         p.home(fs["home"]),
 		Unit:         p.name(fs["unit"]),
 		Zone:         p.zone(fs["timezone"]),
 		Schedule:     p.schedule(fs["schedule"]),

@@ -31,6 +31,8 @@ type Policy struct {
 	Source []byte
 	// Limits are in the file's order.
 	Limits []*bucket.Limit
+	// Regions share the limits that have a home.
+	Regions []bucket.Region
 	// Warnings are about parts that are valid but cannot do what they seem to.
 	Warnings []Problem
 	Fallback Fallback

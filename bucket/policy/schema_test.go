@@ -143,7 +143,7 @@ func TestSchemaAndParserAgree(t *testing.T) {
 	}
 	for _, keys := range []string{
 		"burst: 5", "rate: 100", "rate: fast", "rate: 1/s, brust: 5", "rate: 1/s, status: 503", "rate: 1/s, cost: 0", "rate: 1/s, match: /a",
-		"rate: 1/s, match: {a: []}", "rate: 1/s, match: {a: {b: c}}", "rate: 1/s, home: roma", "rate: 1/s, variants: [{rate: 1/s}]",
+		"rate: 1/s, match: {a: []}", "rate: 1/s, match: {a: {b: c}}", "rate: 1/s, home: [roma]", "rate: 1/s, variants: [{rate: 1/s}]",
 		"rate: 1/s, schedule: [{during: {}, scale: 2}]", "rate: 1/s, schedule: [{during: {hours: evening}, scale: 2}]",
 	} {
 		valid["limits: [{name: a, "+keys+"}]"] = false
