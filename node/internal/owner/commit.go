@@ -115,6 +115,9 @@ func (o *Owner) commitRound(ctx context.Context) (again bool) {
 	c.stuckSince.Store(0)
 	c.flushed.Store(uint64(flushed))
 	o.finish(true, func(w *waiter) bool { return w.round <= number })
+	if len(r.parts) > 0 {
+		o.Commits.Add(o.Now().Mono-now.Mono, 1)
+	}
 	return r.more
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/meter"
 )
 
 // Config is what an Owner needs of its node.
@@ -50,6 +51,10 @@ type Owner struct {
 
 	committer committer
 	waiters   waiters
+
+	// Commits times the rounds that had records, and Waits the ops that waited for one.
+	Commits, Waits meter.Histogram
+	FailedWaits    atomic.Uint64
 }
 
 // New returns an owner of nothing.

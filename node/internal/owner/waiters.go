@@ -16,10 +16,11 @@ import (
 // it is listed, so the first round that begins after that and succeeds has them, or
 // follows one that had.
 type waiter struct {
-	op       *op.Op
-	round    uint64
-	deadline time.Duration
-	stakes   []stake
+	op    *op.Op
+	round uint64
+	// Both are monotonic.
+	began, deadline time.Duration
+	stakes          []stake
 }
 
 // stake is what a waiter has in one bucket.
@@ -55,7 +56,7 @@ func (o *Owner) await(w *waiter, now clock.Reading) bool {
 	ws.mu.Lock()
 	listed := !ws.closed
 	if listed {
-		w.round, w.deadline = ws.begun+1, now.Mono+w.op.Patience
+		w.round, w.began, w.deadline = ws.begun+1, now.Mono, now.Mono+w.op.Patience
 		ws.list = append(ws.list, w)
 	}
 	ws.mu.Unlock()
@@ -87,7 +88,12 @@ func (o *Owner) finish(committed bool, match func(*waiter) bool) {
 		return true
 	})
 	o.waiters.mu.Unlock()
+	if len(ended) == 0 {
+		return
+	}
+	now := o.Now()
 	for _, w := range ended {
+		o.Waits.Add(now.Mono-w.began, 1)
 		o.resolve(w, committed)
 		w.op.Sink.Finish(w.op)
 	}
@@ -105,6 +111,7 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 	ending := bucket.Admitted
 	if !committed {
 		ending, x.Outcome = bucket.Abandoned, op.Uncommitted
+		o.FailedWaits.Add(1)
 	}
 	for _, s := range w.stakes {
 		p := s.partition
