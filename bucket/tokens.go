@@ -54,8 +54,14 @@ func (tokens) merge(t, u Tally) Tally {
 	return t
 }
 
+// until is Never only without a refill. A debt may outlast the range of an Instant, and
+// still ends.
 func (c tokens) until(t Tally, r *Rule, most Units) Instant {
-	return r.Limit.after(t.At, c.wait(t, most))
+	at := r.Limit.after(t.At, c.wait(t, most))
+	if t.Rate.Count > 0 {
+		return min(at, Never-1)
+	}
+	return at
 }
 
 // wait is how long an unscaled refill takes to bring Used down to most.

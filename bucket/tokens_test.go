@@ -68,7 +68,10 @@ func TestNothingOverflows(t *testing.T) {
 	for range 10_000 {
 		s.check(0, bucket.MaxUnits)
 	}
-	equal(t, "endless debt", s.check(200*bucket.Year, 1).Reason, bucket.TooLarge)
+	v := s.check(100*bucket.Year, 1)
+	equal(t, "in the deepest debt", v.Reason, bucket.Exhausted)
+	equal(t, "its retry and reset are far off", min(v.Retry, v.Before.Reset) > 100*bucket.Year, true)
+	equal(t, "more than the burst, in debt", s.check(100*bucket.Year, 2).Reason, bucket.TooLarge)
 }
 
 func TestTimeNeverRunsBackwards(t *testing.T) {
@@ -82,6 +85,9 @@ func TestWhatCanNeverFitHasNoRetry(t *testing.T) {
 		equal(t, keys, v.Reason, bucket.TooLarge)
 		equal(t, keys+" retry", v.Retry, 0)
 	}
+	once := newSubject(t, "rate: 0/s, burst: 1")
+	once.check(0, 1)
+	equal(t, "used up, with no refill", once.check(0, 1).Reason, bucket.TooLarge)
 	equal(t, "a block, drawing nothing", newSubject(t, "rate: 0/s, unit: tokens").check(0, 0).Reason, bucket.TooLarge)
 }
 
