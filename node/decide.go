@@ -88,7 +88,8 @@ type Amended struct {
 }
 
 // Settle ends a reservation with the units that were really used. A unit that is left
-// out is charged as held. It counts once, on whichever nodes it is asked.
+// out is charged as held, unless one that no limit counts is given in its place: that is
+// an error. It counts once, on whichever nodes it is asked.
 func (n *Node) Settle(ctx context.Context, reservation string, used []bucket.Amount) (Amended, error) {
 	if len(used) > bucket.MaxAttributes {
 		return Amended{}, bucket.Invalid("units", "has %d entries; the most is %d", len(used), bucket.MaxAttributes)
@@ -100,6 +101,9 @@ func (n *Node) Settle(ctx context.Context, reservation string, used []bucket.Amo
 		if a.Units < 0 || a.Units > bucket.MaxUnits {
 			return Amended{}, bucket.Invalid("units."+a.Unit, "must be from 0 to %d", bucket.MaxUnits)
 		}
+	}
+	if err := misnamedUnit(n.view(), reservation, used); err != nil {
+		return Amended{}, err
 	}
 	return n.amend(ctx, reservation, used, 0)
 }

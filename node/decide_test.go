@@ -128,6 +128,19 @@ func TestDeciding(t *testing.T) {
 		invalid(t, err, "reservation")
 	})
 
+	t.Run("a misspelt unit settles nothing", func(t *testing.T) {
+		held, images := reserve(c.each(0), 40, "key", "k4").Reservation, bucket.Amount{Unit: "images", Units: 1}
+		_, err := c.each(1).Settle(ctx, held, []bucket.Amount{{Unit: "token", Units: 7}})
+		invalid(t, err, "units.token")
+		_, err = c.each(1).Settle(ctx, held, append(tokens(7), images))
+		must(t, err)
+		equal(t, "tokens", c.remaining("tokens", "key", "k4"), 93)
+
+		_, err = c.each(1).Settle(ctx, reserve(c.each(0), 0, "slots", "k4").Reservation, []bucket.Amount{images})
+		must(t, err)
+		equal(t, "slots", c.remaining("slots", "slots", "k4"), 2)
+	})
+
 	t.Run("a charge never denies, and a refund stops at full", func(t *testing.T) {
 		charge := func(n bucket.Units) (d bucket.Decision) {
 			must(t, c.each(1).Charge(ctx, &bucket.Check{Attributes: attrs("key", "k3", "slots", "k3"), Units: tokens(n)}, &d))
