@@ -21,6 +21,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -224,6 +225,12 @@ func (c *Client) Reserve(ctx context.Context, r Request, ttl time.Duration) (Dec
 // it was held. It is safe to repeat. An empty reservation, such as a denied or
 // unanswered Reserve has, changes nothing.
 func (c *Client) Settle(ctx context.Context, reservation Reservation, used ...Amount) (Amendment, error) {
+	for _, a := range used {
+		// gRPC would refuse the call as a fault of the node, before the node sees it.
+		if !utf8.ValidString(a.Unit) {
+			return Amendment{}, fmt.Errorf("%w: units: the name %.64q is not UTF-8", ErrInvalid, a.Unit)
+		}
+	}
 	return c.amend(ctx, varcov1.Limiter_Settle_FullMethodName, reservation, appendAmounts(nil, 2, used))
 }
 

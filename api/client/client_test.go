@@ -80,6 +80,11 @@ func TestEveryCall(t *testing.T) {
 	if a := must(c.Extend(ctx, held, time.Hour)); !a.Changed || remaining(t, c, model) != 60 {
 		t.Errorf("extending: %+v", a)
 	}
+	for _, unit := range []string{"token", "tok\xffens"} {
+		if _, err := c.Settle(ctx, held, client.Amount{Unit: unit}); !errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), "units") {
+			t.Errorf("settling %q: %v", unit, err)
+		}
+	}
 	used := client.Amount{Unit: "tokens", Count: 25}
 	if first, again := must(c.Settle(ctx, held, used)), must(c.Settle(ctx, held, used)); !first.Changed || again.Changed || remaining(t, c, model) != 75 {
 		t.Errorf("settling: %+v, then %+v", first, again)
@@ -207,6 +212,31 @@ func TestASilentNodeIsLeft(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestANodeThatIsCutOffIsTheLastResort(t *testing.T) {
+	t.Parallel()
+	pair, _ := startCluster(t, 2)
+	whole, _ := startCluster(t, 1)
+	pair[1].kill()
+	eventually(t, "the other knows that it is cut off", pair[0].node.Stale)
+
+	// Each client draws its own order, so some have the node that is cut off first.
+	var clients []*client.Client
+	for range 8 {
+		clients = append(clients, connect(t, client.Config{Addrs: []string{pair[0].addr, whole[0].addr}}))
+	}
+	await := func(what string, degraded bool) {
+		for _, c := range clients {
+			eventually(t, what, func() bool {
+				standing, err := c.Limits(t.Context(), request("user", "ada"))
+				return err == nil && standing.Degraded == degraded
+			})
+		}
+	}
+	await("the sound node answers", false)
+	whole[0].kill()
+	await("the node that is cut off answers", true)
 }
 
 func TestACleanStopCountsNothingTwice(t *testing.T) {

@@ -869,8 +869,11 @@ type CheckStreamResponse struct {
 	// In a heartbeat's answer: the headers that the policy's identify reads, in
 	// lower case.
 	IdentifyHeaders []string `protobuf:"bytes,4,rep,name=identify_headers,json=identifyHeaders,proto3" json:"identify_headers,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// In a heartbeat's answer: the node is cut off from a majority of its region. It
+	// still answers, degraded, so another is to be preferred.
+	Stale         bool `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CheckStreamResponse) Reset() {
@@ -929,6 +932,13 @@ func (x *CheckStreamResponse) GetIdentifyHeaders() []string {
 		return x.IdentifyHeaders
 	}
 	return nil
+}
+
+func (x *CheckStreamResponse) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
 }
 
 // Why one message of a stream failed.
@@ -1613,12 +1623,13 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\tdecisions\x18\x01 \x03(\v2\x12.varco.v1.DecisionR\tdecisions\"T\n" +
 	"\x12CheckStreamRequest\x12.\n" +
 	"\x06checks\x18\x01 \x03(\v2\x16.varco.v1.CheckRequestR\x06checks\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\x04R\x02id\"\xaf\x01\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\"\xc5\x01\n" +
 	"\x13CheckStreamResponse\x120\n" +
 	"\tdecisions\x18\x01 \x03(\v2\x12.varco.v1.DecisionR\tdecisions\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12+\n" +
 	"\x05error\x18\x03 \x01(\v2\x15.varco.v1.StreamErrorR\x05error\x12)\n" +
-	"\x10identify_headers\x18\x04 \x03(\tR\x0fidentifyHeaders\"O\n" +
+	"\x10identify_headers\x18\x04 \x03(\tR\x0fidentifyHeaders\x12\x14\n" +
+	"\x05stale\x18\x05 \x01(\bR\x05stale\"O\n" +
 	"\vStreamError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x14\n" +

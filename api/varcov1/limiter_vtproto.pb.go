@@ -909,6 +909,16 @@ func (m *CheckStreamResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Stale {
+		i--
+		if m.Stale {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
+	}
 	if len(m.IdentifyHeaders) > 0 {
 		for iNdEx := len(m.IdentifyHeaders) - 1; iNdEx >= 0; iNdEx-- {
 			i -= len(m.IdentifyHeaders[iNdEx])
@@ -1846,6 +1856,9 @@ func (m *CheckStreamResponse) SizeVT() (n int) {
 			l = len(s)
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.Stale {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4971,6 +4984,26 @@ func (m *CheckStreamResponse) UnmarshalVT(dAtA []byte) error {
 			}
 			m.IdentifyHeaders = append(m.IdentifyHeaders, string(dAtA[iNdEx:postIndex]))
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Stale", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Stale = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

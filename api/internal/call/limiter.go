@@ -23,6 +23,7 @@ type Node interface {
 	Extend(ctx context.Context, reservation string, ttl time.Duration) (node.Amended, error)
 	TakeBlock(ctx context.Context, c *bucket.Check, want int64, d *bucket.Decision) (node.Block, error)
 	ReturnBlock(ctx context.Context, token string, used int64) error
+	Stale() bool
 }
 
 // Limiter takes decoded calls to a node.

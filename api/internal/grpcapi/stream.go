@@ -110,6 +110,7 @@ func (cs *checkStream) answer(c *call.Call) {
 		for _, name := range identifier.Headers() {
 			c.Out = appendString(c.Out, 4, name)
 		}
+		c.Out = appendBool(c.Out, 5, cs.server.limiter.Node.Stale())
 	}
 	cs.sending.Lock()
 	defer cs.sending.Unlock()

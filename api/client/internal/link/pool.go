@@ -126,21 +126,29 @@ func (p *Pool) set(i int, s state) {
 	close(old.stale)
 }
 
-// pick returns the first session that was not tried. It waits only for a link that
-// is about to find out, so that an outage does not cost every call its timeout.
+// pick returns the first session that was not tried, and one whose node is cut off only
+// if there is no other. It waits only for a link that is about to find out, so that an
+// outage does not cost every call its timeout.
 func (p *Pool) pick(ctx context.Context, tried []*Session) (*Session, error) {
 	for {
 		v, undecided := p.view.Load(), false
 		var down error
+		var cutOff *Session
 		for _, l := range v.links {
 			switch {
 			case l.down != nil:
 				down = l.down
 			case l.session == nil || l.session.ended():
 				undecided = true
-			case !slices.Contains(tried, l.session):
+			case slices.Contains(tried, l.session):
+			case !l.session.cutOff.Load():
 				return l.session, nil
+			case cutOff == nil:
+				cutOff = l.session
 			}
+		}
+		if cutOff != nil {
+			return cutOff, nil
 		}
 		if !undecided {
 			return nil, down

@@ -40,6 +40,8 @@ type Session struct {
 	// heard is set by each answer, and beat asks the sender for a heartbeat.
 	heard, beat atomic.Bool
 	wake        chan struct{}
+	// cutOff says that the node's answers are degraded, as of its last heartbeat.
+	cutOff atomic.Bool
 
 	mu     sync.Mutex
 	queue  queue
@@ -149,6 +151,7 @@ func (s *Session) receive(stream grpc.ClientStream, up func()) error {
 			return errors.New(answer.Error.Detail)
 		default:
 			s.pool.headers.Store(new(answer.IdentifyHeaders))
+			s.cutOff.Store(answer.Stale)
 			up()
 		}
 	}
