@@ -19,6 +19,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -135,6 +136,9 @@ func Start(cfg Config) (_ *Node, err error) {
 func (n *Node) listen() (net.Listener, error) {
 	addr := netip.AddrPortFrom(n.cfg.Bind, n.cfg.PeerPort)
 	listener, err := n.cfg.Network.Listen(addr.String())
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("the peer port %s is in use: stop what holds it, or choose another with --peer-port", addr)
+	}
 	if err != nil {
 		if failed, ok := errors.AsType[*net.OpError](err); ok {
 			err = failed.Err

@@ -56,6 +56,8 @@ func (n *Node) waitingFor() string {
 	switch {
 	case n.dir.Fault() != nil:
 		return fmt.Sprintf("it cannot write to its data directory (%v)", n.dir.Fault())
+	case !n.group.Joined() && !formed && n.gossip.SecretsDiffer():
+		return "it has met a node with another secret, or none: give every node the same --secret-file"
 	case !n.group.Joined() && !formed && len(missing) > 0:
 		return "it waits to meet exactly one node each named " + strings.Join(missing, ", ")
 	case !n.group.Joined() && !formed && len(n.cfg.Bootstrap) == 0:

@@ -10,6 +10,9 @@ import (
 // warnEvery spaces out a warning whose cause repeats several times a second.
 const warnEvery = time.Minute
 
+// mismatchLasts outlasts the pause between two attempts to join.
+const mismatchLasts = 2 * streamTimeout
+
 // secretTrouble is how memberlist says that a peer has another key, or none.
 var secretTrouble = []string{
 	"Decrypt packet failed",
@@ -24,6 +27,16 @@ type journal struct {
 	mu     sync.Mutex
 	log    *slog.Logger
 	warned map[string]time.Time
+	// mismatched is when a node with another secret was last met.
+	mismatched time.Time
+}
+
+// SecretsDiffer reports whether gossip with some node keeps failing because that one has
+// another secret, or none.
+func (g *Gossip) SecretsDiffer() bool {
+	g.journal.mu.Lock()
+	defer g.journal.mu.Unlock()
+	return time.Since(g.journal.mismatched) < mismatchLasts
 }
 
 func (j *journal) Write(line []byte) (int, error) {
@@ -31,6 +44,9 @@ func (j *journal) Write(line []byte) (int, error) {
 	j.logger().Debug("gossip", "memberlist", text)
 	for _, sign := range secretTrouble {
 		if strings.Contains(strings.ToLower(text), strings.ToLower(sign)) {
+			j.mu.Lock()
+			j.mismatched = time.Now()
+			j.mu.Unlock()
 			j.warn("refused gossip with a node that has another secret, or none: give every node the same --secret-file", "detail", text)
 			break
 		}

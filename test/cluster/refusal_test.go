@@ -40,7 +40,7 @@ func TestPortInUse(t *testing.T) {
 		t.Run(port.name+" over "+port.network, func(t *testing.T) {
 			addr := occupy(t, port.network)
 			_, number, _ := net.SplitHostPort(addr)
-			wantRefusal(t, proc.NewCluster(t, traffic.Policy(exact)), "a", []string{port.flag, number}, port.name, addr, "in use")
+			wantRefusal(t, proc.NewCluster(t, traffic.Policy(exact)), "a", []string{port.flag, number}, port.name, addr, "in use", "choose another")
 		})
 	}
 }
@@ -173,6 +173,7 @@ func TestAnotherSecretNeverJoins(t *testing.T) {
 		n.AwaitLog("another secret, or none")
 		// This comes after seconds of trying, which is many times what a join takes.
 		n.AwaitLog("still trying")
+		n.AwaitProblem("give every node the same --secret-file")
 		if _, code := proc.Run(t, "health", "--addr", n.GRPC); code != 1 {
 			t.Errorf("the health check of %s exited with %d", n.Name, code)
 		}
