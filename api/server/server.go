@@ -3,6 +3,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/admin"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/grpcapi"
@@ -72,12 +74,21 @@ type Options struct {
 	// country of its address. It is called for every check, concurrently.
 	Enrich func([]bucket.Attribute) []bucket.Attribute
 	Logger *slog.Logger
+
+	// AdminTokens may do everything. With no token of either kind, a node on loopback
+	// can be administered by the programs of its machine, and any other by nobody.
+	AdminTokens []string
+	// APITokens may check and refund. With none, anyone may check.
+	APITokens []string
+	// TLS, if set, is required on both ports.
+	TLS *tls.Config
 }
 
 // Server is a node's API, running.
 type Server struct {
 	node       *node.Node
 	identifier *identify.Identifier
+	gate       *access.Gate
 	http       *httpapi.Server
 	grpc       *grpcapi.Server
 	withdrawn  atomic.Bool
@@ -89,12 +100,12 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger)}
+	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger), gate: newGate(ports, o)}
 	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich}
-	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready}
-	s.http = httpapi.New(ports.http, limiter, administration, s.ready, o.Logger)
-	s.grpc = grpcapi.New(ports.grpc, limiter, administration, s.ready, o.Logger)
-	s.grpc.AddEnvoy(n.Policy)
+	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready, Log: o.Logger}
+	s.http = httpapi.New(ports.http, s.gate, limiter, administration, s.ready, o.Logger)
+	s.grpc = grpcapi.New(ports.grpc, s.gate, limiter, administration, s.ready, o.Logger)
+	s.grpc.AddEnvoy(n.Policy, o.Logger)
 	for _, serve := range []func() error{s.http.Serve, s.grpc.Serve} {
 		s.serving.Go(func() {
 			if err := serve(); err != nil {

@@ -5,6 +5,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -27,6 +28,7 @@ type Service struct {
 	// Enrich, if set, appends derived attributes, which may choose a variant.
 	Enrich func([]bucket.Attribute) []bucket.Attribute
 	Ready  func() error
+	Log    *slog.Logger
 }
 
 // Status describes the region.
@@ -51,21 +53,22 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 
 // DrainNode takes a node out with a handover.
 func (s *Service) DrainNode(ctx context.Context, r *varcov1.NodeRequest) (*varcov1.NodeResponse, error) {
-	return depart(ctx, r.Name, s.Node.Drain)
+	return s.depart(ctx, "node drain", r.Name, s.Node.Drain)
 }
 
 // RemoveNode takes a node out by force.
 func (s *Service) RemoveNode(ctx context.Context, r *varcov1.NodeRequest) (*varcov1.NodeResponse, error) {
-	return depart(ctx, r.Name, s.Node.Remove)
+	return s.depart(ctx, "node remove", r.Name, s.Node.Remove)
 }
 
-func depart(ctx context.Context, name string, leave func(context.Context, string) error) (*varcov1.NodeResponse, error) {
+func (s *Service) depart(ctx context.Context, action, name string, leave func(context.Context, string) error) (*varcov1.NodeResponse, error) {
 	if name == "" {
 		return nil, bucket.Invalid("name", "is required")
 	}
 	ctx, cancel := context.WithTimeout(ctx, departureTimeout)
 	defer cancel()
-	if err := leave(ctx, name); err != nil {
+	err := leave(ctx, name)
+	if s.audit(ctx, action, err, "member", name); err != nil {
 		return nil, err
 	}
 	return &varcov1.NodeResponse{Name: name}, nil
@@ -99,7 +102,11 @@ func (s *Service) PolicyHistory(context.Context, *varcov1.PolicyHistoryRequest) 
 func (s *Service) ApplyPolicy(ctx context.Context, r *varcov1.ApplyPolicyRequest) (*varcov1.ApplyPolicyResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	before := s.Node.Policy()
 	revision, changed, err := s.Node.ApplyPolicy(ctx, r.Source, r.Note)
+	if changed || err != nil {
+		s.audit(ctx, "policy apply", err, "revision", revision.Number, "note", r.Note, "changes", changesTo(before, r.Source))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +117,9 @@ func (s *Service) ApplyPolicy(ctx context.Context, r *varcov1.ApplyPolicyRequest
 func (s *Service) RollbackPolicy(ctx context.Context, r *varcov1.RollbackPolicyRequest) (*varcov1.Revision, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	before := s.Node.Policy()
 	revision, err := s.Node.RollbackPolicy(ctx, r.Revision)
+	s.audit(ctx, "policy rollback", err, "revision", revision.Number, "note", revision.Note, "changes", changesTo(before, revision.Source))
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,9 @@ func (s *Service) GetBucket(ctx context.Context, r *varcov1.BucketRequest) (*var
 
 // ResetBucket forgets a bucket's use.
 func (s *Service) ResetBucket(ctx context.Context, r *varcov1.BucketRequest) (*varcov1.Bucket, error) {
-	return s.onBucket(ctx, r, s.Node.ResetBucket)
+	b, err := s.onBucket(ctx, r, s.Node.ResetBucket)
+	s.auditSubject(ctx, "bucket reset", err, r.Limit, r.Attributes)
+	return b, err
 }
 
 func (s *Service) onBucket(ctx context.Context, r *varcov1.BucketRequest,
@@ -46,6 +48,9 @@ func (s *Service) Grant(ctx context.Context, r *varcov1.GrantRequest) (*varcov1.
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	info, applied, err := s.Node.Grant(ctx, r.Limit, s.attributes(r.Attributes), node.Grant{ID: r.Id, Units: bucket.Units(r.Units), Expires: expires})
+	if applied || err != nil {
+		s.auditSubject(ctx, "bucket grant", err, r.Limit, r.Attributes, fields(r, "id", "units", "expires_at")...)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,7 @@ func (s *Service) SetOverride(ctx context.Context, r *varcov1.SetOverrideRequest
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	info, err := s.Node.SetOverride(ctx, r.Limit, attributes, override)
+	s.auditSubject(ctx, "override set", err, r.Limit, r.Attributes, fields(r, "rate", "burst", "max", "starts_on", "block", "expires_at", "note")...)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +86,8 @@ func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideR
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	if err := s.Node.DeleteOverride(ctx, r.Limit, subject); err != nil {
+	err = s.Node.DeleteOverride(ctx, r.Limit, subject)
+	if s.audit(ctx, "override delete", err, "limit", r.Limit, "subject", subject.String()); err != nil {
 		return nil, err
 	}
 	return &varcov1.DeleteOverrideResponse{Limit: r.Limit, Subject: subject.String()}, nil

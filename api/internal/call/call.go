@@ -64,6 +64,15 @@ func (c *Call) Add() (Draft, error) {
 	return Draft{check: check, refunds: c.Op == Charge}, nil
 }
 
+// Refunds reports whether c gives anything back.
+func (c *Call) Refunds() bool {
+	if c.Op != Charge {
+		return false
+	}
+	check := &c.Checks[0]
+	return check.Cost < 0 || slices.ContainsFunc(check.Units, func(a bucket.Amount) bool { return a.Units < 0 })
+}
+
 // Draft is a check that is being decoded. Its errors have no field: the decoder
 // knows where it is, and says so with Within.
 type Draft struct {

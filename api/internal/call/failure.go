@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/node"
@@ -61,7 +62,11 @@ func Describe(err error) Failure {
 		f.Code, f.Field = codes.InvalidArgument, "source"
 		return f
 	}
-	switch {
+	switch refusal, refused := errors.AsType[*access.Refusal](err); {
+	case refused && refusal.Unknown:
+		f.Code = codes.Unauthenticated
+	case refused:
+		f.Code = codes.PermissionDenied
 	case errors.Is(err, node.ErrNotReady), errors.Is(err, node.ErrUnavailable):
 		f.Code = codes.Unavailable
 	case errors.Is(err, node.ErrNotFound):

@@ -25,6 +25,8 @@ type Service struct {
 	Limiter *call.Limiter
 	// Policy returns the one in force, or nil before the first.
 	Policy func() *policy.Policy
+	// RefusesRefund, if set, is asked about the caller before each refund.
+	RefusesRefund func(context.Context) bool
 }
 
 // ShouldRateLimit answers an encoded RateLimitRequest. A denial is never an error,
@@ -62,9 +64,13 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 	return response, nil
 }
 
-// refund gives up on an owner that is out of reach. That leaves the bucket stricter,
-// where an error would let the request past its other descriptors.
+// refund gives up on an owner that is out of reach, and on a caller who may not refund.
+// That leaves the bucket stricter, where an error would let the request past its other
+// descriptors.
 func (s *Service) refund(ctx context.Context, c *bucket.Check) (*bucket.Decision, error) {
+	if s.RefusesRefund != nil && s.RefusesRefund(ctx) {
+		return &bucket.Decision{Allowed: true}, nil
+	}
 	var d bucket.Decision
 	err := s.Limiter.Node.Charge(ctx, c, &d)
 	if errors.Is(err, node.ErrUnavailable) {

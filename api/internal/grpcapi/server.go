@@ -9,10 +9,13 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -34,19 +37,24 @@ const (
 
 // Server is the gRPC API on one port.
 type Server struct {
-	grpc     *grpc.Server
+	grpc     *guarded
 	listener *listen.Listener
 	limiter  *call.Limiter
 	stopping chan struct{}
 }
 
 // New returns a server for l. Ready says why the node should get no traffic.
-func New(l *net.TCPListener, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+	transport := insecure.NewCredentials()
+	if gate.TLS != nil {
+		transport = credentials.NewTLS(gate.TLS)
+	}
 	s := &Server{
 		listener: listen.New(l, listen.MaxConnections, nil, log),
 		limiter:  limiter,
 		stopping: make(chan struct{}),
-		grpc: grpc.NewServer(
+		grpc: &guarded{gate: gate, Server: grpc.NewServer(
+			grpc.Creds(transport),
 			grpc.ForceServerCodecV2(newCodec()),
 			grpc.NumStreamWorkers(workers),
 			grpc.StaticStreamWindowSize(streamWindow),
@@ -57,7 +65,7 @@ func New(l *net.TCPListener, limiter *call.Limiter, admin varcov1.AdminServer, r
 			grpc.ConnectionTimeout(handshakeTimeout),
 			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-		),
+		)},
 	}
 	s.grpc.RegisterService(s.limiterService(), amender{limiter: limiter})
 	s.grpc.RegisterService(strict(varcov1.Admin_ServiceDesc), admin)

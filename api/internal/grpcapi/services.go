@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -52,6 +53,9 @@ func (s *Server) limiterService() *grpc.ServiceDesc {
 
 func (s *Server) decide(ctx context.Context, c *call.Call) error {
 	err := decodeCall(c, false)
+	if err == nil && c.Refunds() {
+		err = s.grpc.admit(ctx, access.Refund)
+	}
 	if err == nil {
 		err = s.limiter.Decide(ctx, c)
 	}

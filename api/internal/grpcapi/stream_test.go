@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
@@ -47,7 +48,7 @@ func TestStreamAnswersOutOfOrderAndFinishesOnShutdown(t *testing.T) {
 		t.Fatal(err)
 	}
 	n := newSlowNode()
-	s := New(l, &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
+	s := New(l, new(access.Gate), &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { _ = s.Serve() })

@@ -19,6 +19,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -79,7 +80,7 @@ func (g *gatewayRig) listen() *gatewayRig {
 	if err != nil {
 		g.t.Fatal(err)
 	}
-	s := New(l, g.limiter, varcov1.UnimplementedAdminServer{}, nil, noLog)
+	s := New(l, new(access.Gate), g.limiter, varcov1.UnimplementedAdminServer{}, nil, noLog)
 	go func() { _ = s.Serve() }()
 	g.t.Cleanup(func() { s.Shutdown(context.Background()) })
 	g.addr = l.Addr().String()

@@ -26,7 +26,7 @@ func loadOpenAPI(t *testing.T) *openapi3.T {
 
 func TestOpenAPIHasEveryRouteAndNoOther(t *testing.T) {
 	served := map[string]string{}
-	for path, r := range newRoutes(new(call.Limiter), varcov1.UnimplementedAdminServer{}, nil) {
+	for path, r := range newRoutes(nil, new(call.Limiter), varcov1.UnimplementedAdminServer{}, nil) {
 		if served[path] = "POST"; r.probe {
 			served[path] = "GET"
 		}

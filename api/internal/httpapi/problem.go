@@ -47,6 +47,11 @@ func fail(ctx *fasthttp.RequestCtx, err error) {
 	switch failure.Code {
 	case codes.InvalidArgument:
 		p.Status = fasthttp.StatusBadRequest
+	case codes.Unauthenticated:
+		p.Status = fasthttp.StatusUnauthorized
+		ctx.Response.Header.Set(fasthttp.HeaderWWWAuthenticate, challenge(ctx))
+	case codes.PermissionDenied:
+		p.Status = fasthttp.StatusForbidden
 	case codes.NotFound:
 		p.Status = fasthttp.StatusNotFound
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varco-limiter/varco/api/apijson"
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -22,22 +23,22 @@ type route struct {
 
 type routes map[string]route
 
-func newRoutes(limiter *call.Limiter, admin varcov1.AdminServer, ready func() error) routes {
+func newRoutes(gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error) routes {
 	return routes{
-		"/v1/check":       decide(limiter, call.Check),
-		"/v1/check/batch": decide(limiter, call.Batch),
-		"/v1/limits":      decide(limiter, call.Limits),
-		"/v1/reserve":     decide(limiter, call.Reserve),
-		"/v1/charge":      decide(limiter, call.Charge),
+		"/v1/check":       decide(gate, limiter, call.Check),
+		"/v1/check/batch": decide(gate, limiter, call.Batch),
+		"/v1/limits":      decide(gate, limiter, call.Limits),
+		"/v1/reserve":     decide(gate, limiter, call.Reserve),
+		"/v1/charge":      decide(gate, limiter, call.Charge),
 		"/v1/settle":      method(limiter.Settle),
 		"/v1/extend":      method(limiter.Extend),
 
-		"/v1/admin/bucket/get":      noBrowser(method(admin.GetBucket)),
-		"/v1/admin/bucket/reset":    noBrowser(method(admin.ResetBucket)),
-		"/v1/admin/bucket/grant":    noBrowser(method(admin.Grant)),
-		"/v1/admin/override/set":    noBrowser(method(admin.SetOverride)),
-		"/v1/admin/override/list":   noBrowser(method(admin.ListOverrides)),
-		"/v1/admin/override/delete": noBrowser(method(admin.DeleteOverride)),
+		"/v1/admin/bucket/get":      method(admin.GetBucket),
+		"/v1/admin/bucket/reset":    method(admin.ResetBucket),
+		"/v1/admin/bucket/grant":    method(admin.Grant),
+		"/v1/admin/override/set":    method(admin.SetOverride),
+		"/v1/admin/override/list":   method(admin.ListOverrides),
+		"/v1/admin/override/delete": method(admin.DeleteOverride),
 
 		"/healthz": probe(func() error { return nil }),
 		"/readyz":  probe(ready),
@@ -62,11 +63,14 @@ func (rs routes) serve(ctx *fasthttp.RequestCtx) {
 }
 
 // decide serves a route whose request is checks. It allocates nothing.
-func decide(limiter *call.Limiter, op call.Op) route {
+func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 	return route{handle: func(ctx *fasthttp.RequestCtx) {
 		c := call.New(op)
 		defer c.Release()
 		err := decodeCall(ctx.PostBody(), c)
+		if err == nil && c.Refunds() {
+			err = gate.Admit(access.Refund, credentialsOf(ctx))
+		}
 		if err == nil {
 			err = limiter.Decide(context.Background(), c)
 		}
@@ -121,26 +125,13 @@ func method[In any, Request interface {
 			fail(ctx, err)
 			return
 		}
-		response, err := do(context.Background(), request)
+		response, err := do(fromCaller(ctx), request)
 		if err != nil {
 			fail(ctx, err)
 			return
 		}
 		ctx.SetContentTypeBytes(typeJSON)
 		ctx.SetBody(append(apijson.AppendMessage(nil, response), '\n'))
-	}}
-}
-
-// noBrowser keeps a page in the operator's browser from using r. Browsers put
-// Origin on every POST, even after DNS rebinding, which is why reads take POST too.
-func noBrowser(r route) route {
-	return route{handle: func(ctx *fasthttp.RequestCtx) {
-		h := &ctx.Request.Header
-		if len(h.PeekAll(fasthttp.HeaderOrigin)) > 0 || len(h.PeekAll("Sec-Fetch-Site")) > 0 {
-			refuse(ctx, fasthttp.StatusForbidden, "/v1/admin/ is closed to web pages: the request has an Origin or Sec-Fetch-Site header")
-			return
-		}
-		r.handle(ctx)
 	}}
 }
 

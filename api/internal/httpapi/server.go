@@ -10,6 +10,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -31,11 +32,15 @@ type Server struct {
 }
 
 // New returns a server for l. Ready says why the node should get no traffic.
-func New(l *net.TCPListener, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+	listener := listen.New(l, listen.MaxConnections, overloaded(), log)
+	if gate.TLS != nil {
+		listener.HTTPS(gate.TLS)
+	}
 	return &Server{
-		listener: listen.New(l, listen.MaxConnections, overloaded(), log),
+		listener: listener,
 		http: &fasthttp.Server{
-			Handler:        newForwardAuth(limiter, log).before(newRoutes(limiter, admin, ready).serve),
+			Handler:        guard(gate, newForwardAuth(limiter, log).before(newRoutes(gate, limiter, admin, ready).serve)),
 			HeaderReceived: skipBody,
 			ErrorHandler:   unreadable,
 			Logger:         debugLog{log},

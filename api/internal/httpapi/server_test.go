@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
@@ -33,7 +34,7 @@ func TestShutdownFinishesTheCheckInFlight(t *testing.T) {
 		t.Fatal(err)
 	}
 	n := slowNode{entered: make(chan struct{}), release: make(chan struct{})}
-	s := New(l, &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
+	s := New(l, new(access.Gate), &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
 	served, stopped := make(chan error), make(chan struct{})
 	go func() { served <- s.Serve() }()
 	go func() {

@@ -2,6 +2,7 @@
 package listen
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -28,6 +29,7 @@ type Listener struct {
 	*net.TCPListener
 	max      int
 	refusal  []byte
+	tls      *tls.Config
 	refusing chan struct{}
 	log      *slog.Logger
 	warned   time.Time
@@ -57,8 +59,11 @@ func (l *Listener) Accept() (net.Conn, error) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := &Conn{TCPConn: tcp, listener: l}
+		c := &Conn{Conn: tcp, tcp: tcp, listener: l}
 		if l.admit(c) {
+			if l.tls != nil {
+				c.secure(l.tls)
+			}
 			return c, nil
 		}
 		l.warn("refusing connections", "open", l.max)
@@ -103,13 +108,14 @@ func (l *Listener) CloseConnections() {
 	open := slices.Collect(maps.Keys(l.open))
 	l.mu.Unlock()
 	for _, c := range open {
-		c.TCPConn.Close()
+		c.tcp.Close()
 	}
 }
 
 // Conn is a connection that counts against its listener's cap.
 type Conn struct {
-	*net.TCPConn
+	net.Conn // tcp, or TLS over it
+	tcp      *net.TCPConn
 	listener *Listener
 	linger   atomic.Bool
 }
@@ -120,11 +126,11 @@ func (c *Conn) Linger() { c.linger.Store(true) }
 
 // Close closes c and frees its place.
 func (c *Conn) Close() error {
-	if c.linger.Load() && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
-		_, _ = io.Copy(io.Discard, c.TCPConn)
+	if c.linger.Load() && c.Conn.(interface{ CloseWrite() error }).CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, c.tcp)
 	}
 	c.listener.mu.Lock()
 	delete(c.listener.open, c)
 	c.listener.mu.Unlock()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -36,6 +35,7 @@ type remote struct {
 	addr    string
 	timeout time.Duration
 	output  format
+	access  accessFlags
 
 	conn        *grpc.ClientConn
 	admin       varcov1.AdminClient
@@ -48,15 +48,19 @@ func remoteCommand(timeout time.Duration, cmd *cobra.Command, run func(ctx conte
 	cmd.Flags().StringVar(&r.addr, "addr", defaultAddr(), "any node's gRPC port, as `HOST[:PORT]`; also read from VARCO_ADDR")
 	cmd.Flags().DurationVar(&r.timeout, "timeout", timeout, "how long to wait for the answer")
 	r.output.register(cmd)
+	r.access.register(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if r.addr, err = hostPort(r.addr); err != nil {
 			return err
 		}
-		r.conn, err = grpc.NewClient("passthrough:///"+r.addr,
-			grpc.WithTransportCredentials(insecure.NewCredentials()),
+		options, err := r.access.dialOptions(r.addr)
+		if err != nil {
+			return err
+		}
+		r.conn, err = grpc.NewClient("passthrough:///"+r.addr, append(options,
 			grpc.WithNoProxy(),
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
-			grpc.WithUnaryInterceptor(r.explainFailure))
+			grpc.WithUnaryInterceptor(r.explainFailure))...)
 		if err != nil {
 			return err
 		}
@@ -111,6 +115,10 @@ func (r *remote) explainFailure(ctx context.Context, method string, request, res
 	switch s := status.Convert(err); {
 	case err == nil:
 		return nil
+	case s.Code() == codes.Unauthenticated:
+		return fmt.Errorf("%s: give its file with --admin-token-file, or for checks --api-token-file", s.Message())
+	case reached.Addr == nil && !strings.Contains(s.Message(), "dial"):
+		return fmt.Errorf("cannot talk to %s: it must be a node's gRPC port, and if that has TLS, give --tls-ca or --tls, and --tls-cert with --tls-key if it asks for a certificate\n(%s)", r.addr, s.Message())
 	case reached.Addr == nil:
 		return fmt.Errorf("no node answers at %s: start one with 'varco dev' or 'varco serve', or give a node's gRPC port with --addr\n(%s)", r.addr, s.Message())
 	case s.Code() == codes.DeadlineExceeded:

@@ -47,7 +47,8 @@ func serveCommand() *cobra.Command {
 Every flag is also read from the environment: --data-dir from VARCO_DATA_DIR.
 SIGTERM hands the node's partitions over and stops it. SIGHUP reads --policy again.
 
-The HTTP and gRPC ports are unauthenticated: keep them on a private network.`,
+Off loopback, administration needs --admin-token-file. The files of tokens and of TLS are
+read again when they change.`,
 		Example: `  varco serve --policy policy.yaml
 
   # The first of three founders; likewise b and c.
@@ -79,6 +80,11 @@ The HTTP and gRPC ports are unauthenticated: keep them on a private network.`,
 	flags.StringSliceVar(&n.Join, "join", nil, "other nodes' gossip ports, as `HOST[:PORT],...`; retried for ever")
 	flags.StringSliceVar(&n.Bootstrap, "bootstrap", nil, "the region's founders, as `NAME,...`")
 	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` from 'varco keygen', the same on every node; required off loopback")
+	flags.StringVar(&f.Access.AdminToken, "admin-token-file", "", "a `file` with the token that administration needs; without one it is closed off loopback")
+	flags.StringVar(&f.Access.APIToken, "api-token-file", "", "a `file` with the token that checks need (default none)")
+	flags.StringVar(&f.Access.Cert, "tls-cert", "", "a PEM `file` with the certificate chain of the HTTP and gRPC ports")
+	flags.StringVar(&f.Access.Key, "tls-key", "", "a PEM `file` with its private key")
+	flags.StringVar(&f.Access.CA, "tls-ca", "", "a PEM `file` of authorities; every client must show a certificate that one of them signed")
 	flags.Var(duration{&n.PeerTimeout}, "peer-timeout", "the silence after which an owner is out of reach")
 	flags.Var(duration{&n.RemoveAfter}, "remove-after", "the silence after which a member is removed")
 	flags.IntVar(&n.MaxBuckets, "max-buckets", node.DefaultMaxBuckets, "the `number` of buckets past which new subjects share overflow buckets")

@@ -29,6 +29,7 @@ type Config struct {
 	PolicyFile  string
 	WatchPolicy bool
 	GeoIPFile   string
+	Access      AccessFiles
 	// Disposable skips the handover, for a region that ends with the process.
 	Disposable bool
 }
@@ -43,6 +44,8 @@ type Daemon struct {
 	api    *server.Server
 	policy *watch.File
 	geoip  *geoip.DB
+	// watches follow the files of Access.
+	watches []func(context.Context)
 }
 
 // Start returns once everything listens. The node comes last, so that a bad file
@@ -56,6 +59,9 @@ func Start(cfg Config) (_ *Daemon, err error) {
 		}
 	}
 	options := server.Options{Logger: d.log}
+	if err := d.readAccess(&options); err != nil {
+		return nil, err
+	}
 	if cfg.GeoIPFile != "" {
 		if d.geoip, err = geoip.Open(cfg.GeoIPFile); err != nil {
 			return nil, err
@@ -71,9 +77,7 @@ func Start(cfg Config) (_ *Daemon, err error) {
 	}
 	d.api = server.Start(d.Ports, d.Node, options)
 	d.log.Info("listening", "http", d.Ports.HTTP(), "grpc", d.Ports.GRPC(), "peer", d.Node.PeerAddr(), "gossip", d.Node.GossipAddr())
-	if !cfg.Node.Bind.IsLoopback() {
-		d.log.Warn("the HTTP and gRPC ports are unauthenticated: whoever reaches them can administer the region")
-	}
+	d.describeAccess()
 	return d, nil
 }
 
@@ -87,6 +91,9 @@ func (d *Daemon) Run(ctx context.Context, reread <-chan os.Signal) error {
 	}
 	if d.geoip != nil {
 		watchers.Go(func() { d.geoip.Watch(watching, d.log) })
+	}
+	for _, follow := range d.watches {
+		watchers.Go(func() { follow(watching) })
 	}
 	fault := d.wait(ctx, reread)
 	stopWatching()

@@ -1,0 +1,131 @@
+// Package access decides who may do what on the HTTP and gRPC ports.
+package access
+
+import (
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+)
+
+// Need is what a request asks to do. The zero Need is the strictest, so whatever
+// nobody has classified is for administrators alone.
+type Need uint8
+
+const (
+	// Administer is to read or change what the region holds, or to profile a node.
+	Administer Need = iota
+	// Refund is to give back units that no reservation or block holds.
+	Refund
+	// Check is to spend units, and to end a reservation or a block.
+	Check
+	// Nothing is for probes, metrics and the API's own description.
+	Nothing
+)
+
+// Credentials are what a request shows of its sender.
+type Credentials struct {
+	// Token is empty if there is none.
+	Token string
+	// Page is set if the request has a header that only a browser adds.
+	Page bool
+	// Host is the name by which the sender knows this node. It is empty where no
+	// browser could have chosen it.
+	Host string
+}
+
+// Refusal is why a request may not do what it asks.
+type Refusal struct {
+	// Unknown is set if the right token would have let it in.
+	Unknown bool
+	reason  string
+}
+
+func (r *Refusal) Error() string { return r.reason }
+
+var (
+	errWrongToken = &Refusal{Unknown: true, reason: "this node does not know the token that was sent"}
+	errNotAdmin   = &Refusal{reason: "the API token cannot administer: send the admin token"}
+	errPage       = &Refusal{reason: "this route is closed to web pages: the request has an Origin or Sec-Fetch-Site header, and no token"}
+	errRebound    = &Refusal{reason: "without a token, this must be sent to localhost or an IP address: a web page can point any other name at this node"}
+
+	errNoToken = [...]*Refusal{
+		Administer: {Unknown: true, reason: "administration needs the admin token"},
+		Refund:     {Unknown: true, reason: "a refund needs the API token or the admin token"},
+		Check:      {Unknown: true, reason: "this node needs the API token"},
+	}
+	errClosed = [...]*Refusal{
+		Administer: {reason: "administration is closed on this node: start it with --admin-token-file"},
+		Refund:     {reason: "refunds are closed on this node: start it with --api-token-file or --admin-token-file"},
+	}
+)
+
+// Gate is the way into both ports.
+type Gate struct {
+	// Loopback is set if the ports are bound to a loopback address. Where a
+	// connection comes from says nothing: a proxy beside the node makes all of them local.
+	Loopback bool
+	// TLS is nil for plain text.
+	TLS *tls.Config
+
+	admin, api atomic.Pointer[tokens]
+}
+
+// SetAdminTokens replaces the tokens that may do everything.
+func (g *Gate) SetAdminTokens(all []string) { g.admin.Store(newTokens(all)) }
+
+// SetAPITokens replaces the tokens that may check and refund. With none, anyone may check.
+func (g *Gate) SetAPITokens(all []string) { g.api.Store(newTokens(all)) }
+
+// ChecksAreOpen reports whether a check needs no token.
+func (g *Gate) ChecksAreOpen() bool { return g.api.Load() == nil }
+
+// Admit returns nil or a *Refusal. It allocates nothing.
+func (g *Gate) Admit(need Need, c Credentials) error {
+	admin, api := g.admin.Load(), g.api.Load()
+	if need == Nothing || need == Check && api == nil && !c.Page {
+		return nil
+	}
+	sum := digestOf(c.Token)
+	isAdmin, isAPI := admin.has(&sum), api.has(&sum)
+	switch {
+	case isAdmin, isAPI && need != Administer:
+		return nil
+	case need == Check && api == nil:
+		return errPage
+	case admin == nil && api == nil && g.Loopback:
+		return g.local(c)
+	case admin == nil && (api == nil || need == Administer):
+		return errClosed[need]
+	case isAPI:
+		return errNotAdmin
+	case c.Token == "":
+		return errNoToken[need]
+	default:
+		return errWrongToken
+	}
+}
+
+// local admits the programs of this machine, but not the pages in its browser. A
+// page's POST always has an Origin. Its GET has neither header once DNS rebinding
+// has made this node the page's own origin, but then Host is the page's name.
+func (g *Gate) local(c Credentials) error {
+	if c.Page {
+		return errPage
+	}
+	host := strings.Trim(c.Host, "[]")
+	if strings.Contains(host, ":") {
+		if name, _, err := net.SplitHostPort(c.Host); err == nil {
+			host = name
+		}
+	}
+	// Over TLS the browser has checked the name against the certificate.
+	if g.TLS != nil || host == "" || strings.EqualFold(host, "localhost") {
+		return nil
+	}
+	if _, err := netip.ParseAddr(host); err != nil {
+		return errRebound
+	}
+	return nil
+}

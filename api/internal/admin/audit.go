@@ -1,0 +1,91 @@
+package admin
+
+import (
+	"context"
+	"log/slog"
+	"regexp"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/varco-limiter/varco/api/internal/access"
+	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/bucket/policy"
+)
+
+// audit logs a change, whatever the log's level. Every method that changes something
+// calls it, with the node's error and with details as slog's pairs. A subject is named
+// by its hash: an attribute's value may be somebody's key.
+func (s *Service) audit(ctx context.Context, action string, err error, details ...any) {
+	record := slog.NewRecord(time.Now(), slog.LevelInfo, "admin change", 0)
+	if err != nil {
+		switch call.Describe(err).Code {
+		case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Internal:
+			record.Level, record.Message = slog.LevelWarn, "admin change of unknown outcome"
+			details = append(details, "error", err)
+		default:
+			return // refused, so nothing changed
+		}
+	}
+	record.Add("action", action)
+	record.Add(details...)
+	record.AddAttrs(access.CallerOf(ctx)...)
+	_ = s.Log.Handler().Handle(ctx, record)
+}
+
+// auditSubject logs a change to one subject under one limit.
+func (s *Service) auditSubject(ctx context.Context, action string, err error, limit string, attributes map[string]string, details ...any) {
+	if draw, unknown := s.selected(limit, s.attributes(attributes)); unknown == nil {
+		details = append([]any{"subject", draw.Subject.String()}, details...)
+	}
+	s.audit(ctx, action, err, append([]any{"limit", limit}, details...)...)
+}
+
+// fields are those of m that are set, under their own names.
+func fields(m proto.Message, names ...protoreflect.Name) (pairs []any) {
+	message := m.ProtoReflect()
+	for _, name := range names {
+		field := message.Descriptor().Fields().ByName(name)
+		if !message.Has(field) {
+			continue
+		}
+		value := message.Get(field).Interface()
+		if inner, ok := value.(protoreflect.Message); ok {
+			value = inner.Interface().(*timestamppb.Timestamp).AsTime()
+		}
+		pairs = append(pairs, string(name), value)
+	}
+	return pairs
+}
+
+// maxChanges is how many of a policy's changes one line of the log lists.
+const maxChanges = 100
+
+// condition is where a change begins to quote attributes' values.
+var condition = regexp.MustCompile(`\b(match|except)[: ].*`)
+
+// changesTo lists what a policy changes in the one before it, as `policy diff` does,
+// but without the values that it matches on or a jwks_url's password.
+func changesTo(before *policy.Policy, source []byte) string {
+	after, err := policy.Parse(source)
+	if err != nil {
+		return ""
+	}
+	var changes []string
+	for _, c := range policy.Diff(before, after) {
+		if len(changes) == maxChanges {
+			changes = append(changes, "…")
+			break
+		}
+		if c.Section != "" {
+			c.Text, _, _ = strings.Cut(c.Text, ":")
+		}
+		c.Text = condition.ReplaceAllString(c.Text, "$1 …")
+		changes = append(changes, c.String())
+	}
+	return strings.Join(changes, "; ")
+}

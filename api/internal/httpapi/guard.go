@@ -1,0 +1,71 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/varco-limiter/varco/api/internal/access"
+)
+
+// needOf classifies a resolved path. What it does not name is for administrators.
+func needOf(path []byte) access.Need {
+	switch string(path) {
+	case "/healthz", "/readyz", "/metrics", "/openapi.json":
+		return access.Nothing
+	}
+	if bytes.HasPrefix(path, []byte("/v1/")) && !bytes.HasPrefix(path, []byte("/v1/admin")) {
+		return access.Check
+	}
+	return access.Administer
+}
+
+// guard lets through to next only what gate admits.
+func guard(gate *access.Gate, next fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(ctx *fasthttp.RequestCtx) {
+		var err error
+		if d, _ := dialectOf(ctx.Request.Header.RequestURI()); d == notAuth {
+			err = gate.Admit(needOf(ctx.Path()), credentialsOf(ctx))
+		} else if !gate.ChecksAreOpen() {
+			// Authorization and Origin are the end user's here.
+			err = gate.Admit(access.Check, access.Credentials{Token: lastLine(&ctx.Request.Header, access.Header, "")})
+		}
+		if err != nil {
+			fail(ctx, err)
+			return
+		}
+		next(ctx)
+	}
+}
+
+func credentialsOf(ctx *fasthttp.RequestCtx) access.Credentials {
+	h := &ctx.Request.Header
+	c := access.Credentials{
+		Token: view(h.Peek(access.Header)),
+		Page:  h.Peek(fasthttp.HeaderOrigin) != nil || h.Peek("Sec-Fetch-Site") != nil,
+		Host:  view(h.Host()),
+	}
+	if c.Token == "" {
+		c.Token = access.Bearer(view(h.Peek(fasthttp.HeaderAuthorization)))
+	}
+	return c
+}
+
+// challenge names the way to send a token. A gateway may pass it on to an end user,
+// whose own bearer token is not at fault.
+func challenge(ctx *fasthttp.RequestCtx) string {
+	if d, _ := dialectOf(ctx.Request.Header.RequestURI()); d != notAuth {
+		return access.Header
+	}
+	return `Bearer realm="varco"`
+}
+
+// fromCaller is the context of a request whose sender the log may name.
+func fromCaller(ctx *fasthttp.RequestCtx) context.Context {
+	caller := access.Caller{Addr: ctx.RemoteAddr()}
+	if c, ok := ctx.Conn().(*conn); ok {
+		caller.TLS = c.TLS()
+	}
+	return access.WithCaller(context.Background(), caller)
+}
