@@ -174,6 +174,9 @@ func TestAnotherSecretNeverJoins(t *testing.T) {
 		// This comes after seconds of trying, which is many times what a join takes.
 		n.AwaitLog("still trying")
 		n.AwaitProblem("give every node the same --secret-file")
+		if problems := n.Status().Problems; len(problems) != 1 {
+			t.Errorf("%s has the problems %q", n.Name, problems)
+		}
 		if _, code := proc.Run(t, "health", "--addr", n.GRPC); code != 1 {
 			t.Errorf("the health check of %s exited with %d", n.Name, code)
 		}

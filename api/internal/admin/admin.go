@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -40,7 +42,9 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 		Ready: true, Stale: status.Stale, Problems: status.Problems,
 	}
 	if err := s.Ready(); err != nil {
-		response.Ready, response.Problems = false, append(response.Problems, err.Error())
+		// The node may have said so itself.
+		others := slices.DeleteFunc(response.Problems, func(p string) bool { return strings.HasPrefix(p, node.ErrNotReady.Error()) })
+		response.Ready, response.Problems = false, append(others, err.Error())
 	}
 	for _, m := range status.Members {
 		response.Members = append(response.Members, &varcov1.Member{
