@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"syscall"
@@ -104,6 +105,23 @@ func TestStopWithoutAMajority(t *testing.T) {
 	// The others never come back, so a node that waited for them would never end.
 	last.Stop()
 	wantText(t, last.Log(), "stopping without a majority")
+}
+
+// A wrapper passes on the signal that its whole process group got.
+func TestARepeatedSignalSparesTheHandover(t *testing.T) {
+	t.Parallel()
+	c := proc.StartCluster(t, traffic.Policy(exact))
+	n := c.Follower()
+	proc.Eventually(t, "the node to stop", func() error {
+		if syscall.Kill(n.PID(), syscall.SIGTERM) == nil && !n.Exited() {
+			return errors.New("it still runs")
+		}
+		return nil
+	})
+	if code := n.Wait(); code != 0 {
+		t.Errorf("it exited with %d", code)
+	}
+	wantText(t, n.Log(), "msg=stopped")
 }
 
 func TestNewSecretKeepsTheData(t *testing.T) {

@@ -185,13 +185,6 @@ func readSecret(path string) (*secret.Secret, error) {
 	return &s, nil
 }
 
-// untilSignal ends a context on the first signal. A second one ends the process.
-func untilSignal(ctx context.Context, signals ...os.Signal) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, signals...)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
-}
-
 func newLogger(w io.Writer, level slog.Leveler) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
 }

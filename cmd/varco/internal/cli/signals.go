@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"time"
+)
+
+// echoWithin is how soon after an interrupt another is taken for the same one.
+const echoWithin = time.Second
+
+// untilSignal ends a context on the first signal. After that only Ctrl-C, pressed again,
+// ends the process. A signal often comes twice, from a wrapper and to the process group,
+// and a supervisor that means it has SIGKILL.
+func untilSignal(ctx context.Context, signals ...os.Signal) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	received := make(chan os.Signal, 1)
+	signal.Notify(received, signals...)
+	go func() {
+		select {
+		case <-received:
+			cancel()
+			time.AfterFunc(echoWithin, func() { signal.Reset(os.Interrupt) })
+		case <-ctx.Done():
+			signal.Stop(received)
+		}
+	}()
+	return ctx, cancel
+}
