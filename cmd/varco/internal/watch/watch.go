@@ -16,6 +16,9 @@ const (
 	// quietPolls is how often a changed file must look the same before it is
 	// taken for complete: half of a policy can be a valid policy.
 	quietPolls = 4
+	// openPolls is how long a writer that has stalled is waited for. Some never close
+	// their file, and a network file system may make any file look open.
+	openPolls = int(30 * time.Second / interval)
 )
 
 // File is a path, and the version of it that was last read.
@@ -62,6 +65,9 @@ func (f *File) poll(changed func([]byte, error)) {
 		return
 	}
 	if f.quiet++; f.quiet < quietPolls || same(f.seen, f.read) {
+		return
+	}
+	if f.quiet < openPolls && f.seen != nil && f.seen.Mode().IsRegular() && hasWriter(f.path) {
 		return
 	}
 	before := f.read

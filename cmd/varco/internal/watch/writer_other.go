@@ -1,0 +1,5 @@
+//go:build !linux
+
+package watch
+
+func hasWriter(string) bool { return false }
