@@ -67,6 +67,7 @@ type Node struct {
 	leases   *lease.Leases
 	router   *route.Router
 	meter    *meter.Meter
+	census   *meter.Census
 
 	// answering says that the node knows enough of its region to answer checks.
 	answering atomic.Bool
@@ -203,7 +204,7 @@ func (n *Node) assemble(tlsConfig *tls.Config, gossipKey []byte) (err error) {
 		Self: n.self.ID, Table: route.NewTable(n.started.Mono), Owner: n.owner, Mesh: n.mesh, Leases: n.leases,
 		Now: n.now, Patience: cfg.patience(),
 	})
-	n.meter = meter.New(n.Policy)
+	n.meter, n.census = meter.New(n.Policy), meter.NewCensus(n.survey)
 	n.member = member.New(member.Config{
 		Self: n.self, Contact: n.contact, Region: cfg.Region, Founders: cfg.Bootstrap,
 		Group: n.group, Proposer: n.proposer, Gossip: n.gossip, Mesh: n.mesh, Owner: n.owner, Leases: n.leases,
@@ -219,7 +220,7 @@ func (n *Node) run(listener net.Listener) {
 	n.mesh.Serve(listener)
 	n.group.Run()
 	for _, task := range []func(context.Context){
-		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.meter.Run, n.sweep, n.watch, n.applyOffered,
+		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.meter.Run, n.census.Run, n.sweep, n.watch, n.applyOffered,
 		func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
 	} {
 		n.tasks.Go(func() { task(n.ctx) })

@@ -59,6 +59,8 @@ func appendValue(b []byte, value protoreflect.Value) []byte {
 		return appendString(b, strings.ToValidUTF8(string(v), "\uFFFD"))
 	case bool:
 		return strconv.AppendBool(b, v)
+	case float64:
+		return strconv.AppendFloat(b, v, 'f', -1, 64)
 	case uint32, uint64:
 		return strconv.AppendUint(b, value.Uint(), 10)
 	default:

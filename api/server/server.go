@@ -13,12 +13,15 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/admin"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/grpcapi"
 	"github.com/varco-limiter/varco/api/internal/httpapi"
 	"github.com/varco-limiter/varco/api/internal/identify"
+	"github.com/varco-limiter/varco/api/internal/metrics"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
 )
@@ -91,6 +94,7 @@ type Server struct {
 	gate       *access.Gate
 	http       *httpapi.Server
 	grpc       *grpcapi.Server
+	metrics    *prometheus.Registry
 	withdrawn  atomic.Bool
 	serving    sync.WaitGroup
 }
@@ -104,6 +108,8 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich}
 	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready, Log: o.Logger}
 	s.http = httpapi.New(ports.http, s.gate, limiter, administration, s.ready, o.Logger)
+	s.metrics = metrics.New(n, s.ready)
+	s.http.AddMonitoring(metrics.Handler(s.metrics))
 	s.grpc = grpcapi.New(ports.grpc, s.gate, limiter, administration, s.ready, o.Logger)
 	s.grpc.AddEnvoy(n.Policy, o.Logger)
 	for _, serve := range []func() error{s.http.Serve, s.grpc.Serve} {
@@ -115,6 +121,9 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	}
 	return s
 }
+
+// Metrics takes more metrics for /metrics to serve.
+func (s *Server) Metrics() prometheus.Registerer { return s.metrics }
 
 var errStopping = errors.New("this node is stopping")
 

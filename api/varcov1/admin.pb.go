@@ -310,6 +310,415 @@ func (x *Member) GetVersion() string {
 	return ""
 }
 
+type TrafficRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every limit's, if empty.
+	Limit string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// How many of the heaviest subjects to list, up to 256.
+	Subjects      int32 `protobuf:"varint,2,opt,name=subjects,proto3" json:"subjects,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrafficRequest) Reset() {
+	*x = TrafficRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrafficRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrafficRequest) ProtoMessage() {}
+
+func (x *TrafficRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrafficRequest.ProtoReflect.Descriptor instead.
+func (*TrafficRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TrafficRequest) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *TrafficRequest) GetSubjects() int32 {
+	if x != nil {
+		return x.Subjects
+	}
+	return 0
+}
+
+// Rates are per second, over the last five to ten seconds.
+type TrafficResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Region string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	Nodes  []*NodeTraffic         `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// In policy order.
+	Rules []*RuleTraffic `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
+	// The heaviest first.
+	Subjects      []*SubjectTraffic `protobuf:"bytes,4,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrafficResponse) Reset() {
+	*x = TrafficResponse{}
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrafficResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrafficResponse) ProtoMessage() {}
+
+func (x *TrafficResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrafficResponse.ProtoReflect.Descriptor instead.
+func (*TrafficResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TrafficResponse) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *TrafficResponse) GetNodes() []*NodeTraffic {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *TrafficResponse) GetRules() []*RuleTraffic {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *TrafficResponse) GetSubjects() []*SubjectTraffic {
+	if x != nil {
+		return x.Subjects
+	}
+	return nil
+}
+
+type NodeTraffic struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// If false, its checks are in none of the figures.
+	Answered      bool    `protobuf:"varint,2,opt,name=answered,proto3" json:"answered,omitempty"`
+	CheckRate     float64 `protobuf:"fixed64,3,opt,name=check_rate,json=checkRate,proto3" json:"check_rate,omitempty"`
+	DeniedRate    float64 `protobuf:"fixed64,4,opt,name=denied_rate,json=deniedRate,proto3" json:"denied_rate,omitempty"`
+	ForwardedRate float64 `protobuf:"fixed64,5,opt,name=forwarded_rate,json=forwardedRate,proto3" json:"forwarded_rate,omitempty"`
+	DegradedRate  float64 `protobuf:"fixed64,6,opt,name=degraded_rate,json=degradedRate,proto3" json:"degraded_rate,omitempty"`
+	FailedRate    float64 `protobuf:"fixed64,7,opt,name=failed_rate,json=failedRate,proto3" json:"failed_rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeTraffic) Reset() {
+	*x = NodeTraffic{}
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeTraffic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeTraffic) ProtoMessage() {}
+
+func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeTraffic.ProtoReflect.Descriptor instead.
+func (*NodeTraffic) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *NodeTraffic) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NodeTraffic) GetAnswered() bool {
+	if x != nil {
+		return x.Answered
+	}
+	return false
+}
+
+func (x *NodeTraffic) GetCheckRate() float64 {
+	if x != nil {
+		return x.CheckRate
+	}
+	return 0
+}
+
+func (x *NodeTraffic) GetDeniedRate() float64 {
+	if x != nil {
+		return x.DeniedRate
+	}
+	return 0
+}
+
+func (x *NodeTraffic) GetForwardedRate() float64 {
+	if x != nil {
+		return x.ForwardedRate
+	}
+	return 0
+}
+
+func (x *NodeTraffic) GetDegradedRate() float64 {
+	if x != nil {
+		return x.DegradedRate
+	}
+	return 0
+}
+
+func (x *NodeTraffic) GetFailedRate() float64 {
+	if x != nil {
+		return x.FailedRate
+	}
+	return 0
+}
+
+// The checks that met one variant of a limit, or with no variant its own rule.
+type RuleTraffic struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Limit            string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Variant          string                 `protobuf:"bytes,2,opt,name=variant,proto3" json:"variant,omitempty"`
+	CheckRate        float64                `protobuf:"fixed64,3,opt,name=check_rate,json=checkRate,proto3" json:"check_rate,omitempty"`
+	DeniedRate       float64                `protobuf:"fixed64,4,opt,name=denied_rate,json=deniedRate,proto3" json:"denied_rate,omitempty"`
+	ShadowDeniedRate float64                `protobuf:"fixed64,5,opt,name=shadow_denied_rate,json=shadowDeniedRate,proto3" json:"shadow_denied_rate,omitempty"`
+	// These four are exact, since each member started.
+	Allowed uint64 `protobuf:"varint,6,opt,name=allowed,proto3" json:"allowed,omitempty"`
+	Denied  uint64 `protobuf:"varint,7,opt,name=denied,proto3" json:"denied,omitempty"`
+	// A shadow limit would have denied them.
+	ShadowDenied uint64 `protobuf:"varint,8,opt,name=shadow_denied,json=shadowDenied,proto3" json:"shadow_denied,omitempty"`
+	// They fitted this limit, and not another.
+	DeniedByOther uint64 `protobuf:"varint,9,opt,name=denied_by_other,json=deniedByOther,proto3" json:"denied_by_other,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuleTraffic) Reset() {
+	*x = RuleTraffic{}
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuleTraffic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuleTraffic) ProtoMessage() {}
+
+func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuleTraffic.ProtoReflect.Descriptor instead.
+func (*RuleTraffic) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RuleTraffic) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *RuleTraffic) GetVariant() string {
+	if x != nil {
+		return x.Variant
+	}
+	return ""
+}
+
+func (x *RuleTraffic) GetCheckRate() float64 {
+	if x != nil {
+		return x.CheckRate
+	}
+	return 0
+}
+
+func (x *RuleTraffic) GetDeniedRate() float64 {
+	if x != nil {
+		return x.DeniedRate
+	}
+	return 0
+}
+
+func (x *RuleTraffic) GetShadowDeniedRate() float64 {
+	if x != nil {
+		return x.ShadowDeniedRate
+	}
+	return 0
+}
+
+func (x *RuleTraffic) GetAllowed() uint64 {
+	if x != nil {
+		return x.Allowed
+	}
+	return 0
+}
+
+func (x *RuleTraffic) GetDenied() uint64 {
+	if x != nil {
+		return x.Denied
+	}
+	return 0
+}
+
+func (x *RuleTraffic) GetShadowDenied() uint64 {
+	if x != nil {
+		return x.ShadowDenied
+	}
+	return 0
+}
+
+func (x *RuleTraffic) GetDeniedByOther() uint64 {
+	if x != nil {
+		return x.DeniedByOther
+	}
+	return 0
+}
+
+// One bucket's checks, estimated from a sample.
+type SubjectTraffic struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The subject's hash, in hexadecimal.
+	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Its attributes, with secrets masked: "tenant=acme api_key=****9f2c".
+	Whose         string  `protobuf:"bytes,3,opt,name=whose,proto3" json:"whose,omitempty"`
+	CheckRate     float64 `protobuf:"fixed64,4,opt,name=check_rate,json=checkRate,proto3" json:"check_rate,omitempty"`
+	DeniedRate    float64 `protobuf:"fixed64,5,opt,name=denied_rate,json=deniedRate,proto3" json:"denied_rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubjectTraffic) Reset() {
+	*x = SubjectTraffic{}
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubjectTraffic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubjectTraffic) ProtoMessage() {}
+
+func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubjectTraffic.ProtoReflect.Descriptor instead.
+func (*SubjectTraffic) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SubjectTraffic) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *SubjectTraffic) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *SubjectTraffic) GetWhose() string {
+	if x != nil {
+		return x.Whose
+	}
+	return ""
+}
+
+func (x *SubjectTraffic) GetCheckRate() float64 {
+	if x != nil {
+		return x.CheckRate
+	}
+	return 0
+}
+
+func (x *SubjectTraffic) GetDeniedRate() float64 {
+	if x != nil {
+		return x.DeniedRate
+	}
+	return 0
+}
+
 // One version of the policy.
 type Revision struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -324,7 +733,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -336,7 +745,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -349,7 +758,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -390,7 +799,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +811,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +824,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -437,7 +846,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +858,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +871,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -494,7 +903,7 @@ type PolicyHistoryRequest struct {
 
 func (x *PolicyHistoryRequest) Reset() {
 	*x = PolicyHistoryRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -506,7 +915,7 @@ func (x *PolicyHistoryRequest) String() string {
 func (*PolicyHistoryRequest) ProtoMessage() {}
 
 func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -519,7 +928,7 @@ func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 type PolicyHistoryResponse struct {
@@ -532,7 +941,7 @@ type PolicyHistoryResponse struct {
 
 func (x *PolicyHistoryResponse) Reset() {
 	*x = PolicyHistoryResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +953,7 @@ func (x *PolicyHistoryResponse) String() string {
 func (*PolicyHistoryResponse) ProtoMessage() {}
 
 func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +966,7 @@ func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PolicyHistoryResponse) GetRevisions() []*Revision {
@@ -584,7 +993,7 @@ type ApplyPolicyRequest struct {
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +1005,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +1018,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -637,7 +1046,7 @@ type ApplyPolicyResponse struct {
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +1058,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +1071,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -689,7 +1098,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +1110,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +1123,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -735,7 +1144,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +1156,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +1169,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -806,7 +1215,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +1227,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +1240,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -952,7 +1361,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1373,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1386,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Credit) GetId() string {
@@ -1016,7 +1425,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1437,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1450,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -1090,7 +1499,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1511,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1524,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -1150,7 +1559,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1571,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1584,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Override) GetLimit() string {
@@ -1265,7 +1674,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1686,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1699,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -1366,7 +1775,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1787,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1800,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -1411,7 +1820,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1423,7 +1832,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1436,7 +1845,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -1465,7 +1874,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1886,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1899,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -1524,7 +1933,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1945,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1958,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -1575,7 +1984,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1996,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +2009,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -1620,7 +2029,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +2041,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +2054,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -1665,7 +2074,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +2086,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +2099,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -1710,7 +2119,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +2131,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +2144,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -1757,7 +2166,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +2178,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +2191,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -1810,7 +2219,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +2231,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2244,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -1885,7 +2294,46 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"partitions\x12\x16\n" +
 	"\x06losses\x18\t \x01(\x04R\x06losses\x12\x18\n" +
 	"\aversion\x18\n" +
-	" \x01(\tR\aversion\"\x81\x01\n" +
+	" \x01(\tR\aversion\"B\n" +
+	"\x0eTrafficRequest\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1a\n" +
+	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\xb9\x01\n" +
+	"\x0fTrafficResponse\x12\x16\n" +
+	"\x06region\x18\x01 \x01(\tR\x06region\x12+\n" +
+	"\x05nodes\x18\x02 \x03(\v2\x15.varco.v1.NodeTrafficR\x05nodes\x12+\n" +
+	"\x05rules\x18\x03 \x03(\v2\x15.varco.v1.RuleTrafficR\x05rules\x124\n" +
+	"\bsubjects\x18\x04 \x03(\v2\x18.varco.v1.SubjectTrafficR\bsubjects\"\xea\x01\n" +
+	"\vNodeTraffic\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\banswered\x18\x02 \x01(\bR\banswered\x12\x1d\n" +
+	"\n" +
+	"check_rate\x18\x03 \x01(\x01R\tcheckRate\x12\x1f\n" +
+	"\vdenied_rate\x18\x04 \x01(\x01R\n" +
+	"deniedRate\x12%\n" +
+	"\x0eforwarded_rate\x18\x05 \x01(\x01R\rforwardedRate\x12#\n" +
+	"\rdegraded_rate\x18\x06 \x01(\x01R\fdegradedRate\x12\x1f\n" +
+	"\vfailed_rate\x18\a \x01(\x01R\n" +
+	"failedRate\"\xaa\x02\n" +
+	"\vRuleTraffic\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
+	"\avariant\x18\x02 \x01(\tR\avariant\x12\x1d\n" +
+	"\n" +
+	"check_rate\x18\x03 \x01(\x01R\tcheckRate\x12\x1f\n" +
+	"\vdenied_rate\x18\x04 \x01(\x01R\n" +
+	"deniedRate\x12,\n" +
+	"\x12shadow_denied_rate\x18\x05 \x01(\x01R\x10shadowDeniedRate\x12\x18\n" +
+	"\aallowed\x18\x06 \x01(\x04R\aallowed\x12\x16\n" +
+	"\x06denied\x18\a \x01(\x04R\x06denied\x12#\n" +
+	"\rshadow_denied\x18\b \x01(\x04R\fshadowDenied\x12&\n" +
+	"\x0fdenied_by_other\x18\t \x01(\x04R\rdeniedByOther\"\x96\x01\n" +
+	"\x0eSubjectTraffic\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
+	"\x05whose\x18\x03 \x01(\tR\x05whose\x12\x1d\n" +
+	"\n" +
+	"check_rate\x18\x04 \x01(\x01R\tcheckRate\x12\x1f\n" +
+	"\vdenied_rate\x18\x05 \x01(\x01R\n" +
+	"deniedRate\"\x81\x01\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x129\n" +
 	"\n" +
@@ -2017,9 +2465,10 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
 	"\x17RestoreSnapshotResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
-	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xa7\b\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xe7\b\n" +
 	"\x05Admin\x12;\n" +
-	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\x12D\n" +
+	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\x12>\n" +
+	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\x12D\n" +
 	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\x12P\n" +
 	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\x12J\n" +
 	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\x12E\n" +
@@ -2048,95 +2497,105 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),           // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),          // 1: varco.v1.StatusResponse
 	(*Member)(nil),                  // 2: varco.v1.Member
-	(*Revision)(nil),                // 3: varco.v1.Revision
-	(*GetPolicyRequest)(nil),        // 4: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),       // 5: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),    // 6: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),   // 7: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),      // 8: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),     // 9: varco.v1.ApplyPolicyResponse
-	(*RollbackPolicyRequest)(nil),   // 10: varco.v1.RollbackPolicyRequest
-	(*BucketRequest)(nil),           // 11: varco.v1.BucketRequest
-	(*Bucket)(nil),                  // 12: varco.v1.Bucket
-	(*Credit)(nil),                  // 13: varco.v1.Credit
-	(*GrantRequest)(nil),            // 14: varco.v1.GrantRequest
-	(*GrantResponse)(nil),           // 15: varco.v1.GrantResponse
-	(*Override)(nil),                // 16: varco.v1.Override
-	(*SetOverrideRequest)(nil),      // 17: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),    // 18: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),   // 19: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),   // 20: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),  // 21: varco.v1.DeleteOverrideResponse
-	(*NodeRequest)(nil),             // 22: varco.v1.NodeRequest
-	(*NodeResponse)(nil),            // 23: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),     // 24: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),    // 25: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),  // 26: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil), // 27: varco.v1.RestoreSnapshotResponse
-	nil,                             // 28: varco.v1.BucketRequest.AttributesEntry
-	nil,                             // 29: varco.v1.GrantRequest.AttributesEntry
-	nil,                             // 30: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                             // 31: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),   // 32: google.protobuf.Timestamp
+	(*TrafficRequest)(nil),          // 3: varco.v1.TrafficRequest
+	(*TrafficResponse)(nil),         // 4: varco.v1.TrafficResponse
+	(*NodeTraffic)(nil),             // 5: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),             // 6: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),          // 7: varco.v1.SubjectTraffic
+	(*Revision)(nil),                // 8: varco.v1.Revision
+	(*GetPolicyRequest)(nil),        // 9: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),       // 10: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),    // 11: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),   // 12: varco.v1.PolicyHistoryResponse
+	(*ApplyPolicyRequest)(nil),      // 13: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),     // 14: varco.v1.ApplyPolicyResponse
+	(*RollbackPolicyRequest)(nil),   // 15: varco.v1.RollbackPolicyRequest
+	(*BucketRequest)(nil),           // 16: varco.v1.BucketRequest
+	(*Bucket)(nil),                  // 17: varco.v1.Bucket
+	(*Credit)(nil),                  // 18: varco.v1.Credit
+	(*GrantRequest)(nil),            // 19: varco.v1.GrantRequest
+	(*GrantResponse)(nil),           // 20: varco.v1.GrantResponse
+	(*Override)(nil),                // 21: varco.v1.Override
+	(*SetOverrideRequest)(nil),      // 22: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),    // 23: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),   // 24: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),   // 25: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),  // 26: varco.v1.DeleteOverrideResponse
+	(*NodeRequest)(nil),             // 27: varco.v1.NodeRequest
+	(*NodeResponse)(nil),            // 28: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),     // 29: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),    // 30: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),  // 31: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil), // 32: varco.v1.RestoreSnapshotResponse
+	nil,                             // 33: varco.v1.BucketRequest.AttributesEntry
+	nil,                             // 34: varco.v1.GrantRequest.AttributesEntry
+	nil,                             // 35: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                             // 36: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),   // 37: google.protobuf.Timestamp
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
-	32, // 1: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	3,  // 2: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	3,  // 3: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	3,  // 4: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	28, // 5: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	13, // 6: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	16, // 7: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	32, // 8: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	29, // 9: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	32, // 10: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	12, // 11: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	32, // 12: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 13: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	32, // 14: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	16, // 15: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	31, // 16: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	0,  // 17: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	4,  // 18: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	6,  // 19: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	8,  // 20: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	10, // 21: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	11, // 22: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	11, // 23: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	14, // 24: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	17, // 25: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	18, // 26: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	20, // 27: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	22, // 28: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	22, // 29: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	24, // 30: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	26, // 31: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 32: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	5,  // 33: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	7,  // 34: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	9,  // 35: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	3,  // 36: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.Revision
-	12, // 37: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	12, // 38: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	15, // 39: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	16, // 40: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	19, // 41: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	21, // 42: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	23, // 43: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	23, // 44: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	25, // 45: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	27, // 46: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	32, // [32:47] is the sub-list for method output_type
-	17, // [17:32] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	5,  // 1: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
+	6,  // 2: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
+	7,  // 3: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
+	37, // 4: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	8,  // 5: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	8,  // 6: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	8,  // 7: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	33, // 8: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	18, // 9: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	21, // 10: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	37, // 11: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	34, // 12: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	37, // 13: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	17, // 14: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	37, // 15: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	35, // 16: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	37, // 17: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	21, // 18: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	36, // 19: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	0,  // 20: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	3,  // 21: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	9,  // 22: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	11, // 23: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	13, // 24: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	15, // 25: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	16, // 26: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	16, // 27: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	19, // 28: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	22, // 29: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	23, // 30: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	25, // 31: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	27, // 32: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	27, // 33: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	29, // 34: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	31, // 35: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 36: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	4,  // 37: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	10, // 38: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	12, // 39: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	14, // 40: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	8,  // 41: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.Revision
+	17, // 42: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	17, // 43: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	20, // 44: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	21, // 45: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	24, // 46: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	26, // 47: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	28, // 48: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	28, // 49: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	30, // 50: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	32, // 51: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	36, // [36:52] is the sub-list for method output_type
+	20, // [20:36] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -2144,14 +2603,14 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
-	file_varco_v1_admin_proto_msgTypes[17].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Admin_Status_FullMethodName          = "/varco.v1.Admin/Status"
+	Admin_Traffic_FullMethodName         = "/varco.v1.Admin/Traffic"
 	Admin_GetPolicy_FullMethodName       = "/varco.v1.Admin/GetPolicy"
 	Admin_PolicyHistory_FullMethodName   = "/varco.v1.Admin/PolicyHistory"
 	Admin_ApplyPolicy_FullMethodName     = "/varco.v1.Admin/ApplyPolicy"
@@ -47,6 +48,8 @@ const (
 type AdminClient interface {
 	// Status describes the region as this node sees it.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
+	// Traffic adds up the checks that the region's members have answered.
+	Traffic(ctx context.Context, in *TrafficRequest, opts ...grpc.CallOption) (*TrafficResponse, error)
 	// GetPolicy returns one revision with its text.
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
@@ -90,6 +93,16 @@ func (c *adminClient) Status(ctx context.Context, in *StatusRequest, opts ...grp
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
 	err := c.cc.Invoke(ctx, Admin_Status_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Traffic(ctx context.Context, in *TrafficRequest, opts ...grpc.CallOption) (*TrafficResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TrafficResponse)
+	err := c.cc.Invoke(ctx, Admin_Traffic_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -259,6 +272,8 @@ type Admin_RestoreSnapshotClient = grpc.ClientStreamingClient[RestoreSnapshotReq
 type AdminServer interface {
 	// Status describes the region as this node sees it.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
+	// Traffic adds up the checks that the region's members have answered.
+	Traffic(context.Context, *TrafficRequest) (*TrafficResponse, error)
 	// GetPolicy returns one revision with its text.
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
@@ -300,6 +315,9 @@ type UnimplementedAdminServer struct{}
 
 func (UnimplementedAdminServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
+}
+func (UnimplementedAdminServer) Traffic(context.Context, *TrafficRequest) (*TrafficResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Traffic not implemented")
 }
 func (UnimplementedAdminServer) GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetPolicy not implemented")
@@ -378,6 +396,24 @@ func _Admin_Status_Handler(srv interface{}, ctx context.Context, dec func(interf
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).Status(ctx, req.(*StatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Traffic_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TrafficRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Traffic(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Traffic_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Traffic(ctx, req.(*TrafficRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -626,6 +662,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Status",
 			Handler:    _Admin_Status_Handler,
+		},
+		{
+			MethodName: "Traffic",
+			Handler:    _Admin_Traffic_Handler,
 		},
 		{
 			MethodName: "GetPolicy",

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -26,7 +27,12 @@ func loadOpenAPI(t *testing.T) *openapi3.T {
 
 func TestOpenAPIHasEveryRouteAndNoOther(t *testing.T) {
 	served := map[string]string{}
-	for path, r := range newRoutes(nil, new(call.Limiter), varcov1.UnimplementedAdminServer{}, nil) {
+	all := newRoutes(nil, new(call.Limiter), varcov1.UnimplementedAdminServer{}, nil)
+	maps.Copy(all, monitoringRoutes(nil))
+	for path, r := range all {
+		if strings.HasPrefix(path, pprofPath) {
+			path = pprofPath + "{path}"
+		}
 		if served[path] = "POST"; r.probe {
 			served[path] = "GET"
 		}

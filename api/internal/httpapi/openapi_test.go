@@ -187,7 +187,7 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("override/list", `{"limit": "calls"}`)
 	admin("override/delete", `{"limit": "calls", "subject": "`+last.Subject+`"}`)
 	d.send("/v1/admin/override/delete", "{"+calls+"}", 404)
-	for _, path := range []string{"/healthz", "/readyz", "/openapi.json"} {
+	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/debug/pprof/{path}heap", "/openapi.json"} {
 		d.send(path, "", 200)
 	}
 

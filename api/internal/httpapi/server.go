@@ -29,6 +29,7 @@ const (
 type Server struct {
 	http     *fasthttp.Server
 	listener *listen.Listener
+	routes   routes
 }
 
 // New returns a server for l. Ready says why the node should get no traffic.
@@ -37,10 +38,12 @@ func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin var
 	if gate.TLS != nil {
 		listener.HTTPS(gate.TLS)
 	}
+	routes := newRoutes(gate, limiter, admin, ready)
 	return &Server{
 		listener: listener,
+		routes:   routes,
 		http: &fasthttp.Server{
-			Handler:        guard(gate, newForwardAuth(limiter, log).before(newRoutes(gate, limiter, admin, ready).serve)),
+			Handler:        guard(gate, newForwardAuth(limiter, log).before(routes.serve)),
 			HeaderReceived: skipBody,
 			ErrorHandler:   unreadable,
 			Logger:         debugLog{log},

@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node"
+)
+
+// maxSubjects is as many as one member follows.
+const maxSubjects = 256
+
+// Traffic adds up what the members have counted.
+func (s *Service) Traffic(ctx context.Context, r *varcov1.TrafficRequest) (*varcov1.TrafficResponse, error) {
+	if r.Subjects < 0 || r.Subjects > maxSubjects {
+		return nil, bucket.Invalid("subjects", "must be from 0 to %d", maxSubjects)
+	}
+	if p := s.Node.Policy(); r.Limit != "" && p != nil && p.Named(r.Limit) == nil {
+		_, err := p.Select(r.Limit, nil) // It says which limit may have been meant.
+		return nil, err
+	}
+	response := addUp(s.Node.RegionTraffic(ctx), r)
+	response.Region = s.Node.Status().Region
+	return response, nil
+}
+
+func addUp(members []node.MemberTraffic, r *varcov1.TrafficRequest) *varcov1.TrafficResponse {
+	response := new(varcov1.TrafficResponse)
+	rules, subjects := map[node.RuleName]*varcov1.RuleTraffic{}, map[bucket.Key]*varcov1.SubjectTraffic{}
+	for _, m := range members {
+		// Each member's window is its own, so it is rates that add up.
+		add := func(rate *float64, checks uint64) {
+			*rate = math.Round(1000*(*rate+float64(checks)/max(m.Window, time.Second).Seconds())) / 1000
+		}
+		n := &varcov1.NodeTraffic{Name: m.Name, Answered: m.Answered}
+		add(&n.CheckRate, m.Recent.Allowed+m.Recent.Denied()+m.Recent.Failed)
+		add(&n.DeniedRate, m.Recent.Denied())
+		add(&n.ForwardedRate, m.Recent.Forwarded)
+		add(&n.DegradedRate, m.Recent.Degraded)
+		add(&n.FailedRate, m.Recent.Failed)
+		response.Nodes = append(response.Nodes, n)
+
+		for _, counted := range m.Rules {
+			if r.Limit != "" && counted.Limit != r.Limit {
+				continue
+			}
+			sum := rules[counted.RuleName]
+			if sum == nil {
+				sum = &varcov1.RuleTraffic{Limit: counted.Limit, Variant: counted.Variant}
+				rules[counted.RuleName], response.Rules = sum, append(response.Rules, sum)
+			}
+			total, recent := counted.Total, counted.Recent
+			add(&sum.CheckRate, recent.Allowed+recent.Denied+recent.ShadowDenied+recent.DeniedByOther)
+			add(&sum.DeniedRate, recent.Denied)
+			add(&sum.ShadowDeniedRate, recent.ShadowDenied)
+			sum.Allowed, sum.Denied = sum.Allowed+total.Allowed, sum.Denied+total.Denied
+			sum.ShadowDenied, sum.DeniedByOther = sum.ShadowDenied+total.ShadowDenied, sum.DeniedByOther+total.DeniedByOther
+		}
+		for _, heavy := range m.Heaviest {
+			if r.Limit != "" && heavy.Limit != r.Limit {
+				continue
+			}
+			sum := subjects[heavy.Key]
+			if sum == nil {
+				sum = &varcov1.SubjectTraffic{Limit: heavy.Limit, Subject: heavy.Key.Subject.String()}
+				subjects[heavy.Key] = sum
+			}
+			sum.Whose = cmp.Or(sum.Whose, heavy.Whose)
+			add(&sum.CheckRate, heavy.Checks)
+			add(&sum.DeniedRate, heavy.Denied)
+		}
+	}
+	response.Subjects = slices.SortedFunc(maps.Values(subjects), func(a, b *varcov1.SubjectTraffic) int {
+		return cmp.Or(cmp.Compare(b.CheckRate, a.CheckRate), cmp.Compare(b.DeniedRate, a.DeniedRate),
+			cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Subject, b.Subject))
+	})[:min(len(subjects), int(r.Subjects))]
+	return response
+}
