@@ -34,7 +34,13 @@ func (b *Book) Decide(draws []Draw, now Instant, d *Decision) {
 			c.Bucket.Advance(c.Rule, b.now)
 		}
 	}
-	Apply(b.cells, Judge(b.cells), &Act{})
+	passed := Judge(b.cells)
+	for i := range b.cells {
+		if c := &b.cells[i]; c.Rule.Limit.Reputation != nil {
+			c.Observe(true)
+		}
+	}
+	Apply(b.cells, passed, &Act{})
 	for i := range b.cells {
 		c := &b.cells[i]
 		if !c.Rule.Bucketless() {

@@ -15,13 +15,15 @@ type Bucket struct {
 	// Holds are ordered by deadline, and Credits by expiry.
 	Holds   []Hold
 	Credits []Credit
+	// Conduct is zero but under a limit with a reputation.
+	Conduct Conduct
 }
 
 // Clone returns a copy of b that shares nothing with it.
 func (b *Bucket) Clone() Bucket {
 	return Bucket{
 		Tally: Tally{Level: b.Level, Log: slices.Clone(b.Log)},
-		Holds: slices.Clone(b.Holds), Credits: slices.Clone(b.Credits),
+		Holds: slices.Clone(b.Holds), Credits: slices.Clone(b.Credits), Conduct: b.Conduct,
 	}
 }
 
@@ -75,8 +77,13 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 			if i == len(eras)-1 {
 				rate = r.rateFor(rate)
 			}
-			b.Tally = c.retune(c.elapse(b.Tally, r, max(e.since, b.At)), r, rate)
+			b.flow(r, max(e.since, b.At))
+			b.Tally = c.retune(b.Tally, r, rate)
 		}
+	}
+	if b.paced(r) {
+		b.flow(r, to)
+		return
 	}
 	b.Tally = c.elapse(b.Tally, r, to)
 }
@@ -90,9 +97,12 @@ func (b *Bucket) Charge(r *Rule, n Units) {
 	b.Tally = r.counter().add(b.Tally, n)
 }
 
-// Reset forgets what was used. Holds and credit stay: they belong to calls in
-// progress, and to whoever paid.
-func (b *Bucket) Reset(r *Rule) { b.Tally = r.counter().add(b.Tally, -maxDebt) }
+// Reset forgets what was used, and what reputation was lost. Holds and credit stay:
+// they belong to calls in progress, and to whoever paid.
+func (b *Bucket) Reset(r *Rule) {
+	b.Tally = r.counter().add(b.Tally, -maxDebt)
+	b.Conduct.pardon(r.Limit.Reputation)
+}
 
 // Merge adds what another bucket of the same subject has used and holds. As in a
 // charge, what the limit has no room for comes out of credit.
@@ -124,7 +134,10 @@ func (b *Bucket) Capacity(r *Rule) Units {
 }
 
 // Full reports whether b is no different from a bucket that nobody has touched.
-func (b *Bucket) Full(r *Rule) bool {
+func (b *Bucket) Full(r *Rule) bool { return b.Conduct.At == 0 && b.Refilled(r) }
+
+// Refilled reports whether b is full but for its conduct.
+func (b *Bucket) Refilled(r *Rule) bool {
 	return len(b.Holds) == 0 && len(b.Credits) == 0 && b.Counted(r) == 0
 }
 
@@ -151,7 +164,13 @@ func (b *Bucket) Standing(r *Rule) Standing {
 		}
 		end = ahead.Tally
 	}
-	if full := r.counter().until(end, r, 0); full != Never {
+	var full Instant
+	if b.paced(r) {
+		full = b.pacedUntil(end, r, 0)
+	} else {
+		full = r.counter().until(end, r, 0)
+	}
+	if full != Never {
 		s.Reset = full.Sub(b.At)
 	}
 	return s
@@ -182,7 +201,13 @@ func (b *Bucket) wait(r *Rule, need Units) (time.Duration, bool) {
 			return ahead.At.Sub(b.At), true
 		}
 		if want <= capacity {
-			if at := r.counter().until(ahead.Tally, r, capacity-want); at < next {
+			var at Instant
+			if ahead.paced(r) {
+				at = ahead.pacedUntil(ahead.Tally, r, capacity-want)
+			} else {
+				at = r.counter().until(ahead.Tally, r, capacity-want)
+			}
+			if at < next {
 				return at.Sub(b.At), true
 			}
 		}

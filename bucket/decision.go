@@ -49,6 +49,9 @@ type Verdict struct {
 	// Held says that the draw would fit but for holds, and Contended that those
 	// are the holds of checks that other owners may yet deny.
 	Held, Contended bool
+	// Watched says that the owner is counting such denials towards a reputation, so
+	// nobody may repeat this one in its place.
+	Watched bool
 	// Degraded says that the verdict is not the owner's.
 	Degraded bool
 }

@@ -31,6 +31,7 @@ func (e era) awaits(b *Bucket) bool {
 // Follow records that l took the place of old at the given time. Call it before
 // l is in use.
 func (l *Limit) Follow(old *Limit, at Instant) {
+	l.followSpans(old, at)
 	l.eras = old.eras
 	rates := l.rates()
 	if slices.Equal(rates, old.rates()) && l.sameCalendar(old) && l.largest(0) >= old.largest(0) {

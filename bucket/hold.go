@@ -136,7 +136,7 @@ func (b *Bucket) Unpool(n Units, e Ending, now Instant) (outdated bool) {
 // Recorded returns b as a record shows it: with its short holds charged, since
 // whoever reads the record cannot learn how their checks ended.
 func (b *Bucket) Recorded() Bucket {
-	out := Bucket{Tally: b.Tally, Holds: b.Holds, Credits: b.Credits}
+	out := Bucket{Tally: b.Tally, Holds: b.Holds, Credits: b.Credits, Conduct: b.Conduct}
 	out.Log = slices.Clip(out.Log)
 	var rule *Rule
 	var units Units

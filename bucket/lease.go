@@ -46,6 +46,9 @@ func (p portion) of(units Units) Units { return p.members.of(p.regions.of(units)
 // its region's 1/R. The subject picks whose turn is first, so remainders spread evenly.
 func (s Share) Lease(r *Rule, subject Subject) *Rule {
 	lease := *r
+	if r.pacing != steady {
+		lease.pacing = slowest // A member that is cut off does not hear of a lower rate.
+	}
 	lease.share = portion{regions: deal(s.Regions, s.RegionRank, subject.Lo>>32), members: deal(s.Members, s.Rank, subject.Lo)}
 	lease.share.members.among <<= s.Halvings
 	if r.Limit.Algorithm.Refills() && r.Rate.Period > 0 {

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"sync/atomic"
 	"time"
 )
 
@@ -55,13 +56,18 @@ type Limit struct {
 	// Zone places windows and the schedule. Nil is UTC.
 	Zone     *time.Location
 	Schedule Schedule
+	// Tuning is set if demand moves the rate of some rule, and Reputation if conduct does.
+	Tuning     *Tuning
+	Reputation *Reputation
 
 	Shadow, Hidden, ChargeAlways, CallerRate bool
 
 	// Rules has the limit's own rule first, then its variants'.
 	Rules []*Rule
 
-	eras []era
+	eras  []era
+	spans []span
+	pace  atomic.Pointer[Pace]
 }
 
 // Rule is a limit's numbers for one kind of caller: its own, or a variant's.
@@ -75,6 +81,8 @@ type Rule struct {
 	// slots. Zero blocks.
 	Capacity  Units
 	Unlimited bool
+	// Adaptive is nil unless demand moves Rate.
+	Adaptive *Adaptive
 	// FromCaller says that Rate came with the check.
 	FromCaller bool
 	// StartsOn is the day on which a monthly window starts. Zero is the first.
@@ -88,6 +96,7 @@ type Rule struct {
 	barred bool
 	// outlasts says that units count for longer than under any rule of the policy.
 	outlasts bool
+	pacing   pacing
 	// share divides the capacity of a lease's rule.
 	share portion
 }

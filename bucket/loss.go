@@ -43,6 +43,9 @@ func (l *Limit) Outlived(losses iter.Seq[Loss], now Instant) bool {
 		if !r.counts() {
 			continue
 		}
+		if l.Paced() {
+			r = r.atSlowest()
+		}
 		var b Bucket
 		for loss := range losses {
 			b.Lose(r, loss.At, loss.Allowance)
@@ -79,7 +82,7 @@ func (r *Rule) personal() *Rule {
 // not known. Under it b is full no sooner than under its real one. The subject's
 // override may be nil.
 func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
-	*into = Rule{Limit: l, Rate: b.Rate, Capacity: max(l.largest(0), 1), StartsOn: l.Rules[0].StartsOn}
+	*into = Rule{Limit: l, Rate: b.Rate, Capacity: max(l.largest(0), 1), StartsOn: l.Rules[0].StartsOn, pacing: slowest}
 	if n := len(l.eras); n > 0 && l.eras[n-1].awaits(b) {
 		into.Rate = l.eras[n-1].rateFor(l.Algorithm, b.Rate)
 	}
@@ -108,6 +111,7 @@ func (r *Rule) Unvaried(b *Bucket, o *Override, repriced bool) *Rule {
 	if r.Limit.Resting(b, o, resting); repriced && !slices.Contains(r.Limit.rates(), resting.Rate) {
 		return r.Crowded(Rate{})
 	}
+	resting.pacing = unvaried
 	return resting
 }
 
@@ -128,10 +132,10 @@ func (r *Rule) Crowded(current Rate) *Rule {
 			rate.Period = max(rate.Period, other.Rate.Period, current.Period)
 		}
 	}
-	if rate == r.Rate {
+	if rate == r.Rate && !r.Limit.Paced() {
 		return r
 	}
-	own := *r
+	own := r.atSlowest()
 	own.Rate = rate
-	return &own
+	return own
 }

@@ -23,6 +23,7 @@ func (o *Override) On(r *Rule) *Rule {
 	own := *r
 	if o.Rate.Period != 0 {
 		own.Rate, own.Capacity, own.Unlimited = o.Rate, o.Rate.Count, false
+		own.Adaptive, own.pacing = nil, steady
 	}
 	if o.Capacity != 0 && (!own.Unlimited || r.Limit.Algorithm == Concurrency) {
 		own.Capacity, own.Unlimited = o.Capacity, false

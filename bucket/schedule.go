@@ -88,9 +88,16 @@ const scheduleHorizon = 2 * Year
 // scaled returns the time from one instant to another as the schedule stretches
 // it. It stops counting once it has enough.
 func (l *Limit) scaled(from, to Instant, enough time.Duration) time.Duration {
+	return stretched(l.ScaleAt, from, to, enough)
+}
+
+// scales gives the scale at a time, and a later time until which it stays so.
+type scales func(Instant) (Scale, Instant)
+
+func stretched(scaleAt scales, from, to Instant, enough time.Duration) time.Duration {
 	var total Instant
 	for from < to && time.Duration(total) < enough {
-		scale, until := l.ScaleAt(from)
+		scale, until := scaleAt(from)
 		until = min(until, to)
 		stretch, _ := mulDiv(int64(until-from), int64(scale), 0, int64(Unscaled))
 		total, from = total.Add(time.Duration(stretch)), until
@@ -100,8 +107,15 @@ func (l *Limit) scaled(from, to Instant, enough time.Duration) time.Duration {
 
 // after is the inverse of scaled: when wait has passed, as stretched.
 func (l *Limit) after(from Instant, wait time.Duration) Instant {
-	for horizon := from.Add(scheduleHorizon); len(l.Schedule) > 0 && from < horizon; {
-		scale, until := l.ScaleAt(from)
+	if len(l.Schedule) == 0 {
+		return from.Add(wait)
+	}
+	return afterStretched(l.ScaleAt, from, wait)
+}
+
+func afterStretched(scaleAt scales, from Instant, wait time.Duration) Instant {
+	for horizon := from.Add(scheduleHorizon); from < horizon; {
+		scale, until := scaleAt(from)
 		stretch, _ := mulDiv(int64(until-from), int64(scale), 0, int64(Unscaled))
 		if wait <= time.Duration(stretch) {
 			return from.Add(time.Duration(mulDivUp(int64(wait), int64(Unscaled), 0, int64(scale))))

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"maps"
 	"math/bits"
 	"math/rand/v2"
 )
@@ -23,6 +24,10 @@ type Table[M any] struct {
 	// seed keeps callers, who choose the subjects, from choosing collisions.
 	seed   uint64
 	extras map[Key]*extras
+	// conducts are aside too. scored has a bit for each limit that has had one, so that
+	// the other limits do not look.
+	conducts map[Key]Conduct
+	scored   uint64
 }
 
 type row[M any] struct {
@@ -69,6 +74,9 @@ func (t *Table[M]) Insert(k Key) Slot {
 // Load copies the bucket in s to b. The two share their slices.
 func (t *Table[M]) Load(s Slot, b *Bucket) {
 	*b = Bucket{Tally: Tally{Level: t.rows[s].level}}
+	if key := &t.rows[s].key; t.scored&bitOf(key) != 0 {
+		b.Conduct = t.conducts[*key]
+	}
 	if len(t.extras) == 0 {
 		return
 	}
@@ -81,6 +89,9 @@ func (t *Table[M]) Load(s Slot, b *Bucket) {
 func (t *Table[M]) Store(s Slot, b *Bucket) {
 	r := &t.rows[s]
 	r.level = b.Level
+	if b.Conduct.At != 0 || t.scored&bitOf(&r.key) != 0 {
+		t.storeConduct(r.key, &b.Conduct)
+	}
 	if len(b.Log)+len(b.Holds)+len(b.Credits) == 0 {
 		t.dropExtras(r.key)
 		return
@@ -93,6 +104,19 @@ func (t *Table[M]) Store(s Slot, b *Bucket) {
 		t.extras[r.key] = x
 	}
 	*x = extras{log: b.Log, holds: b.Holds, credits: b.Credits}
+}
+
+func bitOf(k *Key) uint64 { return 1 << (k.Limit % 64) }
+
+func (t *Table[M]) storeConduct(k Key, c *Conduct) {
+	if c.At == 0 {
+		delete(t.conducts, k)
+		return
+	}
+	if t.conducts == nil {
+		t.conducts = map[Key]Conduct{}
+	}
+	t.conducts[k], t.scored = *c, t.scored|bitOf(&k)
 }
 
 // Put makes b the bucket of k, whether or not it had one.
@@ -109,6 +133,9 @@ func (t *Table[M]) Put(k Key, b *Bucket) Slot {
 // last slot down to the first may delete as it goes.
 func (t *Table[M]) Delete(s Slot) {
 	t.dropExtras(t.rows[s].key)
+	if key := &t.rows[s].key; t.scored&bitOf(key) != 0 {
+		delete(t.conducts, *key)
+	}
 	t.unindex(t.probe(t.rows[s].key))
 	last := len(t.rows) - 1
 	if int(s) != last {
@@ -120,6 +147,9 @@ func (t *Table[M]) Delete(s Slot) {
 		*t = Table[M]{}
 	case last*3 < cap(t.rows) && cap(t.rows) > 4*minRows:
 		t.resize()
+		if t.conducts != nil { // A map never shrinks by itself.
+			t.conducts = maps.Collect(maps.All(t.conducts))
+		}
 	}
 }
 

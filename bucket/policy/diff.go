@@ -93,7 +93,7 @@ func (s *selector) summary() string {
 	if len(s.variants) > 0 {
 		text += ", variants " + strings.Join(abridged(variantNames(s.limit, s.limit)), ", ")
 	}
-	return text
+	return text + describeMoves(s.limit.Rules[0])
 }
 
 // A setting is one key of a policy, as it is shown and as it is compared.
@@ -122,6 +122,7 @@ func diffSettings(limit, prefix string, before, after []setting) (changes []Chan
 func diffLimit(before, after *selector) []Change {
 	name := after.limit.Name
 	changes := diffSettings(name, "", before.settings(), after.settings())
+	changes = append(changes, diffTuning(name, before.limit.Tuning, after.limit.Tuning)...)
 	for _, old := range before.limit.Rules[1:] {
 		if after.limit.Rule(old.VariantID).Variant != old.Variant {
 			changes = append(changes, Change{Kind: Changed, Limit: name, Text: "variant " + old.Variant + " removed"})
@@ -131,6 +132,9 @@ func diffLimit(before, after *selector) []Change {
 		j := slices.IndexFunc(before.limit.Rules[1:], func(r *bucket.Rule) bool { return r.Variant == rule.Variant })
 		if j < 0 {
 			text := "variant " + rule.Variant + " added: " + describeSize(rule)
+			if share := after.shareSetting(rule, after).shown; share != "" {
+				text += ", share " + share
+			}
 			if match := after.variants[i].Match; match != nil {
 				text += ", match " + conditionSetting("", match).shown
 			}
@@ -138,7 +142,8 @@ func diffLimit(before, after *selector) []Change {
 			continue
 		}
 		changes = append(changes, diffSettings(name, "variant "+rule.Variant+": ",
-			ruleSettings(before.limit.Rules[j+1], before.variants[j]), ruleSettings(rule, after.variants[i]))...)
+			append(ruleSettings(before.limit.Rules[j+1], before.variants[j]), before.shareSetting(rule, before)),
+			append(ruleSettings(rule, after.variants[i]), after.shareSetting(rule, before)))...)
 	}
 	order := func(l, other *bucket.Limit) []setting {
 		return []setting{{key: "order of variants", shown: strings.Join(variantNames(l, other), ", ")}}
@@ -169,6 +174,7 @@ func (s *selector) settings() []setting {
 	}, ruleSettings(l.Rules[0], s.filter), []setting{
 		{key: "timezone", shown: l.Zone.String()},
 		{key: "schedule", shown: describeSchedule(l.Schedule)},
+		reputationSetting(l.Reputation),
 		{key: "shadow", shown: strconv.FormatBool(l.Shadow)},
 		{key: "hidden", shown: strconv.FormatBool(l.Hidden)},
 		{key: "charge", shown: charge},
@@ -193,6 +199,7 @@ func ruleSettings(r *bucket.Rule, f filter.Filter) []setting {
 		conditionSetting("match", f.Match),
 		conditionSetting("except", f.Except),
 		size,
+		{key: "adaptive", shown: describeAdaptive(r)},
 		{key: "cost", shown: fmt.Sprint(r.Cost)},
 		{key: "starts_on", shown: strconv.Itoa(max(r.StartsOn, 1))},
 		{key: "status", shown: fmt.Sprint(r.Status)},

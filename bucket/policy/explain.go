@@ -35,7 +35,7 @@ func (p *Policy) Explain(c *bucket.Check) ([]Explanation, error) {
 		e := Explanation{Limit: s.limit, Line: s.line}
 		if e.Met = len(draws) > 0 && draws[0].Rule.Limit == s.limit; e.Met {
 			e.Draw, draws = draws[0], draws[1:]
-			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per))
+			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per)) + s.describeArm(&e.Draw)
 		} else {
 			e.Text = s.whyNot(r)
 		}
@@ -102,6 +102,7 @@ func describeDraw(d *bucket.Draw, whose string) string {
 	if len(l.Schedule) > 0 {
 		text += "; a schedule scales the rate"
 	}
+	text += describeMoves(rule)
 	if l.Shadow {
 		text += "; shadow, so it never denies"
 	}

@@ -10,26 +10,24 @@ import (
 type section struct {
 	name string
 	keys []string
-	// unsupported keys belong to the format, but not to this version.
-	unsupported []string
 }
 
 var (
-	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message"}
+	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message", "adaptive"}
 
 	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "fallback", "identify", "forward_auth"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit",
-		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home",
-	}), []string{"share", "adaptive", "reputation"}}
-	variantSection  = section{"a variant", ruleKeys, []string{"share", "adaptive", "reputation"}}
+		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation",
+	})}
+	variantSection  = section{"a variant", slices.Concat(ruleKeys, []string{"share"})}
 	scalingSection  = section{name: "a schedule entry", keys: []string{"during", "scale"}}
 	duringSection   = section{name: "during", keys: []string{"days", "hours", "from", "until"}}
 	fallbackSection = section{name: "fallback", keys: []string{"for", "per_ip"}}
 
 	sections = []*section{
 		&limitSection, &variantSection, &scalingSection, &duringSection, &fallbackSection, &policySection,
-		&identifySection, &jwtSection, &forwardAuthSection,
+		&identifySection, &jwtSection, &forwardAuthSection, &adaptiveSection, &reputationSection,
 	}
 )
 
@@ -42,9 +40,6 @@ var otherWords = map[string]string{
 
 // refuse says why key has no place in s, and what was probably meant.
 func (s *section) refuse(key string) string {
-	if slices.Contains(s.unsupported, key) {
-		return quote(key) + " is not supported in this version of Varco"
-	}
 	text := "unknown key " + quote(key) + " in " + s.name + "; "
 	if key == "unlimited" {
 		return text + "write rate: unlimited"

@@ -43,7 +43,7 @@ func (p *Policy) match(c *bucket.Check, draws []bucket.Draw, use purpose) ([]buc
 		if !ok {
 			continue
 		}
-		draws = append(draws, bucket.Draw{Rule: s.rule(r), Subject: subject})
+		draws = append(draws, bucket.Draw{Rule: s.rule(r, subject), Subject: subject})
 		if err := price(&draws[len(draws)-1], c, use); err != nil {
 			return draws[:given], err
 		}
@@ -129,7 +129,7 @@ func (p *Policy) Select(limit string, attributes []bucket.Attribute) (bucket.Dra
 	if !ok {
 		return bucket.Draw{}, bucket.Invalid("attributes", "limit %q counts per %s; missing: %s", limit, s.per, r.missing(s.per))
 	}
-	return bucket.Draw{Rule: s.rule(r), Subject: subject}, nil
+	return bucket.Draw{Rule: s.rule(r, subject), Subject: subject}, nil
 }
 
 // missing returns the parts of p that r lacks.

@@ -16,6 +16,9 @@ type parser struct {
 	prover filter.Prover
 
 	replacements []replacement
+	// tunings has each `adaptive` of the limit being read, and adaptives counts such limits.
+	tunings   []fields
+	adaptives int
 }
 
 // Parse compiles a policy. Its error is a Problems. Every call makes new limits.

@@ -56,6 +56,7 @@ func (p *parser) limit(item field) {
 		return // what the other keys mean depends on it
 	}
 	p.checkAlgorithmKeys(l, fs)
+	l.Reputation = p.reputation(fs["reputation"], l)
 
 	l.Rules = []*bucket.Rule{p.rule(fs, bucket.Rule{Limit: l, Cost: 1, Status: bucket.StatusTooManyRequests})}
 	switch {
@@ -66,6 +67,7 @@ func (p *parser) limit(item field) {
 		p.fail(item.Line, "a limit needs a rate, such as rate: 100/minute")
 	}
 	lines := p.variants(s, fs["variants"])
+	p.tune(s, fs)
 	allowance, given := p.whole(fs["allowance"], 0, bucket.MaxUnits)
 	if p.faults > faults {
 		return // the rest would judge numbers that were not read
@@ -128,6 +130,7 @@ func (p *parser) variants(s *selector, f field) (lines []int) {
 			p.checkStartsOn(fs["starts_on"], rule)
 		}
 		l.Rules, s.variants, lines = append(l.Rules, rule), append(s.variants, p.filter(fs)), append(lines, item.Line)
+		p.share(s, fs["share"])
 	}
 	return lines
 }
@@ -136,6 +139,7 @@ func (p *parser) variants(s *selector, f field) (lines []int) {
 func (p *parser) rule(fs fields, r bucket.Rule) *bucket.Rule {
 	faults := p.faults
 	p.size(fs, &r)
+	p.adaptive(fs, &r)
 	if cost, ok := p.whole(fs["cost"], 1, bucket.MaxUnits); ok {
 		r.Cost = cost
 	}
@@ -269,6 +273,9 @@ func (p *parser) warnUnreachable(s *selector, lines []int) {
 		}
 		if why != "" {
 			p.warn(lines[i], "variant %q can never fit: %s", s.limit.Rules[i+1].Variant, why)
+		}
+		if a := s.arms[s.limit.Rules[i+1].VariantID]; a != nil && a.end-a.start < AllSubjects {
+			continue
 		}
 		if v.Except == nil && v.Match == nil {
 			earlier = append(earlier, filter.Clause{})

@@ -162,8 +162,6 @@ func TestMistakesInALimit(t *testing.T) {
 		"rate: 1/s; zzz: 1":                        "expected name, match,",
 		"rate: 1/s; rate: 2/s":                     `"rate" is set twice: here and on line 4`,
 		"rate: 1/s; home: roma":                    "needs the list of all regions",
-		"rate: 1/s; adaptive: {min: 1/s}":          `"adaptive" is not supported`,
-		"rate: 1/s; reputation: {min: 1}":          `"reputation" is not supported`,
 		"rate: 1/s; burst: -1":                     "expected a whole number",
 		"rate: 1/s; burst: 0":                      "lets nothing pass",
 		"rate: unlimited; burst: 5":                "an unlimited rate has none",
@@ -205,7 +203,7 @@ func TestMistakesInALimit(t *testing.T) {
 		"rate: 1/s; variants: [{rate: 1/s}]":       "a variant needs a name",
 		"rate: 1/s; variants: [{name: v, per: a}]": "it belongs in a limit",
 
-		"rate: 1/s; variants: [{name: v, share: 10%}]":              `"share" is not supported`,
+		"rate: 1/s; variants: [{name: v, share: 10%}]":              "without per it has only one",
 		"rate: 1/s; variants: [{name: v, unlimited: true}]":         "write rate: unlimited",
 		"rate: 1/s; variants: [{name: v}, {name: v}]":               "taken by the variant on line 5",
 		"rate: 1/s; variants: [{name: v58213}, {name: v67279}]":     "has the same hash",

@@ -66,15 +66,18 @@ type selector struct {
 	per    per
 	// variants[i] selects limit.Rules[i+1].
 	variants []filter.Filter
+	// arms has the variants with a share, and salt deals the subjects among them.
+	arms map[bucket.VariantID]*arm
+	salt uint64
 
 	replaces   []*bucket.Limit
 	replacedBy []string
 }
 
 // rule returns the rule of the first variant that fits, or the limit's own.
-func (s *selector) rule(r *request) *bucket.Rule {
+func (s *selector) rule(r *request, subject bucket.Subject) *bucket.Rule {
 	for i := range s.variants {
-		if s.variants[i].Admits(&r.Request) {
+		if s.variants[i].Admits(&r.Request) && (s.arms == nil || s.shares(s.limit.Rules[i+1], subject)) {
 			return s.limit.Rules[i+1]
 		}
 	}

@@ -57,8 +57,16 @@ func Amendment(to []byte, a bucket.Amendment) []byte {
 	return Int(Int(Int(Hash(to, a.Hold), a.Used), a.Deadline), a.At)
 }
 
+// withConduct is no bucket's time. It starts one that has a conduct, so that the others
+// pay nothing for it.
+const withConduct bucket.Instant = -1
+
 // Bucket appends b. Log entries go by the time since the one before.
 func Bucket(to []byte, b *bucket.Bucket) []byte {
+	if c := &b.Conduct; c.At != 0 {
+		to = Int(Int(Int(Int(Int(to, withConduct), c.At), c.Earned), c.Lost), c.Scale)
+		to = Int(Int(Int(to, c.Denied), c.Heat), c.Calm)
+	}
 	to = Rate(Int(Int(Int(to, b.At), b.Used), b.Rest), b.Rate)
 	to = Int(to, len(b.Log))
 	last := b.At
@@ -182,7 +190,15 @@ func (r *Reader) Amendment() bucket.Amendment {
 // Bucket reads a bucket. Its slices have no room to spare, so an append to a copy
 // of it never writes where another copy could see.
 func (r *Reader) Bucket() (b bucket.Bucket) {
-	b.Level = bucket.Level{At: r.Instant(), Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
+	at := r.Instant()
+	if at == withConduct {
+		b.Conduct = bucket.Conduct{
+			At: r.Instant(), Earned: bucket.Merit(r.Int()), Lost: bucket.Merit(r.Int()),
+			Scale: bucket.Scale(r.Below(int(bucket.MaxScale) + 1)), Denied: r.Instant(), Heat: r.Units(), Calm: r.Instant(),
+		}
+		at = r.Instant()
+	}
+	b.Level = bucket.Level{At: at, Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
 	last := b.At
 	b.Log = list(r, func() bucket.Entry {
 		last += r.Instant()
