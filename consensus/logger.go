@@ -1,9 +1,11 @@
 package consensus
 
 import (
-	"bytes"
 	"context"
+	"fmt"
+	"io"
 	"log/slog"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 )
@@ -15,12 +17,25 @@ func raftLogger(log *slog.Logger) hclog.Logger {
 	if !log.Enabled(context.Background(), slog.LevelDebug) {
 		return hclog.NewNullLogger()
 	}
-	return hclog.New(&hclog.LoggerOptions{Level: hclog.Info, DisableTime: true, Output: debugWriter{log}})
+	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Level: hclog.Off, Output: io.Discard})
+	logger.RegisterSink(debugSink{log.With("component", "raft")})
+	return logger
 }
 
-type debugWriter struct{ log *slog.Logger }
+type debugSink struct{ log *slog.Logger }
 
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug("raft", "says", string(bytes.TrimSpace(line)))
-	return len(line), nil
+// Accept implements hclog.SinkAdapter. Raft's values are made for printing, not for JSON.
+func (s debugSink) Accept(_ string, level hclog.Level, message string, args ...any) {
+	if level < hclog.Info {
+		return
+	}
+	attrs := []any{"severity", level.String()}
+	for pair := range slices.Chunk(args, 2) {
+		value := pair[len(pair)-1]
+		if f, ok := value.(hclog.Format); ok {
+			value = fmt.Sprintf(fmt.Sprint(f[0]), f[1:]...)
+		}
+		attrs = append(attrs, fmt.Sprint(pair[0]), fmt.Sprint(value))
+	}
+	s.log.Debug(message, attrs...)
 }

@@ -47,6 +47,7 @@ func (n *Node) watch(ctx context.Context) {
 		if now.Mono-w.loggedAt >= state.Term/4 && now.Mono-n.started.Mono > state.Term && !n.stopping.Load() {
 			w.loggedAt = now.Mono
 			w.logProblems(n, now)
+			w.logLeader(n)
 		}
 	}
 }
@@ -56,6 +57,7 @@ type watcher struct {
 	bannedAt  time.Duration
 	loggedAt  time.Duration
 	problems  []problem
+	leader    state.MemberID
 }
 
 // noticeDeparture dooms a node that has left its region, once the region no longer
@@ -95,6 +97,14 @@ func (w *watcher) logProblems(n *Node, now clock.Reading) {
 		}
 	}
 	w.problems = current
+}
+
+// logLeader logs each new leader. Having none for long is a problem, and logged as one.
+func (w *watcher) logLeader(n *Node) {
+	if m := n.view().Member(n.group.Leader()); m != nil && m.ID != w.leader {
+		w.leader = m.ID
+		n.cfg.Logger.Info("the region has a leader", "member", m.Name)
+	}
 }
 
 // sleep reports whether ctx outlasted d.

@@ -41,7 +41,8 @@ func (g *Gossip) SecretsDiffer() bool {
 
 func (j *journal) Write(line []byte) (int, error) {
 	text := strings.TrimSpace(string(line))
-	j.logger().Debug("gossip", "memberlist", text)
+	severity, message, _ := strings.Cut(text, " ") // as in "[WARN] memberlist: ..."
+	j.logger().Debug(strings.TrimPrefix(message, "memberlist: "), "component", "gossip", "severity", strings.ToLower(strings.Trim(severity, "[]")))
 	for _, sign := range secretTrouble {
 		if strings.Contains(strings.ToLower(text), strings.ToLower(sign)) {
 			j.mu.Lock()

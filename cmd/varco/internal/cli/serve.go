@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"slices"
@@ -34,7 +33,7 @@ const (
 type serveFlags struct {
 	daemon.Config
 	bind, advertise, secretFile string
-	level                       slog.Level
+	log                         logFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -88,7 +87,7 @@ read again when they change.`,
 	flags.Var(duration{&n.PeerTimeout}, "peer-timeout", "the silence after which an owner is out of reach")
 	flags.Var(duration{&n.RemoveAfter}, "remove-after", "the silence after which a member is removed")
 	flags.IntVar(&n.MaxBuckets, "max-buckets", node.DefaultMaxBuckets, "the `number` of buckets past which new subjects share overflow buckets")
-	flags.TextVar(&f.level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
+	f.log.register(flags)
 	return cmd
 }
 
@@ -112,7 +111,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	signal.Notify(reread, syscall.SIGHUP)
 	defer signal.Stop(reread)
 
-	f.Node.Logger = newLogger(cmd.ErrOrStderr(), f.level)
+	f.Node.Logger = f.log.logger(cmd.ErrOrStderr())
 	if err := f.complete(ctx); err != nil {
 		return err
 	}
@@ -183,8 +182,4 @@ func readSecret(path string) (*secret.Secret, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return &s, nil
-}
-
-func newLogger(w io.Writer, level slog.Leveler) *slog.Logger {
-	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
 }

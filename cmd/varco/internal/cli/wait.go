@@ -36,7 +36,9 @@ partition is where it belongs. It is then safe to stop the next node.`,
 			switch s, err := r.admin.Status(ctx, &varcov1.StatusRequest{}); {
 			case err == nil:
 				if why = unsettled(s, int(members)); why == nil {
-					return r.print(s, func(w io.Writer) { say(w, "Region %s has settled, with %s.", s.Region, plural(len(s.Members), "member")) })
+					return r.print(s, func(w io.Writer) {
+						say(w, "Region %s has settled, with %s.", s.Region, plural(len(s.Members), "member"))
+					})
 				}
 			case refusedForGood(err):
 				return err

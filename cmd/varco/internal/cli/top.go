@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/cmd/varco/internal/screen"
+)
+
+const (
+	leastInterval = 200 * time.Millisecond
+	// subjectDigits is enough of a hash to tell two masked keys apart.
+	subjectDigits = 8
+)
+
+type topFlags struct {
+	request  varcov1.TrafficRequest
+	interval time.Duration
+	once     bool
+}
+
+func topCommand() *cobra.Command {
+	f := topFlags{interval: time.Second}
+	cmd := remoteCommand(5*time.Second, &cobra.Command{
+		Use:   "top [LIMIT]",
+		Short: "Watch the region's rates, denials and heaviest subjects",
+		Long: `Watch the region's rates, denials and heaviest subjects. Press q to leave.
+
+Rates are over the last five to ten seconds, and a subject's is an estimate. An attribute
+is masked unless its name says that it is no secret, as ip, user and tenant do.
+
+Where the output is no terminal, or is JSON, it prints once.`,
+		Example: `  varco top
+  varco top login --once --subjects 50`,
+		Args: arguments(0, 1),
+	}, f.run)
+	cmd.Flags().Int32Var(&f.request.Subjects, "subjects", 20, "the `number` of subjects to list, up to 256")
+	cmd.Flags().Var(duration{&f.interval}, "interval", "the time between two looks")
+	cmd.Flags().BoolVar(&f.once, "once", false, "print once, and exit")
+	return cmd
+}
+
+func (f *topFlags) run(ctx context.Context, r *remote, args []string) error {
+	if f.interval < leastInterval {
+		return fmt.Errorf("--interval must be at least %v", leastInterval)
+	}
+	if len(args) > 0 {
+		f.request.Limit = args[0]
+	}
+	traffic, err := r.admin.Traffic(ctx, &f.request)
+	if err != nil {
+		return err
+	}
+	if f.once || r.output.json() || !screen.IsTerminal(os.Stdout) {
+		return r.print(traffic, func(w io.Writer) { printTraffic(w, traffic, "", 0) })
+	}
+	// From here on --timeout is for each look.
+	ctx, stop := untilSignal(context.WithoutCancel(ctx), syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
+	defer stop()
+	return screen.Show(ctx, os.Stdin, os.Stdout, f.interval, func(ctx context.Context) screen.Page {
+		ctx, cancel := context.WithTimeout(ctx, r.timeout)
+		defer cancel()
+		fresh, err := r.admin.Traffic(ctx, &f.request)
+		note := time.Now().Format(time.TimeOnly) + "  q quits"
+		if err == nil {
+			traffic = fresh
+		} else if note = "STALE: " + r.addr + " does not answer"; errors.As(err, new(refusal)) {
+			note = "STALE: " + err.Error()
+		} else {
+			r.conn.ResetConnectBackoff()
+		}
+		shown := traffic
+		return func(w io.Writer, height int) { printTraffic(w, shown, note, height) }
+	})
+}
+
+// printTraffic prints three tables, within a height unless that is zero.
+func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height int) {
+	var checks, denied float64
+	nodes := [][]any{{"NODE", "CHECKS/S", "DENIED/S", "FORWARDED/S", "DEGRADED/S", "FAILED/S"}}
+	var unheard []string
+	for _, n := range t.Nodes {
+		if checks, denied = checks+n.CheckRate, denied+n.DeniedRate; n.Answered {
+			nodes = append(nodes, []any{n.Name, rate(n.CheckRate), rate(n.DeniedRate), rate(n.ForwardedRate), rate(n.DegradedRate), rate(n.FailedRate)})
+		} else {
+			unheard = append(unheard, n.Name)
+		}
+	}
+	rules := [][]any{{"LIMIT", "VARIANT", "CHECKS/S", "DENIED/S", "DENIED", "WOULD DENY/S"}}
+	for _, r := range slices.SortedStableFunc(slices.Values(t.Rules), func(a, b *varcov1.RuleTraffic) int { return cmp.Compare(b.CheckRate, a.CheckRate) }) {
+		rules = append(rules, []any{r.Limit, cmp.Or(r.Variant, "-"), rate(r.CheckRate), rate(r.DeniedRate), share(r.DeniedRate, r.CheckRate), rate(r.ShadowDeniedRate)})
+	}
+	// Whose comes last: it may be long, and of characters of any width.
+	subjects := [][]any{{"LIMIT", "HASH", "CHECKS/S", "DENIED/S", "SUBJECT"}}
+	for _, s := range t.Subjects {
+		subjects = append(subjects, []any{s.Limit, s.Subject[:min(len(s.Subject), subjectDigits)], rate(s.CheckRate), rate(s.DeniedRate), cmp.Or(s.Whose, "?")})
+	}
+
+	say(w, "%s", strings.TrimSpace(fmt.Sprintf("Region %s: %s checks/s, %s denied  %s", t.Region, rate(checks), share(denied, checks), note)))
+	room := height - 1
+	if len(unheard) > 0 {
+		say(w, "Not counted, for want of an answer: %s", strings.Join(unheard, ", "))
+		room--
+	}
+	// The first two tables get what they need of a third and a half of what is left.
+	for i, rows := range [][][]any{nodes, rules, subjects} {
+		if height > 0 {
+			wanted := room / (3 - i)
+			if i == 1 {
+				wanted = max(wanted, room-len(subjects)-1)
+			}
+			rows = abridge(rows, wanted-1)
+			room -= len(rows) + 1
+		}
+		if len(rows) > 1 {
+			fmt.Fprintln(w)
+			printColumns(w, rows)
+		}
+	}
+}
+
+// abridge keeps a table with its heading to some lines, and says what it has left out.
+func abridge(rows [][]any, lines int) [][]any {
+	if lines = max(lines, 3); len(rows) <= lines {
+		return rows
+	}
+	return append(rows[:lines-1:lines-1], []any{fmt.Sprintf("(%d more)", len(rows)-lines+1)})
+}
+
+// printColumns aligns the figures on the right, so that they do not jump about as they change.
+func printColumns(w io.Writer, rows [][]any) {
+	var t table
+	for _, row := range rows {
+		for i, cell := range row {
+			if heading := rows[0][i].(string); strings.HasSuffix(heading, "/S") || heading == "DENIED" {
+				row[i] = fmt.Sprintf("%*s", len(heading), cell)
+			}
+		}
+		t.row(row...)
+	}
+	t.print(w)
+}
+
+func rate(perSecond float64) string {
+	if perSecond > 0 && perSecond < 99.95 {
+		return strconv.FormatFloat(max(perSecond, 0.1), 'f', 1, 64)
+	}
+	return strconv.FormatFloat(perSecond, 'f', 0, 64)
+}
+
+func share(part, whole float64) string {
+	if part == 0 {
+		return "0%"
+	}
+	return rate(100*part/whole) + "%"
+}
