@@ -14,6 +14,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -45,6 +46,8 @@ var (
 	ErrInvalid = errors.New("varco: invalid request")
 	// ErrUnanswered says that no node answered. The call may still have taken effect.
 	ErrUnanswered = link.ErrUnanswered
+	// ErrForbidden says that the nodes refuse the token, or its absence. Nothing was taken.
+	ErrForbidden = link.ErrForbidden
 	// ErrClosed is the error of a call after Close, or cut short by it.
 	ErrClosed = link.ErrClosed
 )
@@ -63,7 +66,8 @@ const (
 type Config struct {
 	// Addrs has the gRPC ports of some nodes of one region, as HOST[:PORT].
 	Addrs []string
-	// WhenUnanswered applies to Check, CheckBatch and Reserve.
+	// WhenUnanswered applies to Check, CheckBatch and Reserve, also when the nodes
+	// refuse the token.
 	WhenUnanswered Fallback
 	// Timeout is how long a call may take, on all the nodes that it tries, before it
 	// is unanswered: 3 s by default. A context that ends sooner gives its own error.
@@ -74,7 +78,12 @@ type Config struct {
 	// Blocks lets a Check that repeats exactly, a hundred times a second or more, be
 	// decided in this process from units that the nodes have set aside for it.
 	Blocks bool
-	// DialOptions are added to the client's own, which are for plain TCP.
+	// Token is the API token. Checks need it if the nodes have one, and refunds always
+	// do off loopback.
+	Token string
+	// TLS is for nodes that have a certificate. With nil, connections are plain TCP.
+	TLS *tls.Config
+	// DialOptions are added to the client's own.
 	DialOptions []grpc.DialOption
 }
 
@@ -88,9 +97,13 @@ type Client struct {
 // New returns a client. It connects in the background, so it fails only on a
 // mistake in cfg.
 func New(cfg Config) (*Client, error) {
+	options, err := cfg.dialOptions()
+	if err != nil {
+		return nil, err
+	}
 	links := link.Config{
 		Timeout: cmp.Or(cfg.Timeout, defaultTimeout), Silence: cmp.Or(cfg.Silence, defaultSilence),
-		DialOptions: slices.Clone(cfg.DialOptions),
+		DialOptions: options,
 	}
 	switch {
 	case len(cfg.Addrs) == 0:
@@ -291,7 +304,7 @@ func public(err error) error {
 
 func (c *Client) fallBack(err error) (Decision, error) {
 	switch {
-	case c.fallback == Fail || !errors.Is(err, ErrUnanswered):
+	case c.fallback == Fail || !errors.Is(err, ErrUnanswered) && !errors.Is(err, ErrForbidden):
 		return Decision{}, err
 	case c.fallback == Allow:
 		return Decision{Allowed: true, Status: 200, Degraded: true, Unanswered: true}, nil

@@ -29,6 +29,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"varco": main
 //	until CODE REGEXP ARG... run varco until it exits with CODE and prints that
 //	code CODE ARG...         run varco once, and expect that exit code
 //	mmdb FILE COUNTRY        write a GeoIP database
+//	certify CA NAME...       write CA.pem, and for each name NAME.pem and NAME.key
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
@@ -42,7 +43,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"start": start, "await": await, "signal": signal, "exits": exits, "until": until, "code": code,
+			"start": start, "await": await, "signal": signal, "exits": exits, "until": until, "code": code, "certify": certify,
 			"mmdb": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(os.WriteFile(ts.MkAbs(args[0]), geoiptest.Database(args[1], true), 0o600))
 			},

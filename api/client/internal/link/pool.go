@@ -29,6 +29,7 @@ const (
 // The errors of a call, beside its context's and a node's refusal.
 var (
 	ErrClosed     = errors.New("varco: the client is closed")
+	ErrForbidden  = errors.New("varco: not allowed")
 	ErrUnanswered = errors.New("varco: no node answered")
 )
 
@@ -198,6 +199,8 @@ func (p *Pool) DoWithin(caller context.Context, timeout time.Duration, tries int
 		return context.DeadlineExceeded
 	case p.ctx.Err() != nil:
 		return ErrClosed
+	case errors.Is(failure, ErrForbidden):
+		return failure
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w within %v", ErrUnanswered, timeout)
 	}

@@ -63,10 +63,14 @@ func (s *Session) cause() error { return s.failure(context.Cause(s.ctx)) }
 // failure is an error of this node, which another may not have. It has no gRPC
 // status, so it is never taken for the refusal of one check.
 func (s *Session) failure(err error) error {
-	if answer, ok := status.FromError(err); ok {
+	switch answer, ok := status.FromError(err); {
+	case !ok:
+		return fmt.Errorf("%s: %w", s.addr, err)
+	case answer.Code() == codes.Unauthenticated, answer.Code() == codes.PermissionDenied:
+		return fmt.Errorf("%w by %s: %s", ErrForbidden, s.addr, answer.Message())
+	default:
 		return fmt.Errorf("%s: %s", s.addr, answer.Message())
 	}
-	return fmt.Errorf("%s: %w", s.addr, err)
 }
 
 // Dial returns a connection, not yet made, to addr and nowhere else.

@@ -30,6 +30,7 @@ type benchFlags struct {
 	units                                       []string
 	duration, timeout                           time.Duration
 	output                                      format
+	access                                      accessFlags
 }
 
 func benchCommand() *cobra.Command {
@@ -61,6 +62,7 @@ With neither, the checks meet the api limit of 'varco dev'.`,
 	flags.Var(&f.batch, "batch", "checks in each call, with --mode batch or stream")
 	flags.Var(duration{&f.timeout}, "timeout", "how long to wait for each answer")
 	f.output.register(cmd)
+	f.access.register(flags)
 	return cmd
 }
 
@@ -108,6 +110,9 @@ func (f *benchFlags) plan(given func(flag string) bool, args []string) (p load.P
 		if !given("duration") {
 			p.Duration = 0
 		}
+	}
+	if p.Access, err = f.access.read(); err != nil {
+		return p, err
 	}
 	if p.Addrs, err = f.targets(given, p.Mode); err != nil {
 		return p, err

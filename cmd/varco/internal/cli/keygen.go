@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,34 +16,44 @@ import (
 func keygenCommand() *cobra.Command {
 	var ifMissing bool
 	cmd := &cobra.Command{
-		Use:   "keygen [FILE]",
-		Short: "Make a secret for --secret-file",
-		Long:  "Print a new secret, or write it to a file that only its owner can read. No file is ever overwritten.",
-		Example: `  varco keygen varco.secret
+		Use:   "keygen [FILE...]",
+		Short: "Make a secret for --secret-file, or a token",
+		Long:  "Print a new secret, or write one to each file, which only its owner can read. No file is ever overwritten.",
+		Example: `  varco keygen varco.secret admin.token
   varco keygen --if-missing /secret/varco.secret    # safe on every start`,
-		Args: arguments(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			text := secret.New().Text()
-			if len(args) == 0 || args[0] == "-" {
-				_, err := cmd.OutOrStdout().Write(text)
-				return err
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
+				paths = []string{"-"}
 			}
-			path := args[0]
-			switch err := writeNew(path, text); {
-			case err == nil:
-				say(cmd.OutOrStdout(), "Wrote %s. Give every node a copy, with --secret-file.", path)
-				return nil
-			case !errors.Is(err, fs.ErrExist):
-				return fmt.Errorf("cannot write %s: %w", path, err)
-			case !ifMissing:
-				return fmt.Errorf("%s exists, and nodes may depend on it: remove it first, or pass --if-missing to keep it", path)
+			for _, path := range paths {
+				if err := keygen(cmd.OutOrStdout(), path, ifMissing); err != nil {
+					return err
+				}
 			}
-			_, err := readSecret(path)
-			return err
+			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "succeed quietly if FILE holds a secret already")
 	return cmd
+}
+
+func keygen(out io.Writer, path string, ifMissing bool) error {
+	text := secret.New().Text()
+	if path == "-" {
+		_, err := out.Write(text)
+		return err
+	}
+	switch err := writeNew(path, text); {
+	case err == nil:
+		say(out, "Wrote %s. Give every node a copy.", path)
+		return nil
+	case !errors.Is(err, fs.ErrExist):
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	case !ifMissing:
+		return fmt.Errorf("%s exists, and nodes may depend on it: remove it first, or pass --if-missing to keep it", path)
+	}
+	_, err := readSecret(path)
+	return err
 }
 
 // writeNew creates path with mode 0600, whole or not at all, so that a node or a

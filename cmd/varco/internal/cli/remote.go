@@ -116,8 +116,8 @@ func (r *remote) explainFailure(ctx context.Context, method string, request, res
 	case err == nil:
 		return nil
 	case s.Code() == codes.Unauthenticated:
-		return fmt.Errorf("%s: give its file with --admin-token-file, or for checks --api-token-file", s.Message())
-	case reached.Addr == nil && !strings.Contains(s.Message(), "dial"):
+		return refusal{code: s.Code(), text: s.Message() + ": give its file with --admin-token-file, or for checks --api-token-file"}
+	case reached.Addr == nil && s.Code() == codes.Unavailable && !strings.Contains(s.Message(), "dial"):
 		return fmt.Errorf("cannot talk to %s: it must be a node's gRPC port, and if that has TLS, give --tls-ca or --tls, and --tls-cert with --tls-key if it asks for a certificate\n(%s)", r.addr, s.Message())
 	case reached.Addr == nil:
 		return fmt.Errorf("no node answers at %s: start one with 'varco dev' or 'varco serve', or give a node's gRPC port with --addr\n(%s)", r.addr, s.Message())

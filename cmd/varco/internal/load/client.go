@@ -15,7 +15,7 @@ const maxSpelt = 1 << 16
 
 // connectClient shares one client among the workers, as an application would.
 func connectClient(p *Plan) (func(worker int) caller, func(), error) {
-	c, err := client.New(client.Config{Addrs: p.Addrs, Timeout: p.Timeout, Blocks: p.Mode == Blocks})
+	c, err := client.New(client.Config{Addrs: p.Addrs, Token: p.Access.Token, TLS: p.Access.TLS, Timeout: p.Timeout, Blocks: p.Mode == Blocks})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -59,7 +59,7 @@ func (c *clientCaller) call(subjects []uint64) (counts Counts, err error) {
 	}
 	d, err := c.client.Check(context.Background(), c.request)
 	if err != nil {
-		if errors.Is(err, client.ErrInvalid) {
+		if errors.Is(err, client.ErrInvalid) || errors.Is(err, client.ErrForbidden) {
 			err = invalid{err.Error()}
 		}
 		return counts, err

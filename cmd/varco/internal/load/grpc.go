@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -33,11 +32,11 @@ func connectGRPC(p *Plan) (func(worker int) caller, func(), error) {
 		}
 	}
 	for _, addr := range p.Addrs {
-		conn, err := grpc.NewClient("passthrough:///"+addr,
-			grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithDisableRetry(),
+		conn, err := grpc.NewClient("passthrough:///"+addr, append(p.Access.DialOptions(),
+			grpc.WithNoProxy(), grpc.WithDisableRetry(),
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: p.Timeout}),
 			grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
-			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(256<<20)))
+			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(256<<20)))...)
 		if err != nil {
 			hangUp()
 			return nil, nil, err
@@ -84,7 +83,7 @@ func (c *grpcCaller) call(subjects []uint64) (Counts, error) {
 		return Counts{}, fmt.Errorf("%s gave %d decisions for %d checks", c.addr, counts.Decided(), len(subjects))
 	case late:
 		return Counts{}, fmt.Errorf("%s did not answer within %v", c.addr, c.Timeout)
-	case s.Code() == codes.InvalidArgument:
+	case s.Code() == codes.InvalidArgument, s.Code() == codes.Unauthenticated:
 		return Counts{}, invalid{s.Message()}
 	default:
 		return Counts{}, errors.New(c.addr + ", which must be a node's gRPC port: " + s.Message())

@@ -3,6 +3,7 @@ package load
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -28,7 +29,11 @@ type httpCaller struct {
 
 func newHTTPCaller(p *Plan, addr string) *httpCaller {
 	c := &httpCaller{Plan: p, addr: addr, reader: bufio.NewReader(nil)}
-	c.head = fmt.Appendf(nil, "POST /v1/check HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: ", addr)
+	c.head = fmt.Appendf(nil, "POST /v1/check HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\n", addr)
+	if p.Access.Token != "" {
+		c.head = fmt.Appendf(c.head, "Authorization: Bearer %s\r\n", p.Access.Token)
+	}
+	c.head = append(c.head, "Content-Length: "...)
 	c.opening = []byte("{")
 	if p.Traffic.Cost != 1 {
 		c.opening = fmt.Appendf(c.opening, `"cost":%d,`, p.Traffic.Cost)
@@ -74,7 +79,7 @@ func (c *httpCaller) call(subjects []uint64) (counts Counts, err error) {
 		return counts, nil
 	}
 	problem := struct{ Detail, Field string }{Detail: "the answer is no decision"}
-	if json.Unmarshal(body, &problem) == nil && problem.Field != "" {
+	if json.Unmarshal(body, &problem) == nil && (problem.Field != "" || status == fasthttp.StatusUnauthorized) {
 		return counts, invalid{problem.Detail}
 	}
 	return counts, fmt.Errorf("%s: status %d: %s", c.addr, status, problem.Detail)
@@ -85,7 +90,7 @@ const maxAnswerBytes = 4 << 20
 
 func (c *httpCaller) exchange() (err error) {
 	if c.conn == nil {
-		if c.conn, err = net.DialTimeout("tcp", c.addr, c.Timeout); err != nil {
+		if c.conn, err = c.dial(); err != nil {
 			return err
 		}
 		c.reader.Reset(c.conn)
@@ -98,6 +103,14 @@ func (c *httpCaller) exchange() (err error) {
 	}
 	c.response.Header.DisableNormalizing()
 	return c.response.ReadLimitBody(c.reader, maxAnswerBytes)
+}
+
+func (c *httpCaller) dial() (net.Conn, error) {
+	plain := &net.Dialer{Timeout: c.Timeout}
+	if c.Access.TLS == nil {
+		return plain.Dial("tcp", c.addr)
+	}
+	return (&tls.Dialer{NetDialer: plain, Config: c.Access.TLS}).Dial("tcp", c.addr)
 }
 
 func (c *httpCaller) close() {

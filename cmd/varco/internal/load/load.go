@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/varco-limiter/varco/cmd/varco/internal/credential"
 )
 
 const (
@@ -41,6 +43,7 @@ type Plan struct {
 	Mode Mode
 	// Addrs are HOST:PORT, and the only places that are contacted.
 	Addrs   []string
+	Access  credential.Access
 	Traffic Traffic
 	// Workers each have one call in flight, of Batch checks.
 	Workers, Batch int
