@@ -1,6 +1,8 @@
 # Three nodes, built from source: `docker compose up`. See docs/faults.md.
 #
-# The API is unauthenticated, so it is published on 127.0.0.1 alone.
+# Checks need no token, so the API is published on 127.0.0.1 alone. Administration does:
+#   docker compose exec a varco status
+#   docker compose cp a:/run/varco/admin-token .    # for --admin-token-file on the host
 
 x-varco: &varco
   build: .
@@ -20,14 +22,15 @@ x-settings: &settings
   VARCO_JOIN: a,b,c
   VARCO_BOOTSTRAP: a,b,c
   VARCO_SECRET_FILE: /run/varco/secret
+  VARCO_ADMIN_TOKEN_FILE: /run/varco/admin-token
   VARCO_POLICY: /etc/varco/policy.yaml
   VARCO_WATCH_POLICY: "true"
 
 services:
-  # Makes the cluster's secret on the first start, and ends.
+  # Makes the cluster's secret and the admin token on the first start, and ends.
   keygen:
     <<: *varco
-    command: [keygen, --if-missing, /run/varco/secret]
+    command: [keygen, --if-missing, /run/varco/secret, /run/varco/admin-token]
     network_mode: none
     healthcheck: {disable: true}
     volumes: ["secret:/run/varco"]

@@ -12,6 +12,8 @@ routes:
         # Every header that the policy's identify section reads. APISIX adds the
         # X-Forwarded-* ones itself.
         request_headers: [Authorization, X-Api-Key]
+        # For nodes with an API token:
+        # extra_headers: {Varco-Token: API-TOKEN}
         # What the client hears of a denial.
         client_headers:
           - Content-Type

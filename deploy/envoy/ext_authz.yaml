@@ -41,6 +41,9 @@ static_resources:
                           # A second above the policy's forward_auth.max_delay.
                           timeout: 3s
                         path_prefix: /v1/auth/envoy
+                        authorization_request:
+                          # The API token, which nodes without one ignore.
+                          headers_to_add: [{key: varco-token, value: API-TOKEN}]
                         authorization_response:
                           allowed_client_headers_on_success:
                             patterns:

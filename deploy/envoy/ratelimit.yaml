@@ -43,6 +43,8 @@ static_resources:
                         transport_api_version: V3
                         grpc_service:
                           envoy_grpc: {cluster_name: varco}
+                          # The API token, which nodes without one ignore.
+                          initial_metadata: [{key: varco-token, value: API-TOKEN}]
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -1,6 +1,13 @@
 # A site behind Varco, for Traefik's file provider.
 http:
   middlewares:
+    # For nodes with an API token: put it here, and give the router
+    # [varco-token, varco, varco-no-token], so that the service never sees it.
+    varco-token:
+      headers: {customRequestHeaders: {Varco-Token: API-TOKEN}}
+    varco-no-token:
+      headers: {customRequestHeaders: {Varco-Token: ""}}
+
     varco:
       forwardAuth:
         # One address: a node on this host, or a service in front of several.

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -32,7 +33,12 @@ func (p *project) container(service string) *container {
 			p.t.Fatalf("%s publishes %s", service, port)
 		}
 	}
-	conn := proc.Dial(p.t, p.run("docker", "port", c.id, "9429"))
+	addr, token := p.run("docker", "port", c.id, "9429"), filepath.Join(p.dir, "admin-token")
+	if out, code := proc.Run(p.t, "status", "--addr", addr); code == 0 || !strings.Contains(out, "needs the admin token") {
+		p.t.Fatalf("%s is administered without a token: %s", service, out)
+	}
+	p.run("docker", "cp", c.id+":/run/varco/admin-token", token)
+	conn := proc.Dial(p.t, addr, proc.TokenIn(p.t, token))
 	c.admin = varcov1.NewAdminClient(conn)
 	c.target = traffic.NewTarget(service+"/"+c.inspect("{{.State.Pid}}"), p.run("docker", "port", c.id, "8429"), varcov1.NewLimiterClient(conn))
 	return c

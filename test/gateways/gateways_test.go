@@ -101,6 +101,7 @@ func spoofing(u user) {
 	for _, header := range []string{
 		"X-Forwarded-For: 198.51.100.5", "X-Real-Ip: 198.51.100.6", "X-Forwarded-Uri: /", "X-Forwarded-Method: GET",
 		"X-Forwarded-Host: other.test", "Connection: X-Forwarded-For, X-Forwarded-Uri, X-Forwarded-Method",
+		"Varco-Token: wrong", "Connection: Varco-Token",
 	} {
 		u.refused(429, "POST /login", "", header)
 	}

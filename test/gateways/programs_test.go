@@ -76,13 +76,15 @@ func runNginx(t *testing.T, dir, modules, http string) *exec.Cmd {
 	return exec.Command(nginxPath(), "-e", "stderr", "-p", dir, "-c", conf)
 }
 
-// nginx runs the snippets as they are. The site gets the test's addresses, and a
+// nginx runs the snippets with only the token put in. The site gets the test's addresses, and a
 // few more locations of the kinds that users have.
 func nginx(t *testing.T, listen string, b backends) *exec.Cmd {
 	dir := t.TempDir()
 	if err := os.CopyFS(filepath.Join(dir, "snippets"), os.DirFS(filepath.Join(proc.Root(t), "deploy", "nginx"))); err != nil {
 		t.Fatal(err)
 	}
+	proc.WriteFile(t, filepath.Join(dir, "snippets", "varco-server.conf"),
+		replace(t, shipped(t, "nginx/varco-server.conf"), `Varco-Token ""`, "Varco-Token "+apiToken))
 	site := replace(t, shipped(t, "nginx/site.conf"), "127.0.0.1:3000", b.app)
 	for i, node := range b.nodes {
 		site = replace(t, site, fmt.Sprintf("127.0.0.1%d:8429", i+1), node)
@@ -103,7 +105,7 @@ func caddy(t *testing.T, listen string, b backends) *exec.Cmd {
 	cmd := exec.Command("caddy", "run", "--config", filepath.Join(proc.Root(t), "deploy", "caddy", "Caddyfile"))
 	cmd.Env = []string{
 		"HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "XDG_DATA_HOME=" + dir,
-		"PORT=" + port, "APP=" + b.app, "VARCO_NODES=" + strings.Join(b.nodes, " "),
+		"PORT=" + port, "APP=" + b.app, "VARCO_NODES=" + strings.Join(b.nodes, " "), "VARCO_API_TOKEN=" + apiToken,
 	}
 	return cmd
 }
@@ -117,8 +119,8 @@ func kongPlugin(t *testing.T, listen string, b backends) *exec.Cmd {
 		}
 	}
 	location := func(path, conf string) string {
-		return fmt.Sprintf(`location %s { access_by_lua_block { run{nodes = {"%s"}, %s} } proxy_pass http://%s; }`,
-			path, strings.Join(b.nodes, `", "`), conf, b.app)
+		return fmt.Sprintf(`location %s { access_by_lua_block { run{nodes = {"%s"}, api_token = %q, %s} } proxy_pass http://%s; }`,
+			path, strings.Join(b.nodes, `", "`), apiToken, conf, b.app)
 	}
 	return runNginx(t, dir, "load_module "+ndkModule+"; load_module "+luaModule+";", `
 		lua_package_path "`+dir+`/?.lua;;";

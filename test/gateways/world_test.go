@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -58,6 +59,8 @@ limits:
   - {name: closed, match: {path: /closed}, rate: 0/s}
 `
 
+const apiToken = "the-gateways-own-token"
+
 // world is a cluster, an identity provider and an application.
 type world struct {
 	backends
@@ -72,12 +75,19 @@ func newWorld(t *testing.T) *world {
 	}))
 	t.Cleanup(provider.Close)
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(fmt.Sprint(r.Header), apiToken) {
+			t.Errorf("the application was sent the API token: %v", r.Header)
+		}
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprint(w, echo(r.Method, r.RequestURI, string(body)))
 	}))
 	t.Cleanup(app.Close)
 
-	w := &world{cluster: proc.StartCluster(t, fmt.Sprintf(policy, provider.URL)), key: private}
+	adminFile, apiFile := filepath.Join(t.TempDir(), "admin"), filepath.Join(t.TempDir(), "api")
+	proc.Must(t, "keygen", adminFile)
+	proc.WriteFile(t, apiFile, apiToken)
+	cluster := proc.StartCluster(t, fmt.Sprintf(policy, provider.URL), "--admin-token-file", adminFile, "--api-token-file", apiFile)
+	w := &world{cluster: cluster, key: private}
 	w.app = app.Listener.Addr().String()
 	for _, n := range w.cluster.Running() {
 		proc.Eventually(t, "the keys", func() error {

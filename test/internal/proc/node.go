@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -43,7 +44,11 @@ func listening(p *Process, name string) *Node {
 	if at == nil {
 		return nil
 	}
-	conn := Dial(p.t, at[2])
+	var options []grpc.DialOption
+	if i := slices.Index(p.cmd.Args, "--admin-token-file"); i >= 0 {
+		options = append(options, TokenIn(p.t, p.cmd.Args[i+1]))
+	}
+	conn := Dial(p.t, at[2], options...)
 	return &Node{
 		Process: p, Name: name, HTTP: at[1], GRPC: at[2], Peer: at[3], Gossip: at[4],
 		Conn: conn, Limiter: varcov1.NewLimiterClient(conn), Admin: varcov1.NewAdminClient(conn),
@@ -52,19 +57,37 @@ func listening(p *Process, name string) *Node {
 
 // Dial returns a gRPC connection that comes back soon after a break, and ends with the
 // test.
-func Dial(t testing.TB, addr string) *grpc.ClientConn {
+func Dial(t testing.TB, addr string, options ...grpc.DialOption) *grpc.ClientConn {
 	t.Helper()
 	soon := grpc.ConnectParams{
 		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1, MaxDelay: time.Second},
 		MinConnectTimeout: statusTimeout,
 	}
-	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(soon))
+	conn, err := grpc.NewClient(addr, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(soon))...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
+
+// TokenIn makes a connection send the token that is in a file.
+func TokenIn(t testing.TB, path string) grpc.DialOption {
+	t.Helper()
+	token, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + strings.TrimSpace(string(token))})
+}
+
+type bearer map[string]string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return b, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }
 
 // ports returns the flags that ask for n's ports again, or for free ones if n is nil.
 func (n *Node) ports() (flags []string) {

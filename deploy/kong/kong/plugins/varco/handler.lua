@@ -14,7 +14,7 @@ local WITHHELD = {
   ["connection"] = true, ["content-length"] = true, ["expect"] = true, ["host"] = true, ["keep-alive"] = true,
   ["te"] = true, ["trailer"] = true, ["transfer-encoding"] = true, ["upgrade"] = true,
   ["x-forwarded-for"] = true, ["x-forwarded-host"] = true, ["x-forwarded-method"] = true, ["x-forwarded-uri"] = true,
-  ["x-consumer-id"] = true, ["x-consumer-custom-id"] = true, ["x-consumer-username"] = true,
+  ["x-consumer-id"] = true, ["x-consumer-custom-id"] = true, ["x-consumer-username"] = true, ["varco-token"] = true,
 }
 
 -- Kong's own limiter sends these, so its clients may read them.
@@ -24,7 +24,7 @@ local ALSO_AS = {
   ["X-RateLimit-Reset"] = "RateLimit-Reset",
 }
 
-local function describe_request()
+local function describe_request(conf)
   local lines = { "GET /v1/auth/nginx HTTP/1.1\r\nHost: varco\r\n" }
   local function add(name, value)
     if type(value) == "string" then
@@ -32,6 +32,7 @@ local function describe_request()
     end
   end
 
+  add("Varco-Token", conf.api_token)
   add("X-Forwarded-For", kong.client.get_forwarded_ip())
   add("X-Forwarded-Method", kong.request.get_method())
   add("X-Forwarded-Uri", kong.request.get_path_with_query())
@@ -71,7 +72,7 @@ local function client_headers(conf, answer)
 end
 
 function Varco:access(conf)
-  local answer, err = ask(conf, describe_request())
+  local answer, err = ask(conf, describe_request(conf))
   if not answer then
     kong.log.err("no Varco node answered: ", err)
     if conf.fault_tolerant then
@@ -86,7 +87,7 @@ function Varco:access(conf)
   end
   local status = tonumber(answer.headers["Varco-Status"])
   if not status then
-    kong.log.err("a node answered ", answer.status, ", which Varco never does; check config.nodes")
+    kong.log.err("a node answered ", answer.status, ": check config.nodes and config.api_token")
     return kong.response.exit(500)
   end
   headers["Content-Type"] = "application/problem+json"

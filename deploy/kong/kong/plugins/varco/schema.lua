@@ -12,6 +12,8 @@ return {
           type = "array", required = true, len_min = 1, default = { "127.0.0.1:8429" },
           elements = { type = "string", match = "^%S+:%d+$" },
         } },
+        -- For nodes that have one. It may be a reference to a vault.
+        { api_token = { type = "string", referenceable = true } },
         { connect_timeout_ms = { type = "integer", required = true, default = 250, between = { 1, 60000 } } },
         -- Keep it a second above the policy's forward_auth.max_delay.
         { timeout_ms = { type = "integer", required = true, default = 3000, between = { 1, 60000 } } },
