@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/varco-limiter/varco/test/bench/internal/cluster"
@@ -50,6 +52,9 @@ func (b *bench) memory(ctx context.Context) {
 	for _, r := range b.memoryRows() {
 		b.say("%s", r.name)
 		b.on(ctx, r.row, func(ctx context.Context, c *cluster.Cluster) error { return b.runMemory(ctx, c, r, &t) })
+		if b.figures[r.name] == nil && ctx.Err() == nil {
+			t.add(append([]string{r.name, "**failed**"}, make([]string, len(t.columns)-2)...)...)
+		}
 	}
 	t.print(b.out)
 }
@@ -68,6 +73,7 @@ func (b *bench) runMemory(ctx context.Context, c *cluster.Cluster, r memoryRow, 
 	if err != nil {
 		return fmt.Errorf("filling: %w", err)
 	}
+	b.say("  filled, at %s %s", figure(first[throughput]), throughput)
 	select {
 	case <-ctx.Done():
 	case <-time.After(b.rest):
@@ -81,20 +87,21 @@ func (b *bench) runMemory(ctx context.Context, c *cluster.Cluster, r memoryRow, 
 	}
 
 	plan.InOrder = false
-	s, err := b.measure(ctx, c, r.name, callers, plan)
-	if err != nil {
-		return err
+	s, failure := b.measure(ctx, c, r.name, callers, plan)
+	if failure != nil {
+		// What the buckets take has been measured, and stands.
+		s, failure = sample{cpu: math.NaN(), throughput: math.NaN()}, fmt.Errorf("checking again: %w", failure)
 	}
 	last, err := c.Usage()
 	if err != nil {
-		return err
+		return errors.Join(failure, err)
 	}
 	s[perBucket] = float64(full.Resident-empty.Resident) / float64(r.buckets)
 	b.figures[r.name] = []sample{s}
 	t.add(r.name, figure(float64(r.buckets)), figure(s[perBucket]), figure(full.Resident.MiB()), figure(full.Mapped.MiB()),
 		figure(last.Peak.MiB()), figure(first[cpu]), figure(s[cpu]), figure(s[throughput]))
 	b.say("  %s %s, %s %s", figure(s[perBucket]), perBucket, figure(s[cpu]), cpu)
-	return nil
+	return failure
 }
 
 // checkLive proves that no bucket was dropped: the servers count them all, and the

@@ -152,7 +152,8 @@ func (b *bench) printSpeed(rows []speedRow) {
 		title: "Speed",
 		about: fmt.Sprintf("The median of %d runs of %v. A row's name has the system and its number of nodes. "+
 			"Unless said, %d calls are in flight, on %s subjects at 1000000/hour, and all are allowed. "+
-			"CPU is the user and system time of all server processes, per decision; latency is per call; memory is the largest node's.\n\n"+
+			"CPU is the user and system time of all server processes, per decision; latency is per call; memory is the largest node's. "+
+			"Varco paces its garbage collector, so Gubernator and the floor run with GOGC=400.\n\n"+
 			"`batch` has 100 checks a call, which for Redis is a pipeline. `single` has one call in flight. `strict` has `allowance: 0`. "+
 			"`hot` has one subject at 10000000/s. `client` is the Go client, and `blocks` the same with blocks, on 100 subjects at 10000000/s; "+
 			"`blocks-few` has two callers for each core.",

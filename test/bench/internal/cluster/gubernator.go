@@ -24,6 +24,11 @@ func (gubernator) command(c *Cluster, n *Node) ([]string, error) {
 		"-name", n.Name, "-grpc", n.GRPC.String(), "-http", n.HTTP.String(), "-status", n.Peer.String(),
 		"-cache", strconv.Itoa(c.Room), "-no-batching=" + strconv.FormatBool(c.NoBatching),
 	}
+	if c.Room == 0 {
+		// Varco paces its collector, so this one gets at least as much headroom. Where its
+		// memory is what is measured, that would count against it.
+		args = append(args, "-gc", "400")
+	}
 	var peers []string
 	if c.Gossip {
 		// It must meet every node at once: its first gossip lacks its gRPC address.

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"log"
 	"net"
+	"runtime/debug"
 
 	"github.com/valyala/fasthttp"
 	"google.golang.org/grpc"
@@ -23,6 +24,7 @@ func main() {
 	grpcAddr := flag.String("grpc", "127.0.0.1:0", "the address of the gRPC server")
 	httpAddr := flag.String("http", "127.0.0.1:0", "the address of the HTTP server")
 	flag.Parse()
+	debug.SetGCPercent(400) // 16 MiB between collections, as Varco has
 	grpcPort, httpPort := must(net.Listen("tcp", *grpcAddr)), must(net.Listen("tcp", *httpAddr))
 
 	go func() {

@@ -8,6 +8,7 @@ import (
 	"log"
 	"net/http"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -23,6 +24,7 @@ func main() {
 	flag.StringVar(&conf.HTTPListenAddress, "http", "", "the address of the HTTP API")
 	flag.IntVar(&conf.CacheSize, "cache", 0, "how many subjects it remembers")
 	flag.BoolVar(&conf.Behaviors.DisableBatching, "no-batching", false, "forward each check at once")
+	gc := flag.Int("gc", 100, "the collector's percentage, as GOGC")
 	status := flag.String("status", "", "the address that tells how many peers this node knows")
 	gossip := flag.String("gossip", "", "the address for memberlist; without it the peers are fixed")
 	peers := flag.String("peers", "", "the nodes' gRPC addresses, or with -gossip their gossip addresses")
@@ -31,6 +33,7 @@ func main() {
 		log.Fatal("-grpc, -http and -status are required")
 	}
 
+	debug.SetGCPercent(*gc)
 	logrus.SetLevel(logrus.WarnLevel)
 	conf.AdvertiseAddress = conf.GRPCListenAddress
 	conf.Behaviors.BatchTimeout = 10 * time.Second // a saturated machine is slow, not broken
