@@ -21,6 +21,15 @@ func (p *parser) zone(f field) *time.Location {
 	if !ok || strings.EqualFold(text, "UTC") {
 		return nil
 	}
+	zone := Zone(text)
+	if zone == nil {
+		p.fail(f.Line, "timezone: unknown zone %s; expected %s", quote(text), what)
+	}
+	return zone
+}
+
+// Zone returns the zone that a policy means by that name, or nil.
+func Zone(text string) *time.Location {
 	for name := range strings.FieldsSeq(zoneNames) {
 		if !strings.EqualFold(name, text) {
 			continue
@@ -30,6 +39,5 @@ func (p *parser) zone(f field) *time.Location {
 			return zone
 		}
 	}
-	p.fail(f.Line, "timezone: unknown zone %s; expected %s", quote(text), what)
 	return nil
 }

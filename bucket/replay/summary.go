@@ -2,180 +2,182 @@ package replay
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
-	"unicode"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/traffic"
 )
 
-// How much a summary lists, and how many denied subjects a replay keeps count of.
-const (
-	maxSkips      = 20
-	maxMostDenied = 10
-	maxTracked    = 100_000
-)
+// maxListed is how many subjects a summary names.
+const maxListed = 10
 
-// Summary is what a policy did to a file. All its texts are safe to print.
-type Summary struct {
-	Requests int `json:"requests"`
-	Allowed  int `json:"allowed"`
-	Denied   int `json:"denied"`
+// Outcome is what one policy did. All its texts are safe to print.
+type Outcome struct {
+	Allowed int `json:"allowed"`
+	Denied  int `json:"denied"`
 	// Unmatched is how many of the allowed requests met no limit.
 	Unmatched int `json:"unmatched"`
-	// Garbled is how many lines of an access log had garbage for a request, and
-	// so counted with their ip alone.
-	Garbled int `json:"garbled"`
-	// From and Until are the first and the last request's time, in UTC.
-	From  time.Time `json:"from"`
-	Until time.Time `json:"until"`
-	// Late is how many requests were earlier than one above them, and so counted
-	// as made at its time. Lateness is the most by which one was: a large one
-	// means that the file is not sorted.
-	Late     int           `json:"late"`
-	Lateness time.Duration `json:"lateness_ns"`
-	// Skipped is how many lines could not be read. Skips has the first of them.
-	Skipped int    `json:"skipped"`
-	Skips   []Skip `json:"skips"`
 	// Limits has every limit, in policy order.
 	Limits []LimitSummary `json:"limits"`
 	// MostDenied has the subjects that limits refused most often, most first.
-	MostDenied []Denied `json:"most_denied"`
-	// Approximate says that too many subjects were denied to keep count of all,
-	// so that the counts of MostDenied may be low.
-	Approximate bool `json:"approximate"`
+	MostDenied []Denied         `json:"most_denied"`
+	Timeline   traffic.Timeline `json:"timeline"`
 }
 
-// Skip is a line that could not be read.
-type Skip struct {
-	Line   int    `json:"line"`
-	Reason string `json:"reason"`
+// Counts are what a limit or a variant did. A request that two limits refuse
+// counts under both.
+type Counts struct {
+	// Met is how many requests it applied to.
+	Met int `json:"met"`
+	// Denied is how many of those it refused, or would have but for shadow.
+	Denied int `json:"denied"`
+	// Subjects is how many met it, and SubjectsDenied how many it refused at least once.
+	Subjects       int `json:"subjects"`
+	SubjectsDenied int `json:"subjects_denied"`
 }
 
-// LimitSummary is one limit's part. A request that two limits refuse counts
-// under both.
+// LimitSummary is one limit's part.
 type LimitSummary struct {
 	Name string `json:"name"`
-	// Met is how many requests the limit applied to.
-	Met int `json:"met"`
-	// Denied is how many of those it refused, or would have but for Shadow.
-	Denied int  `json:"denied"`
+	Counts
 	Shadow bool `json:"shadow"`
+	// Variants, if the limit has any, has its own rule first, without a name.
+	Variants []VariantSummary `json:"variants,omitempty"`
+	Spread   traffic.Spread   `json:"spread"`
+}
+
+// VariantSummary is one variant's part.
+type VariantSummary struct {
+	Name string `json:"name"`
+	Counts
 }
 
 // Denied is how often one limit refused one subject.
 type Denied struct {
 	Limit string `json:"limit"`
 	// Subject has the limit's `per` attributes: ip=203.0.113.7.
-	Subject string `json:"subject"`
-	Denied  int    `json:"denied"`
-	Shadow  bool   `json:"shadow"`
+	Subject  string `json:"subject"`
+	Requests int    `json:"requests"`
+	Denied   int    `json:"denied"`
+	Shadow   bool   `json:"shadow"`
 }
 
-// A tally is a summary in the making.
+// A tally is an outcome in the making.
 type tally struct {
-	Summary
-	policy   *policy.Policy
-	limits   map[*bucket.Limit]*LimitSummary
-	subjects map[bucket.Key]*tracked
+	Outcome
+	policy *policy.Policy
+	limits map[bucket.LimitID]*limitTally
+	// tracked is how many subjects all the limits have together.
+	tracked int
 }
 
-type tracked struct {
-	key bucket.Key
-	row Denied
+type limitTally struct {
+	all census
+	// variants is nil for a limit without any.
+	variants map[bucket.VariantID]census
+	// names has the subjects that were denied.
+	names map[bucket.Subject]string
+}
+
+// A census counts each subject's requests.
+type census map[bucket.Subject]struct{ met, denied int }
+
+func (c census) add(s bucket.Subject, allowed bool) (first bool) {
+	n := c[s]
+	if n.met++; !allowed {
+		n.denied++
+	}
+	c[s] = n
+	return n.met == 1
+}
+
+func (c census) counts() Counts {
+	total := Counts{Subjects: len(c)}
+	for _, n := range c {
+		total.Met += n.met
+		total.Denied += n.denied
+		total.SubjectsDenied += min(n.denied, 1)
+	}
+	return total
 }
 
 func newTally(p *policy.Policy) *tally {
-	t := &tally{policy: p, limits: map[*bucket.Limit]*LimitSummary{}, subjects: map[bucket.Key]*tracked{}}
-	t.Skips, t.MostDenied, t.Limits = []Skip{}, []Denied{}, make([]LimitSummary, len(p.Limits))
-	for i, l := range p.Limits {
-		t.Limits[i] = LimitSummary{Name: l.Name, Shadow: l.Shadow}
-		t.limits[l] = &t.Limits[i]
+	t := &tally{policy: p, limits: map[bucket.LimitID]*limitTally{}}
+	for _, l := range p.Limits {
+		t.limits[l.ID] = &limitTally{all: census{}, names: map[bucket.Subject]string{}}
+		if len(l.Rules) > 1 {
+			t.limits[l.ID].variants = map[bucket.VariantID]census{}
+			for _, r := range l.Rules {
+				t.limits[l.ID].variants[r.VariantID] = census{}
+			}
+		}
 	}
 	return t
 }
 
-func (t *tally) skip(line int, why error) {
-	if t.Skipped++; len(t.Skips) < maxSkips {
-		t.Skips = append(t.Skips, Skip{line, strings.Map(printable, fmt.Sprintf("%.400s", why))})
-	}
-}
+var errCrowd = fmt.Errorf("the limits have over %d million subjects together; replay a shorter time, or fewer limits", traffic.MaxSubjects/1_000_000)
 
-func printable(r rune) rune {
-	if unicode.IsPrint(r) {
-		return r
+func (t *tally) count(r *traffic.Request, draws []bucket.Draw, d *bucket.Decision) error {
+	refused := false
+	for i, outcome := range d.Limits {
+		l, subject := t.limits[outcome.Rule.Limit.ID], draws[i].Subject
+		if l.all.add(subject, outcome.Allowed) {
+			t.tracked++
+		}
+		if l.variants != nil {
+			l.variants[outcome.Rule.VariantID].add(subject, outcome.Allowed)
+		}
+		if refused = refused || !outcome.Allowed; !outcome.Allowed && l.names[subject] == "" {
+			l.names[subject] = t.policy.Whose(outcome.Rule.Limit, r.Check.Attributes)
+		}
 	}
-	return unicode.ReplacementChar
-}
-
-func (t *tally) count(r *Request, lateness time.Duration, draws []bucket.Draw, d *bucket.Decision) {
-	if t.Requests++; t.Requests == 1 {
-		t.From = r.Time
-	}
-	t.Until = r.Time
-	if lateness > 0 {
-		t.Late, t.Lateness = t.Late+1, max(t.Lateness, lateness)
+	step := t.Timeline.At(r.Time)
+	step.Requests++
+	switch {
+	case !d.Allowed:
+		t.Denied++
+		step.Denied++
+	case refused:
+		step.Shadowed++
+	case len(draws) == 0:
+		t.Unmatched++
 	}
 	if d.Allowed {
 		t.Allowed++
-	} else {
-		t.Denied++
 	}
-	if len(draws) == 0 {
-		t.Unmatched++
+	if t.tracked > traffic.MaxSubjects {
+		return errCrowd
 	}
-	for i, outcome := range d.Limits {
-		l := outcome.Rule.Limit
-		t.limits[l].Met++
-		if !outcome.Allowed {
-			t.limits[l].Denied++
-			t.subject(&draws[i], &r.Check).Denied++
-		}
-	}
+	return nil
 }
 
-func (t *tally) subject(d *bucket.Draw, c *bucket.Check) *Denied {
-	if s := t.subjects[d.Key()]; s != nil {
-		return &s.row
-	}
-	if len(t.subjects) == maxTracked {
-		for _, s := range t.ranked()[maxTracked/2:] {
-			delete(t.subjects, s.key)
+func (t *tally) finish() Outcome {
+	t.Limits, t.MostDenied = []LimitSummary{}, []Denied{}
+	for _, l := range t.policy.Limits {
+		counted := t.limits[l.ID]
+		summary := LimitSummary{Name: l.Name, Counts: counted.all.counts(), Shadow: l.Shadow, Spread: traffic.Spread{}}
+		for _, n := range counted.all {
+			summary.Spread.Add(n.met, n.denied)
 		}
-		t.Approximate = true
+		for _, r := range l.Rules[:len(counted.variants)] {
+			summary.Variants = append(summary.Variants, VariantSummary{r.Variant, counted.variants[r.VariantID].counts()})
+		}
+		for subject, name := range counted.names {
+			n := counted.all[subject]
+			t.rank(Denied{Limit: l.Name, Subject: name, Requests: n.met, Denied: n.denied, Shadow: l.Shadow})
+		}
+		t.Limits = append(t.Limits, summary)
 	}
-	l := d.Rule.Limit
-	s := &tracked{d.Key(), Denied{Limit: l.Name, Subject: t.policy.Whose(l, c.Attributes), Shadow: l.Shadow}}
-	t.subjects[s.key] = s
-	return &s.row
+	return t.Outcome
 }
 
-// ranked returns the denied subjects, most denied first.
-func (t *tally) ranked() []*tracked {
-	return slices.SortedFunc(maps.Values(t.subjects), func(x, y *tracked) int {
-		a, b := &x.row, &y.row
-		return cmp.Or(b.Denied-a.Denied, strings.Compare(a.Limit, b.Limit), strings.Compare(a.Subject, b.Subject))
+// rank puts d among the most denied, if it is one of them.
+func (t *tally) rank(d Denied) {
+	i, _ := slices.BinarySearchFunc(t.MostDenied, d, func(a, b Denied) int {
+		return cmp.Or(b.Denied-a.Denied, strings.Compare(a.Limit, b.Limit), strings.Compare(a.Subject, b.Subject), b.Requests-a.Requests)
 	})
-}
-
-func (t *tally) finish() (*Summary, error) {
-	switch {
-	case t.Requests > 0:
-	case t.Skipped == 0:
-		return nil, errors.New("there are no requests: the input is empty")
-	default:
-		return nil, fmt.Errorf("no line could be read (%d skipped); line %d: %s. Expected an uncompressed access log, or one JSON object on each line",
-			t.Skipped, t.Skips[0].Line, t.Skips[0].Reason)
-	}
-	ranked := t.ranked()
-	for _, s := range ranked[:min(len(ranked), maxMostDenied)] {
-		t.MostDenied = append(t.MostDenied, s.row)
-	}
-	summary := t.Summary
-	return &summary, nil
+	t.MostDenied = slices.Insert(t.MostDenied, i, d)[:min(len(t.MostDenied)+1, maxListed)]
 }

@@ -9,25 +9,26 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/replay"
+	"github.com/varco-limiter/varco/bucket/traffic"
 )
 
 // The table in the docs is what the algorithms really do.
 func TestTheTimelineInTheDocs(t *testing.T) {
 	const batch = 6
 	seconds := []int{50, 60, 80, 110, 130}
-	var traffic strings.Builder
+	var lines strings.Builder
 	table := "| Algorithm |"
 	for _, s := range seconds {
 		table += fmt.Sprintf(" %d:%02d |", s/60, s%60)
-		traffic.WriteString(strings.Repeat(fmt.Sprintf("{\"time\": %q}\n", midnight.Add(time.Duration(s)*time.Second).Format(time.RFC3339)), batch))
+		lines.WriteString(strings.Repeat(fmt.Sprintf("{\"time\": %q}\n", midnight.Add(time.Duration(s)*time.Second).Format(time.RFC3339)), batch))
 	}
 	table += " In all |\n|---|" + strings.Repeat("--:|", len(seconds)+1) + "\n"
 
 	var delays []string
 	for a := bucket.TokenBucket; a < bucket.Concurrency; a++ {
 		passed := make([]int, len(seconds))
-		s := run(t, fmt.Sprintf("{name: a, rate: 6/minute, algorithm: %s}", a), traffic.String(), replay.Options{
-			Decided: func(r *replay.Request, d *bucket.Decision) error {
+		s := run(t, fmt.Sprintf("{name: a, rate: 6/minute, algorithm: %s}", a), lines.String(), replay.Options{
+			Decided: func(r *traffic.Request, d *bucket.Decision) error {
 				if d.Allowed {
 					passed[(r.Line-1)/batch]++
 				}

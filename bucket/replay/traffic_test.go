@@ -1,7 +1,6 @@
 package replay_test
 
 import (
-	"bytes"
 	"os"
 	"strings"
 	"testing"
@@ -37,7 +36,7 @@ func TestRealTraffic(t *testing.T) {
 		{"{name: a, per: ip, rate: 10/minute, algorithm: sliding_log}", 3020},
 		{"{name: a, per: ip, rate: 10/minute, algorithm: sliding_window}", 3043},
 	} {
-		s, err := replay.Run(bytes.NewReader(log), limits(t, c.limits), replay.Options{})
+		s, err := replay.Run(reader(string(log)), limits(t, c.limits), replay.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,151 +1,199 @@
 package cli
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varco-limiter/varco/api/apijson"
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/bucket/replay"
+	"github.com/varco-limiter/varco/bucket/traffic"
 )
 
 type replayFlags struct {
-	policy string
-	geo    geoFlag
-	output format
+	policies []string
+	input    inputFlags
+	output   format
 }
 
 func replayCommand() *cobra.Command {
 	var f replayFlags
 	cmd := &cobra.Command{
-		Use:   "replay --policy POLICY FILE",
-		Short: "Show what a policy would have done to recorded traffic",
+		Use:   "replay --policy POLICY [--policy OTHER] FILE...",
+		Short: "Show what a policy would have done to recorded traffic, or compare two",
 		Long: `Decide recorded traffic on its own clock, with the code that a node uses. It needs no cluster.
+With two policies, show what the second would have decided otherwise, and for whom.
 
-FILE is a common or combined access log, or JSON Lines of checks that each have a
-"time" in RFC 3339. Give - for standard input.`,
-		Example: `  varco replay --policy policy.yaml access.log
-  zcat access.log.gz | varco replay --policy policy.yaml --output jsonl -`,
-		Args: arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+` + trafficHelp,
+		Example: `  varco replay --policy policy.yaml access.log access.log.*.gz
+  varco replay --policy old.yaml --policy new.yaml access.log
+  varco replay --policy llm.yaml --column units.tokens=input+output calls.csv`,
+		Args: arguments(1, many),
+		RunE: f.run,
 	}
-	cmd.Flags().StringVar(&f.policy, "policy", "", "the policy `file` (required)")
-	f.geo.register(cmd)
+	cmd.Flags().StringArrayVar(&f.policies, "policy", nil, "the policy `file` (required); give it twice to compare")
+	f.input.register(cmd, "times that are written without one")
 	f.output.register(cmd, "jsonl")
 	return cmd
 }
 
-func (f *replayFlags) run(cmd *cobra.Command, path string) error {
+func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 	switch {
-	case f.policy == "":
+	case len(f.policies) == 0:
 		return usageError(cmd, errors.New("--policy is required"))
-	case f.policy == "-" && path == "-":
-		return errors.New("the policy and the traffic cannot both come from standard input")
+	case len(f.policies) > 2:
+		return usageError(cmd, errors.New("--policy may be given once, or twice to compare"))
+	case slices.Contains(f.policies, "-") && slices.Contains(paths, "-"), slices.Equal(f.policies, []string{"-", "-"}):
+		return errors.New("only one of the policies and the traffic can come from standard input")
 	}
-	p, err := loadPolicy(cmd, f.policy)
+	var policies []*policy.Policy
+	for _, path := range f.policies {
+		p, err := loadPolicy(cmd, path)
+		if err != nil {
+			return err
+		}
+		policies = append(policies, p)
+	}
+	in, err := f.input.open(cmd, paths, policies...)
 	if err != nil {
 		return err
 	}
+	defer in.close()
 	var options replay.Options
-	if options.Enrich, err = f.geo.enricher(); err != nil {
+	if f.output.name == "jsonl" {
+		options.Decided = decisionLines(cmd.OutOrStdout(), len(policies), len(paths) > 1)
+	}
+	if len(policies) == 2 {
+		c, err := replay.Compare(in.Reader, policies[0], policies[1], options)
+		if err != nil {
+			return err
+		}
+		return f.print(cmd, in, &c.Stats, c, func(w io.Writer) { printComparison(w, c, f.policies) })
+	}
+	s, err := replay.Run(in.Reader, policies[0], options)
+	if err != nil {
 		return err
 	}
-	w := cmd.OutOrStdout()
-	if f.output.name == "jsonl" {
-		options.Decided = decisionLines(w)
-	}
-	input, name, err := open(cmd, path)
-	if err != nil {
-		return fmt.Errorf("cannot read the traffic: %w", err)
-	}
-	defer input.Close()
-	summary, err := replay.Run(input, p, options)
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	warnOfInput(cmd.ErrOrStderr(), name, summary)
+	return f.print(cmd, in, &s.Stats, s, func(w io.Writer) { printSummary(w, s) })
+}
+
+func (f *replayFlags) print(cmd *cobra.Command, in *input, stats *traffic.Stats, result any, text func(io.Writer)) error {
+	in.progress.clear()
+	warnOfInput(cmd.ErrOrStderr(), stats)
 	switch f.output.name {
 	case "json":
-		return printValue(w, summary)
+		return printValue(cmd.OutOrStdout(), result)
 	case "text":
-		printSummary(w, summary)
+		text(cmd.OutOrStdout())
 	}
 	return nil
 }
 
-// decisionLines writes each decision as the HTTP API would, with its line and time.
-func decisionLines(w io.Writer) func(*replay.Request, *bucket.Decision) error {
+// decisionLines writes a line for each request: its decision as the HTTP API
+// would give it, or a list of two, with its place and time.
+func decisionLines(w io.Writer, policies int, withFile bool) func(*traffic.Request, *bucket.Decision) error {
 	var line []byte
-	return func(r *replay.Request, d *bucket.Decision) error {
-		line = apijson.AppendDecision(line[:0], d)
-		line = fmt.Appendf(line[:len(line)-1], `,"line":%d,"time":"%s"}`+"\n", r.Line, r.Time.Format(time.RFC3339Nano))
+	return func(r *traffic.Request, d *bucket.Decision) error {
+		switch {
+		case policies == 1:
+			line = apijson.AppendDecision(line, d)
+			line = line[:len(line)-1]
+		case len(line) == 0:
+			line = apijson.AppendDecision(append(line, `{"decisions":[`...), d)
+			return nil
+		default:
+			line = append(apijson.AppendDecision(append(line, ','), d), ']')
+		}
+		if withFile {
+			name, _ := json.Marshal(r.File) // a string cannot fail
+			line = append(append(line, `,"file":`...), name...)
+		}
+		line = fmt.Appendf(line, `,"line":%d,"time":"%s"}`+"\n", r.Line, r.Time.Format(time.RFC3339Nano))
 		_, err := w.Write(line)
+		line = line[:0]
 		return err
 	}
 }
 
-// unsorted is more disorder than a server's own logging causes.
-const unsorted = 10 * time.Minute
-
-func warnOfInput(w io.Writer, name string, s *replay.Summary) {
-	for _, skip := range s.Skips {
-		say(w, "%s:%d: skipped: %s", name, skip.Line, skip.Reason)
-	}
-	if more := s.Skipped - len(s.Skips); more > 0 {
-		say(w, "%s: skipped %s", name, plural(more, "more line"))
-	}
-	if s.Lateness > unsorted {
-		say(w, "%s: warning: %s came out of order, by up to %s, and counted as made later: sort the file by time",
-			name, plural(s.Late, "request"), span(s.Lateness.Milliseconds()))
-	}
-}
-
 func printSummary(w io.Writer, s *replay.Summary) {
-	share := func(n, of int) string { return fmt.Sprintf("%d (%.1f%%)", n, 100*float64(n)/float64(max(of, 1))) }
-	limit := func(name string, shadow bool) string {
-		if shadow {
-			return name + " (shadow)"
-		}
-		return name
-	}
 	var totals table
-	totals.row("Requests", fmt.Sprintf("%d, from %s to %s", s.Requests, s.From.Format(time.RFC3339), s.Until.Format(time.RFC3339)))
-	totals.row("Allowed", share(s.Allowed, s.Requests))
-	totals.row("Denied", share(s.Denied, s.Requests))
+	inputRows(&totals, &s.Stats)
+	totals.row("Allowed", outOf(s.Allowed, s.Requests))
+	totals.row("Denied", outOf(s.Denied, s.Requests))
 	if s.Unmatched > 0 {
-		totals.row("Met no limit", share(s.Unmatched, s.Requests))
-	}
-	if s.Garbled > 0 {
-		totals.row("Garbled", fmt.Sprint(s.Garbled, ", counted by ip alone"))
-	}
-	if s.Skipped > 0 {
-		totals.row("Skipped", plural(s.Skipped, "line"))
+		totals.row("Met no limit", outOf(s.Unmatched, s.Requests))
 	}
 	totals.print(w)
-
-	var limits table
-	limits.row("LIMIT", "MET", "DENIED")
-	for _, l := range s.Limits {
-		limits.row(limit(l.Name, l.Shadow), l.Met, share(l.Denied, l.Met))
-	}
-	fmt.Fprintln(w)
-	limits.print(w)
-
+	printLimits(w, "LIMIT", s.Limits)
 	if len(s.MostDenied) == 0 {
 		return
 	}
 	var subjects table
-	subjects.row("MOST DENIED", "LIMIT", "TIMES")
+	subjects.row("MOST DENIED", "LIMIT", "REQUESTS", "DENIED")
 	for _, d := range s.MostDenied {
-		subjects.row(d.Subject, limit(d.Limit, d.Shadow), d.Denied)
+		subjects.row(d.Subject, limitLabel(d.Limit, d.Shadow), d.Requests, d.Denied)
 	}
 	fmt.Fprintln(w)
 	subjects.print(w)
-	if s.Approximate {
-		say(w, "So many subjects were denied that these counts may be low.")
+}
+
+func limitLabel(name string, shadow bool) string {
+	if shadow {
+		return name + " (shadow)"
 	}
+	return name
+}
+
+func printLimits(w io.Writer, heading string, limits []replay.LimitSummary) {
+	var t table
+	t.row(heading, "MET", "DENIED", "SUBJECTS", "SUBJECTS DENIED")
+	row := func(name string, c replay.Counts) {
+		t.row(name, c.Met, outOf(c.Denied, c.Met), c.Subjects, outOf(c.SubjectsDenied, c.Subjects))
+	}
+	for _, l := range limits {
+		row(limitLabel(l.Name, l.Shadow), l.Counts)
+		for _, v := range l.Variants {
+			row("  "+cmp.Or(v.Name, "(no variant)"), v.Counts)
+		}
+	}
+	fmt.Fprintln(w)
+	t.print(w)
+}
+
+func printComparison(w io.Writer, c *replay.Comparison, names []string) {
+	var read table
+	inputRows(&read, &c.Stats)
+	read.row("Newly denied", outOf(c.NewlyDenied, c.Requests))
+	read.row("Newly allowed", outOf(c.NewlyAllowed, c.Requests))
+	read.row("Subjects affected", c.SubjectsAffected)
+	read.print(w)
+
+	var totals table
+	totals.row("POLICY", "ALLOWED", "DENIED", "MET NO LIMIT")
+	for i, o := range c.Policies {
+		totals.row(names[i], outOf(o.Allowed, c.Requests), outOf(o.Denied, c.Requests), o.Unmatched)
+	}
+	fmt.Fprintln(w)
+	totals.print(w)
+	for i, o := range c.Policies {
+		printLimits(w, "LIMIT OF "+names[i], o.Limits)
+	}
+	if len(c.MostAffected) == 0 {
+		return
+	}
+	var subjects table
+	subjects.row("MOST AFFECTED", "NEWLY DENIED", "NEWLY ALLOWED")
+	for _, s := range c.MostAffected {
+		subjects.row(s.Subject, s.NewlyDenied, s.NewlyAllowed)
+	}
+	fmt.Fprintln(w)
+	subjects.print(w)
 }

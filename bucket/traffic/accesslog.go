@@ -1,4 +1,4 @@
-package replay
+package traffic
 
 import (
 	"errors"
@@ -11,7 +11,11 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
-var errUnknownFormat = errors.New("neither a line of a common or combined access log nor a JSON object")
+var errUnknownFormat = errors.New("neither a line of a common or combined access log, nor a JSON object, nor CSV under a header with a time column")
+
+// plainSpaces undoes what a browser or a chat does to a log that is pasted. A
+// server escapes these characters, so none of them is a client's.
+var plainSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ")
 
 // parseAccessLine reads
 //
@@ -19,6 +23,9 @@ var errUnknownFormat = errors.New("neither a line of a common or combined access
 //
 // in which all that follows the request may be missing.
 func parseAccessLine(line string, c *bucket.Check) (time.Time, error) {
+	if strings.ContainsRune(line, '\u00a0') || strings.ContainsRune(line, '\u202f') {
+		line = plainSpaces.Replace(line)
+	}
 	head, rest, hasRequest := strings.Cut(line, `] "`)
 	bracket := strings.LastIndex(head, " [")
 	if !hasRequest || bracket < 0 {
@@ -75,9 +82,10 @@ func isAddress(s string) bool {
 	return err == nil
 }
 
+const accessLayout = "2/Jan/2006:15:04:05 -0700"
+
 func parseAccessTime(s string) (time.Time, error) {
-	const layout = "2/Jan/2006:15:04:05 -0700"
-	if stamp, err := time.Parse(layout, s); err == nil {
+	if stamp, err := time.Parse(accessLayout, s); err == nil {
 		return stamp, nil
 	}
 	if stamp, err := time.Parse(time.RFC3339, s); err == nil { // nginx's $time_iso8601

@@ -1,4 +1,4 @@
-package replay
+package traffic
 
 import (
 	"bytes"
@@ -15,12 +15,12 @@ import (
 
 // parseJSONLine reads the body of a check, with a time.
 func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
-	var object json.RawMessage
-	if err := json.Unmarshal([]byte(line), &object); err != nil {
-		return stamp, fmt.Errorf("not one JSON object on one line: %w", err)
+	object, err := jsonObject(line)
+	if err != nil {
+		return stamp, err
 	}
 	seen := map[string]bool{}
-	err := members("", object, func(field string, value json.RawMessage) (err error) {
+	err = members("", object, func(field string, value json.RawMessage) (err error) {
 		if seen[field] {
 			return bucket.Invalid(field, "is given twice")
 		}
@@ -49,7 +49,7 @@ func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
 				return err
 			})
 		default:
-			err = bucket.Invalid(field, "unknown field; expected time, attributes, cost, units or rates")
+			err = bucket.Invalid(field, "unknown field; expected time, attributes, cost, units or rates. Name other fields with --column")
 		}
 		return err
 	})
@@ -59,11 +59,39 @@ func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
 	return stamp, err
 }
 
-// members visits the members of a valid JSON object that are not null. A map
-// would hide a repeated name.
+func jsonObject(line string) (object json.RawMessage, _ error) {
+	if err := json.Unmarshal([]byte(line), &object); err != nil {
+		return nil, fmt.Errorf("not one JSON object on one line: %w", err)
+	}
+	return object, nil
+}
+
+// maxDepth is how far into nested objects a field is looked for.
+const maxDepth = 8
+
+// flatten adds the fields of any JSON object to a record. A nested one is named
+// by its path, request.client_ip, and a list stands for its first entry, as the
+// lines of a header do.
+func flatten(prefix string, object json.RawMessage, depth int, into map[string]string) error {
+	return members(prefix, object, func(name string, value json.RawMessage) error {
+		name = prefix + fold(name)
+		var list []json.RawMessage
+		if value[0] == '[' && json.Unmarshal(value, &list) == nil && len(list) > 0 {
+			value = list[0]
+		}
+		if value[0] == '{' && depth < maxDepth {
+			return flatten(name+".", value, depth+1, into)
+		}
+		into[name], _ = textValue(name, value) // what has no text is empty
+		return nil
+	})
+}
+
+// members visits the members of a valid JSON object. A map would hide a repeated
+// name. As over HTTP, null stands for an empty object and for nothing else.
 func members(field string, object json.RawMessage, visit func(name string, value json.RawMessage) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(object))
-	if opening, _ := decoder.Token(); opening != json.Delim('{') {
+	if opening, _ := decoder.Token(); opening != json.Delim('{') && opening != nil {
 		return bucket.Invalid(field, "expected an object, found %.40s", object)
 	}
 	for decoder.More() {
@@ -75,10 +103,9 @@ func members(field string, object json.RawMessage, visit func(name string, value
 		if err := decoder.Decode(&value); err != nil {
 			return err
 		}
-		if name, _ := key.(string); string(value) != "null" {
-			if err := visit(name, value); err != nil {
-				return err
-			}
+		name, _ := key.(string)
+		if err := visit(name, value); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -87,7 +114,7 @@ func members(field string, object json.RawMessage, visit func(name string, value
 // textValue reads a number or a boolean as it was written.
 func textValue(field string, value json.RawMessage) (text string, err error) {
 	switch value[0] {
-	case '{', '[':
+	case '{', '[', 'n':
 		return "", bucket.Invalid(field, "expected a string, a number or a boolean, found %.40s", value)
 	case '"':
 		err = json.Unmarshal(value, &text)

@@ -1,0 +1,79 @@
+package replay
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/traffic"
+)
+
+// Comparison is what two policies did to the same traffic.
+type Comparison struct {
+	traffic.Stats
+	Policies [2]Outcome `json:"policies"`
+	Change
+	// SubjectsAffected is how many subjects had a request decided otherwise, and
+	// MostAffected has those with most such requests, most first.
+	SubjectsAffected int        `json:"subjects_affected"`
+	MostAffected     []Affected `json:"most_affected"`
+}
+
+// Change counts the requests that the second policy decided otherwise.
+type Change struct {
+	NewlyDenied  int `json:"newly_denied"`
+	NewlyAllowed int `json:"newly_allowed"`
+}
+
+// Affected is the change for one subject: that of the limit that denied.
+type Affected struct {
+	Subject string `json:"subject"`
+	Change
+}
+
+// Compare decides every request under both policies. A line that either refuses
+// is skipped for both.
+func Compare(input *traffic.Reader, first, second *policy.Policy, options Options) (*Comparison, error) {
+	var c Comparison
+	a, b := newEngine(first, options), newEngine(second, options)
+	affected := map[bucket.Subject]*Affected{}
+	blame := func(e *engine, r *traffic.Request) *Affected {
+		d := &e.draws[e.decision.Cause]
+		if affected[d.Subject] == nil {
+			affected[d.Subject] = &Affected{Subject: e.policy.Whose(d.Rule.Limit, r.Check.Attributes)}
+		}
+		return affected[d.Subject]
+	}
+	stats, err := input.Each(func(r *traffic.Request) error {
+		if err := cmp.Or(a.match(r), b.match(r)); err != nil {
+			return err
+		}
+		if err := cmp.Or(a.decide(r), b.decide(r)); err != nil {
+			return err
+		}
+		switch {
+		case a.decision.Allowed && !b.decision.Allowed:
+			c.NewlyDenied++
+			blame(b, r).NewlyDenied++
+		case b.decision.Allowed && !a.decision.Allowed:
+			c.NewlyAllowed++
+			blame(a, r).NewlyAllowed++
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.Stats, c.Policies = *stats, [2]Outcome{a.tally.finish(), b.tally.finish()}
+	c.SubjectsAffected, c.MostAffected = len(affected), []Affected{}
+	ranked := slices.SortedFunc(maps.Values(affected), func(x, y *Affected) int {
+		return cmp.Or(y.NewlyDenied+y.NewlyAllowed-x.NewlyDenied-x.NewlyAllowed, strings.Compare(x.Subject, y.Subject))
+	})
+	for _, s := range ranked[:min(len(ranked), maxListed)] {
+		c.MostAffected = append(c.MostAffected, *s)
+	}
+	return &c, nil
+}

@@ -1,0 +1,222 @@
+package traffic
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/varco-limiter/varco/bucket"
+)
+
+// A record is a row of CSV or an object of JSON: texts by folded name.
+type record interface {
+	value(column string) (text string, present bool, _ error)
+}
+
+// fold makes User-Agent, user_agent and "user agent" one name.
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '@' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
+
+const unitPrefix = "units."
+
+// Column says where a record has one part of a check.
+type Column struct {
+	part string
+	from []string
+}
+
+// ParseColumn reads PART=COLUMN. The part is time, cost, units.NAME or an
+// attribute. Columns joined by + are summed, or else joined by a space.
+// With none the part is not read: a column named cost may hold money.
+func ParseColumn(text string) (Column, error) {
+	part, from, ok := strings.Cut(text, "=")
+	c := Column{part: strings.TrimSpace(part)}
+	if from != "" || c.part == "time" {
+		c.from = strings.Split(from, "+")
+	}
+	if !ok || c.part == "" || c.part == unitPrefix || slices.ContainsFunc(c.from, func(name string) bool { return fold(name) == "" }) {
+		return c, fmt.Errorf("%q must be NAME=COLUMN, such as ip=client or units.tokens=input+output", text)
+	}
+	return c, nil
+}
+
+// A field is a part of a check, and the columns in which it is looked for.
+type field struct {
+	Column
+	// folded is from, as records know it.
+	folded []string
+	// named says that all the columns must be there. Otherwise the first that is
+	// there counts, and there may be none.
+	named bool
+	found bool
+}
+
+// records reads checks from records.
+type records struct {
+	fields []*field // the time first
+	// timeColumns has the names by which a header is known.
+	timeColumns []string
+	// named says that the user named columns.
+	named bool
+	clock clock
+	texts []string
+}
+
+func newRecords(o *Options) *records {
+	r := &records{named: len(o.Columns) > 0, clock: newClock(o.Zone, o.Dates)}
+	add := func(c Column, named bool) {
+		f := &field{Column: c, named: named}
+		for _, name := range c.from {
+			f.folded = append(f.folded, fold(name))
+		}
+		if i := slices.IndexFunc(r.fields, func(f *field) bool { return f.part == c.part }); i >= 0 {
+			r.fields[i] = f
+		} else {
+			r.fields = append(r.fields, f)
+		}
+	}
+	add(Column{"time", []string{"timestamp", "datetime", "time", "ts", "created_at", "date"}}, false)
+	add(Column{"cost", []string{"cost"}}, false)
+	for _, p := range o.For {
+		for _, name := range p.Attributes() {
+			if name != "time" && name != "cost" {
+				add(Column{name, []string{name, "attributes." + name}}, false)
+			}
+		}
+		for _, l := range p.Limits {
+			if l.Unit != "" {
+				add(Column{unitPrefix + l.Unit, []string{unitPrefix + l.Unit, l.Unit}}, false)
+			}
+		}
+	}
+	if o.Enrich != nil {
+		add(Column{"ip", []string{"ip", "attributes.ip"}}, false)
+	}
+	for _, c := range o.Columns {
+		add(c, true)
+	}
+	r.timeColumns = r.fields[0].folded
+	return r
+}
+
+// missing returns the attributes and units that no record had, if there were records.
+func (r *records) missing() (parts []string) {
+	for _, f := range r.fields[2:] {
+		if r.fields[0].found && !f.found {
+			parts = append(parts, f.part)
+		}
+	}
+	return parts
+}
+
+type object map[string]string
+
+func (o object) value(column string) (string, bool, error) {
+	text, ok := o[column]
+	return text, ok, nil
+}
+
+func (r *records) parseJSON(line string, c *bucket.Check) (time.Time, error) {
+	source, err := jsonObject(line)
+	fields := object{}
+	if err == nil {
+		err = flatten("", source, 1, fields)
+	}
+	if err != nil {
+		return time.Time{}, err
+	}
+	return r.parse(fields, c)
+}
+
+// parse fills in c, and returns the record's time.
+func (r *records) parse(rec record, c *bucket.Check) (stamp time.Time, err error) {
+	for _, f := range r.fields {
+		if r.texts, err = f.read(rec, r.texts[:0]); err != nil {
+			return stamp, bucket.Invalid(f.part, "%v", err)
+		}
+		switch unit, isUnit := strings.CutPrefix(f.part, unitPrefix); {
+		case f.part == "time":
+			stamp, err = r.time(rec, strings.Join(r.texts, " "))
+		case len(r.texts) == 0:
+		case f.part == "cost":
+			c.Cost, err = sum(r.texts)
+		case isUnit:
+			c.Units = append(c.Units, bucket.Amount{Unit: unit})
+			c.Units[len(c.Units)-1].Units, err = sum(r.texts)
+		default:
+			c.Attributes = append(c.Attributes, bucket.Attribute{Name: f.part, Value: strings.Join(r.texts, " ")})
+		}
+		if err != nil {
+			return stamp, bucket.Invalid(f.part, "%v", err)
+		}
+	}
+	return stamp, nil
+}
+
+// read appends f's texts that are not empty. Logs write - for an empty one.
+func (f *field) read(rec record, texts []string) ([]string, error) {
+	for i, column := range f.folded {
+		text, present, err := rec.value(column)
+		if _, sparse := rec.(object); err == nil && f.named && !present && !sparse {
+			err = fmt.Errorf("the header has no column %q", f.from[i])
+		}
+		if err != nil {
+			return texts, err
+		}
+		if text != "" && text != "-" {
+			texts = append(texts, text)
+		}
+		if f.found = f.found || present; present && !f.named {
+			break
+		}
+	}
+	return texts, nil
+}
+
+// time reads text, which may be a time of day beside a column with the date.
+func (r *records) time(rec record, text string) (time.Time, error) {
+	if colon := strings.IndexByte(text, ':'); colon == 1 || colon == 2 {
+		if date, _, _ := rec.value("date"); date != "" {
+			text = date + " " + text
+		}
+	}
+	return r.clock.parse(text)
+}
+
+var (
+	// grouped is a number in thousands, in any way but by a point.
+	grouped = regexp.MustCompile(`^[1-9]\d{0,2}([,_'’\p{Zs}]\d{3})+$`)
+	// pointed could be a thousand times as much.
+	pointed = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+)
+
+func sum(texts []string) (total bucket.Units, _ error) {
+	for _, text := range texts {
+		number := strings.Replace(text, ",", ".", 1) // 5,0
+		switch {
+		case len(text) < len("1,000"):
+		case pointed.MatchString(text):
+			return 0, fmt.Errorf("the point in %q could mark thousands or decimals; write the number without it", text)
+		case grouped.MatchString(text):
+			number = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsDigit(r) }), "")
+		}
+		// Data tools write whole numbers as 5.0 or 1e3. A float holds them all exactly.
+		n, err := strconv.ParseFloat(number, 64)
+		if err != nil || n != math.Trunc(n) || n < 0 || n > float64(bucket.MaxUnits-total) {
+			return 0, fmt.Errorf("expected a whole number from 0 to %d, found %.40q", bucket.MaxUnits, text)
+		}
+		total += bucket.Units(n)
+	}
+	return total, nil
+}

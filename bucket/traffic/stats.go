@@ -1,0 +1,112 @@
+package traffic
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// maxSkips is how many skipped lines are listed.
+const maxSkips = 20
+
+// Stats is what was read.
+type Stats struct {
+	Requests int `json:"requests"`
+	// From and Until are the first and the last request's time, in UTC.
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
+	// Garbled is how many lines of an access log had garbage for a request, and
+	// so counted with their ip alone.
+	Garbled int `json:"garbled"`
+	// Late is how many requests were earlier than one above them, and so counted
+	// as made at its time. Lateness is the most by which one was.
+	Late     int           `json:"late"`
+	Lateness time.Duration `json:"lateness_ns"`
+	// Unsorted is how many were later than a server's own logging explains, and
+	// FirstUnsorted is the place of the first.
+	Unsorted      int    `json:"unsorted"`
+	FirstUnsorted string `json:"first_unsorted,omitempty"`
+	// Skipped is how many lines could not be read. Skips has the first of them.
+	Skipped int         `json:"skipped"`
+	Skips   []Skip      `json:"skips"`
+	Files   []FileStats `json:"files"`
+	// Missing has what the policies use but no record had a column for: tenant,
+	// units.tokens.
+	Missing []string `json:"missing,omitempty"`
+}
+
+// FileStats is one file's part.
+type FileStats struct {
+	Name     string `json:"name"`
+	Requests int    `json:"requests"`
+	Skipped  int    `json:"skipped"`
+}
+
+// Skip is a line that could not be read. Its reason is safe to print.
+type Skip struct {
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Reason string `json:"reason"`
+}
+
+// Place returns where the line is: access.log:12.
+func (s Skip) Place() string { return place(s.File, s.Line) }
+
+// disorder is the most that a server's own logging is taken to cause. Some stamp a
+// request when it starts, and write it when it ends.
+const disorder = 10 * time.Minute
+
+func (t *Stats) count(s *stream) {
+	r := &s.request
+	s.counts.Requests++
+	if t.Requests++; t.Requests == 1 {
+		t.From = r.Time
+	}
+	t.Until = r.Time
+	if s.garbled {
+		t.Garbled++
+	}
+	lateness := r.Time.Sub(s.stamp)
+	if lateness > 0 {
+		t.Late, t.Lateness = t.Late+1, max(t.Lateness, lateness)
+	}
+	if lateness > disorder {
+		if t.Unsorted++; t.Unsorted == 1 {
+			t.FirstUnsorted = place(r.File, r.Line)
+		}
+	}
+}
+
+func (t *Stats) skip(s *stream, why error) {
+	s.counts.Skipped++
+	if t.Skipped++; len(t.Skips) < maxSkips {
+		t.Skips = append(t.Skips, Skip{s.request.File, s.request.Line, strings.Map(printable, fmt.Sprintf("%.400s", why))})
+	}
+}
+
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return unicode.ReplacementChar
+}
+
+func (t *Stats) usable() error {
+	switch {
+	case t.Requests > 0:
+		return nil
+	case t.Skipped == 0:
+		return errors.New("there are no requests: the input is empty")
+	}
+	// A title may stand above a header, and says less than what is wrong with a row.
+	first := t.Skips[0]
+	for _, s := range t.Skips {
+		if s.Reason != errUnknownFormat.Error() {
+			return fmt.Errorf("no line could be read (%d skipped); %s: %s", t.Skipped, s.Place(), s.Reason)
+		}
+	}
+	return fmt.Errorf("no line could be read (%d skipped); %s: %s.\n"+
+		"Name a CSV's time column with --column time=COLUMN, and unpack anything but gzip first", t.Skipped, first.Place(), first.Reason)
+}

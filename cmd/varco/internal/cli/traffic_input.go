@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/traffic"
+)
+
+const trafficHelp = `Each FILE is a common or combined access log, JSON Lines of checks that each have a
+"time", or CSV with a header; plain or in gzip. Give - for standard input. Several files
+are merged by time, so give rotated logs, and those of several servers, in any order.`
+
+// inputFlags say how to read recorded traffic.
+type inputFlags struct {
+	columns      []string
+	zone, dates  string
+	geo          geoFlag
+	showProgress bool
+}
+
+func (f *inputFlags) register(cmd *cobra.Command, zoneIsFor string) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.columns, "column", nil, "where CSV or JSON has the time, the cost, units.UNIT or an attribute, as `NAME=COLUMN`; may be repeated")
+	flags.StringVar(&f.zone, "timezone", "UTC", "the IANA `zone` of "+zoneIsFor)
+	flags.StringVar(&f.dates, "dates", "", "the `order` of a date such as 01/02/2027: dmy or mdy")
+	flags.BoolVar(&f.showProgress, "progress", false, "show progress even if standard error is no terminal")
+	f.geo.register(cmd)
+}
+
+func (f *inputFlags) options(policies []*policy.Policy) (o traffic.Options, err error) {
+	o.For = policies
+	for _, text := range f.columns {
+		column, err := traffic.ParseColumn(text)
+		if err != nil {
+			return o, fmt.Errorf("--column: %w", err)
+		}
+		o.Columns = append(o.Columns, column)
+	}
+	if o.Zone = policy.Zone(f.zone); o.Zone == nil {
+		return o, fmt.Errorf("--timezone: unknown zone %q; expected an IANA name, such as Europe/Rome", f.zone)
+	}
+	orders := map[string]traffic.DateOrder{"": traffic.NoDateOrder, "dmy": traffic.DayFirst, "mdy": traffic.MonthFirst}
+	order, known := orders[strings.ToLower(f.dates)]
+	if o.Dates = order; !known {
+		return o, fmt.Errorf("--dates: must be dmy or mdy, not %q", f.dates)
+	}
+	if f.geo.path != "" {
+		o.Enrich, err = f.geo.enricher()
+	}
+	return o, err
+}
+
+// input is recorded traffic, open for reading.
+type input struct {
+	*traffic.Reader
+	files    []*os.File
+	infos    []os.FileInfo
+	progress progress
+}
+
+func (f *inputFlags) open(cmd *cobra.Command, paths []string, policies ...*policy.Policy) (*input, error) {
+	options, err := f.options(policies)
+	if err != nil {
+		return nil, err
+	}
+	if len(paths) > traffic.MaxFiles {
+		return nil, fmt.Errorf("%d files are given, and the most is %d: join those of one server, oldest first", len(paths), traffic.MaxFiles)
+	}
+	in := new(input)
+	if stderr, ok := cmd.ErrOrStderr().(*os.File); f.showProgress || ok && isTerminal(stderr) {
+		in.progress.w = cmd.ErrOrStderr()
+	}
+	files := make([]traffic.File, len(paths))
+	for i, path := range paths {
+		if path == "-" && slices.Contains(paths[:i], "-") {
+			err = errors.New("standard input is given twice")
+		} else {
+			files[i], err = in.add(cmd, path)
+		}
+		if err != nil {
+			in.close()
+			return nil, fmt.Errorf("cannot read the traffic: %w", err)
+		}
+	}
+	in.Reader = traffic.NewReader(options, files...)
+	return in, nil
+}
+
+func (in *input) add(cmd *cobra.Command, path string) (traffic.File, error) {
+	if path == "-" {
+		in.progress.endless = true
+		return traffic.File{Name: "stdin", Reader: metered{cmd.InOrStdin(), &in.progress}}, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return traffic.File{}, err
+	}
+	in.files = append(in.files, file)
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return traffic.File{}, err
+	case info.IsDir():
+		return traffic.File{}, fmt.Errorf("%s is a directory: name the logs in it", path)
+	case in.has(info):
+		return traffic.File{}, fmt.Errorf("%s is given twice, which would double its requests", path)
+	}
+	in.infos = append(in.infos, info)
+	in.progress.size += info.Size()
+	in.progress.endless = in.progress.endless || !info.Mode().IsRegular()
+	return traffic.File{Name: path, Reader: metered{file, &in.progress}}, nil
+}
+
+func (in *input) has(file os.FileInfo) bool {
+	return slices.ContainsFunc(in.infos, func(info os.FileInfo) bool { return os.SameFile(info, file) })
+}
+
+func (in *input) close() {
+	in.progress.clear()
+	for _, file := range in.files {
+		file.Close()
+	}
+}
+
+// progress keeps one line up to date, if it has a writer.
+type progress struct {
+	w          io.Writer
+	read, size int64
+	// endless says that some input has no size.
+	endless bool
+	drawn   time.Time
+}
+
+func (p *progress) show(format string, args ...any) {
+	if p.w != nil && time.Since(p.drawn) > 200*time.Millisecond {
+		fmt.Fprintf(p.w, clearLine+format, args...)
+		p.drawn = time.Now()
+	}
+}
+
+func (p *progress) clear() {
+	if !p.drawn.IsZero() {
+		fmt.Fprint(p.w, clearLine)
+		p.drawn = time.Time{}
+	}
+}
+
+// metered shows how much is read through it.
+type metered struct {
+	io.Reader
+	*progress
+}
+
+func (m metered) Read(b []byte) (int, error) {
+	n, err := m.Reader.Read(b)
+	if m.read += int64(n); m.endless {
+		m.show("Reading: %s MB", grouped(m.read/1e6))
+	} else {
+		m.show("Reading: %d%% of %s MB", min(100*m.read/max(m.size, 1), 100), grouped(m.size/1e6))
+	}
+	return n, err
+}
+
+// warnOfInput says what a reader of the result must know of how it was read.
+func warnOfInput(w io.Writer, s *traffic.Stats) {
+	listed := map[string]int{}
+	for _, skip := range s.Skips {
+		say(w, "%s: skipped: %s", skip.Place(), skip.Reason)
+		listed[skip.File]++
+	}
+	for _, file := range s.Files {
+		switch more := file.Skipped - listed[file.Name]; {
+		case file.Requests == 0 && file.Skipped > 0:
+			say(w, "%s: warning: no line could be read (%d skipped)", file.Name, file.Skipped)
+		case more > 0:
+			say(w, "%s: skipped %s", file.Name, plural(more, "more line"))
+		}
+	}
+	if s.Unsorted > 0 {
+		say(w, "%s: warning: %s came out of order, by up to %s, and counted as made later: sort the file by time, or give the files that were joined in it one by one",
+			s.FirstUnsorted, plural(s.Unsorted, "request"), span(s.Lateness.Milliseconds()))
+	}
+	for _, part := range s.Missing {
+		say(w, "warning: no column gives %s: name one with --column %s=COLUMN", part, part)
+	}
+}
+
+// inputRows starts a table with what was read.
+func inputRows(t *table, s *traffic.Stats) {
+	t.row("Requests", fmt.Sprintf("%d, from %s to %s", s.Requests, s.From.Format(time.RFC3339), s.Until.Format(time.RFC3339)))
+	if s.Garbled > 0 {
+		t.row("Garbled", fmt.Sprint(s.Garbled, ", counted by ip alone"))
+	}
+	if s.Skipped > 0 {
+		t.row("Skipped", plural(s.Skipped, "line"))
+	}
+}
+
+// outOf spells a count with its share of another.
+func outOf(n, of int) string {
+	return fmt.Sprintf("%d (%.1f%%)", n, 100*float64(n)/float64(max(of, 1)))
+}
