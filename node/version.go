@@ -1,9 +1,8 @@
 package node
 
 import (
-	"runtime/debug"
-
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/build"
 	"github.com/varco-limiter/varco/node/internal/peer"
 )
 
@@ -15,17 +14,5 @@ const (
 	Protocol = peer.Protocol
 )
 
-// release is set by deploy/release.sh, through the linker.
-var release string
-
-// Version names this build: by its release, or else by the tag or commit that the go
-// command found.
-func Version() string {
-	if release != "" {
-		return release
-	}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		return build.Main.Version
-	}
-	return "(devel)"
-}
+// Version names this build.
+func Version() string { return build.Version() }
