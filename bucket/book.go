@@ -54,6 +54,9 @@ func (b *Book) Decide(draws []Draw, now Instant, d *Decision) {
 	}
 }
 
+// Cells returns those of the last check, until the next.
+func (b *Book) Cells() []Cell { return b.cells }
+
 func (b *Book) place(l *Limit) int32 {
 	place, ok := b.places[l.ID]
 	if !ok {

@@ -90,7 +90,7 @@ func (p *parser) requiredName(item field, fs fields, s *section) string {
 // checkAlgorithmKeys finds the keys of a limit that its algorithm has no use for.
 func (p *parser) checkAlgorithmKeys(l *bucket.Limit, fs fields) {
 	windowed := l.Algorithm == bucket.FixedWindow || l.Algorithm == bucket.SlidingWindow
-	if l.Zone != nil && !windowed && !fs["schedule"].set() {
+	if l.Zone != nil && !windowed && !fs["schedule"].set() && !fs["adaptive"].set() {
 		p.warn(fs["timezone"].Line, "timezone: has no effect on a %s limit without a schedule", l.Algorithm)
 	}
 	if l.Algorithm != bucket.Concurrency {
