@@ -49,6 +49,8 @@ type Forecaster struct {
 	// first, each in spreads as of its time.
 	Spread float64   `json:"spread"`
 	Errors []float32 `json:"errors"`
+	// sorted has the same, smallest first. It is made again if it is missing.
+	sorted []float32
 }
 
 // A smoother is Holt's linear method with a damped trend.
@@ -69,6 +71,7 @@ func NewForecaster(step time.Duration) Forecaster {
 
 func (f *Forecaster) clone() Forecaster {
 	c := *f
+	c.sorted = slices.Clone(f.sorted)
 	c.Errors, c.Seasons.Daily, c.Seasons.Weekly = slices.Clone(f.Errors), f.Seasons.Daily.clone(), f.Seasons.Weekly.clone()
 	return c
 }
@@ -93,10 +96,8 @@ func (f *Forecaster) Forecast(at time.Time, confidence float64) (Forecast, bool)
 	if n < errorsFor(confidence) {
 		return Forecast{}, false
 	}
-	sorted := slices.Clone(f.Errors)
-	slices.Sort(sorted)
 	rank := min(int(math.Ceil(float64(n+1)*confidence)), n)
-	middle, width := f.expect(f.Seasons.at(at)), float64(sorted[rank-1])*f.Spread
+	middle, width := f.expect(f.Seasons.at(at)), float64(f.ranked()[rank-1])*f.Spread
 	value := func(y float64) float64 { return min(max(math.Expm1(y), 0), math.MaxFloat32) }
 	return Forecast{Low: value(middle - width), Expected: value(middle), High: value(middle + width)}, true
 }
@@ -142,12 +143,29 @@ func (f *Forecaster) Learn(at time.Time, value float64) {
 
 func (f *Forecaster) noteError(size float64) {
 	if f.Steps > 1 {
-		f.Errors = append(f.Errors[max(0, len(f.Errors)-keptErrors+1):], float32(min(size/f.Spread, errorClip)))
+		f.keep(float32(min(size/f.Spread, errorClip)))
 	}
 	if f.Steps > fewestErrors/2 {
 		size = min(size, spreadClip*f.Spread)
 	}
 	f.Spread = max(f.Spread+(size-f.Spread)/float64(min(f.Steps, spreadMemory)), minSpread)
+}
+
+func (f *Forecaster) ranked() []float32 {
+	if f.sorted == nil {
+		f.sorted = slices.Sorted(slices.Values(f.Errors))
+	}
+	return f.sorted
+}
+
+func (f *Forecaster) keep(e float32) {
+	sorted := f.ranked()
+	if len(f.Errors) == keptErrors {
+		oldest, _ := slices.BinarySearch(sorted, f.Errors[0])
+		f.Errors, sorted = f.Errors[1:], slices.Delete(sorted, oldest, oldest+1)
+	}
+	place, _ := slices.BinarySearch(sorted, e)
+	f.Errors, f.sorted = append(f.Errors, e), slices.Insert(sorted, place, e)
 }
 
 // seasons has how each slot of the day, and of the week, stands to the mean of a week.
