@@ -1,0 +1,19 @@
+package node
+
+import "time"
+
+// Identity says where a node belongs.
+type Identity struct {
+	Node, Region string
+	// Cluster tells its region from any other of that name, and from the one that it was
+	// recovered or restored from. It is empty until the node is ready.
+	Cluster string
+}
+
+// Identity returns where this node belongs.
+func (n *Node) Identity() Identity {
+	return Identity{Node: n.cfg.Name, Region: n.cfg.Region, Cluster: n.view().Cluster}
+}
+
+// Now returns the region's time, which holds even if this node's own clock is off.
+func (n *Node) Now() time.Time { return n.agreement.Time(n.now()).Time() }
