@@ -1,16 +1,15 @@
 package kafka
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -21,15 +20,17 @@ import (
 // Mechanisms are the kinds of SASL that a Connection knows.
 var Mechanisms = []string{"plain", "scram-sha-256", "scram-sha-512"}
 
-// Connection is how to reach the brokers. The password and the client's certificate are
-// read again for each connection, so they can be rotated.
+const dialTimeout = 10 * time.Second
+
+// Connection is how to reach the brokers. Its functions are called for each connection, so
+// certificates and passwords can be rotated.
 type Connection struct {
 	Brokers []string
-	// TLS is implied by any of its files. Without CAFile the system's authorities are trusted.
-	TLS                       bool
-	CAFile, CertFile, KeyFile string
+	// TLS is nil for none.
+	TLS func() (*tls.Config, error)
 	// Mechanism is one of Mechanisms, or empty for no SASL.
-	Mechanism, User, PasswordFile string
+	Mechanism, User string
+	Password        func() (string, error)
 }
 
 func (c Connection) options(log *slog.Logger) ([]kgo.Opt, error) {
@@ -43,20 +44,18 @@ func (c Connection) options(log *slog.Logger) ([]kgo.Opt, error) {
 	if err := kgo.ValidateOpts(options...); err != nil {
 		return nil, fmt.Errorf("--kafka-brokers: %w", err)
 	}
-	encrypted := c.TLS || c.CAFile != "" || c.CertFile != "" || c.KeyFile != ""
-	if encrypted {
-		config, err := c.tls()
-		if err != nil {
+	if c.TLS != nil {
+		if _, err := c.TLS(); err != nil {
 			return nil, err
 		}
-		options = append(options, kgo.DialTLSConfig(config))
+		options = append(options, kgo.Dialer(c.dialTLS))
 	}
-	if c.Mechanism != "" || c.User != "" || c.PasswordFile != "" {
+	if c.Mechanism != "" || c.User != "" || c.Password != nil {
 		mechanism, err := c.sasl()
 		if err != nil {
 			return nil, err
 		}
-		if mechanism.Name() == "PLAIN" && !encrypted {
+		if mechanism.Name() == "PLAIN" && c.TLS == nil {
 			log.Warn("the Kafka password is sent in the clear: add --kafka-tls")
 		}
 		options = append(options, kgo.SASL(mechanism))
@@ -64,49 +63,30 @@ func (c Connection) options(log *slog.Logger) ([]kgo.Opt, error) {
 	return slices.Clip(options), nil
 }
 
-func (c Connection) tls() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if c.CAFile != "" {
-		pem, err := os.ReadFile(c.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--kafka-tls-ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(withoutBOM(pem)) {
-			return nil, fmt.Errorf("--kafka-tls-ca: %s has no certificate in PEM", c.CAFile)
-		}
+func (c Connection) dialTLS(ctx context.Context, network, addr string) (net.Conn, error) {
+	config, err := c.TLS()
+	if err != nil {
+		return nil, err
 	}
-	if c.CertFile == "" && c.KeyFile == "" {
-		return config, nil
-	}
-	if c.CertFile == "" || c.KeyFile == "" {
-		return nil, errors.New("--kafka-tls-cert and --kafka-tls-key go together: give both")
-	}
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("--kafka-tls-cert and --kafka-tls-key: %w", err)
-		}
-		return &pair, nil
-	}
-	_, err := config.GetClientCertificate(nil)
-	return config, err
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}
+	return dialer.DialContext(ctx, network, addr)
 }
 
 func (c Connection) sasl() (sasl.Mechanism, error) {
-	if c.Mechanism == "" || c.User == "" || c.PasswordFile == "" {
+	if c.Mechanism == "" || c.User == "" || c.Password == nil {
 		return nil, errors.New("--kafka-sasl, --kafka-user and --kafka-password-file go together: give all three")
 	}
-	if _, err := c.password(); err != nil {
-		return nil, err
+	if _, err := c.Password(); err != nil {
+		return nil, fmt.Errorf("--kafka-password-file: %w", err)
 	}
 	salted := func(context.Context) (scram.Auth, error) {
-		password, err := c.password()
+		password, err := c.Password()
 		return scram.Auth{User: c.User, Pass: password}, err
 	}
 	switch strings.ToLower(c.Mechanism) {
 	case "plain":
 		return plain.Plain(func(context.Context) (plain.Auth, error) {
-			password, err := c.password()
+			password, err := c.Password()
 			return plain.Auth{User: c.User, Pass: password}, err
 		}), nil
 	case "scram-sha-256":
@@ -116,17 +96,3 @@ func (c Connection) sasl() (sasl.Mechanism, error) {
 	}
 	return nil, fmt.Errorf("--kafka-sasl %s: must be one of %s", c.Mechanism, strings.Join(Mechanisms, ", "))
 }
-
-func (c Connection) password() (string, error) {
-	text, err := os.ReadFile(c.PasswordFile)
-	if err != nil {
-		return "", fmt.Errorf("--kafka-password-file: %w", err)
-	}
-	password := strings.TrimRight(string(withoutBOM(text)), "\r\n")
-	if password == "" {
-		return "", fmt.Errorf("--kafka-password-file: %s is empty", c.PasswordFile)
-	}
-	return password, nil
-}
-
-func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }

@@ -30,6 +30,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"varco": main
 //	code CODE ARG...         run varco once, and expect that exit code
 //	mmdb FILE COUNTRY        write a GeoIP database
 //	certify CA NAME...       write CA.pem, and for each name NAME.pem and NAME.key
+//	kafka …                  a fake broker: see kafka_test.go
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
@@ -43,7 +44,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"start": start, "await": await, "signal": signal, "exits": exits, "until": until, "code": code, "certify": certify,
+			"start": start, "await": await, "signal": signal, "exits": exits, "until": until, "code": code, "certify": certify, "kafka": kafka,
 			"mmdb": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(os.WriteFile(ts.MkAbs(args[0]), geoiptest.Database(args[1], true), 0o600))
 			},

@@ -34,6 +34,7 @@ type serveFlags struct {
 	daemon.Config
 	bind, advertise, secretFile string
 	log                         logFlags
+	kafka                       kafkaFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -88,6 +89,7 @@ read again when they change.`,
 	flags.Var(duration{&n.RemoveAfter}, "remove-after", "the silence after which a member is removed")
 	flags.IntVar(&n.MaxBuckets, "max-buckets", node.DefaultMaxBuckets, "the `number` of buckets past which new subjects share overflow buckets")
 	f.log.register(flags)
+	f.kafka.register(flags)
 	return cmd
 }
 
@@ -115,6 +117,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	if err := f.complete(ctx); err != nil {
 		return err
 	}
+	f.Kafka = f.kafka.config(cmd.Flags())
 	go heap.Pace(ctx)
 	d, err := daemon.Start(f.Config)
 	if err != nil {

@@ -10,7 +10,11 @@ import (
 
 // TLSFiles are PEM files. Cert and Key are one's own, and CA has the authorities that
 // sign for the other end.
-type TLSFiles struct{ Cert, Key, CA string }
+type TLSFiles struct {
+	Cert, Key, CA string
+	// Prefix is what their flags have before tls-.
+	Prefix string
+}
 
 // Server returns a node's configuration. With a CA, every client needs a certificate.
 func (f TLSFiles) Server() (*tls.Config, error) {
@@ -29,31 +33,32 @@ func (f TLSFiles) Client() (*tls.Config, error) {
 }
 
 func (f TLSFiles) load() (own []tls.Certificate, authorities *x509.CertPool, err error) {
+	certFlag, keyFlag, caFlag := "--"+f.Prefix+"tls-cert", "--"+f.Prefix+"tls-key", "--"+f.Prefix+"tls-ca"
 	if (f.Cert == "") != (f.Key == "") {
-		return nil, nil, fmt.Errorf("--tls-cert and --tls-key go together: if %s holds both, name it twice", f.Cert+f.Key)
+		return nil, nil, fmt.Errorf("%s and %s go together: if %s holds both, name it twice", certFlag, keyFlag, f.Cert+f.Key)
 	}
 	if f.Cert != "" {
-		chain, err := readPEM("--tls-cert", f.Cert)
+		chain, err := readPEM(certFlag, f.Cert)
 		if err != nil {
 			return nil, nil, err
 		}
-		key, err := readPEM("--tls-key", f.Key)
+		key, err := readPEM(keyFlag, f.Key)
 		if err != nil {
 			return nil, nil, err
 		}
 		pair, err := tls.X509KeyPair(chain, key)
 		if err != nil {
-			return nil, nil, fmt.Errorf("--tls-cert %s with --tls-key %s: %w", f.Cert, f.Key, err)
+			return nil, nil, fmt.Errorf("%s %s with %s %s: %w", certFlag, f.Cert, keyFlag, f.Key, err)
 		}
 		own = []tls.Certificate{pair}
 	}
 	if f.CA != "" {
-		bundle, err := readPEM("--tls-ca", f.CA)
+		bundle, err := readPEM(caFlag, f.CA)
 		if err != nil {
 			return nil, nil, err
 		}
 		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(bundle) {
-			return nil, nil, fmt.Errorf("--tls-ca %s: it has no certificate in PEM form", f.CA)
+			return nil, nil, fmt.Errorf("%s %s: it has no certificate in PEM form", caFlag, f.CA)
 		}
 	}
 	return own, authorities, nil

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/varco-limiter/varco/api/kafka"
 	"github.com/varco-limiter/varco/api/server"
 	"github.com/varco-limiter/varco/cmd/varco/internal/geoip"
 	"github.com/varco-limiter/varco/cmd/varco/internal/policyfile"
@@ -30,6 +31,8 @@ type Config struct {
 	WatchPolicy bool
 	GeoIPFile   string
 	Access      AccessFiles
+	// Kafka is nil for none.
+	Kafka *kafka.Config
 	// Disposable skips the handover, for a region that ends with the process.
 	Disposable bool
 }
@@ -44,6 +47,7 @@ type Daemon struct {
 	api    *server.Server
 	policy *watch.File
 	geoip  *geoip.DB
+	kafka  *kafka.Bridge
 	// watches follow the files of Access.
 	watches []func(context.Context)
 }
@@ -68,6 +72,12 @@ func Start(cfg Config) (_ *Daemon, err error) {
 		}
 		options.Enrich = d.geoip.Enrich
 	}
+	if cfg.Kafka != nil {
+		if d.kafka, err = kafka.New(*cfg.Kafka, d.log); err != nil {
+			return nil, err
+		}
+		cfg.Node.Observe = d.kafka.Observe
+	}
 	if d.Ports, err = server.Listen(cfg.Node.Bind, cfg.HTTPPort, cfg.GRPCPort); err != nil {
 		return nil, err
 	}
@@ -75,7 +85,13 @@ func Start(cfg Config) (_ *Daemon, err error) {
 		d.Ports.Close()
 		return nil, err
 	}
+	if d.kafka != nil {
+		d.kafka.Start(d.Node, options.Enrich)
+	}
 	d.api = server.Start(d.Ports, d.Node, options)
+	if d.kafka != nil {
+		d.api.Metrics().MustRegister(d.kafka)
+	}
 	d.log.Info("listening", "http", d.Ports.HTTP(), "grpc", d.Ports.GRPC(), "peer", d.Node.PeerAddr(), "gossip", d.Node.GossipAddr())
 	d.describeAccess()
 	return d, nil
@@ -130,6 +146,9 @@ func (d *Daemon) stop() error {
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		d.api.Shutdown(ctx)
+		if d.kafka != nil {
+			d.kafka.Stop()
+		}
 	}
 	if d.cfg.Disposable {
 		drain(drainTimeout / 10)
