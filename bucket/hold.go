@@ -163,7 +163,7 @@ func (b *Bucket) MarkLogged() {
 	}
 }
 
-// AsHeld, as an amendment's Used, charges what was held.
+// AsHeld is the Used of an amendment that charges what was held.
 const AsHeld Units = -1
 
 // Amendment settles a reservation's hold, or with a Deadline extends it.

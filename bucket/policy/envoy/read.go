@@ -208,7 +208,7 @@ func (r reader) node(fs fields, at place) *node {
 	switch {
 	case n.Key == "":
 		r.fail(at, "a descriptor needs a key")
-	case len(n.Entry.String()) >= bucket.MaxValueBytes:
+	case len(n.String()) >= bucket.MaxValueBytes:
 		r.fail(at, "a key and its value may have up to %d bytes together", bucket.MaxValueBytes-2)
 	case n.shared && !n.wildcard():
 		r.fail(r.at(fs["share_threshold"].Line), "share_threshold: needs a value with a * in it")
