@@ -121,6 +121,7 @@ func (b *Bucket) Merge(r *Rule, other Bucket) {
 			b.hold(h)
 		}
 	}
+	b.mergeCredits(other.Credits)
 }
 
 // Counted returns how many units count against r, which in debt is more than its

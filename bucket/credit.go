@@ -49,6 +49,23 @@ func (b *Bucket) Grant(c Credit) (bool, error) {
 	return true, nil
 }
 
+// mergeCredits adds the credit that another region gave the same subject. A grant that both
+// were sent counts once, with the less that is left of it.
+func (b *Bucket) mergeCredits(others []Credit) {
+	if len(others) == 0 {
+		return
+	}
+	b.Credits = slices.Clone(b.Credits)
+	for _, c := range others {
+		if i := slices.IndexFunc(b.Credits, func(have Credit) bool { return have.ID == c.ID }); i < 0 {
+			b.Credits = append(b.Credits, c)
+		} else if c.Left < b.Credits[i].Left {
+			b.Credits[i] = c
+		}
+	}
+	b.sortCredits()
+}
+
 // OnCredit reports whether taking n more units would reach b's credit.
 func (b *Bucket) OnCredit(r *Rule, n Units) bool {
 	return b.credit() > 0 && n > b.free(r)-b.Held()

@@ -32,8 +32,8 @@ func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
 
 // Loss is the charge for one owner that was lost, under one limit.
 type Loss struct {
-	At        Instant
-	Allowance Units
+	At        Instant `json:"at"`
+	Allowance Units   `json:"allowance"`
 }
 
 // Outlived reports whether a bucket that nobody had touched is full again by now,

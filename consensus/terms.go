@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
@@ -103,7 +104,7 @@ func (g *Group) lead(interval time.Duration, f func(ctx context.Context, v *stat
 func (g *Group) endTerms() {
 	g.lead(state.Term/80, func(ctx context.Context, v *state.View, _ []Server, w *watch) {
 		if v.Cluster == "" {
-			founding := &state.Founding{Cluster: newID(), Key: make([]byte, 32)}
+			founding := &state.Founding{Region: bucket.Region(g.dir.identity.Region), Cluster: newID(), Key: make([]byte, 32)}
 			_, _ = rand.Read(founding.Key) // It never fails.
 			g.do(ctx, state.Command{Found: founding})
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
 
@@ -13,10 +14,10 @@ import (
 type BucketInfo struct {
 	Limit, Variant string
 	Subject        bucket.Subject
-	// Owner is the node that has its partition, if any.
-	Owner     string
-	Rate      bucket.Rate
-	Unlimited bool
+	// Owner is the node that has its partition, if any. Home is its region, for a limit with one.
+	Owner, Home string
+	Rate        bucket.Rate
+	Unlimited   bool
 	// Remaining includes credit. Debt is how far Used is past Capacity.
 	Capacity, Remaining, Used, Held, Debt bucket.Units
 	Reset                                 time.Duration
@@ -116,8 +117,14 @@ func (n *Node) administer(ctx context.Context, d bucket.Draw, request op.Request
 		Capacity: b.Capacity, Remaining: b.Remaining, Used: b.Used, Held: b.Held, Debt: max(b.Used-b.Capacity, 0),
 		Reset: b.Reset, Credits: b.Credits, Override: v.Override(d.Key(), n.agreement.Time(n.now())), Stale: b.Stale,
 	}
-	if m := v.Member(n.router.Table.Owner(d.Subject.Partition())); m != nil {
+	owner := n.router.OwnerOf(d.Key())
+	if m := v.Member(owner); m != nil {
 		info.Owner = m.Name
+	} else if p := abroad.Peer(v, owner); p != nil {
+		info.Owner = p.Name
+	}
+	if k := v.Homed[d.Rule.Limit.ID]; k != nil {
+		info.Home = string(k.Holder)
 	}
 	return info, b.Changed, nil
 }

@@ -22,6 +22,9 @@ type cluster struct {
 	nodes   map[string]*node.Node
 }
 
+// The tests assert exact counts, so a busy machine must not look like an outage.
+const patientTimeout = time.Second
+
 // startCluster returns once the named founders are ready and balanced.
 func startCluster(t testing.TB, policy string, names ...string) *cluster {
 	c := &cluster{t: t, dir: t.TempDir(), configs: map[string]node.Config{}, nodes: map[string]*node.Node{}}
@@ -31,8 +34,7 @@ func startCluster(t testing.TB, policy string, names ...string) *cluster {
 		}
 	})
 	for _, name := range names {
-		// The tests assert exact counts, so a busy machine must not look like an outage.
-		c.start(node.Config{Name: name, Bootstrap: names, Policy: []byte(policy), PeerTimeout: time.Second})
+		c.start(node.Config{Name: name, Bootstrap: names, Policy: []byte(policy), PeerTimeout: patientTimeout})
 	}
 	c.settle()
 	return c

@@ -7,7 +7,8 @@
 //
 // A Node only joins up the parts under internal: route takes a check to its owners,
 // owner decides and commits, lease stands in for an owner, member keeps the node's
-// place in the region, peer carries what they say to each other, and meter counts.
+// place in the region, abroad follows the other regions, peer carries what they say to
+// each other, and meter counts.
 package node
 
 import (
@@ -25,6 +26,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
@@ -66,13 +68,16 @@ type Node struct {
 	owner    *owner.Owner
 	leases   *lease.Leases
 	router   *route.Router
+	liaison  *abroad.Liaison
 	meter    *meter.Meter
 	census   *meter.Census
 
 	// answering says that the node knows enough of its region to answer checks.
 	answering atomic.Bool
-	wasReady  atomic.Bool
-	stopping  atomic.Bool
+	// answeringAt is since when, on the monotonic clock.
+	answeringAt atomic.Int64
+	wasReady    atomic.Bool
+	stopping    atomic.Bool
 	// banned says that a peer knows this process to have left the region.
 	banned atomic.Bool
 	// offered has the policy file, until it has been dealt with.
@@ -208,8 +213,12 @@ func (n *Node) assemble(tlsConfig *tls.Config, gossipKey []byte) (err error) {
 	n.member = member.New(member.Config{
 		Self: n.self, Contact: n.contact, Region: cfg.Region, Founders: cfg.Bootstrap,
 		Group: n.group, Proposer: n.proposer, Gossip: n.gossip, Mesh: n.mesh, Owner: n.owner, Leases: n.leases,
-		Routes: n.router.Table, Now: n.now, Agreement: n.agreement, Logger: cfg.Logger,
+		Routes: n.router.Table, Atlas: &n.router.Atlas, Now: n.now, Agreement: n.agreement, Logger: cfg.Logger,
 	})
+	n.liaison = &abroad.Liaison{Config: abroad.Config{
+		Self: n.self.ID, Group: n.group, Gossip: n.gossip, Mesh: n.mesh, Now: n.now, Time: n.agreement.Time,
+		Stale: n.Stale, RemoveAfter: cfg.RemoveAfter, Logger: cfg.Logger,
+	}}
 	close(assembled)
 	return nil
 }
@@ -217,11 +226,12 @@ func (n *Node) assemble(tlsConfig *tls.Config, gossipKey []byte) (err error) {
 func (n *Node) run(listener net.Listener) {
 	v := n.view()
 	n.answering.Store(v.Opened && (v.Policies.Current != nil || n.cfg.Policy == nil))
+	n.answeringAt.Store(int64(n.started.Mono))
 	n.mesh.Serve(listener)
 	n.group.Run()
 	for _, task := range []func(context.Context){
 		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.meter.Run, n.census.Run, n.sweep, n.watch, n.applyOffered,
-		func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
+		n.liaison.Run, func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
 	} {
 		n.tasks.Go(func() { task(n.ctx) })
 	}
@@ -230,11 +240,17 @@ func (n *Node) run(listener net.Listener) {
 // view is the one that this node decides under.
 func (n *Node) view() *state.View { return n.owner.View() }
 
-// knownAddresses lets a node find its region again without a join list.
+// knownAddresses lets a node find its region, and the others, again without a join list.
 func (n *Node) knownAddresses() (addrs []string) {
-	for _, m := range n.group.Machine().View().Members {
+	v := n.group.Machine().View()
+	for _, m := range v.Members {
 		if m.ID != n.self.ID {
 			addrs = append(addrs, m.GossipAddr)
+		}
+	}
+	for _, a := range v.Abroad {
+		for _, p := range a.Peers {
+			addrs = append(addrs, p.GossipAddr)
 		}
 	}
 	return addrs

@@ -3,8 +3,10 @@ package node
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
@@ -73,7 +75,7 @@ func (n *Node) DeleteOverride(ctx context.Context, limit string, subject bucket.
 }
 
 func (n *Node) override(ctx context.Context, d bucket.Draw, o *bucket.Override) error {
-	result, err := n.command(ctx, state.Command{Override: state.OverrideOf(d.Key(), o)})
+	result, err := n.setOverride(ctx, d, o)
 	switch {
 	case err != nil:
 		return err
@@ -86,6 +88,54 @@ func (n *Node) override(ctx context.Context, d bucket.Draw, o *bucket.Override) 
 	// and makes the bucket refill at its rate from now, not from its next check.
 	_, _ = n.router.Administer(ctx, d, op.Request{Kind: op.Retune, After: result.Index})
 	return nil
+}
+
+// setOverride puts an override in the log of the region that decides its limit, and returns once
+// this node has seen it.
+func (n *Node) setOverride(ctx context.Context, d bucket.Draw, o *bucket.Override) (result state.Result, err error) {
+	set := state.OverrideOf(d.Key(), o)
+	for deadline := n.now().Mono + state.Term; ; {
+		if k := n.view().Homed[set.Limit]; k == nil || string(k.Holder) == n.cfg.Region {
+			result, err = n.command(ctx, state.Command{Override: set})
+		} else if result, err = n.sendOverride(ctx, d, set); err == nil && result.Refusal == "" {
+			n.await(courtesy, func(v *state.View) bool { return v.Abroad[k.Holder].Round.Since >= result.Index })
+		}
+		if err != nil || result.Refusal != state.Elsewhere {
+			return result, err
+		}
+		if n.now().Mono > deadline || !sleep(ctx, 10*time.Millisecond) {
+			return result, fmt.Errorf("%w: limit %q is moving to another region; see `varco status`", ErrUnavailable, d.Rule.Limit.Name)
+		}
+	}
+}
+
+func (n *Node) sendOverride(ctx context.Context, d bucket.Draw, set *state.SetOverride) (result state.Result, _ error) {
+	if err := n.writable(); err != nil {
+		return result, err
+	}
+	x := &op.Op{Request: op.Request{Kind: op.Override}, Due: n.now().Mono + commandLimit}
+	x.Payload, _ = json.Marshal(set) // It has only numbers and strings.
+	if err := n.mesh.Link(n.router.OwnerOf(d.Key())).Call(ctx, x); err != nil {
+		return result, err
+	}
+	if x.Outcome != op.Done {
+		return result, fmt.Errorf("%w: the home of limit %q cannot be reached, or cannot commit", ErrUnavailable, d.Rule.Limit.Name)
+	}
+	return result, json.Unmarshal(x.Payload, &result)
+}
+
+// serveOverride takes one that another region sent, and tells the op's sink.
+func (n *Node) serveOverride(x *op.Op) {
+	var set state.SetOverride
+	result, err := state.Result{Refusal: state.Elsewhere}, json.Unmarshal(x.Payload, &set)
+	if err == nil && n.view().Homed[set.Limit] != nil {
+		result, err = n.command(n.ctx, state.Command{Override: &set})
+	}
+	if x.Outcome, x.Payload = op.Uncommitted, nil; err == nil {
+		x.Outcome = op.Done
+		x.Payload, _ = json.Marshal(result) // It has only numbers and strings.
+	}
+	x.Sink.Finish(x)
 }
 
 // Overrides returns those in force, by limit and then subject.

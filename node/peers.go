@@ -12,18 +12,32 @@ import (
 type peers struct{ n *Node }
 
 func (p peers) Do(x *op.Op, now clock.Reading) bool {
-	if x.Kind == op.Propose {
-		// These are few, and the group refuses at once when they are not.
+	// These are few: the group refuses proposals at once when they are not, and each other
+	// region has one query out.
+	switch x.Kind {
+	case op.Propose:
 		go p.n.proposer.Serve(p.n.ctx, x)
-		return false
+	case op.Digest:
+		go p.n.liaison.Serve(p.n.ctx, x)
+	case op.Override:
+		go p.n.serveOverride(x)
+	default:
+		return p.n.router.Do(x, now)
 	}
-	return p.n.router.Do(x, now)
+	return false
 }
 
 func (p peers) Pulse(now clock.Reading) peer.Pulse {
 	return peer.Pulse{Wall: now.Wall, Revision: p.n.view().Policies.Number, InTerm: p.n.owner.InTerm(now)}
 }
 
-func (p peers) Hear(owners *peer.Owners) { p.n.router.Table.Merge(owners, p.n.now().Mono) }
-func (p peers) Raft(conn net.Conn)       { p.n.group.Accept(conn) }
-func (p peers) Banned()                  { p.n.banned.Store(true) }
+func (p peers) Hear(r *peer.Routes) {
+	if r.Region == p.n.cfg.Region {
+		p.n.router.Table.Merge(&r.Owners, p.n.now().Mono)
+	} else if r.Cluster != "" {
+		p.n.router.Atlas.Merge(r.Cluster, &r.Owners, p.n.now().Mono)
+	}
+}
+
+func (p peers) Raft(conn net.Conn) { p.n.group.Accept(conn) }
+func (p peers) Banned()            { p.n.banned.Store(true) }

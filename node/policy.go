@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -19,10 +20,12 @@ const maxNoteBytes = 256
 type Revision struct {
 	Number uint64
 	At     time.Time
-	// By is the node that it was applied through.
-	By     string
-	Note   string
-	Source []byte
+	// By is the node that it was applied through, in Region.
+	By, Region string
+	Note       string
+	Source     []byte
+	// Overruled says that it was applied on one side of a split, and the other side's won.
+	Overruled bool
 }
 
 // Policy returns the policy in force, or nil before the first.
@@ -30,15 +33,33 @@ func (n *Node) Policy() *policy.Policy { return n.view().Policies.Current }
 
 // PolicyHistory returns the revisions that the region keeps, newest first.
 func (n *Node) PolicyHistory() (history []Revision) {
-	for _, r := range slices.Backward(n.view().Policies.History) {
-		history = append(history, Revision{Number: uint64(r.Number), At: r.At.Time(), By: r.By, Note: r.Note, Source: r.Source})
+	policies := n.view().Policies
+	ancestor := policies.Stamp()
+	for _, r := range slices.Backward(policies.All()) {
+		revision := revisionOf(&r)
+		if r.Stamp == ancestor {
+			ancestor = r.Parent
+		} else {
+			revision.Overruled = r.Stamp.Number >= ancestor.Number
+		}
+		history = append(history, revision)
 	}
-	return history
+	// Regions that were given the same file did not disagree.
+	all := slices.Clone(history)
+	return slices.DeleteFunc(history, func(r Revision) bool {
+		return r.Overruled && slices.ContainsFunc(all, func(o Revision) bool {
+			return !o.Overruled && o.Number == r.Number && bytes.Equal(o.Source, r.Source)
+		})
+	})
+}
+
+func revisionOf(r *state.Revision) Revision {
+	return Revision{Number: r.Stamp.Number, At: r.Stamp.At.Time(), By: r.By, Region: string(r.Stamp.Region), Note: r.Note, Source: r.Source}
 }
 
 func (n *Node) revision(number uint64) (Revision, error) {
 	history := n.PolicyHistory()
-	if i := slices.IndexFunc(history, func(r Revision) bool { return r.Number == number }); i >= 0 {
+	if i := slices.IndexFunc(history, func(r Revision) bool { return r.Number == number && !r.Overruled }); i >= 0 {
 		return history[i], nil
 	}
 	if len(history) == 0 {
@@ -48,26 +69,61 @@ func (n *Node) revision(number uint64) (Revision, error) {
 }
 
 // ApplyPolicy puts a policy in force, and reports whether it differs from the one that
-// was. It returns once this node and those in its reach have it. A policy with a mistake
-// gives policy.Problems, and changes nothing.
+// was. It returns once this node, those in its reach and the regions that are heard from
+// have it. A policy with a mistake gives policy.Problems, and changes nothing; nor does one
+// that moves a limit away from a region that is not heard from.
 func (n *Node) ApplyPolicy(ctx context.Context, source []byte, note string) (_ Revision, changed bool, _ error) {
-	if _, err := policy.Parse(source); err != nil {
-		return Revision{}, false, err
+	applied, err := n.applyPolicy(ctx, source, note, false)
+	return applied.Revision, applied.Changed, err
+}
+
+// Forced is what ForcePolicy did.
+type Forced struct {
+	Revision  Revision
+	Changed   bool
+	Takeovers []Takeover
+}
+
+// ForcePolicy is ApplyPolicy for when a region is gone for good. The limits that it decided
+// start at their new homes from the copies there.
+func (n *Node) ForcePolicy(ctx context.Context, source []byte, note string) (Forced, error) {
+	return n.applyPolicy(ctx, source, note, true)
+}
+
+func (n *Node) applyPolicy(ctx context.Context, source []byte, note string, force bool) (Forced, error) {
+	parsed, err := policy.Parse(source)
+	if err != nil {
+		return Forced{}, err
 	}
 	if len(note) > maxNoteBytes {
-		return Revision{}, false, bucket.Invalid("note", "has %d bytes; the most is %d", len(note), maxNoteBytes)
+		return Forced{}, bucket.Invalid("note", "has %d bytes; the most is %d", len(note), maxNoteBytes)
 	}
 	for {
-		set := &state.SetPolicy{Source: source, By: n.cfg.Name, Note: note, Over: n.view().Policies.Number}
+		if err := n.writable(); err != nil {
+			return Forced{}, err
+		}
+		v := n.view()
+		takeovers, err := n.takeovers(v, parsed.Limits, force)
+		if err != nil {
+			return Forced{}, err
+		}
+		set := &state.SetPolicy{Source: source, By: n.cfg.Name, Note: note, Over: v.Policies.Number}
+		for _, t := range takeovers {
+			if gone := bucket.Region(t.From); !slices.Contains(set.Gone, gone) {
+				set.Gone = append(set.Gone, gone)
+			}
+		}
 		result, err := n.command(ctx, state.Command{Policy: set})
 		if err != nil {
-			return Revision{}, false, err
+			return Forced{}, err
 		}
 		// Stale: another was applied meanwhile, which this node has now seen.
 		if result.Refusal != state.Stale {
+			history := n.view().Policies.History
+			i := max(slices.IndexFunc(history, func(r state.Revision) bool { return r.Number == result.Revision }), 0)
 			n.await(courtesy, func(v *state.View) bool { return n.peersHave(v, result.Revision) })
-			revision, err := n.revision(uint64(result.Revision))
-			return revision, result.Refusal == "", err
+			n.await(state.Term, n.regionsHave)
+			return Forced{Revision: revisionOf(&history[i]), Changed: result.Refusal == "", Takeovers: takeovers}, nil
 		}
 	}
 }
@@ -84,7 +140,7 @@ func (n *Node) peersHave(v *state.View, revision state.RevisionNumber) bool {
 // the current.
 func (n *Node) RollbackPolicy(ctx context.Context, to uint64) (Revision, error) {
 	if to == 0 {
-		if to = max(uint64(n.view().Policies.Number), 1) - 1; to == 0 {
+		if to = max(n.view().Policies.Stamp().Number, 1) - 1; to == 0 {
 			return Revision{}, fmt.Errorf("%w: there is no earlier revision to roll back to", ErrNotFound)
 		}
 	}
@@ -131,7 +187,7 @@ func (n *Node) applyOffered(ctx context.Context) {
 				continue
 			}
 			if result.Refusal == "" {
-				n.cfg.Logger.Info("applied the policy file", "revision", result.Revision)
+				n.cfg.Logger.Info("applied the policy file", "revision", n.view().Policies.Stamp().Number)
 			}
 		} else if in := n.Policy(); last == "" && !slices.Equal(in.Source, *source) {
 			n.cfg.Logger.Warn("the policy file differs from the region's policy, and is not applied because this node is new; use `varco policy apply` if it should be")

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/member"
+	"github.com/varco-limiter/varco/node/internal/peer"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -15,7 +17,7 @@ import (
 //
 // On a first start that is when its region owns every partition and has the policy. A
 // node that starts again gives its region one term to answer before it serves from
-// leases.
+// leases, and any node gives the other regions that it sees as long.
 func (n *Node) Ready() error {
 	switch {
 	case n.stopping.Load() || n.Err() != nil:
@@ -24,25 +26,24 @@ func (n *Node) Ready() error {
 		return n.notReady()
 	case !n.wasReady.Load() && n.now().Mono-n.started.Mono < state.Term && !n.inService():
 		return fmt.Errorf("%w: it is getting back in touch with its region", ErrNotReady)
+	case !n.wasReady.Load() && n.now().Mono-time.Duration(n.answeringAt.Load()) < state.Term && !n.regionsMet():
+		return fmt.Errorf("%w: it is getting in touch with the other regions", ErrNotReady)
 	}
 	n.wasReady.Store(true)
 	return nil
 }
 
 // inService reports whether this node is in touch, and every partition's owner in reach.
-func (n *Node) inService() bool {
-	for _, o := range n.router.Table.Owners() {
-		if o.Owner != n.self.ID && !n.mesh.Link(o.Owner).Up() {
-			return false
-		}
-	}
-	return n.member.Joined()
+func (n *Node) inService() bool { return n.member.Joined() && n.inReach(n.router.Table.Owners()) }
+
+func (n *Node) inReach(owners *peer.Owners) bool {
+	return !slices.ContainsFunc(owners[:], func(o state.Ownership) bool { return o.Owner != n.self.ID && !n.mesh.Link(o.Owner).Up() })
 }
 
 // mayAnswer reports whether a node that has never answered knows enough to.
 func (n *Node) mayAnswer() bool {
 	v := n.view()
-	return n.member.Joined() && v.Opened && (v.Policies.Current != nil || n.cfg.Policy == nil)
+	return n.member.Joined() && v.Opened && v.Cluster != "" && (v.Policies.Current != nil || n.cfg.Policy == nil)
 }
 
 func (n *Node) notReady() error { return fmt.Errorf("%w: %s", ErrNotReady, n.waitingFor()) }

@@ -17,6 +17,8 @@ type Status struct {
 	Region, Node, Leader string
 	PolicyRevision       uint64
 	Members              []MemberStatus
+	// Regions includes this one.
+	Regions []RegionStatus
 	// Unowned is how many partitions have no owner.
 	Unowned             int
 	Buckets, MaxBuckets int
@@ -61,8 +63,9 @@ func (n *Node) Stale() bool { return !n.member.InTouch(state.Term) }
 func (n *Node) Status() Status {
 	v, leader, servers := n.view(), n.group.Leader(), n.group.Servers()
 	s := Status{
-		Region: n.cfg.Region, Node: n.cfg.Name, PolicyRevision: uint64(v.Policies.Number),
+		Region: n.cfg.Region, Node: n.cfg.Name, PolicyRevision: v.Policies.Stamp().Number,
 		Unowned: v.Owned(""), Buckets: n.owner.Buckets(), MaxBuckets: n.cfg.MaxBuckets, Stale: n.Stale(),
+		Regions: n.Regions(),
 	}
 	add := func(id state.MemberID, m MemberStatus) {
 		m.ID, m.Leader, m.Reachable = string(id), id == leader, id == n.self.ID || n.mesh.Link(id).Up()
@@ -125,7 +128,7 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 	if n.Stale() {
 		add("cut off", "this node is cut off from a majority of its region, which may have no leader: administration is read-only")
 	}
-	if partitions, longest := n.leases.Outage(n.cfg.patience(), now); partitions > 0 {
+	if partitions, longest := n.leases.Outages.Over(n.cfg.patience(), now); partitions > 0 {
 		halvings := lease.Halvings(v, longest)
 		add([...]string{"leases", "halved leases", "quartered leases"}[halvings], "%d partitions have had no owner in reach for %s: limits there follow on_partition, with leases of 1/%d",
 			partitions, longest.Round(100*time.Millisecond), max(len(v.Members), 1)<<halvings)
@@ -144,5 +147,5 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 			add("stranger "+seen.ID, "%q at %s is of another cluster with this region's name: to join this one it needs an empty data directory", seen.Name, seen.PeerAddr)
 		}
 	}
-	return all
+	return append(all, n.regionProblems(v, now)...)
 }

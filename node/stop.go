@@ -58,6 +58,7 @@ func (n *Node) await(limit time.Duration, holds func(*state.View) bool) bool {
 func (n *Node) Stop() error {
 	n.stopping.Store(true)
 	n.router.ReturnBlocks()
+	n.leases.Leave()
 	if owned := n.view().Owned(n.self.ID); !n.release() && owned > 0 {
 		n.cfg.Logger.Warn("stopping without a majority: this node counts as lost, and its buckets will be charged one allowance")
 	}

@@ -34,6 +34,7 @@ func (n *Node) watch(ctx context.Context) {
 	for interval := 10 * time.Millisecond; sleep(ctx, interval); {
 		now := n.now()
 		if !n.answering.Load() && n.mayAnswer() {
+			n.answeringAt.Store(int64(now.Mono))
 			n.answering.Store(true)
 		}
 		if n.answering.Load() {

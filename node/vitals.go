@@ -29,7 +29,7 @@ func (n *Node) Vitals() Vitals {
 		Overflows: n.owner.Overflows(), Skew: n.agreement.Skew(now), DiskFault: n.dir.Fault() != nil,
 		Commits: n.owner.Commits.Read(), CommitWaits: n.owner.Waits.Read(), FailedWaits: n.owner.FailedWaits.Load(),
 	}
-	v.Leased, _ = n.leases.Outage(n.cfg.patience(), now)
+	v.Leased, _ = n.leases.Outages.Over(n.cfg.patience(), now)
 	return v
 }
 

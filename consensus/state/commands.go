@@ -1,8 +1,8 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -19,6 +19,9 @@ type Command struct {
 	Forget   *Forget      `json:"forget,omitempty"`
 	Policy   *SetPolicy   `json:"policy,omitempty"`
 	Override *SetOverride `json:"override,omitempty"`
+	Adopt    *Adopt       `json:"adopt,omitempty"`
+	Import   *Import      `json:"import,omitempty"`
+	Retire   *Retire      `json:"retire,omitempty"`
 }
 
 // Refusal is why a command changed nothing; empty if it was accepted.
@@ -30,11 +33,12 @@ const (
 	Behind     Refusal = "behind"     // the sender's replica is not keeping up
 	Banned     Refusal = "banned"     // the sender has left the region
 	NameTaken  Refusal = "name"       // a live member has the sender's name
-	Full       Refusal = "full"       // past MaxMembers or MaxOverrides
+	Full       Refusal = "full"       // past MaxMembers, MaxOverrides or MaxRegions
 	NotFound   Refusal = "not_found"  // no such member or override
 	Unchanged  Refusal = "unchanged"  // that policy is in force already
 	Unreadable Refusal = "unreadable" // the leader runs an older version
-	Needed     Refusal = "needed"     // the last member cannot depart
+	Elsewhere  Refusal = "elsewhere"  // another region decides that limit
+	Needed     Refusal = "needed"     // the last member, or a region in use, cannot go
 )
 
 // Result is what became of an entry.
@@ -54,6 +58,7 @@ func (m *Machine) command(v *View, c *Command) (Refusal, error) {
 			return Stale, nil
 		}
 		v.Founding = *c.Found
+		v.reconcile(&Policies{})
 		return "", nil
 	case c.Renew != nil:
 		return m.renew(v, c.Renew), nil
@@ -66,7 +71,13 @@ func (m *Machine) command(v *View, c *Command) (Refusal, error) {
 	case c.Forget != nil:
 		return v.forget(c.Forget), nil
 	case c.Policy != nil:
-		return v.setPolicy(c.Policy)
+		return m.setPolicy(v, c.Policy)
+	case c.Adopt != nil:
+		return m.adopt(v, c.Adopt)
+	case c.Import != nil:
+		return m.importDigest(v, c.Import)
+	case c.Retire != nil:
+		return v.retire(c.Retire), nil
 	case c.Override != nil:
 		return v.setOverride(c.Override), nil
 	}
@@ -153,11 +164,12 @@ func (m *Machine) lose(v *View, member *Member) {
 		member.Losses++
 	}
 	allowances := v.Policies.allowances(member.Ceiling)
-	member.Ceiling = nil
+	maps.DeleteFunc(allowances, func(id bucket.LimitID, _ bucket.Units) bool { return !v.owns(id) })
+	member.Ceiling, m.noteworthy = nil, true
 	for p, o := range v.Owners {
 		if o.Owner == member.ID {
 			m.shards[p].lose(m.applying, o.Epoch, v.At, allowances)
-			v.Owners[p] = Ownership{Epoch: o.Epoch + 1}
+			v.pass(bucket.Partition(p), "")
 		}
 	}
 }
@@ -174,7 +186,7 @@ func (v *View) claim(c *Claim) Refusal {
 	}
 	for _, p := range c.Partitions {
 		if p < bucket.Partitions && v.Owners[p].Owner == "" {
-			v.Owners[p] = Ownership{Owner: c.ID, Epoch: v.Owners[p].Epoch + 1}
+			v.pass(p, c.ID)
 		}
 	}
 	v.Opened = v.Opened || v.Owned("") == 0
@@ -223,37 +235,6 @@ func (v *View) forget(f *Forget) Refusal {
 	return ""
 }
 
-// SetPolicy puts a policy in force. The proposer has parsed it.
-type SetPolicy struct {
-	Source []byte `json:"source"`
-	By     string `json:"by"`
-	Note   string `json:"note,omitempty"`
-	// Over is the revision that this one follows. So one that is sent twice, or
-	// arrives late, cannot undo a later change.
-	Over RevisionNumber `json:"over"`
-}
-
-func (v *View) setPolicy(s *SetPolicy) (Refusal, error) {
-	old := v.Policies
-	if old.Current != nil && bytes.Equal(old.Current.Source, s.Source) {
-		return Unchanged, nil
-	}
-	if s.Over != old.Number {
-		return Stale, nil
-	}
-	next, err := old.then(Revision{Number: old.Number + 1, At: v.At, By: s.By, Note: s.Note, Source: s.Source})
-	if err != nil {
-		return "", err
-	}
-	for i := range v.Members {
-		if member := &v.Members[i]; member.Live {
-			member.Ceiling = old.allowances(member.Ceiling)
-		}
-	}
-	v.Policies = next
-	return "", nil
-}
-
 // SetOverride sets a bucket's override, or with none deletes it.
 type SetOverride struct {
 	Limit    bucket.LimitID   `json:"limit"`
@@ -271,10 +252,13 @@ func (s *SetOverride) key() bucket.Key {
 }
 
 func (v *View) setOverride(s *SetOverride) Refusal {
+	if !v.Decides(s.Limit) {
+		return Elsewhere
+	}
 	if s.Override == nil && v.Override(s.key(), v.At) == nil {
 		return NotFound
 	}
-	next := v.overrides.with(s.key(), s.Override, v.At)
+	next := v.overrides.with(s.key(), s.Override, v.At, v.Index)
 	if next.count > MaxOverrides {
 		return Full
 	}

@@ -86,12 +86,14 @@ func (m *Machine) commit(at bucket.Instant, body []byte) (result Result, err err
 		if heir := v.Member(p.Heir); heir == nil || !heir.Eligible() {
 			p.Heir = ""
 		}
-		next.Owners[p.Partition] = Ownership{Owner: p.Heir, Epoch: p.Epoch + 1}
+		next.pass(p.Partition, p.Heir)
 	}
 	err = r.End()
 	for p := 0; p < bucket.Partitions && err == nil; p++ {
 		if records[p] != nil {
-			err = m.shards[p].store(m.applying, v.Owners[p].Epoch, records[p])
+			var shared bool
+			shared, err = m.shards[p].store(v, m.applying, v.Owners[p].Epoch, records[p])
+			m.noteworthy = m.noteworthy || shared
 		}
 	}
 	if next != nil && err == nil {

@@ -13,7 +13,14 @@
 //     unlogged, or else with a loss.
 //  4. A loss is charged to exactly the records of its epoch or earlier, and to
 //     every bucket that has no record.
-//  5. A report is removed by the very record that includes it.
+//  5. A report is removed by the very record that includes it, or once the holder of
+//     its limit has taken it.
+//  6. A limit with a home is decided by the one region that has its [Custody]. Another
+//     begins only once it has every record of the last, or when an operator says that
+//     the last is gone.
+//
+// Regions follow each other by asking for a [Digest] again and again. What one brings goes
+// through the asker's own log, so no region ever waits for another.
 //
 // Replicas drop refilled records and spent losses each in their own time. That
 // changes no answer, so they stay equal in meaning though not in bytes.

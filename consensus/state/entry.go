@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
@@ -50,11 +51,20 @@ func (p Proposal) Readable() bool {
 	if decodeJSON(p[1:], &c) != nil || c == (Command{}) {
 		return false
 	}
-	if c.Policy == nil {
-		return true
+	unreadable := func(r Revision) bool {
+		_, err := policy.Parse(r.Source)
+		return err != nil
 	}
-	_, err := policy.Parse(c.Policy.Source)
-	return err == nil
+	switch {
+	case c.Policy != nil:
+		return !unreadable(Revision{Source: c.Policy.Source})
+	case c.Adopt != nil:
+		return !slices.ContainsFunc(c.Adopt.Revisions, unreadable)
+	case c.Import != nil:
+		_, _, err := c.Import.unpack()
+		return err == nil
+	}
+	return true
 }
 
 // An entry is its CRC-32C, the format, the leader's time, then the proposal. The

@@ -13,6 +13,7 @@ type Machine struct {
 	view    atomic.Pointer[View]
 	applied atomic.Uint64
 	changed chan struct{}
+	news    atomic.Pointer[news]
 
 	shards    [bucket.Partitions]Shard
 	records   atomic.Int64
@@ -21,6 +22,10 @@ type Machine struct {
 	// mu orders entries and restores, and guards the rest.
 	mu       sync.Mutex
 	applying Index
+	// noteworthy says that the entry has something for other regions, and edits what it has
+	// yet to do to the shards. Each shard takes an entry's changes as one.
+	noteworthy bool
+	edits      map[bucket.Partition][]func(*Shard)
 	// committed has each member's last commit. It changes too often for the View.
 	committed map[MemberID]Sequence
 	// broken is the entry that could not be read. None is applied after it.
@@ -34,6 +39,7 @@ func NewMachine() *Machine {
 		m.shards[p].count = &m.records
 	}
 	m.view.Store(&View{Policies: &Policies{}, overrides: &overrides{}})
+	m.tell(0)
 	return m
 }
 
@@ -68,7 +74,8 @@ func (m *Machine) Apply(index Index, entry []byte) (Result, error) {
 	if m.broken != nil || index <= m.Applied() {
 		return Result{Index: index, Refusal: Stale}, m.broken
 	}
-	m.applying = index
+	m.applying, m.noteworthy, m.edits = index, false, nil
+	before := m.View()
 	result, err := m.apply(entry)
 	if err != nil {
 		m.broken = fmt.Errorf("entry %d of the log: %w", index, err)
@@ -76,6 +83,9 @@ func (m *Machine) Apply(index Index, entry []byte) (Result, error) {
 	}
 	result.Index = index
 	m.applied.Store(uint64(index))
+	if v := m.View(); m.noteworthy || v.Policies != before.Policies || v.overrides != before.overrides || max(v.Regrouped, v.Turned) == index {
+		m.tell(index)
+	}
 	return result, nil
 }
 
@@ -104,10 +114,31 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 				delete(m.committed, id)
 			}
 		}
+		for p, edits := range m.edits {
+			s := &m.shards[p]
+			s.change(m.applying, func() {
+				for _, edit := range edits {
+					edit(s)
+				}
+			})
+		}
 		m.publish(v)
 		return Result{Refusal: refusal, Revision: v.Policies.Number}, nil
 	}
 	return Result{}, ErrNewerFormat
+}
+
+func (m *Machine) edit(p bucket.Partition, f func(*Shard)) {
+	if m.edits == nil {
+		m.edits = map[bucket.Partition][]func(*Shard){}
+	}
+	m.edits[p] = append(m.edits[p], f)
+}
+
+func (m *Machine) editAll(f func(*Shard)) {
+	for p := range bucket.Partition(bucket.Partitions) {
+		m.edit(p, f)
+	}
 }
 
 // Secede makes the replica the state of a new cluster with no members, in which
@@ -123,13 +154,15 @@ func (m *Machine) Secede(cluster string, at bucket.Instant) {
 			if allowances == nil {
 				allowances = map[bucket.LimitID]bucket.Units{}
 			}
-			allowances[id] = max(allowances[id], allowance)
+			if v.owns(id) {
+				allowances[id] = max(allowances[id], allowance)
+			}
 		}
 	}
 	// Entries that this replica never got may have given any partition an owner.
 	for p := range m.shards {
 		epoch := m.shards[p].secede(v.Owners[p].Epoch, v.At, allowances)
-		v.Owners[p] = Ownership{Epoch: epoch + 1}
+		v.Owners[p], v.Turning[p] = Ownership{Epoch: epoch + 1}, false
 	}
 	v.Cluster, v.Members, v.Opened = cluster, nil, false
 	clear(m.committed)

@@ -14,17 +14,46 @@ const MaxOverrides = 250_000
 type overrides struct {
 	count int
 	of    [bucket.Partitions]map[bucket.Key]*bucket.Override
+	// changed has an entry since which each partition's have been as they are.
+	changed [bucket.Partitions]Index
 }
 
 // with returns o with one override set, or deleted if it is nil. The expired ones
 // beside it go too.
-func (o *overrides) with(key bucket.Key, set *bucket.Override, now bucket.Instant) *overrides {
-	next, p := *o, key.Subject.Partition()
+func (o *overrides) with(key bucket.Key, set *bucket.Override, now bucket.Instant, entry Index) *overrides {
+	p := key.Subject.Partition()
 	changed := make(map[bucket.Key]*bucket.Override, len(o.of[p])+1)
 	maps.Copy(changed, o.of[p])
 	changed[key] = set
 	maps.DeleteFunc(changed, func(_ bucket.Key, each *bucket.Override) bool { return each == nil || !each.InForce(now) })
-	next.count, next.of[p] = o.count+len(changed)-len(o.of[p]), changed
+	return o.having(p, changed, entry)
+}
+
+// replacing returns o with other overrides for some limits in one partition.
+func (o *overrides) replacing(p bucket.Partition, limits []bucket.LimitID, sets []*SetOverride, entry Index) *overrides {
+	if len(sets) == 0 && len(o.of[p]) == 0 {
+		return o
+	}
+	changed := map[bucket.Key]*bucket.Override{}
+	for key, kept := range o.of[p] {
+		if !has(limits, key.Limit) {
+			changed[key] = kept
+		}
+	}
+	for _, set := range sets {
+		if has(limits, set.Limit) {
+			changed[set.key()] = set.Override
+		}
+	}
+	if maps.EqualFunc(changed, o.of[p], func(a, b *bucket.Override) bool { return *a == *b }) {
+		return o // Or two regions would tell each other of the same ones for ever.
+	}
+	return o.having(p, changed, entry)
+}
+
+func (o *overrides) having(p bucket.Partition, changed map[bucket.Key]*bucket.Override, entry Index) *overrides {
+	next := *o
+	next.count, next.of[p], next.changed[p] = o.count+len(changed)-len(o.of[p]), changed, entry
 	return &next
 }
 

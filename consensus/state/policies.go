@@ -11,16 +11,22 @@ import (
 // KeptRevisions is how much of the policy's history a region keeps.
 const KeptRevisions = 32
 
-// RevisionNumber counts a region's policies, from 1.
+// RevisionNumber counts the policies that one region has had in force, from 1.
 type RevisionNumber uint64
 
 // Revision is one policy that was applied.
 type Revision struct {
+	// Number and At are when it came into force in this region.
 	Number RevisionNumber `json:"number"`
 	At     bucket.Instant `json:"at"`
-	By     string         `json:"by"`
-	Note   string         `json:"note,omitempty"`
-	Source []byte         `json:"source"`
+	// Parent is the revision that it was applied over.
+	Stamp  Stamp  `json:"stamp"`
+	Parent Stamp  `json:"parent"`
+	By     string `json:"by"`
+	Note   string `json:"note,omitempty"`
+	Source []byte `json:"source"`
+	// Gone has the regions that the limits' homes are not to wait for.
+	Gone []bucket.Region `json:"gone,omitempty"`
 }
 
 // Policies is the policy in force and its history. It never changes.
@@ -30,6 +36,8 @@ type Policies struct {
 	Number  RevisionNumber
 	// History is oldest first, and ends with the current revision.
 	History []Revision
+	// Missed has other regions' revisions that were never in force here, in order.
+	Missed []Revision
 	// retired has the limits that left the policy within History. Their buckets
 	// refill as before, so that a rollback forgives nobody.
 	retired map[bucket.LimitID]retiredLimit
@@ -80,7 +88,7 @@ func (p *Policies) then(r Revision) (*Policies, error) {
 	}
 	kept := p.History[max(0, len(p.History)-KeptRevisions+1):]
 	next := &Policies{
-		Current: parsed, Number: r.Number, History: append(slices.Clip(kept), r),
+		Current: parsed, Number: r.Number, History: append(slices.Clip(kept), r), Missed: p.Missed,
 		retired: map[bucket.LimitID]retiredLimit{},
 	}
 	for _, l := range parsed.Limits {

@@ -46,9 +46,15 @@ func (rs Reports) Merge(b *bucket.Bucket, r *bucket.Rule) {
 	}
 }
 
-// ReportID is the index of the entry that carried a report. An entry has at most
-// one usage for each bucket.
-type ReportID Index
+// ReportID rises with the entry that carried a report. One bucket's reports of one ID
+// reach a shard together.
+type ReportID uint64
+
+// reportsPerEntry lets an entry that makes very many reports number them apart, so that
+// another region can take them a few at a time.
+const reportsPerEntry = 1 << 12
+
+func firstReport(entry Index) ReportID { return ReportID(entry) * reportsPerEntry }
 
 // Reported is usage that the log has, and that no record includes yet.
 type Reported struct {
@@ -102,7 +108,7 @@ func (m *Machine) report(at bucket.Instant, body []byte) (Result, error) {
 	for r.More() {
 		u := readUsage(&r)
 		p := u.Key.Subject.Partition()
-		usage[p] = append(usage[p], u)
+		usage[p], m.noteworthy = append(usage[p], u), m.noteworthy || !v.Decides(u.Key.Limit)
 	}
 	if err := r.End(); err != nil {
 		return Result{}, err

@@ -27,6 +27,7 @@ type contents struct {
 	records  bucket.Table[Epoch]
 	losses   map[bucket.LimitID][]loss
 	reported map[bucket.Key]Reports
+	journal  journal
 }
 
 type loss struct {
@@ -109,6 +110,13 @@ func (s *Shard) Estimate(key bucket.Key, r *bucket.Rule, now bucket.Instant, b *
 // HasReports reports whether any usage waits for the owner.
 func (s *Shard) HasReports() bool { return s.reports.Load() > 0 }
 
+// Awaits reports whether usage of one bucket does.
+func (s *Shard) Awaits(key bucket.Key) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reported[key] != nil
+}
+
 // Reports returns the usage that waits for the owner. No list changes once it is
 // given out.
 func (s *Shard) Reports() map[bucket.Key]Reports {
@@ -135,13 +143,19 @@ func (s *Shard) counting(f func()) {
 	s.reports.Store(int32(len(s.reported)))
 }
 
-func (s *Shard) store(index Index, epoch Epoch, parts [][]byte) (err error) {
+// store takes an owner's records, and reports whether other regions copy any of them.
+func (s *Shard) store(v *View, index Index, epoch Epoch, parts [][]byte) (shared bool, err error) {
 	s.change(index, func() {
 		for _, part := range parts {
 			r := wire.Read(part)
 			for r.More() {
-				if record := readRecord(&r); !r.Failed() {
-					s.put(epoch, &record)
+				record := readRecord(&r)
+				if r.Failed() || !v.owns(record.Key.Limit) {
+					continue
+				}
+				if s.put(epoch, &record); v.Homed[record.Key.Limit] != nil {
+					s.journal.add(index, record.Key)
+					shared = true
 				}
 			}
 			if err = r.End(); err != nil {
@@ -149,24 +163,27 @@ func (s *Shard) store(index Index, epoch Epoch, parts [][]byte) (err error) {
 			}
 		}
 	})
-	return err
+	return shared, err
 }
 
 func (s *Shard) put(epoch Epoch, r *Record) {
 	*s.records.Note(s.records.Put(r.Key, &r.Bucket)) = epoch
-	if r.Folded == 0 {
-		return
+	if r.Folded != 0 {
+		s.clearReports(r.Key, r.Folded)
 	}
-	waiting := s.reported[r.Key].After(r.Folded)
-	if len(waiting) == 0 {
-		delete(s.reported, r.Key)
+}
+
+func (s *Shard) clearReports(key bucket.Key, last ReportID) {
+	if waiting := s.reported[key].After(last); len(waiting) == 0 {
+		delete(s.reported, key)
 	} else {
-		s.reported[r.Key] = waiting
+		s.reported[key] = waiting
 	}
 }
 
 func (s *Shard) lose(index Index, epoch Epoch, at bucket.Instant, allowances map[bucket.LimitID]bucket.Units) {
 	s.change(index, func() {
+		s.journal = journal{from: index}
 		for id, allowance := range allowances {
 			s.addLoss(id, loss{epoch, bucket.Loss{At: at, Allowance: allowance}})
 		}
@@ -183,7 +200,7 @@ func (c *contents) addLoss(id bucket.LimitID, l loss) {
 func (s *Shard) report(index Index, usage []Usage) {
 	s.change(index, func() {
 		for _, u := range usage {
-			s.addReport(Reported{ID: ReportID(index), Usage: u})
+			s.addReport(Reported{ID: firstReport(index), Usage: u})
 		}
 	})
 }

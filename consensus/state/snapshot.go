@@ -21,6 +21,7 @@ type snapshotHead struct {
 	View      *View                 `json:"view"`
 	Committed map[MemberID]Sequence `json:"committed"`
 	Revisions []Revision            `json:"revisions"`
+	Missed    []Revision            `json:"missed,omitempty"`
 	Overrides []*SetOverride        `json:"overrides"`
 }
 
@@ -45,7 +46,7 @@ func (m *Machine) Snapshot() (*Snapshot, error) {
 // Write writes s to w.
 func (s *Snapshot) Write(w io.Writer) error {
 	head := s.head
-	head.Revisions = head.View.Policies.History
+	head.Revisions, head.Missed = head.View.Policies.History, head.View.Policies.Missed
 	for key, o := range head.View.Overrides() {
 		head.Overrides = append(head.Overrides, OverrideOf(key, o))
 	}
@@ -100,6 +101,7 @@ func (m *Machine) Restore(from io.Reader) error {
 	maps.Copy(m.committed, head.Committed)
 	m.publish(head.View)
 	m.applied.Store(uint64(head.Applied))
+	m.tell(head.Applied)
 	return nil
 }
 
@@ -132,6 +134,10 @@ func readHead(r io.Reader) (*snapshotHead, error) {
 		}
 		(*partition)[set.key()] = set.Override
 	}
+	for p := range v.overrides.changed {
+		v.overrides.changed[p] = head.Applied
+	}
+	v.Policies.Missed = head.Missed
 	v.overrides.count, head.View = len(head.Overrides), v
 	return head, nil
 }
@@ -184,6 +190,7 @@ func (s *Shard) encode(to []byte) []byte {
 func (c *contents) decode(block []byte) error {
 	r := wire.Read(block)
 	c.index = Index(r.Int())
+	c.journal.from = c.index
 	for range r.Len() {
 		key, written, b := r.Key(), Epoch(r.Int()), r.Bucket()
 		*c.records.Note(c.records.Put(key, &b)) = written

@@ -99,6 +99,7 @@ type Ownership struct {
 
 // Founding is a region's identity.
 type Founding struct {
+	Region bucket.Region `json:"region"`
 	// Cluster tells this region from another of the same name.
 	Cluster string `json:"cluster"`
 	// Key signs reservations.
@@ -119,6 +120,17 @@ type View struct {
 	Owners [bucket.Partitions]Ownership `json:"owners"`
 	// Opened says that every partition has had an owner at once.
 	Opened bool `json:"opened"`
+
+	// Homed has the limits with a home. Regrouped is the last entry that changed it, or the
+	// policy, and Rewritten the last that made a limit's records this region's.
+	Homed     map[bucket.LimitID]*Keeping `json:"homed,omitempty"`
+	Regrouped Index                       `json:"regrouped,omitempty"`
+	Rewritten Index                       `json:"rewritten,omitempty"`
+	// Turning has the partitions whose owners must release them, and Turned the last entry
+	// that changed it.
+	Turning [bucket.Partitions]bool  `json:"turning,omitzero"`
+	Turned  Index                    `json:"turned,omitempty"`
+	Abroad  map[bucket.Region]Abroad `json:"abroad,omitempty"`
 
 	Policies  *Policies `json:"-"`
 	overrides *overrides

@@ -46,11 +46,11 @@ func (l *Leases) decide(r *Request, now clock.Reading, hopeful bool) (verdicts [
 	cells, actual := make([]bucket.Cell, len(r.Draws)), make([]bucket.Cell, len(r.Draws))
 	halvings := 0
 	for i, d := range r.Draws {
-		share := l.share(v, d.Subject.Partition(), now)
+		share, has := l.share(v, d.Key(), now)
 		halvings = max(halvings, share.Halvings)
 		d.Rule = v.Overridden(d.Rule, d.Subject, l.now)
 		actual[i].Draw = d
-		l.judge(&cells[i], &actual[i], share, usable)
+		l.judge(&cells[i], &actual[i], share, usable && has)
 	}
 	if r.PerIP != nil {
 		cells = append(cells, l.judgeAddress(*r.PerIP, halvings))
@@ -223,7 +223,8 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 	}
 	if slot, ok := l.table.Find(key); ok {
 		var b bucket.Bucket
-		lease := l.share(v, key.Subject.Partition(), now).Lease(rule, key.Subject)
+		share, _ := l.share(v, key, now)
+		lease := share.Lease(rule, key.Subject)
 		l.table.Load(slot, &b)
 		if b.Amend(lease, a) {
 			l.table.Store(slot, &b)

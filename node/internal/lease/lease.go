@@ -10,7 +10,6 @@ package lease
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,9 +48,11 @@ type Leases struct {
 	started bucket.Instant
 	// contact says that this process has been in touch with the region.
 	contact atomic.Bool
-	// since has, for each partition, the monotonic time plus one at which its owner
-	// went out of reach; zero while it is in reach.
-	since [bucket.Partitions]atomic.Int64
+	// Outages are those of this region's owners, and Homes those of the others'.
+	Outages Outages
+	Homes   Homes
+	// leaving says that the node is about to stop.
+	leaving atomic.Bool
 
 	mu sync.Mutex
 
@@ -59,6 +60,8 @@ type Leases struct {
 	owed  map[bucket.Key]*state.Usage
 	// sending says that a report is not yet known to be in the log.
 	sending bool
+	// reportAt is the monotonic time before which no report is made.
+	reportAt time.Duration
 	// now is the latest agreed time that a lease was used at, and mono when that was.
 	now   bucket.Instant
 	mono  time.Duration
@@ -74,49 +77,6 @@ func New(cfg Config) *Leases {
 
 // InContact notes that the node has reached its region. Until then leases are empty.
 func (l *Leases) InContact() { l.contact.Store(true) }
-
-// Observe notes whether a partition's owner is in reach.
-func (l *Leases) Observe(p bucket.Partition, inReach bool, now clock.Reading) {
-	if inReach {
-		l.since[p].Store(0)
-	} else {
-		l.since[p].CompareAndSwap(0, int64(now.Mono)+1)
-	}
-}
-
-// Outage returns how many partitions have had no owner in reach for over a moment,
-// and the longest time that one has.
-func (l *Leases) Outage(moment time.Duration, now clock.Reading) (partitions int, longest time.Duration) {
-	for p := range bucket.Partition(bucket.Partitions) {
-		if outage := l.outage(p, now); outage > moment {
-			partitions, longest = partitions+1, max(longest, outage)
-		}
-	}
-	return partitions, longest
-}
-
-func (l *Leases) outage(p bucket.Partition, now clock.Reading) time.Duration {
-	if since := l.since[p].Load(); since != 0 {
-		return now.Mono - time.Duration(since-1)
-	}
-	return 0
-}
-
-// Halvings returns how often a share has halved in an outage of some length.
-func Halvings(v *state.View, outage time.Duration) int {
-	if v.Policies.Current == nil {
-		return 0
-	}
-	return int(min(outage/v.Policies.Current.Fallback.For, 2))
-}
-
-func (l *Leases) share(v *state.View, p bucket.Partition, now clock.Reading) bucket.Share {
-	s := bucket.Share{Members: len(v.Members), Halvings: Halvings(v, l.outage(p, now))}
-	if s.Rank = slices.IndexFunc(v.Members, func(m state.Member) bool { return m.ID == l.Self.ID }); s.Rank < 0 {
-		s.Rank, s.Members = s.Members, s.Members+1
-	}
-	return s
-}
 
 // advance moves the leases' time on. When the agreed time leaps, this node had it wrong,
 // as after a suspend that it woke from cut off. What it admitted since is then as much

@@ -12,6 +12,9 @@ const (
 	reportEvery = 50 * time.Millisecond
 	// reportBytes is the size past which the rest waits for the next report.
 	reportBytes = 256 << 10
+	// lookCosts is the pause for each bucket that was looked at and kept: some fifty times
+	// what the look took.
+	lookCosts = 5 * time.Microsecond
 )
 
 // Report sends the usage that is owed through the log, until ctx ends. A report is
@@ -52,23 +55,37 @@ func (l *Leases) Report(ctx context.Context, inTouch func() bool) {
 	}
 }
 
+// nextReport returns nil if nothing is due. Usage for another region stays here while its
+// bucket has a report that that region has yet to take, so that a long split does not fill
+// the log.
 func (l *Leases) nextReport(sequence state.Sequence) state.Report {
+	v, now := l.View(), l.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.owed) == 0 {
+	if len(l.owed) == 0 || now.Mono < l.reportAt && !l.leaving.Load() {
 		return nil
 	}
-	report := state.NewReport(l.Self, sequence)
+	report, kept := state.NewReport(l.Self, sequence), 0
 	for key, u := range l.owed {
 		if len(report) >= reportBytes {
 			break
 		}
-		report = report.Add(u)
-		delete(l.owed, key)
+		if v.Decides(key.Limit) || l.leaving.Load() || !l.Machine.Shard(key.Subject.Partition()).Awaits(key) {
+			report, l.sending = report.Add(u), true
+			delete(l.owed, key)
+		} else if kept++; kept%512 == 0 {
+			l.mu.Unlock() // Checks need the lock.
+			l.mu.Lock()
+		}
 	}
-	l.sending = true
+	if l.reportAt = now.Mono + min(time.Duration(kept)*lookCosts, state.Term); !l.sending {
+		return nil
+	}
 	return report
 }
+
+// Leave makes all usage due, for a node that is about to stop.
+func (l *Leases) Leave() { l.leaving.Store(true) }
 
 // Owing reports whether any usage is not yet known to be in the log.
 func (l *Leases) Owing() bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
@@ -23,6 +24,10 @@ type follower struct {
 	heirs     owner.Heirs
 	eligible  []state.Member
 	announced *peer.Owners
+	// cluster is the one that they were announced for.
+	cluster string
+	// homes has the other regions that checks go to.
+	homes     []bucket.Region
 	peers     map[state.MemberID]bool
 	described ring.Member
 	// liveAt is when this member's term first began.
@@ -57,6 +62,10 @@ func (f *follower) take(v *state.View, now clock.Reading) {
 	f.place(v)
 	f.Owner.Follow(v, &f.heirs)
 	f.accept(v)
+	if f.view == nil || f.view.Regrouped != v.Regrouped {
+		f.homes = abroad.Homes(v)
+		f.Leases.Homes.Keep(f.homes)
+	}
 	if f.view == nil || f.view.Owners != v.Owners {
 		f.Routes.Merge(&v.Owners, now.Mono)
 	}
@@ -97,13 +106,21 @@ func (f *follower) connect(servers []consensus.Server) {
 			peers[id] = true
 		}
 	}
+	// The leader follows every region, and the others need only those.
+	if leads := f.Group.Leader() == f.Self.ID; leads || len(f.homes) > 0 {
+		for region, nodes := range abroad.Regions(f.view, f.Gossip.Members()) {
+			for i := 0; i < len(nodes) && (leads || slices.Contains(f.homes, region)); i++ {
+				peers[nodes[i].ID] = true
+			}
+		}
+	}
 	if !maps.Equal(peers, f.peers) {
 		f.Mesh.SetPeers(peers)
 		f.peers = peers
 	}
-	if owners != f.announced {
+	if owners != f.announced || f.cluster != f.view.Cluster {
 		f.Mesh.Announce(owners)
-		f.announced = owners
+		f.announced, f.cluster = owners, f.view.Cluster
 	}
 	if self := Describe(f.Self, f.Contact, f.Region, f.Group); self != f.described {
 		f.Gossip.Update(self)
@@ -167,6 +184,12 @@ func (f *follower) observeOwners(now clock.Reading) {
 		}
 	}
 	for p, o := range f.Routes.Owners() {
-		f.Leases.Observe(bucket.Partition(p), inReach[o.Owner], now)
+		f.Leases.Outages.Observe(bucket.Partition(p), inReach[o.Owner], now)
+	}
+	for _, home := range f.homes {
+		outages := f.Leases.Homes.Of(home)
+		for p, o := range f.Atlas.Table(f.view, home).Owners() {
+			outages.Observe(bucket.Partition(p), inReach[o.Owner], now)
+		}
 	}
 }

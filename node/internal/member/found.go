@@ -6,6 +6,7 @@ import (
 
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -74,6 +75,8 @@ func Address(seen []ring.Member, v *state.View, id state.MemberID) (addr string)
 	var known state.Incarnation
 	if m := v.Member(id); m != nil {
 		addr, known = m.PeerAddr, m.Incarnation
+	} else if p := abroad.Peer(v, id); p != nil {
+		addr = p.PeerAddr
 	}
 	for _, node := range seen {
 		if p := processOf(node); p.ID == id && p.Incarnation >= known {

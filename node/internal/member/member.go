@@ -39,6 +39,7 @@ type Config struct {
 	Owner     *owner.Owner
 	Leases    *lease.Leases
 	Routes    *route.Table
+	Atlas     *route.Atlas
 	Now       clock.Source
 	Agreement *clock.Agreement
 	Logger    *slog.Logger

@@ -40,6 +40,10 @@ const (
 	Retune
 	// Propose appends Payload to the log, and answers with its state.Result.
 	Propose
+	// Digest answers another region's state.Query, in Payload.
+	Digest
+	// Override appends another region's state.SetOverride, as Propose does, through any member.
+	Override
 
 	kinds
 )
@@ -119,6 +123,8 @@ type Op struct {
 	Response
 	// Payload goes out with a Propose, and comes back with a rare answer.
 	Payload []byte
+	// Foreign says that it came from another region, whose revisions are its own.
+	Foreign bool
 	// Due, if set, is when its sender stops waiting for a peer, on the monotonic clock.
 	Due time.Duration
 	// Sink is told of a response that was not ready at once. It must not block.

@@ -108,8 +108,13 @@ func (o *Owner) admissible(x *op.Op, v *state.View, locked []bucket.Partition, t
 			return op.Moving
 		}
 	}
-	if x.Revision > v.Policies.Number || x.After > v.Index {
+	if x.Revision > v.Policies.Number && !x.Foreign || x.After > v.Index {
 		return op.Moving
+	}
+	for i := range x.Draws {
+		if id := x.Draws[i].Key.Limit; !v.Decides(id) || x.Foreign && v.Homed[id] == nil {
+			return op.Moving
+		}
 	}
 	return op.Done
 }

@@ -16,6 +16,13 @@ func (o *Owner) foldReports(p *partition, v *state.View) {
 	p.now = max(p.now, v.At)
 	folded := map[bucket.Key]state.ReportID{}
 	for key, reports := range p.shard.Reports() {
+		if !v.Decides(key.Limit) {
+			// They wait for the region that does, but for those that a record is about to clear.
+			if id, ok := p.folded[key]; ok {
+				folded[key] = id
+			}
+			continue
+		}
 		last := &reports[len(reports)-1]
 		if l, fresh := v.Policies.Known(key.Limit), reports.After(p.folded[key]); l != nil && len(fresh) > 0 {
 			o.fold(p, key, fresh, l.Resolve(last.Rule).Counting(v.Override(key, p.now)))

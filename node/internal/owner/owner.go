@@ -91,7 +91,7 @@ func (o *Owner) Follow(v *state.View, heirs *Heirs) {
 		if p.phase == serving {
 			o.foldReports(p, v)
 		}
-		p.heir, p.unwanted = heirs[i], heirs[i] != o.Self.ID
+		p.heir, p.unwanted = heirs[i], heirs[i] != o.Self.ID || v.Turning[i]
 		if p.phase != foreign && p.unwanted {
 			p.busy.Store(true)
 			signal(o.committer.urgent)

@@ -1,4 +1,4 @@
-// Package peer is the private protocol between the nodes of a region.
+// Package peer is the private protocol between nodes, of one region or of two.
 //
 // One port carries Raft's connections and, from each node to each other, one stream
 // of ops. A connection starts with TLS if the region has a secret, then a hello and

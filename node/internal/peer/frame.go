@@ -36,7 +36,7 @@ func endFrame(to []byte, start int) []byte {
 	return to
 }
 
-func jsonFrame[T hello | welcome | Owners](kind byte, body *T) []byte {
+func jsonFrame[T hello | welcome | Routes](kind byte, body *T) []byte {
 	frame, start := beginFrame(nil, kind)
 	text, _ := json.Marshal(body) // These have only strings and numbers.
 	return endFrame(append(frame, text...), start)

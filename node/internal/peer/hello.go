@@ -49,6 +49,7 @@ func (m *Mesh) answer(h *hello) welcome {
 		return welcome{Refusal: fmt.Sprintf("it speaks peer protocol %d, not %d", Protocol, h.Protocol)}
 	case h.To != m.Self.ID:
 		return welcome{Refusal: "another node has that address now"}
+	case h.Region != m.Region && h.Purpose == forStream:
 	case h.Region != m.Region:
 		return welcome{Refusal: fmt.Sprintf("it is in region %q", m.Region)}
 	case h.Cluster != "" && v.Cluster != "" && h.Cluster != v.Cluster:

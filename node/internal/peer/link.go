@@ -274,9 +274,9 @@ func (l *Link) read(s *stream) error {
 		case framePong:
 			l.pong(&r)
 		case frameRoutes:
-			owners := new(Owners)
-			if err = json.Unmarshal(body, owners); err == nil {
-				l.mesh.Handler.Hear(owners)
+			routes := new(Routes)
+			if err = json.Unmarshal(body, routes); err == nil {
+				l.mesh.Handler.Hear(routes)
 			}
 		}
 		if err != nil {

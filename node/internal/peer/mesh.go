@@ -20,6 +20,13 @@ import (
 // Owners is who owns each partition.
 type Owners = [bucket.Partitions]state.Ownership
 
+// Routes is a region's owners, as one of its nodes knows them.
+type Routes struct {
+	Region  string `json:"region"`
+	Cluster string `json:"cluster"`
+	Owners  Owners `json:"owners"`
+}
+
 // Pulse is what a node says of itself in each heartbeat.
 type Pulse struct {
 	Wall     bucket.Instant
@@ -34,7 +41,7 @@ type Handler interface {
 	Do(x *op.Op, now clock.Reading) bool
 	Pulse(now clock.Reading) Pulse
 	// Hear takes the owners as a peer knows them.
-	Hear(*Owners)
+	Hear(*Routes)
 	// Raft takes over a connection.
 	Raft(net.Conn)
 	// Banned is told that a peer knows this node to have left the region.
@@ -111,7 +118,7 @@ func (m *Mesh) SetPeers(peers map[state.MemberID]bool) {
 func (m *Mesh) Announce(owners *Owners) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.routes = jsonFrame(frameRoutes, owners)
+	m.routes = jsonFrame(frameRoutes, &Routes{Region: m.Region, Cluster: m.View().Cluster, Owners: *owners})
 	for s := range m.sessions {
 		s.put(m.routes)
 	}

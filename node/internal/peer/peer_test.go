@@ -20,7 +20,7 @@ type echo struct{}
 
 func (echo) Do(*op.Op, clock.Reading) bool { return true }
 func (echo) Pulse(clock.Reading) Pulse     { return Pulse{} }
-func (echo) Hear(*Owners)                  {}
+func (echo) Hear(*Routes)                  {}
 func (echo) Raft(conn net.Conn)            { conn.Close() }
 func (echo) Banned()                       {}
 
@@ -61,7 +61,7 @@ func TestWhoIsRefused(t *testing.T) {
 		"a joiner":          {func(a, _ *Config) { a.View = viewOf("") }, ""},
 		"another secret":    {func(a, b *Config) { a.TLS, b.TLS = theirs, ours }, "?"},
 		"no secret":         {func(_, b *Config) { b.TLS = ours }, "?"},
-		"another region":    {func(a, _ *Config) { a.Region = "milano" }, `region "roma"`},
+		"another region":    {func(a, _ *Config) { a.Region, a.View = "milano", viewOf("theirs") }, ""},
 		"another cluster":   {func(a, _ *Config) { a.View = viewOf("theirs") }, "another cluster"},
 		"a reused address":  {func(_, b *Config) { b.Self.ID = "c" }, "another node"},
 		"one that has left": {func(_, b *Config) { b.View = viewOf("ours", state.Ban{Process: state.Process{ID: "a"}}) }, "has left"},
@@ -74,6 +74,13 @@ func TestWhoIsRefused(t *testing.T) {
 		if (err == nil) != (c.want == "") || err != nil && c.want != "?" && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+}
+
+func TestAnotherRegionCannotReachRaft(t *testing.T) {
+	a, _ := pair(t, func(a, _ *Config) { a.Region = "milano" })
+	if _, err := a.DialRaft(t.Context(), "b"); err == nil || !strings.Contains(err.Error(), `region "roma"`) {
+		t.Error(err)
 	}
 }
 

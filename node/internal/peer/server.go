@@ -77,7 +77,7 @@ func (m *Mesh) greet(raw net.Conn, greeting chan struct{}) {
 			default:
 			}
 		}
-		m.session(conn)
+		m.session(conn, &h)
 	}
 }
 
@@ -85,6 +85,7 @@ func (m *Mesh) greet(raw net.Conn, greeting chan struct{}) {
 type session struct {
 	*outbox
 	mesh *Mesh
+	from *hello
 }
 
 // served is an op that a session is carrying out.
@@ -100,8 +101,8 @@ func (x *served) Finish(*op.Op) {
 	x.session.flush()
 }
 
-func (m *Mesh) session(conn net.Conn) {
-	s := &session{outbox: newOutbox(conn), mesh: m}
+func (m *Mesh) session(conn net.Conn, from *hello) {
+	s := &session{outbox: newOutbox(conn), mesh: m, from: from}
 	defer context.AfterFunc(m.ctx, s.close)()
 	var writer sync.WaitGroup
 	writer.Go(func() { s.write(false) })
@@ -150,7 +151,7 @@ func (s *session) read() error {
 		case frameRequest:
 			if x == nil {
 				x = &served{session: s}
-				x.Sink = x
+				x.Sink, x.Foreign = x, s.from.Region != s.mesh.Region
 			}
 			x.number = r.Below(maxInFlight)
 			if x.ReadRequest(&r); r.End() != nil {

@@ -40,7 +40,7 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 			Hold: g.hold, TTL: blockHeld, Checks: g.checks,
 		}
 		// It is not sent twice, which could leave two holds of one ID.
-		x, err := r.tell(context.WithoutCancel(ctx), r.Table.Owner(d.Key.Subject.Partition()), request, r.Now())
+		x, err := r.tell(context.WithoutCancel(ctx), r.OwnerOf(d.Key), request, r.Now())
 		if err != nil {
 			return grant{}, err
 		}

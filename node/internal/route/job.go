@@ -84,10 +84,10 @@ func (j *job) start(c *call, now clock.Reading) {
 	if c.Kind == op.Check && int64(now.Mono) < r.denials.until.Load() && j.recall(c, now) {
 		return
 	}
-	owners := r.Table.Owners()
+	latest := r.Owner.View() // A limit's home may have moved since the call began.
 	for i := range j.draws {
 		d := &j.draws[i]
-		switch to := owners[d.Subject.Partition()].Owner; {
+		switch to := r.tableOf(latest, d.Rule.Limit.ID).Owner(d.Subject.Partition()); {
 		case j.sources[i] != unanswered:
 		case d.Rule.Unlimited && c.view.Override(d.Key(), now.Wall) == nil:
 			j.verdicts[i], j.sources[i] = bucket.Verdict{}, fromHere

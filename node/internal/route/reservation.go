@@ -98,7 +98,7 @@ func (r *Router) amendTicket(ctx context.Context, t *ticket.Ticket, ttl time.Dur
 	return all, nil
 }
 
-// amendmentsOf groups a ticket's parts by partition, which a handover cannot split.
+// amendmentsOf groups a ticket's parts by partition and custody, which no handover can split.
 func amendmentsOf(t *ticket.Ticket, v *state.View, used usage, ttl time.Duration) (all []*amendment, err error) {
 	for _, part := range t.Parts {
 		limit := v.Policies.Known(part.Key.Limit)
@@ -114,7 +114,8 @@ func amendmentsOf(t *ticket.Ticket, v *state.View, used usage, ttl time.Duration
 			next.request.Kind, next.request.Hold, next.issuer = op.AmendLease, t.Hold.Leased(), t.Issuer
 		}
 		i := slices.IndexFunc(all, func(a *amendment) bool {
-			return a.issuer == next.issuer && a.request.Draws[0].Key.Subject.Partition() == d.Key.Subject.Partition()
+			first := a.request.Draws[0].Key
+			return a.issuer == next.issuer && first.Subject.Partition() == d.Key.Subject.Partition() && v.Homed[first.Limit] == v.Homed[d.Key.Limit]
 		})
 		if i < 0 {
 			i, all = len(all), append(all, next)

@@ -46,6 +46,7 @@ type Config struct {
 // Router routes the checks that a node receives.
 type Router struct {
 	Config
+	Atlas   Atlas
 	denials denials
 	relays  relays
 	blocks  blocks
@@ -94,9 +95,9 @@ func (r *Router) worthRetrying(x *op.Op, now clock.Reading) bool {
 	case op.Moving:
 		return true
 	case op.NoOwner, op.Unknown, op.Uncommitted:
-		routes := r.Table.routes.Load()
 		for i := range x.Draws {
-			if now.Mono-routes.changed[x.Draws[i].Key.Subject.Partition()] < r.Patience {
+			key := x.Draws[i].Key
+			if now.Mono-r.tableOf(r.Owner.View(), key.Limit).routes.Load().changed[key.Subject.Partition()] < r.Patience {
 				return true
 			}
 		}
@@ -128,7 +129,7 @@ func (r *Router) ask(ctx context.Context, request op.Request, patience time.Dura
 	began, inDoubt := r.Now(), false
 	for attempt, now := 0, began; ; attempt++ {
 		request.Patience = max(patience-(now.Mono-began.Mono), r.Patience/8)
-		x, err := r.tell(ctx, r.Table.Owner(request.Draws[0].Key.Subject.Partition()), request, now)
+		x, err := r.tell(ctx, r.OwnerOf(request.Draws[0].Key), request, now)
 		if err != nil {
 			return nil, err
 		}

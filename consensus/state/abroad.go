@@ -1,0 +1,164 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
+)
+
+// Abroad is what a region knows of another, from its digests.
+type Abroad struct {
+	Progress
+	// Imports counts its digests.
+	Imports Sequence `json:"imports"`
+	// Heard is when the last one came, and Current the time up to which the copies have
+	// all of its records.
+	Heard   bucket.Instant `json:"heard"`
+	Current bucket.Instant `json:"current"`
+	Policy  Stamp          `json:"policy"`
+	Peers   []Peer         `json:"peers"`
+	// Hears says that it has heard from this region too, and Follows is its Current for each.
+	Hears   bool                             `json:"hears"`
+	Follows map[bucket.Region]bucket.Instant `json:"follows,omitempty"`
+}
+
+// Import takes another region's digest. Without Peers, they are as before.
+type Import struct {
+	Digest
+	// After is how many had been imported when its query was made. One that is sent twice,
+	// or arrives late, is refused.
+	After Sequence `json:"after"`
+}
+
+// unpack returns the records of each page, and the reports.
+func (d *Digest) unpack() (records [][]Record, reports []Reported, err error) {
+	records = make([][]Record, len(d.Pages))
+	for i := range d.Pages {
+		page := &d.Pages[i]
+		if records[i], err = readRecords(page.Records); err != nil {
+			return nil, nil, err
+		}
+		if page.Partition >= bucket.Partitions || slices.ContainsFunc(page.Overrides, func(o *SetOverride) bool { return o == nil || o.Override == nil }) {
+			return nil, nil, wire.ErrMalformed
+		}
+	}
+	r := wire.Read(d.Reports)
+	for r.More() {
+		reports = append(reports, Reported{ID: ReportID(r.Int()), Usage: readUsage(&r)})
+	}
+	return records, reports, r.End()
+}
+
+func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
+	records, reports, err := in.unpack()
+	if err != nil {
+		return "", err
+	}
+	a, known := v.Abroad[in.Region]
+	switch {
+	case in.After != a.Imports || in.Region == v.Region:
+		return Stale, nil
+	case !known && len(v.Abroad) >= bucket.MaxRegions-1:
+		return Full, nil
+	case a.Cluster != in.Cluster:
+		a.Progress = Progress{Cluster: in.Cluster}
+	}
+	a.Imports, a.Seen, a.Heard, a.Policy = a.Imports+1, in.Index, v.At, in.Policy
+	a.Hears, a.Follows = in.Hears, in.Follows
+	if in.Peers != nil {
+		a.Peers = in.Peers
+	}
+	// Under another policy, a custody may be one that has ended here, or begun again.
+	if in.Policy == v.Policies.Stamp() {
+		m.merge(v, in.Region, in.Custody)
+		a.Merged = in.Regrouped
+		v.handOver(in.Region, in.Copied)
+	}
+
+	a.Round = in.Round
+	a.Round.Limits = slices.DeleteFunc(slices.Sorted(slices.Values(in.Round.Limits)), func(id bucket.LimitID) bool { return !v.wants(id, in.Region) })
+	if m.surrender(v, a.Round.Limits) {
+		a.Round = Round{} // The records that were here are gone, so all must come.
+	}
+	if a.Round.Since > 0 && a.Round.Until == 0 {
+		a.Current = a.Round.Began
+	}
+	m.copyIn(v, in.Pages, records, a.Round.Limits)
+	v.receive(in.Region, slices.DeleteFunc(in.Released, func(id bucket.LimitID) bool { return !has(a.Round.Limits, id) }))
+	m.takeReports(v, &in.Digest, reports)
+
+	abroad := map[bucket.Region]Abroad{}
+	maps.Copy(abroad, v.Abroad)
+	abroad[in.Region], v.Abroad = a, abroad
+	return "", nil
+}
+
+// surrender makes way for the copies of some limits, and reports whether any had records that
+// their holder is owed.
+func (m *Machine) surrender(v *View, limits []bucket.LimitID) bool {
+	owed := slices.DeleteFunc(slices.Clone(limits), func(id bucket.LimitID) bool { return !v.Homed[id].Owed })
+	for _, id := range owed {
+		v.regroup()
+		v.Homed[id] = &Keeping{Custody: v.Homed[id].Custody}
+	}
+	if len(owed) > 0 {
+		m.editAll(func(s *Shard) { s.surrender(v, owed) })
+	}
+	return len(owed) > 0
+}
+
+// copyIn stores the copies of some limits, in place of what was here.
+func (m *Machine) copyIn(v *View, pages []Page, records [][]Record, limits []bucket.LimitID) {
+	for i := range pages {
+		page := &pages[i]
+		if page.Overrides != nil {
+			v.overrides = v.overrides.replacing(page.Partition, limits, page.Overrides, v.Index)
+		}
+		m.edit(page.Partition, func(s *Shard) { s.copyIn(page, records[i], limits, v.Owners[page.Partition].Epoch) })
+	}
+}
+
+// takeReports makes another region's reports this one's, each once.
+func (m *Machine) takeReports(v *View, from *Digest, reports []Reported) {
+	last := map[bucket.LimitID]ReportID{}
+	for _, r := range reports {
+		id := r.Key.Limit
+		if k := v.Homed[id]; k != nil && v.Decides(id) && r.ID > k.taken(from.Region, from.Cluster) {
+			last[id] = max(last[id], r.ID)
+			m.edit(r.Key.Subject.Partition(), func(s *Shard) { s.addReport(Reported{ID: firstReport(v.Index), Usage: r.Usage}) })
+		}
+	}
+	for id, report := range last {
+		next := *v.Homed[id]
+		next.Taken = map[bucket.Region]Taken{}
+		maps.Copy(next.Taken, v.Homed[id].Taken)
+		v.regroup()
+		next.Taken[from.Region], v.Homed[id] = Taken{from.Cluster, report}, &next
+	}
+}
+
+// Needs reports whether the policy names a region, or a limit's buckets are there.
+func (v *View) Needs(region bucket.Region) bool {
+	for id, k := range v.Homed {
+		if (k.Holder == region || k.From == region) && v.Policies.InForce(id) != nil {
+			return true
+		}
+	}
+	return v.Policies.Current != nil && slices.Contains(v.Policies.Current.Regions, region)
+}
+
+// Retire forgets another region that is not needed. It is heard anew if it comes back.
+type Retire struct {
+	Region bucket.Region `json:"region"`
+}
+
+func (v *View) retire(r *Retire) Refusal {
+	if v.Needs(r.Region) {
+		return Needed
+	}
+	v.Abroad = maps.Clone(v.Abroad)
+	delete(v.Abroad, r.Region)
+	return ""
+}

@@ -1,0 +1,220 @@
+// Package abroad keeps a region in step with the others: one policy, and the copies,
+// reports and custody of the limits that have a home.
+//
+// The leader asks one node of each other region for a digest, puts it in its own log, and
+// asks again. The node holds a query until it has news, so a record crosses in half a round
+// trip. Nothing here is on the path of a check.
+package abroad
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/peer"
+	"github.com/varco-limiter/varco/ring"
+)
+
+const (
+	// heartbeat is the longest that a query waits for news.
+	heartbeat = state.Term / 8
+	// pace is the least time from one query to the next, so that a busy region does not
+	// fill its neighbours' logs with small entries.
+	pace = 10 * time.Millisecond
+	// retryAfter is the pause after a query that brought nothing.
+	retryAfter = 50 * time.Millisecond
+	// retireAfter is the silence after which a region that a policy's list leaves out is
+	// forgotten.
+	retireAfter = 5 * state.Term
+)
+
+// Config is what a Liaison needs of its node.
+type Config struct {
+	Self   state.MemberID
+	Group  *consensus.Group
+	Gossip *ring.Gossip
+	Mesh   *peer.Mesh
+	Now    clock.Source
+	// Time gives the agreed time of a reading.
+	Time func(clock.Reading) bucket.Instant
+	// Stale reports whether the node is cut off from its own region.
+	Stale func() bool
+	// RemoveAfter is the silence after which a region is forgotten if no policy lists any.
+	RemoveAfter time.Duration
+	Logger      *slog.Logger
+}
+
+// Liaison is a node's dealings with other regions.
+type Liaison struct{ Config }
+
+func (l *Liaison) view() *state.View { return l.Group.Machine().View() }
+func (l *Liaison) leads() bool       { return l.Group.Leader() == l.Self }
+
+// Run follows every other region while this node leads, until ctx ends.
+func (l *Liaison) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	var followed sync.Map
+	for sleep(ctx, retryAfter) {
+		if v := l.view(); v.Cluster != "" && l.leads() {
+			for region := range Regions(v, l.Gossip.Members()) {
+				if _, running := followed.LoadOrStore(region, true); !running {
+					tasks.Go(func() {
+						defer followed.Delete(region)
+						(&follower{Liaison: l, region: region}).run(ctx)
+					})
+				}
+			}
+		}
+	}
+}
+
+// A follower follows one region.
+type follower struct {
+	*Liaison
+	region bucket.Region
+	// leader is the one to ask, whose replica is the first to have each record.
+	leader state.MemberID
+	// failures picks another node after each.
+	failures int
+	refusal  state.Refusal
+}
+
+func (f *follower) run(ctx context.Context) {
+	for began := f.Now(); f.leads(); {
+		v, asked := f.view(), f.Now()
+		nodes, known := Regions(v, f.Gossip.Members())[f.region]
+		if !known {
+			return
+		}
+		pause := retryAfter
+		if err := f.follow(ctx, v, nodes); err == nil {
+			pause = pace - (f.Now().Mono - asked.Mono)
+		} else {
+			f.Logger.Debug("no digest from a region", "region", f.region, "cause", err)
+			f.failures, f.leader = f.failures+1, ""
+			if asked.Mono-began.Mono > state.Term {
+				f.retire(ctx, v)
+			}
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// follow asks for one digest, and puts it in the log.
+func (f *follower) follow(ctx context.Context, v *state.View, nodes []Node) error {
+	known := v.Abroad[f.region]
+	r, err := f.ask(ctx, f.pick(nodes, known.Cluster), v.Query(f.region))
+	if err != nil {
+		return err
+	}
+	if f.leader = r.Leader; slices.Equal(r.Digest.Peers, known.Peers) {
+		r.Digest.Peers = nil
+	}
+	var unadopted error
+	if len(r.Revisions) > 0 {
+		unadopted = f.adopt(ctx, r.Revisions)
+	}
+	return errors.Join(unadopted, f.append(ctx, state.Command{Import: &state.Import{Digest: r.Digest, After: known.Imports}}))
+}
+
+// pick keeps to the cluster that it knows by the region's name while any of it is in reach.
+func (f *follower) pick(nodes []Node, cluster string) state.MemberID {
+	nodes = slices.DeleteFunc(nodes, func(n Node) bool { return !f.Mesh.Link(n.ID).Up() })
+	if slices.ContainsFunc(nodes, func(n Node) bool { return n.Cluster == cluster }) {
+		nodes = slices.DeleteFunc(nodes, func(n Node) bool { return n.Cluster != cluster })
+	}
+	switch {
+	case len(nodes) == 0:
+		return ""
+	case slices.ContainsFunc(nodes, func(n Node) bool { return n.ID == f.leader }):
+		return f.leader
+	}
+	return nodes[f.failures%len(nodes)].ID
+}
+
+func (f *follower) ask(ctx context.Context, to state.MemberID, q *state.Query) (*reply, error) {
+	x := &op.Op{Request: op.Request{Kind: op.Digest}, Due: f.Now().Mono + state.Term}
+	x.Payload, _ = json.Marshal(q) // It has only numbers and strings.
+	if err := f.Mesh.Link(to).Call(ctx, x); err != nil {
+		return nil, err
+	}
+	if x.Outcome != op.Done {
+		return nil, errors.New("none of its nodes is in reach and in touch with its log")
+	}
+	r := new(reply)
+	if err := json.Unmarshal(x.Payload, r); err != nil {
+		return nil, err
+	}
+	if r.Digest.Region != f.region {
+		return nil, fmt.Errorf("the node asked is in region %q", r.Digest.Region)
+	}
+	return r, nil
+}
+
+func (f *follower) adopt(ctx context.Context, revisions []state.Revision) error {
+	err := f.append(ctx, state.Command{Adopt: &state.Adopt{Revisions: revisions}})
+	if is := f.view().Policies.Stamp(); err == nil && is.Number > 1 {
+		f.Logger.Info("took the policy from another region", "revision", is.Number, "applied_in", is.Region)
+	} else if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	return err
+}
+
+var errUnchanged = errors.New("the policy in force stays")
+
+// append says once why the log refuses what the region sends, if that will last.
+func (f *follower) append(ctx context.Context, c state.Command) error {
+	ctx, cancel := context.WithTimeout(ctx, state.Term)
+	defer cancel()
+	result, err := f.Group.Append(ctx, c.Proposal())
+	if err != nil || result.Refusal == "" {
+		return err
+	}
+	switch fresh := result.Refusal != f.refusal; {
+	case result.Refusal == state.Unchanged:
+		return errUnchanged
+	case result.Refusal == state.Unreadable && fresh:
+		f.Logger.Warn("cannot read what another region sends: upgrade this region to its version", "region", f.region)
+	case result.Refusal == state.Full && fresh:
+		f.Logger.Warn("a region is left out, because there are too many", "region", f.region, "most", bucket.MaxRegions)
+	}
+	f.refusal = result.Refusal
+	return fmt.Errorf("the log refused it as %s", result.Refusal)
+}
+
+// retire forgets a region that has been silent for long, and that nothing needs.
+func (f *follower) retire(ctx context.Context, v *state.View) {
+	limit := f.RemoveAfter
+	if p := v.Policies.Current; p != nil && len(p.Regions) > 0 {
+		limit = retireAfter
+	}
+	if a, known := v.Abroad[f.region]; known && !v.Needs(f.region) && v.At.Sub(a.Heard) > limit {
+		if f.append(ctx, state.Command{Retire: &state.Retire{Region: f.region}}) == nil {
+			f.Logger.Info("forgot a region that is silent, and that the policy does not name", "region", f.region)
+		}
+	}
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
