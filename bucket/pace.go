@@ -4,6 +4,8 @@ import (
 	"math/big"
 	"slices"
 	"sort"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -36,6 +38,9 @@ func AdaptiveBetween(least, rate, most Rate) (*Adaptive, bool) {
 	high, _ := scaleOf(most)
 	return &Adaptive{Min: least, Max: most, Low: max(low, MinScale), High: high}, low <= Unscaled && Unscaled <= high
 }
+
+// Confine returns the scale that a limit's pace gives a rule with this range.
+func (a *Adaptive) Confine(pace Scale) Scale { return min(max(pace, a.Low), a.High) }
 
 // Tuning is how a limit's demand is judged.
 type Tuning struct {
@@ -265,7 +270,13 @@ func (b *Bucket) pacedUntil(t Tally, r *Rule, most Units) Instant {
 }
 
 // Scaled returns how many units r gives in each of its periods under a scale.
-func (r Rate) Scaled(s Scale) float64 { return float64(r.Count) * s.Factor() }
+func (r Rate) Scaled(s Scale) float64 { return float64(r.Count) * float64(s) / float64(Unscaled) }
+
+// Under spells r under a scale: 187.5/s.
+func (r Rate) Under(s Scale) string {
+	_, period, _ := strings.Cut(r.String(), "/")
+	return strconv.FormatFloat(r.Scaled(s), 'f', -1, 64) + "/" + period
+}
 
 // Factor returns s as a number: 1.5 for half as much again.
 func (s Scale) Factor() float64 { return float64(s) / float64(Unscaled) }

@@ -214,10 +214,12 @@ func (m *Model) want(now float64) (scale float64, _ Cause) {
 	return now, ""
 }
 
-// RateAt returns how many units a rule gives in each of its periods under a limit's scale.
-func RateAt(r *bucket.Rule, scale bucket.Scale) float64 {
-	if r.Adaptive == nil {
-		return float64(r.Rate.Count)
+// RateOf spells what a scale makes of the first of l's rules that is adaptive, if any.
+func RateOf(l *bucket.Limit, scale bucket.Scale) string {
+	for _, r := range l.Rules {
+		if r.Adaptive != nil {
+			return r.Rate.Under(r.Adaptive.Confine(scale))
+		}
 	}
-	return r.Rate.Scaled(min(max(scale, r.Adaptive.Low), r.Adaptive.High))
+	return ""
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/bucket/traffic"
 )
@@ -10,7 +11,7 @@ import (
 type engine struct {
 	policy  *policy.Policy
 	options Options
-	book    *bucket.Book
+	book    *adapt.Book
 	tally   *tally
 
 	// These are the current request's.
@@ -19,7 +20,9 @@ type engine struct {
 }
 
 func newEngine(p *policy.Policy, options Options) *engine {
-	return &engine{policy: p, options: options, book: bucket.NewBook(), tally: newTally(p)}
+	e := &engine{policy: p, options: options, book: adapt.NewBook(p.Limits), tally: newTally(p)}
+	e.book.Changed = e.tally.changed
+	return e
 }
 
 // match finds r's draws, and changes nothing else: another policy may yet refuse r.

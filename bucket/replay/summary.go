@@ -47,6 +47,8 @@ type LimitSummary struct {
 	// Variants, if the limit has any, has its own rule first, without a name.
 	Variants []VariantSummary `json:"variants,omitempty"`
 	Spread   traffic.Spread   `json:"spread"`
+	// Adaptive is nil for a limit that is not.
+	Adaptive *Adaptation `json:"adaptive,omitempty"`
 }
 
 // VariantSummary is one variant's part.
@@ -79,7 +81,8 @@ type limitTally struct {
 	// variants is nil for a limit without any.
 	variants map[bucket.VariantID]census
 	// names has the subjects that were denied.
-	names map[bucket.Subject]string
+	names      map[bucket.Subject]string
+	adaptation *Adaptation
 }
 
 // A census counts each subject's requests.
@@ -107,7 +110,7 @@ func (c census) counts() Counts {
 func newTally(p *policy.Policy) *tally {
 	t := &tally{policy: p, limits: map[bucket.LimitID]*limitTally{}}
 	for _, l := range p.Limits {
-		t.limits[l.ID] = &limitTally{all: census{}, names: map[bucket.Subject]string{}}
+		t.limits[l.ID] = &limitTally{all: census{}, names: map[bucket.Subject]string{}, adaptation: newAdaptation(l)}
 		if len(l.Rules) > 1 {
 			t.limits[l.ID].variants = map[bucket.VariantID]census{}
 			for _, r := range l.Rules {
@@ -158,7 +161,7 @@ func (t *tally) finish() Outcome {
 	t.Limits, t.MostDenied = []LimitSummary{}, []Denied{}
 	for _, l := range t.policy.Limits {
 		counted := t.limits[l.ID]
-		summary := LimitSummary{Name: l.Name, Counts: counted.all.counts(), Shadow: l.Shadow, Spread: traffic.Spread{}}
+		summary := LimitSummary{Name: l.Name, Counts: counted.all.counts(), Shadow: l.Shadow, Spread: traffic.Spread{}, Adaptive: counted.adaptation}
 		for _, n := range counted.all {
 			summary.Spread.Add(n.met, n.denied)
 		}
