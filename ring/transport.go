@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -17,6 +18,11 @@ import (
 const (
 	// maxPacketBytes is the most that UDP carries.
 	maxPacketBytes = 64 << 10
+	// maxAccepted is how many streams others may have open to this node. Each lasts for
+	// streamTimeout at most, and is read before it is known to be a member's.
+	maxAccepted = 128
+	// maxStreamBytes has room for the descriptions of over a thousand members.
+	maxStreamBytes = 1 << 20
 	// portTries bounds the search for a port that is free for both TCP and UDP.
 	portTries = 20
 	// errorPause keeps a failing socket, as when files run out, from spinning.
@@ -31,6 +37,7 @@ type transport struct {
 	socket     net.PacketConn
 	packets    chan *memberlist.Packet
 	streams    chan net.Conn
+	accepted   chan struct{}
 
 	ctx     context.Context // ends every dial and stream
 	cancel  context.CancelFunc
@@ -38,7 +45,7 @@ type transport struct {
 }
 
 func listen(network Network, bind netip.AddrPort, advertise netip.Addr) (*transport, error) {
-	t := &transport{network: network, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn)}
+	t := &transport{network: network, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn), accepted: make(chan struct{}, maxAccepted)}
 	port, err := t.bind(bind)
 	for try := 1; err != nil && bind.Port() == 0 && try < portTries; try++ {
 		port, err = t.bind(bind)
@@ -90,7 +97,20 @@ func feed[T any](ctx context.Context, to chan<- T, next func() (T, error)) {
 	}
 }
 
-func (t *transport) accept() (net.Conn, error) { return t.own(t.listener.Accept()) }
+func (t *transport) accept() (net.Conn, error) {
+	for {
+		conn, err := t.listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case t.accepted <- struct{}{}:
+			return t.own(conn, func() { <-t.accepted }), nil
+		default:
+			conn.Close()
+		}
+	}
+}
 
 func (t *transport) receive(buffer []byte) (*memberlist.Packet, error) {
 	n, from, err := t.socket.ReadFrom(buffer)
@@ -101,17 +121,21 @@ func (t *transport) receive(buffer []byte) (*memberlist.Packet, error) {
 }
 
 // own makes Shutdown close conn, which memberlist would leave to its deadline.
-func (t *transport) own(conn net.Conn, err error) (net.Conn, error) {
-	if err != nil {
-		return nil, err
-	}
-	return &stream{Conn: conn, release: context.AfterFunc(t.ctx, func() { conn.Close() })}, nil
+func (t *transport) own(conn net.Conn, closed func()) net.Conn {
+	disown := context.AfterFunc(t.ctx, func() { conn.Close() })
+	return &stream{Conn: conn, limited: io.LimitReader(conn, maxStreamBytes), release: sync.OnceFunc(func() {
+		disown()
+		closed()
+	})}
 }
 
 type stream struct {
 	net.Conn
-	release func() bool
+	limited io.Reader
+	release func()
 }
+
+func (s *stream) Read(p []byte) (int, error) { return s.limited.Read(p) }
 
 func (s *stream) Close() error {
 	s.release()
@@ -137,7 +161,11 @@ func (t *transport) WriteTo(b []byte, addr string) (time.Time, error) {
 func (t *transport) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(t.ctx, timeout)
 	defer cancel()
-	return t.own(t.network.Dial(ctx, addr))
+	conn, err := t.network.Dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	return t.own(conn, func() {}), nil
 }
 
 func (t *transport) Shutdown() error {
