@@ -3,14 +3,28 @@ package server
 import (
 	"net"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/varco-limiter/varco/api/internal/access"
 )
 
 func newGate(ports *Ports, o Options) *access.Gate {
-	gate := &access.Gate{Loopback: ports.http.Addr().(*net.TCPAddr).IP.IsLoopback(), TLS: o.TLS}
+	gate := &access.Gate{Loopback: ports.http.Addr().(*net.TCPAddr).IP.IsLoopback(), TLS: o.TLS, Log: o.Logger}
 	gate.SetAdminTokens(o.AdminTokens)
 	gate.SetAPITokens(o.APITokens)
 	return gate
+}
+
+func (s *Server) countRefusals() {
+	for cause, count := range map[string]func() uint64{
+		"access":   s.gate.Refusals.Load,
+		"overload": func() uint64 { return s.http.Overloads() + s.grpc.Overloads() },
+	} {
+		s.Metrics().MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: "varco_refusals_total", ConstLabels: prometheus.Labels{"cause": cause},
+			Help: "Requests and connections that the HTTP and gRPC ports turned away undecided.",
+		}, func() float64 { return float64(count()) }))
+	}
 }
 
 // SetAdminTokens replaces Options.AdminTokens.

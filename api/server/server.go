@@ -111,7 +111,8 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	s.metrics = metrics.New(n, s.ready)
 	s.http.AddMonitoring(metrics.Handler(s.metrics))
 	s.grpc = grpcapi.New(ports.grpc, s.gate, limiter, administration, s.ready, o.Logger)
-	s.grpc.AddEnvoy(n.Policy, o.Logger)
+	s.grpc.AddEnvoy(n.Policy)
+	s.countRefusals()
 	for _, serve := range []func() error{s.http.Serve, s.grpc.Serve} {
 		s.serving.Go(func() {
 			if err := serve(); err != nil {

@@ -3,10 +3,13 @@ package access
 
 import (
 	"crypto/tls"
+	"log/slog"
 	"net"
 	"net/netip"
 	"strings"
 	"sync/atomic"
+
+	"github.com/varco-limiter/varco/api/internal/identify"
 )
 
 // Need is what a request asks to do. The zero Need is the strictest, so whatever
@@ -26,6 +29,7 @@ const (
 
 // Credentials are what a request shows of its sender.
 type Credentials struct {
+	From net.Addr
 	// Token is empty if there is none.
 	Token string
 	// Page is set if the request has a header that only a browser adds.
@@ -69,20 +73,46 @@ type Gate struct {
 	// TLS is nil for plain text.
 	TLS *tls.Config
 
+	// Log, if set, is told of a refusal now and then.
+	Log *slog.Logger
+	// Refusals counts them all.
+	Refusals atomic.Uint64
+
 	admin, api atomic.Pointer[tokens]
+	changes    atomic.Uint64
+	warnings   identify.Seldom
 }
 
 // SetAdminTokens replaces the tokens that may do everything.
-func (g *Gate) SetAdminTokens(all []string) { g.admin.Store(newTokens(all)) }
+func (g *Gate) SetAdminTokens(all []string) {
+	g.admin.Store(newTokens(all))
+	g.changes.Add(1)
+}
 
 // SetAPITokens replaces the tokens that may check and refund. With none, anyone may check.
-func (g *Gate) SetAPITokens(all []string) { g.api.Store(newTokens(all)) }
+func (g *Gate) SetAPITokens(all []string) {
+	g.api.Store(newTokens(all))
+	g.changes.Add(1)
+}
+
+// Changes counts the changes of tokens. After one, an open stream must be admitted again.
+func (g *Gate) Changes() uint64 { return g.changes.Load() }
 
 // ChecksAreOpen reports whether a check needs no token.
 func (g *Gate) ChecksAreOpen() bool { return g.api.Load() == nil }
 
-// Admit returns nil or a *Refusal. It allocates nothing.
+// Admit returns nil or a *Refusal. To admit, it allocates nothing.
 func (g *Gate) Admit(need Need, c Credentials) error {
+	err := g.judge(need, c)
+	if err != nil {
+		if g.Refusals.Add(1); g.Log != nil && g.warnings.Due() {
+			g.Log.Warn("refusing requests", "from", c.From.String(), "cause", err)
+		}
+	}
+	return err
+}
+
+func (g *Gate) judge(need Need, c Credentials) error {
 	admin, api := g.admin.Load(), g.api.Load()
 	if need == Nothing || need == Check && api == nil && !c.Page {
 		return nil

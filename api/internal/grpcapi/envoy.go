@@ -2,7 +2,6 @@ package grpcapi
 
 import (
 	"context"
-	"log/slog"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
@@ -10,20 +9,14 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/envoyapi"
-	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
 // AddEnvoy adds Envoy's RateLimitService, which needs the policy in force. Call it
 // before Serve.
-func (s *Server) AddEnvoy(inForce func() *policy.Policy, log *slog.Logger) {
-	var refusals identify.Seldom
+func (s *Server) AddEnvoy(inForce func() *policy.Policy) {
 	service := &envoyapi.Service{Limiter: s.limiter, Policy: inForce, RefusesRefund: func(ctx context.Context) bool {
-		err := s.grpc.admit(ctx, access.Refund)
-		if err != nil && refusals.Due() {
-			log.Warn("ignoring Envoy's negative hits", "cause", err)
-		}
-		return err != nil
+		return s.grpc.admit(ctx, access.Refund) != nil
 	}}
 	handle := func(ctx context.Context, request any) (any, error) {
 		response, err := service.ShouldRateLimit(ctx, request.(*call.Call).In)

@@ -3,13 +3,13 @@ package grpcapi
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -24,41 +24,70 @@ var needs = map[string]access.Need{
 	"grpc.reflection.v1alpha.ServerReflection":   access.Nothing,
 }
 
-// guarded is a server that puts the gate before every method of every service.
+// guarded is a server that puts the gate and the bounds before every method of every
+// service.
 //
 // An interceptor would run only once a stranger's message had been read, and a tap
 // that refuses a call leaves its deadline's timer behind.
 type guarded struct {
 	*grpc.Server
-	gate *access.Gate
+	gate   *access.Gate
+	bounds bounds
 }
 
 func (g *guarded) RegisterService(description *grpc.ServiceDesc, implementation any) {
 	service, need := *description, needs[description.ServiceName]
 	service.Methods, service.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
+	var calls, streams atomic.Int32
 	for i, m := range service.Methods {
-		service.Methods[i].Handler = func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
-			if err := g.admit(ctx, need); err != nil {
-				return nil, statusOf(err)
-			}
-			if need == access.Administer {
-				ctx = withCaller(ctx)
-			}
-			return m.Handler(srv, ctx, receive, intercept)
-		}
+		service.Methods[i].Handler = g.unary(need, g.bounds.unary(&calls, m.Handler))
 	}
 	for i, m := range service.Streams {
-		service.Streams[i].Handler = func(srv any, stream grpc.ServerStream) error {
-			if err := g.admit(stream.Context(), need); err != nil {
-				return statusOf(err)
-			}
-			if need == access.Administer {
-				stream = callersStream{stream, withCaller(stream.Context())}
-			}
-			return statusOf(m.Handler(srv, stream))
-		}
+		service.Streams[i].Handler = g.stream(need, g.bounds.stream(&streams, m.Handler))
 	}
 	g.Server.RegisterService(&service, implementation)
+}
+
+func (g *guarded) unary(need access.Need, next grpc.MethodHandler) grpc.MethodHandler {
+	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		if err := g.admit(ctx, need); err != nil {
+			return nil, statusOf(err)
+		}
+		if need == access.Administer {
+			ctx = withCaller(ctx)
+		}
+		return next(srv, ctx, receive, intercept)
+	}
+}
+
+func (g *guarded) stream(need access.Need, next grpc.StreamHandler) grpc.StreamHandler {
+	return func(srv any, stream grpc.ServerStream) error {
+		admitted := &admittedStream{ServerStream: stream, ctx: withCaller(stream.Context()), server: g, need: need, changes: g.gate.Changes()}
+		if err := g.admit(admitted.ctx, need); err != nil {
+			return statusOf(err)
+		}
+		return statusOf(next(srv, admitted))
+	}
+}
+
+// admittedStream ends at its next message once its token has been withdrawn.
+type admittedStream struct {
+	grpc.ServerStream
+	ctx     context.Context
+	server  *guarded
+	need    access.Need
+	changes uint64
+}
+
+func (s *admittedStream) Context() context.Context { return s.ctx }
+
+func (s *admittedStream) RecvMsg(request any) error {
+	err := s.ServerStream.RecvMsg(request)
+	if changes := s.server.gate.Changes(); err == nil && changes != s.changes {
+		s.changes = changes
+		return statusOf(s.server.admit(s.ctx, s.need))
+	}
+	return err
 }
 
 func (g *guarded) admit(ctx context.Context, need access.Need) error {
@@ -66,7 +95,7 @@ func (g *guarded) admit(ctx context.Context, need access.Need) error {
 		return nil
 	}
 	// No Host: a browser speaks HTTP/2 only over TLS, and checks the name itself.
-	c := access.Credentials{Token: lastValue(ctx, "varco-token"), Page: lastValue(ctx, "origin") != ""}
+	c := access.Credentials{From: connOf(ctx).RemoteAddr(), Token: lastValue(ctx, "varco-token"), Page: lastValue(ctx, "origin") != ""}
 	if c.Token == "" {
 		c.Token = access.Bearer(lastValue(ctx, "authorization"))
 	}
@@ -81,17 +110,10 @@ func lastValue(ctx context.Context, key string) string {
 }
 
 func withCaller(ctx context.Context) context.Context {
-	p, _ := peer.FromContext(ctx)
-	caller := access.Caller{Addr: p.Addr}
-	if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
+	c := connOf(ctx)
+	caller := access.Caller{Addr: c.RemoteAddr()}
+	if info, ok := c.AuthInfo.(credentials.TLSInfo); ok {
 		caller.TLS = &info.State
 	}
 	return access.WithCaller(ctx, caller)
 }
-
-type callersStream struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s callersStream) Context() context.Context { return s.ctx }

@@ -33,6 +33,7 @@ const (
 	maxHeaderBytes   = 16 << 10
 	maxStreams       = 4096 // on one connection
 	handshakeTimeout = 10 * time.Second
+	idleTimeout      = 5 * time.Minute // without any call
 )
 
 // Server is the gRPC API on one port.
@@ -49,12 +50,13 @@ func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin var
 	if gate.TLS != nil {
 		transport = credentials.NewTLS(gate.TLS)
 	}
+	listener := listen.New(l, listen.Room(), nil, log)
 	s := &Server{
-		listener: listen.New(l, listen.MaxConnections, nil, log),
+		listener: listener,
 		limiter:  limiter,
 		stopping: make(chan struct{}),
-		grpc: &guarded{gate: gate, Server: grpc.NewServer(
-			grpc.Creds(transport),
+		grpc: &guarded{gate: gate, bounds: bounds{maxCalls, receiveTimeout}, Server: grpc.NewServer(
+			grpc.Creds(counting{transport, listener}),
 			grpc.ForceServerCodecV2(newCodec()),
 			grpc.NumStreamWorkers(workers),
 			grpc.StaticStreamWindowSize(streamWindow),
@@ -63,7 +65,7 @@ func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin var
 			grpc.MaxHeaderListSize(maxHeaderBytes),
 			grpc.MaxConcurrentStreams(maxStreams),
 			grpc.ConnectionTimeout(handshakeTimeout),
-			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second, MaxConnectionIdle: idleTimeout}),
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 		)},
 	}
@@ -73,6 +75,9 @@ func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin var
 	reflection.Register(s.grpc)
 	return s
 }
+
+// Overloads counts what was refused or cut for want of room.
+func (s *Server) Overloads() uint64 { return s.listener.Overloads.Load() }
 
 // Serve answers calls until Shutdown.
 func (s *Server) Serve() error {

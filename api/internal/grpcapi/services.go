@@ -46,7 +46,9 @@ func (s *Server) limiterService() *grpc.ServiceDesc {
 	}
 	service.Streams = []grpc.StreamDesc{{
 		StreamName: "CheckStream", ServerStreams: true, ClientStreams: true,
-		Handler: func(_ any, stream grpc.ServerStream) error { return s.checkStream(stream) },
+		Handler: func(_ any, stream grpc.ServerStream) error {
+			return s.checkStream(stream, connOf(stream.Context()).hold)
+		},
 	}}
 	return service
 }

@@ -24,8 +24,10 @@ var errStopping = status.Error(codes.Unavailable, "this node is stopping: send w
 // checkStream decides one stream's messages side by side, so that one which waits
 // for a commit or a peer does not hold up the rest.
 type checkStream struct {
-	server   *Server
-	stream   grpc.ServerStream
+	server *Server
+	stream grpc.ServerStream
+	// hold counts bytes against the connection.
+	hold     func(int)
 	messages chan *call.Call
 	// ended gets the reason why nothing more will be received.
 	ended chan error
@@ -35,8 +37,8 @@ type checkStream struct {
 	sending       sync.Mutex
 }
 
-func (s *Server) checkStream(stream grpc.ServerStream) error {
-	cs := &checkStream{server: s, stream: stream, messages: make(chan *call.Call), ended: make(chan error, 1)}
+func (s *Server) checkStream(stream grpc.ServerStream, hold func(int)) error {
+	cs := &checkStream{server: s, stream: stream, hold: hold, messages: make(chan *call.Call), ended: make(chan error, 1)}
 	// Only the handler's return interrupts RecvMsg, so it needs its own goroutine.
 	go cs.receive()
 	cs.addWorker()
@@ -112,7 +114,13 @@ func (cs *checkStream) answer(c *call.Call) {
 		}
 		c.Out = appendBool(c.Out, 5, cs.server.limiter.Node.Stale())
 	}
-	cs.sending.Lock()
+	if !cs.sending.TryLock() {
+		// The caller may have stopped reading.
+		waiting := len(c.In) + len(c.Out)
+		cs.hold(waiting)
+		cs.sending.Lock()
+		cs.hold(-waiting)
+	}
 	defer cs.sending.Unlock()
 	_ = cs.stream.SendMsg(c) // a failure ends the stream, which receive sees
 }

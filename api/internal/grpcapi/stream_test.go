@@ -115,7 +115,7 @@ func TestStreamDecidesABoundedNumberAtOnce(t *testing.T) {
 		s := &Server{limiter: &call.Limiter{Node: n}}
 		stream := &eagerStream{ctx: t.Context(), left: 200, message: marshal(t, &varcov1.CheckStreamRequest{Checks: []*varcov1.CheckRequest{{}}})}
 		ended := make(chan error)
-		go func() { ended <- s.checkStream(stream) }()
+		go func() { ended <- s.checkStream(stream, func(int) {}) }()
 		synctest.Wait()
 		if len(n.entered) != maxStreamWorkers {
 			t.Errorf("%d messages at once, want %d", len(n.entered), maxStreamWorkers)

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"errors"
 	"net"
 	"runtime"
 	"time"
@@ -17,6 +18,24 @@ type conn struct {
 	known int
 
 	reading, writing deadline
+	// received is the size of this request so far, and held what it and its answer hold.
+	received, held int
+}
+
+var errNoRoom = errors.New("this node holds too many large requests and answers: try another")
+
+// hold makes n what c holds, and fails if that is more than before and does not fit.
+func (c *conn) hold(n int) error {
+	n = max(n, listen.OwnBytes)
+	if more := n - c.held; more != 0 {
+		if !c.Hold(more) {
+			c.Hold(-more)
+			c.Overloaded("refusing large requests and answers")
+			return errNoRoom
+		}
+		c.held = n
+	}
+	return nil
 }
 
 // A deadline reaches the socket only before it is used, and once it has moved by a
@@ -44,11 +63,17 @@ func (c *conn) Read(p []byte) (int, error) {
 		// The next request is seldom there yet. On a busy node it is once the others
 		// have had their turn, which saves a read that finds nothing.
 		runtime.Gosched()
+		c.received = 0
+	}
+	// For a long body, p is all the room that fasthttp has made for the rest of it.
+	if err := c.hold(c.received + len(p)); err != nil {
+		return 0, err
 	}
 	if err := c.reading.apply(c.Conn.SetReadDeadline); err != nil {
 		return 0, err
 	}
 	n, err := c.Conn.Read(p)
+	c.received += n
 	c.known += copy(c.start[c.known:], p[:n])
 	return n, err
 }
@@ -56,6 +81,12 @@ func (c *conn) Read(p []byte) (int, error) {
 // Write ends a request, since gateways do not pipeline.
 func (c *conn) Write(p []byte) (int, error) {
 	c.known = 0
+	// A short answer always goes out: it may be the very refusal.
+	if len(p) > listen.OwnBytes {
+		if err := c.hold(c.received + len(p)); err != nil {
+			return 0, err
+		}
+	}
 	if err := c.writing.apply(c.Conn.SetWriteDeadline); err != nil {
 		return 0, err
 	}

@@ -26,10 +26,10 @@ func guard(gate *access.Gate, next fasthttp.RequestHandler) fasthttp.RequestHand
 	return func(ctx *fasthttp.RequestCtx) {
 		var err error
 		if d, _ := dialectOf(ctx.Request.Header.RequestURI()); d == notAuth {
-			err = gate.Admit(needOf(ctx.Path()), credentialsOf(ctx))
+			err = admit(gate, needOf(ctx.Path()), ctx)
 		} else if !gate.ChecksAreOpen() {
 			// Authorization and Origin are the end user's here.
-			err = gate.Admit(access.Check, access.Credentials{Token: lastLine(&ctx.Request.Header, access.Header, "")})
+			err = gate.Admit(access.Check, access.Credentials{From: ctx.RemoteAddr(), Token: lastLine(&ctx.Request.Header, access.Header, "")})
 		}
 		if err != nil {
 			fail(ctx, err)
@@ -39,9 +39,10 @@ func guard(gate *access.Gate, next fasthttp.RequestHandler) fasthttp.RequestHand
 	}
 }
 
-func credentialsOf(ctx *fasthttp.RequestCtx) access.Credentials {
+func admit(gate *access.Gate, need access.Need, ctx *fasthttp.RequestCtx) error {
 	h := &ctx.Request.Header
 	c := access.Credentials{
+		From:  ctx.RemoteAddr(),
 		Token: view(h.Peek(access.Header)),
 		Page:  h.Peek(fasthttp.HeaderOrigin) != nil || h.Peek("Sec-Fetch-Site") != nil,
 		Host:  view(h.Host()),
@@ -49,7 +50,7 @@ func credentialsOf(ctx *fasthttp.RequestCtx) access.Credentials {
 	if c.Token == "" {
 		c.Token = access.Bearer(view(h.Peek(fasthttp.HeaderAuthorization)))
 	}
-	return c
+	return gate.Admit(need, c)
 }
 
 // challenge names the way to send a token. A gateway may pass it on to an end user,

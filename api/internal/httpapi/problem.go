@@ -74,6 +74,8 @@ func unreadable(ctx *fasthttp.RequestCtx, err error) {
 	switch {
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
 		refuse(ctx, fasthttp.StatusRequestEntityTooLarge, fmt.Sprintf("body: may have at most %d bytes", call.MaxBytes))
+	case errors.Is(err, errNoRoom):
+		refuse(ctx, fasthttp.StatusServiceUnavailable, errNoRoom.Error())
 	case longHeader:
 		refuse(ctx, fasthttp.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the headers may have at most %d bytes", maxHeaderBytes))
 	case network != nil && network.Timeout(), errors.Is(err, fasthttp.ErrTimeout):

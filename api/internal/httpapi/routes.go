@@ -69,7 +69,7 @@ func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 		defer c.Release()
 		err := decodeCall(ctx.PostBody(), c)
 		if err == nil && c.Refunds() {
-			err = gate.Admit(access.Refund, credentialsOf(ctx))
+			err = admit(gate, access.Refund, ctx)
 		}
 		if err == nil {
 			err = limiter.Decide(context.Background(), c)

@@ -34,7 +34,9 @@ type Server struct {
 
 // New returns a server for l. Ready says why the node should get no traffic.
 func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
-	listener := listen.New(l, listen.MaxConnections, overloaded(), log)
+	listener := listen.New(l, listen.Room(), overloaded(), log)
+	// Or an idle connection would keep the room of its largest request and answer.
+	fasthttp.SetBodySizePoolLimit(listen.OwnBytes, listen.OwnBytes)
 	if gate.TLS != nil {
 		listener.HTTPS(gate.TLS)
 	}
@@ -62,6 +64,9 @@ func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin var
 		},
 	}
 }
+
+// Overloads counts what was refused for want of room.
+func (s *Server) Overloads() uint64 { return s.listener.Overloads.Load() }
 
 // Serve answers requests until Shutdown.
 func (s *Server) Serve() error { return s.http.Serve(accepting{s.listener}) }

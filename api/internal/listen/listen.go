@@ -1,4 +1,4 @@
-// Package listen bounds the connections of an API port.
+// Package listen bounds the connections of an API port, and the bytes that they hold.
 package listen
 
 import (
@@ -11,11 +11,24 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"github.com/varco-limiter/varco/api/internal/identify"
 )
 
 // MaxConnections is how many connections one port serves at a time.
 const MaxConnections = 10_000
+
+// Room is MaxConnections, or a third of the process's file descriptors if that is less:
+// two full ports must leave some for the log and for peers.
+func Room() int {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
+		return MaxConnections
+	}
+	return int(min(files.Cur/3, MaxConnections))
+}
 
 const (
 	acceptPause = 100 * time.Millisecond
@@ -27,12 +40,18 @@ const (
 // Listener refuses connections past a cap, and outlasts a failing Accept.
 type Listener struct {
 	*net.TCPListener
+	// MaxHeld is the budget of Conn.Hold.
+	MaxHeld int64
+	// Overloads counts what was refused or cut for want of room.
+	Overloads atomic.Uint64
+
 	max      int
 	refusal  []byte
 	tls      *tls.Config
 	refusing chan struct{}
 	log      *slog.Logger
-	warned   time.Time
+	warnings identify.Seldom
+	held     atomic.Int64
 
 	mu   sync.Mutex
 	open map[*Conn]struct{}
@@ -41,7 +60,7 @@ type Listener struct {
 // New wraps l. A connection past maxConns is sent refusal, and closed.
 func New(l *net.TCPListener, maxConns int, refusal []byte, log *slog.Logger) *Listener {
 	return &Listener{
-		TCPListener: l, max: maxConns, refusal: refusal, log: log,
+		TCPListener: l, MaxHeld: MaxHeldBytes, max: maxConns, refusal: refusal, log: log,
 		refusing: make(chan struct{}, maxRefusals), open: map[*Conn]struct{}{},
 	}
 }
@@ -66,7 +85,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 			}
 			return c, nil
 		}
-		l.warn("refusing connections", "open", l.max)
+		l.Overloaded("refusing connections", "open", l.max)
 		l.refuse(c)
 	}
 }
@@ -95,9 +114,14 @@ func (l *Listener) refuse(c *Conn) {
 	}
 }
 
+// Overloaded counts one refusal, and now and then logs it.
+func (l *Listener) Overloaded(message string, args ...any) {
+	l.Overloads.Add(1)
+	l.warn(message, args...)
+}
+
 func (l *Listener) warn(message string, args ...any) {
-	if time.Since(l.warned) > time.Minute {
-		l.warned = time.Now()
+	if l.warnings.Due() {
 		l.log.Warn(message, append(args, "addr", l.Addr().String())...)
 	}
 }
@@ -118,7 +142,14 @@ type Conn struct {
 	tcp      *net.TCPConn
 	listener *Listener
 	linger   atomic.Bool
+
+	mu     sync.Mutex
+	held   int
+	closed bool
 }
+
+// Overloaded is that of c's listener.
+func (c *Conn) Overloaded(message string, args ...any) { c.listener.Overloaded(message, args...) }
 
 // Linger makes Close wait briefly for the client to finish sending. Closing on
 // unread input resets the connection, which loses the answer that says why.
@@ -126,6 +157,7 @@ func (c *Conn) Linger() { c.linger.Store(true) }
 
 // Close closes c and frees its place.
 func (c *Conn) Close() error {
+	c.dropHeld()
 	if c.linger.Load() && c.Conn.(interface{ CloseWrite() error }).CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 		_, _ = io.Copy(io.Discard, c.tcp)
 	}

@@ -1,0 +1,113 @@
+package grpcapi
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varco-limiter/varco/api/internal/call"
+)
+
+const (
+	// maxCalls is how many unary calls of one service may be open, and how many streams.
+	// So watchers of health cannot crowd out checks, nor checks an operator.
+	maxCalls = 16_384
+	// receiveTimeout is how long a unary call's message may follow its headers.
+	receiveTimeout = 10 * time.Second
+	// messagePrefix is what gRPC puts before each message.
+	messagePrefix = 5
+)
+
+var errBusy = status.Error(codes.Unavailable, "this node has too many calls open: try another")
+
+// bounds are the same for every service.
+type bounds struct {
+	calls   int32
+	receive time.Duration
+}
+
+func (b *bounds) enter(open *atomic.Int32, c *conn) bool {
+	if open.Add(1) <= b.calls {
+		return true
+	}
+	open.Add(-1)
+	c.listener.Overloaded("refusing calls", "open", b.calls)
+	return false
+}
+
+func (b *bounds) unary(open *atomic.Int32, next grpc.MethodHandler) grpc.MethodHandler {
+	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		c, received := connOf(ctx), 0
+		if !b.enter(open, c) {
+			return nil, errBusy
+		}
+		defer open.Add(-1)
+		answer, err := next(srv, ctx, func(request any) error {
+			// Nothing but the end of its connection interrupts a receive.
+			late := time.AfterFunc(b.receive, c.socket.Cut)
+			err := receive(request)
+			late.Stop()
+			received = requestBytes(request)
+			return err
+		}, intercept)
+		if err != nil {
+			c.hold(-received)
+			return nil, err
+		}
+		c.hold(answerBytes(answer) - received)
+		return answer, nil
+	}
+}
+
+func (b *bounds) stream(open *atomic.Int32, next grpc.StreamHandler) grpc.StreamHandler {
+	return func(srv any, stream grpc.ServerStream) error {
+		c := connOf(stream.Context())
+		if !b.enter(open, c) {
+			return errBusy
+		}
+		defer open.Add(-1)
+		return next(srv, &countedStream{ServerStream: stream, conn: c})
+	}
+}
+
+type countedStream struct {
+	grpc.ServerStream
+	conn *conn
+}
+
+func (s *countedStream) RecvMsg(request any) error {
+	err := s.ServerStream.RecvMsg(request)
+	if err == nil {
+		s.conn.hold(-requestBytes(request))
+	}
+	return err
+}
+
+func (s *countedStream) SendMsg(answer any) error {
+	n := answerBytes(answer)
+	s.conn.hold(n)
+	err := s.ServerStream.SendMsg(answer)
+	if err != nil {
+		s.conn.hold(-n)
+	}
+	return err
+}
+
+func requestBytes(request any) int {
+	if c, ok := request.(*call.Call); ok {
+		return messagePrefix + len(c.In)
+	}
+	return messagePrefix + proto.Size(request.(proto.Message))
+}
+
+func answerBytes(answer any) int {
+	if c, ok := answer.(*call.Call); ok {
+		return messagePrefix + len(c.Out)
+	}
+	return messagePrefix + proto.Size(answer.(proto.Message))
+}

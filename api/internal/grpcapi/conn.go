@@ -1,0 +1,90 @@
+package grpcapi
+
+import (
+	"context"
+	"net"
+
+	"golang.org/x/net/http2"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+
+	"github.com/varco-limiter/varco/api/internal/listen"
+)
+
+// A conn counts the messages that gRPC holds for one connection. gRPC bounds each call's
+// and not their sum, which for a port's worth of calls is terabytes.
+//
+// A request counts from when its bytes arrive until it has been handled, and an answer
+// from then until its bytes leave. What a broken-off call leaves behind stays counted,
+// which errs towards cutting the connections that break off most.
+type conn struct {
+	net.Conn
+	credentials.AuthInfo
+	socket   *listen.Conn
+	listener *listen.Listener
+	in, out  frameCounter
+}
+
+func connOf(ctx context.Context) *conn {
+	p, _ := peer.FromContext(ctx)
+	return p.AuthInfo.(*conn)
+}
+
+func (c *conn) hold(n int) {
+	if !c.socket.Hold(n) {
+		c.listener.Shed()
+	}
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.hold(c.in.data(p[:n]))
+	return n, err
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	c.hold(-c.out.data(p))
+	return c.Conn.Write(p)
+}
+
+// counting makes conns, above TLS if there is any.
+type counting struct {
+	credentials.TransportCredentials
+	listener *listen.Listener
+}
+
+func (t counting) ServerHandshake(socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	plain, info, err := t.TransportCredentials.ServerHandshake(socket)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &conn{Conn: plain, AuthInfo: info, socket: socket.(*listen.Conn), listener: t.listener}
+	c.in.left = len(http2.ClientPreface)
+	return c, c, nil
+}
+
+// A frameCounter follows one direction of HTTP/2, by its frames' headers alone.
+type frameCounter struct {
+	header [9]byte
+	known  int // of header
+	left   int // of the frame's payload
+	isData bool
+}
+
+// data returns how many of the next bytes are the payload of DATA frames.
+func (f *frameCounter) data(p []byte) (total int) {
+	for len(p) > 0 {
+		if n := min(f.left, len(p)); n > 0 {
+			if p, f.left = p[n:], f.left-n; f.isData {
+				total += n
+			}
+			continue
+		}
+		n := copy(f.header[f.known:], p)
+		if p, f.known = p[n:], f.known+n; f.known == len(f.header) {
+			h := &f.header
+			f.known, f.left, f.isData = 0, int(h[0])<<16|int(h[1])<<8|int(h[2]), http2.FrameType(h[3]) == http2.FrameData
+		}
+	}
+	return total
+}

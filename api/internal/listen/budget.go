@@ -1,0 +1,57 @@
+package listen
+
+const (
+	// MaxHeldBytes is how much of unfinished requests and unsent answers one port holds.
+	MaxHeldBytes = 256 << 20
+	// OwnBytes is what each connection may hold outside that budget, so that large
+	// requests cannot crowd out small ones.
+	OwnBytes = 32 << 10
+)
+
+// Hold adds n, which may be negative, to the bytes that c holds. It reports whether they
+// fit the port's budget. Close gives them all back.
+func (c *Conn) Hold(n int) (fits bool) {
+	c.mu.Lock()
+	before := c.held
+	if !c.closed {
+		c.held = max(c.held+n, 0)
+	}
+	more := max(c.held, OwnBytes) - max(before, OwnBytes)
+	c.mu.Unlock()
+	return more == 0 || c.listener.held.Add(int64(more)) <= c.listener.MaxHeld || more < 0
+}
+
+func (c *Conn) dropHeld() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listener.held.Add(int64(OwnBytes - max(c.held, OwnBytes)))
+	c.held, c.closed = 0, true
+}
+
+// Cut closes c's socket at once. Whoever serves c must still Close it.
+func (c *Conn) Cut() {
+	c.dropHeld()
+	c.tcp.Close()
+}
+
+// Shed cuts the connections that hold most, until the rest fit the budget.
+func (l *Listener) Shed() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.held.Load() > l.MaxHeld {
+		var heaviest *Conn
+		most := OwnBytes
+		for c := range l.open {
+			c.mu.Lock()
+			if c.held > most {
+				heaviest, most = c, c.held
+			}
+			c.mu.Unlock()
+		}
+		if heaviest == nil {
+			return
+		}
+		l.Overloaded("cutting a connection that holds too much", "from", heaviest.RemoteAddr().String(), "bytes", most)
+		heaviest.Cut()
+	}
+}
