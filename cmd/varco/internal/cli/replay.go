@@ -16,11 +16,13 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/bucket/replay"
 	"github.com/varco-limiter/varco/bucket/traffic"
+	"github.com/varco-limiter/varco/cmd/varco/internal/report"
 )
 
 type replayFlags struct {
 	policies []string
 	input    inputFlags
+	html     htmlFlag
 	output   format
 }
 
@@ -34,13 +36,14 @@ With two policies, show what the second would have decided otherwise, and for wh
 
 ` + trafficHelp,
 		Example: `  varco replay --policy policy.yaml access.log access.log.*.gz
-  varco replay --policy old.yaml --policy new.yaml access.log
+  varco replay --policy old.yaml --policy new.yaml --html report.html access.log
   varco replay --policy llm.yaml --column units.tokens=input+output calls.csv`,
 		Args: arguments(1, many),
 		RunE: f.run,
 	}
 	cmd.Flags().StringArrayVar(&f.policies, "policy", nil, "the policy `file` (required); give it twice to compare")
 	f.input.register(cmd, "times that are written without one")
+	f.html.register(cmd)
 	f.output.register(cmd, "jsonl")
 	return cmd
 }
@@ -53,6 +56,9 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 		return usageError(cmd, errors.New("--policy may be given once, or twice to compare"))
 	case slices.Contains(f.policies, "-") && slices.Contains(paths, "-"), slices.Equal(f.policies, []string{"-", "-"}):
 		return errors.New("only one of the policies and the traffic can come from standard input")
+	}
+	if err := f.html.check(); err != nil {
+		return err
 	}
 	var policies []*policy.Policy
 	for _, path := range f.policies {
@@ -76,13 +82,17 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 		if err != nil {
 			return err
 		}
-		return f.print(cmd, in, &c.Stats, c, func(w io.Writer) { printComparison(w, c, f.policies) })
+		return errors.Join(
+			f.print(cmd, in, &c.Stats, c, func(w io.Writer) { printComparison(w, c, f.policies) }),
+			f.html.write(func(w io.Writer) error { return report.Comparison(w, c, [2]string(f.policies)) }))
 	}
 	s, err := replay.Run(in.Reader, policies[0], options)
 	if err != nil {
 		return err
 	}
-	return f.print(cmd, in, &s.Stats, s, func(w io.Writer) { printSummary(w, s) })
+	return errors.Join(
+		f.print(cmd, in, &s.Stats, s, func(w io.Writer) { printSummary(w, s) }),
+		f.html.write(func(w io.Writer) error { return report.Replay(w, s, f.policies[0]) }))
 }
 
 func (f *replayFlags) print(cmd *cobra.Command, in *input, stats *traffic.Stats, result any, text func(io.Writer)) error {

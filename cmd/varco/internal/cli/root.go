@@ -61,7 +61,7 @@ func rootCommand() *cobra.Command {
 	}{
 		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), recoverCommand(), versionCommand()}},
 		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), nodeCommand(), benchCommand()}},
-		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand()}},
+		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand(), calibrateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, cmd := range section.commands {

@@ -1,0 +1,123 @@
+package report
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/varco-limiter/varco/bucket/replay"
+)
+
+// maxSpreads is how many limits of a policy get charts of their own.
+const maxSpreads = 6
+
+// Replay writes the page of what the named policy did.
+func Replay(w io.Writer, s *replay.Summary, name string) error {
+	p := newPage("Replay of "+name, &s.Stats)
+	p.Figures = []figure{
+		{number(s.Allowed), "allowed, " + percent(s.Allowed, s.Requests)},
+		{number(s.Denied), "denied, " + percent(s.Denied, s.Requests)},
+	}
+	inShadow := 0
+	for _, step := range s.Timeline.Steps {
+		inShadow += step.Shadowed
+	}
+	if inShadow > 0 {
+		p.Figures = append(p.Figures, figure{number(inShadow), "more that shadow limits would deny"})
+	}
+	p.Figures = append(p.Figures, figure{number(s.Unmatched), "met no limit"})
+	p.add(section{Title: "Traffic and denials", Charts: []chart{timelineChart("Requests", &s.Timeline)}})
+	p.add(section{Title: "Limits", Tables: []table{limitsTable("Limit", s.Limits)}})
+	p.add(mostDenied(s.MostDenied))
+	p.addSpreads("", s.Limits)
+	p.add(inputSection(&s.Stats))
+	return p.write(w)
+}
+
+// Comparison writes the page of what two named policies did.
+func Comparison(w io.Writer, c *replay.Comparison, names [2]string) error {
+	p := newPage("From "+names[0]+" to "+names[1], &c.Stats)
+	first, second := &c.Policies[0], &c.Policies[1]
+	p.Figures = []figure{
+		{number(first.Denied) + " → " + number(second.Denied), "denied, " + percent(first.Denied, c.Requests) + " → " + percent(second.Denied, c.Requests)},
+		{number(c.NewlyDenied), "newly denied"},
+		{number(c.NewlyAllowed), "newly allowed"},
+		{number(c.SubjectsAffected), "subjects affected"},
+	}
+	p.add(section{Title: "Traffic and denials", Charts: []chart{
+		timelineChart(names[0]+": requests", &first.Timeline), timelineChart(names[1]+": requests", &second.Timeline),
+	}})
+	p.add(mostAffected(c.MostAffected))
+	p.add(section{Title: "Limits", Tables: []table{limitsTable("Limit of "+names[0], first.Limits), limitsTable("Limit of "+names[1], second.Limits)}})
+	for i, name := range names {
+		p.addSpreads(" in "+name, c.Policies[i].Limits)
+	}
+	p.add(inputSection(&c.Stats))
+	return p.write(w)
+}
+
+// refusal returns how a limit's denials are drawn, and what follows its name.
+func refusal(shadow bool) (series, string) {
+	if shadow {
+		return shadowed, " (shadow)"
+	}
+	return denied, ""
+}
+
+func limitsTable(heading string, limits []replay.LimitSummary) table {
+	t := table{Head: []string{heading, "Met", "Denied", "Subjects", "Subjects denied"}, Texts: 1}
+	add := func(name, class string, c replay.Counts) {
+		t.Rows = append(t.Rows, row{Class: class, Cells: []string{name, number(c.Met), outOf(c.Denied, c.Met), number(c.Subjects), outOf(c.SubjectsDenied, c.Subjects)}})
+	}
+	for _, l := range limits {
+		_, suffix := refusal(l.Shadow)
+		add(l.Name+suffix, "", l.Counts)
+		for _, v := range l.Variants {
+			add(cmp.Or(v.Name, "(no variant)"), "part", v.Counts)
+		}
+	}
+	return t
+}
+
+func (p *page) addSpreads(where string, limits []replay.LimitSummary) {
+	shown := 0
+	for _, l := range limits {
+		if l.Subjects > 1 && shown < maxSpreads {
+			colour, suffix := refusal(l.Shadow)
+			p.add(section{Title: "Spread over subjects: " + l.Name + suffix + where, Charts: spreadCharts(l.Spread, colour)})
+			shown++
+		}
+	}
+}
+
+func mostDenied(list []replay.Denied) section {
+	if len(list) == 0 {
+		return section{Title: "Most denied", Text: "Nobody was denied."}
+	}
+	most := 0
+	for _, d := range list {
+		most = max(most, d.Requests)
+	}
+	t := table{Head: []string{"Subject", "Limit", "Requests", "Denied"}, Texts: 2}
+	for _, d := range list {
+		colour, suffix := refusal(d.Shadow)
+		t.Rows = append(t.Rows, row{
+			Cells: []string{d.Subject, d.Limit + suffix, number(d.Requests), outOf(d.Denied, d.Requests)},
+			Bar:   bar(most, part{colour, d.Denied}, part{allowed, d.Requests - d.Denied}),
+		})
+	}
+	return section{Title: "Most denied", Tables: []table{t}}
+}
+
+func mostAffected(list []replay.Affected) section {
+	if len(list) == 0 {
+		return section{Title: "Most affected", Text: "The two policies decide every request alike."}
+	}
+	t := table{Head: []string{"Subject", "Newly denied", "Newly allowed"}, Texts: 1}
+	for _, s := range list {
+		t.Rows = append(t.Rows, row{
+			Cells: []string{s.Subject, number(s.NewlyDenied), number(s.NewlyAllowed)},
+			Bar:   bar(list[0].NewlyDenied+list[0].NewlyAllowed, part{denied, s.NewlyDenied}, part{allowed, s.NewlyAllowed}),
+		})
+	}
+	return section{Title: "Most affected", Tables: []table{t}}
+}
