@@ -19,7 +19,7 @@ func (g *Group) compact() {
 	g.every(time.Second, func() {
 		g.noteApplied()
 		logged := g.fsm.logged.Load()
-		if logged < threshold {
+		if logged < threshold || g.Machine().Uploading() {
 			return
 		}
 		switch err := g.await(g.ctx, func() raft.Future { return g.raft.Snapshot() }); {

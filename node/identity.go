@@ -1,6 +1,9 @@
 package node
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Identity says where a node belongs.
 type Identity struct {
@@ -12,7 +15,12 @@ type Identity struct {
 
 // Identity returns where this node belongs.
 func (n *Node) Identity() Identity {
-	return Identity{Node: n.cfg.Name, Region: n.cfg.Region, Cluster: n.view().Cluster}
+	v := n.view()
+	self := Identity{Node: n.cfg.Name, Region: n.cfg.Region, Cluster: v.Cluster}
+	if v.Restored != 0 {
+		self.Cluster += fmt.Sprint("+", v.Restored)
+	}
+	return self
 }
 
 // Now returns the region's time, which holds even if this node's own clock is off.

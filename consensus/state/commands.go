@@ -22,6 +22,8 @@ type Command struct {
 	Adopt    *Adopt       `json:"adopt,omitempty"`
 	Import   *Import      `json:"import,omitempty"`
 	Retire   *Retire      `json:"retire,omitempty"`
+	Upload   *Upload      `json:"upload,omitempty"`
+	Restore  *Restore     `json:"restore,omitempty"`
 }
 
 // Refusal is why a command changed nothing; empty if it was accepted.
@@ -52,6 +54,7 @@ type Result struct {
 }
 
 func (m *Machine) command(v *View, c *Command) (Refusal, error) {
+	m.expireUpload(v.At)
 	switch {
 	case c.Found != nil:
 		if v.Cluster != "" {
@@ -78,6 +81,10 @@ func (m *Machine) command(v *View, c *Command) (Refusal, error) {
 		return m.importDigest(v, c.Import)
 	case c.Retire != nil:
 		return v.retire(c.Retire), nil
+	case c.Upload != nil:
+		return m.takePiece(v, c.Upload), nil
+	case c.Restore != nil:
+		return m.restore(v, c.Restore)
 	case c.Override != nil:
 		return v.setOverride(c.Override), nil
 	}

@@ -28,6 +28,7 @@ type Machine struct {
 	edits      map[bucket.Partition][]func(*Shard)
 	// committed has each member's last commit. It changes too often for the View.
 	committed map[MemberID]Sequence
+	upload    *upload
 	// broken is the entry that could not be read. None is applied after it.
 	broken error
 }
@@ -165,6 +166,7 @@ func (m *Machine) Secede(cluster string, at bucket.Instant) {
 		v.Owners[p], v.Turning[p] = Ownership{Epoch: epoch + 1}, false
 	}
 	v.Cluster, v.Members, v.Opened = cluster, nil, false
+	m.upload = nil
 	clear(m.committed)
 	m.publish(v)
 }

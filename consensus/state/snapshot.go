@@ -39,6 +39,9 @@ type Snapshot struct {
 func (m *Machine) Snapshot() (*Snapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.upload != nil {
+		return nil, ErrUploading
+	}
 	head := snapshotHead{Applied: m.Applied(), View: m.View(), Committed: maps.Clone(m.committed)}
 	return &Snapshot{machine: m, head: head}, m.broken
 }
@@ -97,6 +100,7 @@ func (m *Machine) Restore(from io.Reader) error {
 		s.counting(func() { s.contents = shards[p] })
 		s.mu.Unlock()
 	}
+	m.upload = nil
 	clear(m.committed)
 	maps.Copy(m.committed, head.Committed)
 	m.publish(head.View)
@@ -128,6 +132,9 @@ func readHead(r io.Reader) (*snapshotHead, error) {
 		}
 	}
 	for _, set := range head.Overrides {
+		if set == nil || set.Override == nil {
+			return nil, fmt.Errorf("%w: an override is empty", ErrDamaged)
+		}
 		partition := &v.overrides.of[set.key().Subject.Partition()]
 		if *partition == nil {
 			*partition = map[bucket.Key]*bucket.Override{}

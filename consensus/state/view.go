@@ -120,6 +120,8 @@ type View struct {
 	Owners [bucket.Partitions]Ownership `json:"owners"`
 	// Opened says that every partition has had an owner at once.
 	Opened bool `json:"opened"`
+	// Restored is the entry of the last [Restore], if any.
+	Restored Index `json:"restored,omitempty"`
 
 	// Homed has the limits with a home. Regrouped is the last entry that changed it, or the
 	// policy, and Rewritten the last that made a limit's records this region's.

@@ -44,6 +44,8 @@ const (
 	Digest
 	// Override appends another region's state.SetOverride, as Propose does, through any member.
 	Override
+	// Flush is answered once the log has all that the receiver admitted before.
+	Flush
 
 	kinds
 )

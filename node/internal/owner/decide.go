@@ -104,7 +104,8 @@ func (o *Owner) admissible(x *op.Op, v *state.View, locked []bucket.Partition, t
 		return op.NoOwner
 	}
 	for _, p := range locked {
-		if o.partitions[p].phase != serving {
+		// After a restore, the view can be ahead of a table that is about to be dropped.
+		if o.partitions[p].phase != serving || o.partitions[p].epoch != v.Owners[p].Epoch {
 			return op.Moving
 		}
 	}

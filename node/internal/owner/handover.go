@@ -28,11 +28,7 @@ func (o *Owner) prepareRelease(p *partition, r *round, now clock.Reading) bool {
 		}
 		r.budget -= p.table.Len()
 		if now.Mono-p.stoppedAt >= concludeWait || p.stakes == 0 && !p.awaited() {
-			for slot := range bucket.Slot(p.table.Len()) {
-				if p.table.Note(slot).changed {
-					o.markDirty(p, slot)
-				}
-			}
+			o.markChanges(p)
 			return true
 		}
 	}

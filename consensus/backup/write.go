@@ -1,0 +1,57 @@
+package backup
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"slices"
+
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// Write writes a file around what snapshot writes. If that fails, the file has no end, and
+// so no reader takes it.
+func Write(to io.Writer, s Summary, snapshot func(io.Writer) error) error {
+	summary, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	// The buffer keeps the first failure, for the next frame or the flush to return.
+	out, sum := bufio.NewWriterSize(to, FrameBytes), sha256.New()
+	f := &framer{to: io.MultiWriter(out, sum)}
+	_, _ = f.to.Write(append([]byte(magic), state.Format))
+	_ = f.frame(summary)
+	if err := snapshot(f); err != nil {
+		return err
+	}
+	_ = f.frame(nil)
+	_, _ = out.Write(sum.Sum(nil))
+	return out.Flush()
+}
+
+type framer struct {
+	to      io.Writer
+	written int64
+}
+
+func (f *framer) Write(data []byte) (int, error) {
+	if f.written += int64(len(data)); f.written > MaxBytes {
+		return 0, ErrTooLarge
+	}
+	for part := range slices.Chunk(data, FrameBytes) {
+		if err := f.frame(part); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}
+
+func (f *framer) frame(data []byte) error {
+	if err := binary.Write(f.to, binary.BigEndian, uint32(len(data))); err != nil {
+		return err
+	}
+	_, err := f.to.Write(data)
+	return err
+}
