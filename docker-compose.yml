@@ -3,6 +3,8 @@
 # Checks need no token, so the API is published on 127.0.0.1 alone. Administration does:
 #   docker compose exec a varco status
 #   docker compose cp a:/run/varco/admin-token .    # for --admin-token-file on the host
+#
+# `docker compose --profile monitoring up` adds Prometheus and Grafana. See docs/monitoring.md.
 
 x-varco: &varco
   build: .
@@ -25,6 +27,12 @@ x-settings: &settings
   VARCO_ADMIN_TOKEN_FILE: /run/varco/admin-token
   VARCO_POLICY: /etc/varco/policy.yaml
   VARCO_WATCH_POLICY: "true"
+
+x-monitoring: &monitoring
+  profiles: [monitoring]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  restart: on-failure
 
 services:
   # Makes the cluster's secret and the admin token on the first start, and ends.
@@ -53,7 +61,28 @@ services:
     ports: ["127.0.0.1:8431:8429", "127.0.0.1:9431:9429"]
     volumes: ["c:/var/lib/varco", "secret:/run/varco:ro", "./deploy/compose:/etc/varco:ro"]
 
+  prometheus:
+    <<: *monitoring
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["prometheus:/prometheus", "./deploy/prometheus:/etc/prometheus:ro"]
+
+  # Anyone who reaches it may look, and there is no account to sign in to.
+  grafana:
+    <<: *monitoring
+    image: grafana/grafana:12.1.0
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/varco.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes: ["./deploy/grafana/provisioning:/etc/grafana/provisioning:ro", "./deploy/grafana/dashboards:/etc/grafana/dashboards:ro"]
+
 volumes:
+  prometheus:
   secret:
   a:
   b:
