@@ -78,8 +78,8 @@ type Node struct {
 	answeringAt atomic.Int64
 	wasReady    atomic.Bool
 	stopping    atomic.Bool
-	// banned says that a peer knows this process to have left the region.
-	banned atomic.Bool
+	// ban is set once a peer knows this process to have left the region.
+	ban atomic.Pointer[state.Ban]
 	// offered has the policy file, until it has been dealt with.
 	offered atomic.Pointer[[]byte]
 	// overflowed is when an overflow bucket was last drawn on, on the monotonic clock.

@@ -3,6 +3,7 @@ package node
 import (
 	"net"
 
+	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/peer"
@@ -39,5 +40,5 @@ func (p peers) Hear(r *peer.Routes) {
 	}
 }
 
-func (p peers) Raft(conn net.Conn) { p.n.group.Accept(conn) }
-func (p peers) Banned()            { p.n.banned.Store(true) }
+func (p peers) Raft(conn net.Conn)    { p.n.group.Accept(conn) }
+func (p peers) Banned(ban *state.Ban) { p.n.ban.Store(ban) }

@@ -64,8 +64,8 @@ type watcher struct {
 // noticeDeparture dooms a node that has left its region, once the region no longer
 // needs its vote to take it out of the Raft group.
 func (w *watcher) noticeDeparture(n *Node, now clock.Reading) {
-	v := n.view()
-	if !n.banned.Load() && !v.IsBanned(n.self) {
+	v, told := n.view(), n.ban.Load()
+	if told == nil && !v.IsBanned(n.self) {
 		return
 	}
 	if w.bannedAt == 0 {
@@ -73,7 +73,7 @@ func (w *watcher) noticeDeparture(n *Node, now clock.Reading) {
 	}
 	switch waited := now.Mono - w.bannedAt; {
 	case waited < farewell, waited < state.Term && n.group.Has(n.self.ID):
-	case v.Drained(n.self):
+	case v.Drained(n.self), told != nil && told.How == state.Draining:
 		n.doom(ErrDrained)
 	default:
 		n.doom(ErrRemoved)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/varco-limiter/varco/consensus/state"
 )
 
 // The kinds of frame. The values are part of the protocol.
@@ -17,6 +19,7 @@ const (
 	framePing     = 'i' // the sender's monotonic time
 	framePong     = 'o' // that time, then a Pulse
 	frameRoutes   = 'r' // JSON: the owners, as the answering side knows them
+	frameBan      = 'b' // JSON: how the asking side has left the region
 )
 
 const (
@@ -36,7 +39,7 @@ func endFrame(to []byte, start int) []byte {
 	return to
 }
 
-func jsonFrame[T hello | welcome | Routes](kind byte, body *T) []byte {
+func jsonFrame[T hello | welcome | Routes | state.Ban](kind byte, body *T) []byte {
 	frame, start := beginFrame(nil, kind)
 	text, _ := json.Marshal(body) // These have only strings and numbers.
 	return endFrame(append(frame, text...), start)

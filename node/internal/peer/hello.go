@@ -15,8 +15,12 @@ import (
 // Protocol is the version of the peer protocol that this code speaks.
 const Protocol = 1
 
-// helloTimeout bounds a dial with its handshakes.
-const helloTimeout = time.Second
+const (
+	// helloTimeout bounds a dial with its handshakes.
+	helloTimeout = time.Second
+	// recheckEvery is how often a dial that hangs looks whether its peer has moved.
+	recheckEvery = 25 * time.Millisecond
+)
 
 type purpose string
 
@@ -37,8 +41,8 @@ type hello struct {
 type welcome struct {
 	// Refusal is empty if the connection is accepted.
 	Refusal string `json:"refusal,omitempty"`
-	// Banned tells a node that the region has removed it.
-	Banned bool `json:"banned,omitempty"`
+	// Ban tells a node how it has left the region.
+	Ban *state.Ban `json:"ban,omitempty"`
 }
 
 // answer decides on a hello. A node that does not know its cluster yet is joining.
@@ -55,9 +59,19 @@ func (m *Mesh) answer(h *hello) welcome {
 	case h.Cluster != "" && v.Cluster != "" && h.Cluster != v.Cluster:
 		return welcome{Refusal: "it belongs to another cluster with this region's name"}
 	case h.Purpose == forStream && v.IsBanned(h.From):
-		return welcome{Refusal: "this node has left the region", Banned: true}
+		return welcome{Refusal: "this node has left the region", Ban: banOf(v, h.From)}
 	}
 	return welcome{}
+}
+
+// banOf returns nil for a process that has not left the region.
+func banOf(v *state.View, p state.Process) *state.Ban {
+	for i, b := range v.Banned {
+		if b.ID == p.ID && b.Incarnation >= p.Incarnation {
+			return &v.Banned[i]
+		}
+	}
+	return nil
 }
 
 // DialRaft connects to another member's Raft group.
@@ -65,26 +79,32 @@ func (m *Mesh) DialRaft(ctx context.Context, to state.MemberID) (net.Conn, error
 	return m.dial(ctx, to, forRaft, nil)
 }
 
-// connect gives up when nudged. The peer is back then, and what was sent while it was away
-// would not be repeated for a second.
-func (m *Mesh) connect(ctx context.Context, addr string, nudge <-chan struct{}) (net.Conn, error) {
+// connect gives up when nudged, or when the peer has a new address. It is back then, and
+// what was sent while it was away would not be repeated for a second.
+func (m *Mesh) connect(ctx context.Context, to state.MemberID, addr string, nudge <-chan struct{}) (net.Conn, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		select {
-		case <-nudge:
-			cancel(errNudged)
-		case <-ctx.Done():
+		for ctx.Err() == nil {
+			select {
+			case <-nudge:
+				cancel(errBack)
+			case <-time.After(recheckEvery):
+				if m.Address(to) != addr {
+					cancel(errBack)
+				}
+			case <-ctx.Done():
+			}
 		}
 	}()
 	conn, err := m.Network.Dial(ctx, addr)
-	if err != nil && errors.Is(context.Cause(ctx), errNudged) {
-		return nil, errNudged
+	if err != nil && errors.Is(context.Cause(ctx), errBack) {
+		return nil, errBack
 	}
 	return conn, err
 }
 
-var errNudged = errors.New("it has dialled this node meanwhile")
+var errBack = errors.New("it has come back meanwhile")
 
 func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <-chan struct{}) (_ net.Conn, err error) {
 	addr := m.Address(to)
@@ -93,7 +113,7 @@ func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <
 	}
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	raw, err := m.connect(ctx, addr, nudge)
+	raw, err := m.connect(ctx, to, addr, nudge)
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +130,8 @@ func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <
 	case !keep():
 		err = ctx.Err()
 	case w.Refusal != "":
-		if err = errors.New(w.Refusal); w.Banned {
-			m.Handler.Banned()
+		if err = errors.New(w.Refusal); w.Ban != nil {
+			m.Handler.Banned(w.Ban)
 		}
 	}
 	if err != nil {

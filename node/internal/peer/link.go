@@ -152,7 +152,7 @@ func (l *Link) run(ctx context.Context) {
 	var lost bool
 	for ctx.Err() == nil {
 		conn, err := l.mesh.dial(ctx, l.to, forStream, l.nudge)
-		if errors.Is(err, errNudged) {
+		if errors.Is(err, errBack) {
 			continue
 		}
 		if err == nil {
@@ -277,6 +277,11 @@ func (l *Link) read(s *stream) error {
 			routes := new(Routes)
 			if err = json.Unmarshal(body, routes); err == nil {
 				l.mesh.Handler.Hear(routes)
+			}
+		case frameBan:
+			ban := new(state.Ban)
+			if err = json.Unmarshal(body, ban); err == nil {
+				l.mesh.Handler.Banned(ban)
 			}
 		}
 		if err != nil {

@@ -45,7 +45,7 @@ type Handler interface {
 	// Raft takes over a connection.
 	Raft(net.Conn)
 	// Banned is told that a peer knows this node to have left the region.
-	Banned()
+	Banned(*state.Ban)
 }
 
 // Config is what a Mesh needs of its node.

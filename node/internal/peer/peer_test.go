@@ -2,10 +2,13 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/varco-limiter/varco/consensus/state"
@@ -22,7 +25,7 @@ func (echo) Do(*op.Op, clock.Reading) bool { return true }
 func (echo) Pulse(clock.Reading) Pulse     { return Pulse{} }
 func (echo) Hear(*Routes)                  {}
 func (echo) Raft(conn net.Conn)            { conn.Close() }
-func (echo) Banned()                       {}
+func (echo) Banned(*state.Ban)             {}
 
 // pair returns a mesh "a" that can dial a mesh "b", and b's address.
 func pair(t *testing.T, change func(a, b *Config)) (*Mesh, string) {
@@ -127,4 +130,70 @@ func TestAnswersFindTheirOps(t *testing.T) {
 			t.Fatalf("op %d has outcome %d and the answer to op %d", i, ops[i].Outcome, len(ops[i].Payload)-1)
 		}
 	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain for " + what)
+		}
+	}
+}
+
+// leaver keeps what it is told of its departure.
+type leaver struct {
+	echo
+	ban atomic.Pointer[state.Ban]
+}
+
+func (l *leaver) Banned(ban *state.Ban) { l.ban.Store(ban) }
+
+func TestANodeHearsHowItHasLeft(t *testing.T) {
+	drained := state.Ban{Process: state.Process{ID: "a"}, How: state.Draining}
+	var view atomic.Pointer[state.View]
+	view.Store(viewOf("ours")())
+	self := &leaver{}
+	a, _ := pair(t, func(a, b *Config) { a.Handler, b.View = self, view.Load })
+	a.SetPeers(map[state.MemberID]bool{"b": true})
+	eventually(t, "the stream", a.Link("b").Up)
+
+	view.Store(viewOf("ours", drained)())
+	eventually(t, "word on the open stream", func() bool { return self.ban.Load() != nil })
+	onStream := self.ban.Swap(nil)
+	if _, err := a.dial(t.Context(), "b", forStream, nil); err == nil {
+		t.Fatal("it was let in again")
+	}
+	if onDial := self.ban.Load(); *onStream != drained || onDial == nil || *onDial != drained {
+		t.Errorf("it heard %v, and on dialling %v", onStream, onDial)
+	}
+}
+
+// silent is a network in which nothing answers.
+type silent struct {
+	ring.SystemNetwork
+	dialled *atomic.Bool
+}
+
+func (n silent) Dial(ctx context.Context, _ string) (net.Conn, error) {
+	n.dialled.Store(true)
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestADialEndsWhenItsPeerHasMoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var dialled atomic.Bool
+		m := NewMesh(Config{Network: silent{dialled: &dialled}, Address: func(state.MemberID) string {
+			if dialled.Load() {
+				return "new"
+			}
+			return "old"
+		}})
+		defer m.Close()
+		began := time.Now()
+		if _, err := m.dial(t.Context(), "b", forStream, nil); !errors.Is(err, errBack) || time.Since(began) > recheckEvery {
+			t.Errorf("after %v: %v", time.Since(began), err)
+		}
+	})
 }

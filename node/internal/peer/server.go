@@ -86,6 +86,8 @@ type session struct {
 	*outbox
 	mesh *Mesh
 	from *hello
+	// dismissed says that the peer has been told that it has left the region.
+	dismissed bool
 }
 
 // served is an op that a session is carrying out.
@@ -125,6 +127,20 @@ func (m *Mesh) session(conn net.Conn, from *hello) {
 // it. A live one sends heartbeats.
 const abandonedAfter = 10 * time.Second
 
+// prolong lets the session last until the next heartbeat is long overdue. A peer that has
+// left the region is told, since the log may no longer reach it, and gets that long once
+// more: it forwards checks until it has stopped.
+func (s *session) prolong() error {
+	if s.dismissed {
+		return nil
+	}
+	if ban := banOf(s.mesh.View(), s.from.From); ban != nil {
+		s.dismissed = true
+		s.put(jsonFrame(frameBan, ban))
+	}
+	return s.conn.SetDeadline(time.Now().Add(abandonedAfter + s.mesh.Timeout))
+}
+
 // read decides each op where it reads it: that costs less than handing it on.
 func (s *session) read() error {
 	frames, buffered := streamFrames(s.conn)
@@ -145,7 +161,7 @@ func (s *session) read() error {
 			frame, start := beginFrame(nil, framePong)
 			frame = wire.Int(wire.Int(wire.Int(frame, r.Duration()), pulse.Wall), pulse.Revision)
 			s.put(endFrame(wire.Flags(frame, pulse.InTerm), start))
-			if err := s.conn.SetDeadline(time.Now().Add(abandonedAfter + s.mesh.Timeout)); err != nil {
+			if err := s.prolong(); err != nil {
 				return err
 			}
 		case frameRequest:
