@@ -5,6 +5,7 @@ package bucket
 // one, it is the largest of theirs.
 func (l *Limit) Likeliest(b *Bucket, o *Override, into *Rule) {
 	l.Resting(b, o, into)
+	into.pacing = unvaried
 	var capacity Units
 	for _, r := range l.Rules {
 		if r.counts() && r.Rate == b.Rate {

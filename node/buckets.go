@@ -23,6 +23,9 @@ type BucketInfo struct {
 	Reset                                 time.Duration
 	Credits                               []bucket.Credit
 	Override                              *bucket.Override
+	// Scale is what a schedule, demand and Repute make of Rate now; zero without a refill.
+	Scale  bucket.Scale
+	Repute *bucket.Repute
 	// Stale says that the owner is out of reach, and this is what the replica shows.
 	Stale bool
 }
@@ -116,6 +119,7 @@ func (n *Node) administer(ctx context.Context, d bucket.Draw, request op.Request
 		Limit: d.Rule.Limit.Name, Variant: d.Rule.Variant, Subject: d.Subject, Rate: b.Rate, Unlimited: b.Unlimited,
 		Capacity: b.Capacity, Remaining: b.Remaining, Used: b.Used, Held: b.Held, Debt: max(b.Used-b.Capacity, 0),
 		Reset: b.Reset, Credits: b.Credits, Override: v.Override(d.Key(), n.agreement.Time(n.now())), Stale: b.Stale,
+		Scale: b.Scale, Repute: b.Repute,
 	}
 	owner := n.router.OwnerOf(d.Key())
 	if m := v.Member(owner); m != nil {

@@ -51,7 +51,7 @@ func (b *Book) Decide(draws []bucket.Draw, now bucket.Instant, d *bucket.Decisio
 // catchUp closes the steps that have ended.
 func (b *Book) catchUp(l *metered) {
 	if l.tuner == nil {
-		l.tuner = l.tuner.Clone()
+		l.tuner = NewTuner()
 		l.tuner.Follow(l.Limit, b.now)
 	}
 	for t, m := l.tuner, l.tuner.Model; m.Next.Add(m.Every) <= b.now; {

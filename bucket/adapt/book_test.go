@@ -226,7 +226,7 @@ func TestAMultitudeIsSampledInBoundedMemory(t *testing.T) {
 
 func TestATunerGoesOnTheSameFromItsStoredForm(t *testing.T) {
 	l := limit(t, adaptive)
-	tuner := (*adapt.Tuner)(nil).Clone()
+	tuner := adapt.NewTuner()
 	tuner.Follow(l, start)
 	run := func(tuner *adapt.Tuner, steps int, d adapt.Demand) string {
 		for i := range steps {

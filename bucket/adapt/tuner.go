@@ -62,6 +62,8 @@ type Tuner struct {
 	Changes []Change     `json:"changes,omitempty"`
 	// Moves counts all changes, the forgotten ones too.
 	Moves uint64 `json:"moves,omitempty"`
+	// Moved is the model's Next as of the last change, so that a step makes at most one.
+	Moved bucket.Instant `json:"moved,omitempty"`
 	// Watching says that changes are only reported, and Frozen that there are none.
 	Watching bool `json:"watching,omitempty"`
 	Frozen   bool `json:"frozen,omitempty"`
@@ -89,11 +91,11 @@ type Model struct {
 	Silent  int `json:"silent"`
 }
 
-// Clone returns a copy of t that may be changed. That of nil has learnt nothing.
+// NewTuner returns one that has yet to follow a limit.
+func NewTuner() *Tuner { return &Tuner{Scale: bucket.Unscaled} }
+
+// Clone returns a copy of t that may learn. For any other change a plain copy will do.
 func (t *Tuner) Clone() *Tuner {
-	if t == nil {
-		return &Tuner{Scale: bucket.Unscaled}
-	}
 	c := *t
 	if t.Model != nil {
 		c.Model = new(*t.Model)
@@ -141,8 +143,32 @@ func (t *Tuner) Move(c Change, at bucket.Instant) {
 			t.Pace = t.Pace.Then(bucket.Step{Since: c.At, Scale: c.Scale})
 		}
 	}
+	if t.Model != nil {
+		t.Moved = t.Model.Next
+	}
 	t.Changes = append(slices.Clip(t.Changes[max(0, len(t.Changes)-KeptChanges+1):]), c)
 }
+
+// Freeze stops t's changes, or lets them go on, and reports whether that is one itself. With
+// reset, the rate goes back to the policy's at once.
+func (t *Tuner) Freeze(frozen, reset bool, by string, at bucket.Instant) bool {
+	c := Change{Scale: t.Scale, Cause: Operator, Reason: "resumed through " + by}
+	if frozen {
+		c.Reason = "frozen through " + by
+	}
+	if reset {
+		c.Scale = bucket.Unscaled
+	}
+	if frozen == t.Frozen && c.Scale == t.Scale {
+		return false
+	}
+	t.Frozen = frozen
+	t.Move(c, at)
+	return true
+}
+
+// Due reports whether the last step may still move the rate.
+func (t *Tuner) Due() bool { return !t.Frozen && t.Moved != t.Model.Next }
 
 // Learn takes the demand of a step, which is no earlier than the model's Next.
 func (t *Tuner) Learn(l *bucket.Limit, step bucket.Instant, d Demand) {
@@ -179,7 +205,7 @@ func inARow(count int, again bool) int {
 // Propose returns the change that the last step calls for, if any.
 func (t *Tuner) Propose(l *bucket.Limit) *Change {
 	m := t.Model
-	if t.Frozen || m.Forecast == nil || m.Silent > silentSteps {
+	if !t.Due() || m.Forecast == nil || m.Silent > silentSteps {
 		return nil
 	}
 	now := t.Scale.Factor()

@@ -22,6 +22,7 @@ type Command struct {
 	Adopt    *Adopt       `json:"adopt,omitempty"`
 	Import   *Import      `json:"import,omitempty"`
 	Retire   *Retire      `json:"retire,omitempty"`
+	Tune     *Tune        `json:"tune,omitempty"`
 	Upload   *Upload      `json:"upload,omitempty"`
 	Restore  *Restore     `json:"restore,omitempty"`
 }
@@ -85,6 +86,8 @@ func (m *Machine) command(v *View, c *Command) (Refusal, error) {
 		return m.takePiece(v, c.Upload), nil
 	case c.Restore != nil:
 		return m.restore(v, c.Restore)
+	case c.Tune != nil:
+		return v.tune(c.Tune), nil
 	case c.Override != nil:
 		return v.setOverride(c.Override), nil
 	}

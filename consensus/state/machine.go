@@ -110,6 +110,9 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
+		if v.Policies != m.View().Policies || v.Regrouped == v.Index {
+			v.retune()
+		}
 		for id := range m.committed {
 			if v.Member(id) == nil {
 				delete(m.committed, id)

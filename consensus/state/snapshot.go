@@ -145,6 +145,7 @@ func readHead(r io.Reader) (*snapshotHead, error) {
 		v.overrides.changed[p] = head.Applied
 	}
 	v.Policies.Missed = head.Missed
+	v.pace()
 	v.overrides.count, head.View = len(head.Overrides), v
 	return head, nil
 }

@@ -134,6 +134,9 @@ type View struct {
 	Turned  Index                    `json:"turned,omitempty"`
 	Abroad  map[bucket.Region]Abroad `json:"abroad,omitempty"`
 
+	// Tuned has the limits that are adaptive, or were.
+	Tuned map[bucket.LimitID]*Tuned `json:"tuned,omitempty"`
+
 	Policies  *Policies `json:"-"`
 	overrides *overrides
 }

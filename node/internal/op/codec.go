@@ -47,7 +47,7 @@ func (o *Op) AppendResponse(to []byte) []byte {
 	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed), len(o.Verdicts))
 	for i := range o.Verdicts {
 		v := &o.Verdicts[i]
-		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended), v.Capacity), v.Window)
+		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
 	}
 	return wire.Bytes(wire.Int(to, o.Granted), o.Payload)
@@ -59,7 +59,7 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 	r.Flags(&o.Passed)
 	for range r.Len() {
 		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.TooLarge) + 1))}
-		r.Flags(&v.Held, &v.Contended)
+		r.Flags(&v.Held, &v.Contended, &v.Watched)
 		v.Capacity, v.Window, v.Before, v.After = r.Units(), r.Duration(), readStanding(r), readStanding(r)
 		v.Retry, v.Delay = r.Duration(), r.Duration()
 		o.Verdicts = append(o.Verdicts, v)

@@ -16,7 +16,7 @@ func TestAnOpTravelsWhole(t *testing.T) {
 			Credit: bucket.Credit{ID: 15, Left: 16, Expires: bucket.Never},
 		},
 		Response: Response{Passed: true, Granted: 17, Verdicts: []bucket.Verdict{{
-			Reason: bucket.TooLarge, Capacity: 18, Window: 19, Retry: 20, Delay: 21, Held: true, Contended: true,
+			Reason: bucket.TooLarge, Capacity: 18, Window: 19, Retry: 20, Delay: 21, Held: true, Contended: true, Watched: true,
 			Before: bucket.Standing{Remaining: 22, Reset: 23}, After: bucket.Standing{Remaining: 24, Reset: 25},
 		}}},
 		Payload: []byte("payload"),

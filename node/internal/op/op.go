@@ -151,6 +151,9 @@ type Inspection struct {
 	Remaining bucket.Units    `json:"remaining"`
 	Reset     time.Duration   `json:"reset_ns"`
 	Credits   []bucket.Credit `json:"credits"`
+	// Scale is what a schedule, demand and conduct make of a refill; zero if there is none.
+	Scale  bucket.Scale   `json:"scale,omitempty"`
+	Repute *bucket.Repute `json:"repute,omitempty"`
 }
 
 // InspectionOf describes a bucket that has been advanced under r.
@@ -159,10 +162,14 @@ func InspectionOf(b *bucket.Bucket, r *bucket.Rule) Inspection {
 		return Inspection{Unlimited: r.Unlimited}
 	}
 	s := b.Standing(r)
-	return Inspection{
+	in := Inspection{
 		Rate: r.Rate, Capacity: b.Capacity(r), Used: b.Counted(r), Held: b.Held(),
-		Remaining: s.Remaining, Reset: s.Reset, Credits: b.Credits,
+		Remaining: s.Remaining, Reset: s.Reset, Credits: b.Credits, Repute: b.Repute(r),
 	}
+	if r.Limit.Algorithm.Refills() {
+		in.Scale = b.Scale(r)
+	}
+	return in
 }
 
 // Signal is the sink of one op that one goroutine waits for. It needs room for one.

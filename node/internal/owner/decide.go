@@ -131,10 +131,11 @@ func resolve(v *state.View, revision state.RevisionNumber, d *op.Draw) *bucket.R
 }
 
 func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *waiter {
-	crowded := o.Buckets() >= o.MaxBuckets
+	crowded, learns := o.Buckets() >= o.MaxBuckets, false
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		plain := c.Rule
+		learns = learns || plain.Limit.Tuning != nil || plain.Limit.Reputation != nil
 		if c.Rule = v.Overridden(plain, c.Subject, now.Wall); !c.Rule.Bucketless() {
 			// A subject with an override is one that somebody cares about.
 			o.load(at.partition, c, at, nil, crowded && c.Rule == plain)
@@ -152,6 +153,9 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	}
 	var wait *waiter
 	if x.Kind != op.Peek {
+		if learns {
+			o.observe(w)
+		}
 		wait = o.take(x, w, now)
 	}
 	x.Verdicts = x.Verdicts[:0]
@@ -209,7 +213,7 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		n, changes := c.Takes(x.Passed, &act)
-		if at.due = at.retuned && at.note.recorded; changes {
+		if at.due = at.retuned && at.note.recorded || at.reckoned; changes {
 			at.due = at.due || needsCommit(c, at.note.unlogged, &act) || 2*(at.note.unlogged+n) >= c.Rule.Allowance()
 			if !act.Pending || !at.due { // Or else they are logged before they are admitted.
 				at.note.unlogged += max(n, 0)
@@ -221,7 +225,7 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 	}
 	bucket.Apply(w.cells, x.Passed, &act)
 	for i := range w.cells {
-		if at := &w.places[i]; at.changes || at.retuned {
+		if at := &w.places[i]; at.changes || at.retuned || at.observed {
 			o.store(at, &w.cells[i].Bucket, at.due)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
@@ -41,6 +42,9 @@ type partition struct {
 type tenure struct {
 	phase phase
 	epoch state.Epoch
+	// since is when it began, and meters has the demand from then.
+	since  bucket.Instant
+	meters map[bucket.LimitID]*adapt.Meter
 	// now is the latest time decided at. Callers read the clock before the lock.
 	now   bucket.Instant
 	table bucket.Table[note]
@@ -70,7 +74,7 @@ type note struct {
 
 func (o *Owner) reset(p *partition, to phase, epoch state.Epoch) {
 	o.unrecorded.Add(-p.unrecorded)
-	p.tenure = tenure{phase: to, epoch: epoch}
+	p.tenure = tenure{phase: to, epoch: epoch, since: o.Now().Wall}
 }
 
 // place is where a cell's bucket came from, and goes back to.
@@ -83,6 +87,8 @@ type place struct {
 	note   note
 	// retuned says that the draw's rule changed the rate of a bucket in use.
 	retuned bool
+	// observed says that the check changed its subject's conduct, and reckoned that a record must follow.
+	observed, reckoned bool
 	// changes says that the check changes the bucket, and due that a record must follow.
 	changes, due bool
 }
@@ -113,7 +119,7 @@ func (o *Owner) load(p *partition, c *bucket.Cell, at *place, reports state.Repo
 	}
 	rate := c.Bucket.Rate
 	c.Bucket.Advance(c.Rule, p.now)
-	if !c.Bucket.Full(c.Rule) {
+	if !c.Bucket.Refilled(c.Rule) {
 		at.retuned = c.Bucket.Rate != rate && (at.listed || at.note.recorded)
 	} else if !at.note.dirty && !at.note.sending {
 		// No record could show less than a full bucket has, so these need none.

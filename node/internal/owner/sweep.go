@@ -41,6 +41,7 @@ func (s *Sweeper) step(p *partition, next bucket.Slot, by bucket.Instant) bucket
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	v := s.owner.View()
+	p.dropMeters(v)
 	next = min(next, bucket.Slot(p.table.Len()))
 	for end := max(next-sweepStep, 0); next > end; {
 		next--
@@ -70,5 +71,5 @@ func (s *Sweeper) droppable(p *partition, slot bucket.Slot, v *state.View, by bu
 	}
 	l.Resting(b, v.Override(key, by), &s.rule)
 	b.Advance(&s.rule, by)
-	return b.At <= by && b.Full(&s.rule)
+	return b.At <= by && b.Refilled(&s.rule) // Its conduct, if any, is on record.
 }

@@ -56,9 +56,10 @@ func aboutDraw(d *bucket.Draw, v *state.View) about {
 func slotOf(k bucket.Key) uint64 { return (k.Subject.Lo ^ uint64(k.Limit)) % denialSlots }
 
 // note takes an owner's verdict on a check that was sent no sooner than the given time.
-// A denial that holds caused may end at any moment, so it is not remembered.
+// A denial that holds caused may end at any moment, so it is not remembered. Nor is one
+// that counts towards a reputation.
 func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, sent clock.Reading) {
-	if verdict.Reason == bucket.Fits || verdict.Held || d.Rule.Limit.Shadow {
+	if verdict.Reason == bucket.Fits || verdict.Held || verdict.Watched || d.Rule.Limit.Shadow {
 		return
 	}
 	lasts := rememberFor
