@@ -48,6 +48,27 @@ func (c Commit) Add(p *Part) Commit {
 	return wire.Bytes(wire.Bytes(c, p.Heir), p.Records)
 }
 
+func readPart(r *wire.Reader) Part {
+	p := Part{Partition: bucket.Partition(r.Below(bucket.Partitions)), Epoch: Epoch(r.Int())}
+	r.Flags(&p.Release)
+	p.Heir, p.Records = MemberID(r.Bytes()), r.Bytes()
+	return p
+}
+
+func (c Commit) whole() bool {
+	r := wire.Read(c[1:])
+	for readSender(&r); r.More(); {
+		records := wire.Read(readPart(&r).Records)
+		for records.More() {
+			readRecord(&records)
+		}
+		if records.End() != nil {
+			return false
+		}
+	}
+	return r.End() == nil
+}
+
 func appendSender(to []byte, from Process, sequence Sequence) []byte {
 	return wire.Int(wire.Int(wire.Bytes(to, from.ID), from.Incarnation), sequence)
 }
@@ -69,9 +90,7 @@ func (m *Machine) commit(at bucket.Instant, body []byte) (result Result, err err
 	var records [bucket.Partitions][][]byte
 	var next *View
 	for r.More() {
-		p := Part{Partition: bucket.Partition(r.Below(bucket.Partitions)), Epoch: Epoch(r.Int())}
-		r.Flags(&p.Release)
-		p.Heir, p.Records = MemberID(r.Bytes()), r.Bytes()
+		p := readPart(&r)
 		if v.Owners[p.Partition] != (Ownership{Owner: from.ID, Epoch: p.Epoch}) {
 			result.Disowned = append(result.Disowned, p.Partition)
 			continue

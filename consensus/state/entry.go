@@ -44,8 +44,15 @@ func (c Command) Proposal() Proposal {
 // Readable reports whether this version could apply p. A leader asks first: an entry
 // that cannot be read stops every replica, at every start.
 func (p Proposal) Readable() bool {
-	if len(p) == 0 || p[0] != kindCommand {
-		return len(p) > 1 && (p[0] == kindCommit || p[0] == kindReport)
+	switch {
+	case len(p) == 0:
+		return false
+	case p[0] == kindCommit:
+		return Commit(p).whole()
+	case p[0] == kindReport:
+		return Report(p).whole()
+	case p[0] != kindCommand:
+		return false
 	}
 	var c Command
 	if decodeJSON(p[1:], &c) != nil || c == (Command{}) {

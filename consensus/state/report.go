@@ -74,6 +74,14 @@ func NewReport(from Process, sequence Sequence) Report {
 // Add appends usage.
 func (r Report) Add(u *Usage) Report { return appendUsage(r, u) }
 
+func (r Report) whole() bool {
+	body := wire.Read(r[1:])
+	for readSender(&body); body.More(); {
+		readUsage(&body)
+	}
+	return body.End() == nil
+}
+
 func appendUsage(to []byte, u *Usage) []byte {
 	to = wire.Bucket(wire.RuleRef(wire.Key(to, u.Key), u.Rule), &u.Used)
 	to = wire.Int(to, len(u.Amendments))
