@@ -231,7 +231,7 @@ func (n *Node) run(listener net.Listener) {
 	n.group.Run()
 	for _, task := range []func(context.Context){
 		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.meter.Run, n.census.Run, n.sweep, n.watch, n.applyOffered,
-		n.liaison.Run, func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
+		n.liaison.Run, n.adapt, func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
 	} {
 		n.tasks.Go(func() { task(n.ctx) })
 	}
