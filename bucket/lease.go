@@ -37,7 +37,7 @@ func (d dealing) of(units Units) Units {
 type portion struct {
 	regions, members dealing
 	// stretch is what a refill's period was multiplied by.
-	stretch time.Duration
+	stretch int64
 }
 
 func (p portion) of(units Units) Units { return p.members.of(p.regions.of(units)) }
@@ -53,9 +53,9 @@ func (s Share) Lease(r *Rule, subject Subject) *Rule {
 	lease.share.members.among <<= s.Halvings
 	if r.Limit.Algorithm.Refills() && r.Rate.Period > 0 {
 		// A period ends at 292 years. Past that the count gives way, down to one.
-		parts := time.Duration(lease.share.regions.among * lease.share.members.among)
-		lease.share.stretch = min(parts, math.MaxInt64/r.Rate.Period)
-		lease.Rate.Period *= lease.share.stretch
+		parts := int64(lease.share.regions.among * lease.share.members.among)
+		lease.share.stretch = min(parts, math.MaxInt64/int64(r.Rate.Period))
+		lease.Rate.Period *= time.Duration(lease.share.stretch)
 		if slower := (parts + lease.share.stretch - 1) / lease.share.stretch; slower > 1 && r.Rate.Count > 0 {
 			lease.Rate.Count = max(r.Rate.Count/Units(slower), 1)
 		}
@@ -65,7 +65,7 @@ func (s Share) Lease(r *Rule, subject Subject) *Rule {
 
 // window is the period that a verdict reports.
 func (r *Rule) window() time.Duration {
-	return r.Rate.Period / max(r.share.stretch, 1)
+	return r.Rate.Period / time.Duration(max(r.share.stretch, 1))
 }
 
 // Confine lowers b, a lease's bucket, to the lease's share of left: what is known
@@ -77,6 +77,15 @@ func (b *Bucket) Confine(lease *Rule, left Units) {
 		lease.Capacity = min(lease.Capacity, left)
 	} else if excess := b.Available(lease) - lease.share.of(left); excess > 0 {
 		b.Charge(lease, excess)
+	}
+}
+
+// Redeal carries b, a lease's bucket, over to another share of the same rule. It gains only
+// as much as its share of left does. The rest of a larger capacity would undo Confine.
+func (b *Bucket) Redeal(from, to *Rule, left Units) {
+	earned := to.share.of(max(left, 0)) - from.share.of(max(left, 0))
+	if unearned := b.Capacity(to) - b.Capacity(from) - earned; unearned > 0 {
+		b.Charge(to, unearned)
 	}
 }
 

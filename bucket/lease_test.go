@@ -41,6 +41,26 @@ func TestALeaseGivesNoMoreThanItsShareOfWhatIsLeft(t *testing.T) {
 	}
 }
 
+func TestALeaseThatGrowsGainsOnlyItsShareOfWhatIsLeft(t *testing.T) {
+	for _, keys := range []string{"rate: 120/day", "algorithm: fixed_window, rate: 120/day"} {
+		// Half of what is left, less the third that was spent.
+		for left, want := range map[bucket.Units]bucket.Units{6: 1, 30: 5, 120: 20} {
+			r := rule(t, keys)
+			third, half := bucket.Share{Members: 3}.Lease(r, bucket.Subject{}), bucket.Share{Members: 2}.Lease(r, bucket.Subject{})
+			s := subject{rule: third}
+			s.Advance(third, start)
+			s.Confine(third, left)
+			equal(t, keys, bucket.Units(s.passes(0, 120)), left/3)
+
+			s.rule = half
+			s.Advance(half, start)
+			s.Redeal(third, half, left)
+			s.Confine(half, left)
+			equal(t, keys, s.left(0), want)
+		}
+	}
+}
+
 func TestAnOverflowBucketRefillsAtTheSlowestRate(t *testing.T) {
 	vip := rule(t, "rate: 10/hour, variants: [{name: vip, match: {tier: vip}, rate: 10/s}]").Limit.Rules[1]
 	s := subject{rule: vip.Crowded(bucket.Rate{})}

@@ -44,10 +44,10 @@ func (l *Leases) decide(r *Request, now clock.Reading, hopeful bool) (verdicts [
 
 	// cells has each draw under its lease's rule, and actual under the policy's.
 	cells, actual := make([]bucket.Cell, len(r.Draws)), make([]bucket.Cell, len(r.Draws))
-	halvings := 0
+	shares, halvings := make([]bucket.Share, len(r.Draws)), 0
 	for i, d := range r.Draws {
 		share, has := l.share(v, d.Key(), now)
-		halvings = max(halvings, share.Halvings)
+		shares[i], halvings = share, max(halvings, share.Halvings)
 		d.Rule = v.Overridden(d.Rule, d.Subject, l.now)
 		actual[i].Draw = d
 		l.judge(&cells[i], &actual[i], share, usable && has)
@@ -66,7 +66,7 @@ func (l *Leases) decide(r *Request, now clock.Reading, hopeful bool) (verdicts [
 		if passed && !r.Spend && !l.guard.up && takesFromLease(cells[:len(actual)], &r.Act) {
 			return nil, false, l.guard.ask()
 		}
-		l.take(r, cells, actual, passed)
+		l.take(r, cells, actual, shares, passed)
 	}
 	for i := range cells {
 		cells[i].Verdict.Degraded = true
@@ -116,7 +116,11 @@ func (l *Leases) judge(c, actual *bucket.Cell, share bucket.Share, usable bool) 
 		c.Bucket.Empty(c.Rule, at)
 	}
 	c.Bucket.Advance(c.Rule, l.now)
-	c.Bucket.Confine(c.Rule, actual.Bucket.Available(rule)-rule.Allowance())
+	left := actual.Bucket.Available(rule) - rule.Allowance()
+	if ok && *l.table.Note(slot) != share {
+		c.Bucket.Redeal(l.table.Note(slot).Lease(rule, c.Subject), c.Rule, left)
+	}
+	c.Bucket.Confine(c.Rule, left)
 	c.Judge()
 
 	room := (ok || l.table.Len() < l.MaxBuckets) && (l.owed[key] != nil || len(l.owed) < l.MaxBuckets)
@@ -161,7 +165,7 @@ func (l *Leases) judgeAddress(d bucket.Draw, halvings int) bucket.Cell {
 
 // take charges the leases, and notes what is owed to the owners. Each draw found room
 // for itself alone, so one check may pass the bound by its others.
-func (l *Leases) take(r *Request, cells, actual []bucket.Cell, passed bool) {
+func (l *Leases) take(r *Request, cells, actual []bucket.Cell, shares []bucket.Share, passed bool) {
 	for i := range cells {
 		c := &cells[i]
 		if _, changes := c.Takes(passed, &r.Act); !changes {
@@ -173,7 +177,9 @@ func (l *Leases) take(r *Request, cells, actual []bucket.Cell, passed bool) {
 		bucket.Apply(cells[i:i+1], passed, &r.Act)
 		_, listed := l.table.Find(c.Key())
 		if (i >= len(actual) || leased(c)) && (listed || l.table.Len() < l.MaxBuckets+len(cells)-1) {
-			l.table.Put(c.Key(), &c.Bucket)
+			if slot := l.table.Put(c.Key(), &c.Bucket); i < len(shares) {
+				*l.table.Note(slot) = shares[i]
+			}
 		}
 	}
 }

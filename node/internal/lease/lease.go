@@ -56,7 +56,8 @@ type Leases struct {
 
 	mu sync.Mutex
 
-	table bucket.Table[struct{}]
+	// table notes the share that each lease was last used under.
+	table bucket.Table[bucket.Share]
 	owed  map[bucket.Key]*state.Usage
 	// sending says that a report is not yet known to be in the log.
 	sending bool
