@@ -60,7 +60,10 @@ func (s *sweep) begin(v *View) {
 	}
 	for id, losses := range s.losses {
 		each := func(yield func(bucket.Loss) bool) {
-			for i := 0; i < len(losses) && yield(losses[i].Loss); i++ {
+			for i := range losses {
+				if !yield(losses[i].Loss) {
+					return
+				}
 			}
 		}
 		if l := v.Policies.Known(id); l == nil || l.Outlived(each, s.by) {

@@ -35,7 +35,7 @@ func NewAgreement(now Reading) *Agreement {
 
 // Update takes the median. Between two middle clocks it keeps to the one nearer
 // the time so far, or at first the leader's. Without a majority the time runs on.
-func (a *Agreement) Update(now Reading, s Survey) {
+func (a *Agreement) Update(s Survey) {
 	origin := bucket.Instant(a.origin.Load())
 	if !a.confirmed && s.Leader != 0 {
 		origin = s.Leader

@@ -54,7 +54,7 @@ func TestTheAgreedTimeIgnoresOneBadClock(t *testing.T) {
 	} {
 		a := NewAgreement(c.start)
 		for _, s := range c.surveys {
-			a.Update(c.now, s)
+			a.Update(s)
 		}
 		if a.Off(c.now) != c.off || a.Time(c.now) != good.Wall {
 			t.Errorf("%s: off is %v, and the time is out by %s", name, a.Off(c.now), a.Time(c.now).Sub(good.Wall))

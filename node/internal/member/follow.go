@@ -150,7 +150,7 @@ func (f *follower) survey(servers []consensus.Server, now clock.Reading) {
 			s.Leader = origin
 		}
 	}
-	if f.Agreement.Update(now, s); s.Leader != 0 {
+	if f.Agreement.Update(s); s.Leader != 0 {
 		f.surveyed.Store(true)
 	}
 }
