@@ -162,3 +162,14 @@ func (v *View) retire(r *Retire) Refusal {
 	delete(v.Abroad, r.Region)
 	return ""
 }
+
+// HasReportsForOthers reports whether any usage waits for another region.
+func (m *Machine) HasReportsForOthers() bool {
+	v := m.View()
+	for p := 0; p < len(m.shards) && len(v.Homed) > 0; p++ {
+		if m.shards[p].hasReportsOf(func(id bucket.LimitID) bool { return !v.Decides(id) }) {
+			return true
+		}
+	}
+	return false
+}

@@ -111,6 +111,7 @@ func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *
 			}
 			for i := range ops {
 				o := &ops[i]
+				o.Region, o.Draws = p.machine.region, r.placed(p, o.Draws)
 				if o.Node, o.Call, o.Return = p.name, called, r.now(); err != nil {
 					o.Answer, o.Degraded, o.Error = history.Failed, false, err.Error()
 					for i := range o.Draws {
@@ -124,6 +125,19 @@ func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *
 		}
 	}
 	return ops // as Failed, and unrecorded: no node took it
+}
+
+// placed names each subject for where it is counted, when that is not all in one region.
+func (r *run) placed(p *process, draws []history.Draw) []history.Draw {
+	draws = slices.Clone(draws)
+	for i := 0; i < len(draws) && r.homes != nil; i++ {
+		place := p.machine.region
+		if slices.ContainsFunc(r.limits, func(l *limit) bool { return l.Name == draws[i].Limit && l.Shared }) {
+			place = "the home of " + draws[i].Limit
+		}
+		draws[i].Subject += " at " + place
+	}
+	return draws
 }
 
 var answers = map[bucket.Reason]history.Answer{
@@ -179,11 +193,11 @@ func (r *run) reserve(d dice, c client) {
 	if d.oneIn(4) {
 		time.Sleep(d.between(0, ttl))
 		ttl = d.between(500*ms, 3*time.Second).Round(ms)
-		r.amend(d, history.Op{Verb: history.Extend, Reservation: grant.Reservation, TTL: ttl})
+		r.amend(d, history.Op{Verb: history.Extend, Region: grant.Region, Reservation: grant.Reservation, TTL: ttl})
 	}
 	for range pick(d, 0, 1, 1, 1, 1, 2) {
 		time.Sleep(d.between(0, ttl*9/8))
-		settle := history.Op{Verb: history.Settle, Reservation: grant.Reservation}
+		settle := history.Op{Verb: history.Settle, Region: grant.Region, Reservation: grant.Reservation}
 		if len(q.check.Units) > 0 && !d.oneIn(5) {
 			settle.Draws = []history.Draw{{Limit: "tokens", Units: d.Int64N(c.most * 3 / 2)}}
 		}
@@ -193,7 +207,7 @@ func (r *run) reserve(d dice, c client) {
 
 func (r *run) amend(d dice, o history.Op) {
 	ops := []history.Op{o}
-	r.send(r.anyNodes(d), ops, func(ctx context.Context, p *process) error {
+	r.send(inRegion(r.anyNodes(d), o.Region), ops, func(ctx context.Context, p *process) error {
 		var used []bucket.Amount
 		for _, draw := range o.Draws {
 			used = append(used, bucket.Amount{Unit: "tokens", Units: bucket.Units(draw.Units)})
@@ -211,7 +225,9 @@ func (r *run) amend(d dice, o history.Op) {
 func (r *run) spendBlock(d dice, c client) {
 	q, asked := r.request(d, c), time.Now()
 	var block node.Block
+	var giver *process
 	r.send(r.anyNodes(d), nil, func(ctx context.Context, p *process) (err error) {
+		giver = p
 		if block, err = p.TakeBlock(ctx, &q.check, 1+d.Int64N(20), &bucket.Decision{}); err != nil || p.crashed.Load() {
 			block = node.Block{}
 		}
@@ -223,11 +239,13 @@ func (r *run) spendBlock(d dice, c client) {
 			break
 		}
 		r.record(func(h *history.History) {
-			h.Ops = append(h.Ops, history.Op{Node: "a client", Call: r.now(), Return: r.now(), Draws: q.draws, Answer: history.Allowed})
+			h.Ops = append(h.Ops, history.Op{
+				Node: "a client", Region: giver.machine.region, Call: r.now(), Return: r.now(), Draws: r.placed(giver, q.draws), Answer: history.Allowed,
+			})
 		})
 	}
 	if block.Checks > 0 {
-		r.send(r.anyNodes(d), nil, func(ctx context.Context, p *process) error { return p.ReturnBlock(ctx, block.Token, used) })
+		r.send(inRegion(r.anyNodes(d), giver.machine.region), nil, func(ctx context.Context, p *process) error { return p.ReturnBlock(ctx, block.Token, used) })
 	}
 }
 

@@ -37,7 +37,7 @@ const (
 // epoch is where every run's true clock starts: the first instant of a month.
 var epoch = time.Date(2027, time.March, 1, 0, 0, 0, 0, time.UTC)
 
-// cluster is one region on simulated machines.
+// cluster is a region, or several, on simulated machines.
 type cluster struct {
 	t        *testing.T
 	net      *simnet.Network
@@ -59,12 +59,12 @@ type cluster struct {
 
 // machine outlives its processes. Its fields belong to whoever starts the next.
 type machine struct {
-	name   string
-	addr   netip.Addr
-	dir    string
-	clock  *clock
-	starts int
-	latest atomic.Pointer[process]
+	name, region string
+	addr         netip.Addr
+	dir          string
+	clock        *clock
+	starts       int
+	latest       atomic.Pointer[process]
 }
 
 // process is one run of a node.
@@ -187,7 +187,7 @@ func (c *cluster) found(n int, policy string) []*process {
 
 func (c *cluster) newMachine() *machine {
 	c.mu.Lock()
-	m := &machine{name: string(rune('a' + len(c.machines))), clock: &clock{start: epoch, now: c.now}}
+	m := &machine{name: string(rune('a' + len(c.machines))), region: node.DefaultRegion, clock: &clock{start: epoch, now: c.now}}
 	c.machines = append(c.machines, m)
 	c.mu.Unlock()
 	c.move(m)
@@ -216,7 +216,7 @@ func (c *cluster) launch(m *machine, policy string) *process {
 		disk: &disk{}, ended: make(chan struct{}),
 	}
 	cfg := node.Config{
-		Name: m.name, Region: "default", Bind: m.addr, PeerPort: 7429, GossipPort: 7430, DataDir: m.dir,
+		Name: m.name, Region: m.region, Bind: m.addr, PeerPort: 7429, GossipPort: 7430, DataDir: m.dir,
 		Logger:  slog.New(slog.NewTextHandler(logWriter{c, p.name}, nil)),
 		Network: p.host, Clock: m.clock, Disk: p.disk,
 	}
@@ -226,8 +226,9 @@ func (c *cluster) launch(m *machine, policy string) *process {
 	for _, other := range c.all() {
 		cfg.Join = append(cfg.Join, other.name)
 	}
-	if slices.Contains(c.founders, m.name) && (len(c.founders) > 1 || m.starts == 1) {
-		cfg.Bootstrap = c.founders
+	founders := slices.DeleteFunc(c.in(m.region), func(name string) bool { return !slices.Contains(c.founders, name) })
+	if slices.Contains(founders, m.name) && (len(founders) > 1 || m.starts == 1) {
+		cfg.Bootstrap = founders
 	}
 	if c.settings != nil {
 		c.settings(&cfg)
@@ -404,12 +405,12 @@ func (c *cluster) await(what string, within time.Duration, holds func() bool) {
 // atRest reports whether the running nodes agree that they alone serve, each
 // with a share, and that nothing is wrong.
 func (c *cluster) atRest() bool {
-	running := c.running()
-	return !slices.ContainsFunc(running, func(p *process) bool {
-		if p.Ready() != nil {
+	all := c.running()
+	return !slices.ContainsFunc(all, func(p *process) bool {
+		if p.Ready() != nil || !p.agrees(all) {
 			return true
 		}
-		s, serving := p.Status(), 0
+		s, running, serving := p.Status(), inRegion(all, p.machine.region), 0
 		for _, m := range s.Members {
 			if m.State.String() == "serving" && m.Reachable && 2*m.Partitions*len(running) > bucket.Partitions {
 				serving++

@@ -37,6 +37,10 @@ const (
 )
 
 func TestSeeds(t *testing.T) {
+	eachSeed(t, func(c *cluster, seed uint64) { newRun(c, seed).play() })
+}
+
+func eachSeed(t *testing.T, play func(*cluster, uint64)) {
 	for part := range strings.SplitSeq(*seeds, ",") {
 		from, to, isRange := strings.Cut(part, "-")
 		if !isRange {
@@ -49,7 +53,7 @@ func TestSeeds(t *testing.T) {
 		}
 		for seed := first; seed <= last; seed++ {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
-				simulate(t, seed, func(c *cluster) { newRun(c, seed).play() })
+				simulate(t, seed, func(c *cluster) { play(c, seed) })
 			})
 		}
 	}
@@ -73,9 +77,12 @@ const (
 type run struct {
 	*cluster
 	*workload
-	seed uint64
-	dice dice
-	mode mode
+	seed  uint64
+	dice  dice
+	mode  mode
+	steps repertoire
+	// delay is one way between regions.
+	delay time.Duration
 
 	// resizing is held by the one change of membership that may be under way.
 	resizing chan struct{}
@@ -96,7 +103,7 @@ type revision struct {
 func newRun(c *cluster, seed uint64) *run {
 	d := dice{rand.New(rand.NewPCG(seed, seed))}
 	r := &run{
-		cluster: c, workload: newWorkload(d), seed: seed, dice: d,
+		cluster: c, workload: newWorkload(d), seed: seed, dice: d, steps: withinARegion,
 		mode:     [...]mode{planned, single, chaos, chaos, single, chaos}[seed%6],
 		resizing: make(chan struct{}, 1), losses: map[string]uint64{}, claimed: map[*machine]bool{},
 		history: history.History{
@@ -124,7 +131,11 @@ func newRun(c *cluster, seed uint64) *run {
 
 func (r *run) play() {
 	r.revisions = []*revision{{rules: r.first}}
-	r.found(r.history.Members, r.policy(0, r.first))
+	if sizes := r.history.Regions; sizes != nil {
+		r.foundRegions(sizes, r.delay, r.policy(0, r.first))
+	} else {
+		r.found(r.history.Members, r.policy(0, r.first))
+	}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var clients sync.WaitGroup

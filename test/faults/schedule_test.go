@@ -19,18 +19,27 @@ const chaosFor = 14 * time.Second
 // once that is over. Nothing else stops or starts the victim meanwhile.
 type step func(r *run, d dice, victim *process)
 
-var (
-	changes = []step{(*run).restart, (*run).restart, (*run).join, (*run).drain, (*run).revisePolicy}
+// repertoire is the steps that a run may take.
+type repertoire struct {
+	changes []step
 	// nodeFaults may lose their victim, once, and no other node.
-	nodeFaults = []step{
+	nodeFaults, otherFaults []step
+	// chaos has those that are for that mode only, and alone those that are not for it.
+	chaos, alone []step
+}
+
+var withinARegion = repertoire{
+	changes: []step{(*run).restart, (*run).restart, (*run).join, (*run).drain, (*run).revisePolicy},
+	nodeFaults: []step{
 		(*run).crashAndRestart, (*run).crashAndRestart, (*run).freeze, (*run).cutOff, (*run).cutOff,
 		(*run).replaceDisk, (*run).remove,
-	}
-	otherFaults = []step{
+	},
+	otherFaults: []step{
 		(*run).split, (*run).cutOneWay, (*run).cutOneLink, (*run).garble, (*run).resetStreams,
 		(*run).slowDisk, (*run).fillDisk, (*run).stepClock, (*run).driftClock,
-	}
-)
+	},
+	chaos: []step{(*run).revisePolicy, (*run).powerCut, (*run).restartCutOff},
+}
 
 // disturb plays the run's schedule, and returns when nothing is wrong any more.
 func (r *run) disturb() {
@@ -38,20 +47,20 @@ func (r *run) disturb() {
 	switch r.mode {
 	case planned:
 		for range 5 {
-			r.take(d.fork(), pick(d, changes...))
+			r.take(d.fork(), pick(d, r.steps.changes...))
 			time.Sleep(d.between(0, 2*time.Second))
 		}
 	case single:
-		if d.oneIn(2) {
-			r.take(d.fork(), pick(d, otherFaults...))
+		if d.oneIn(2) || r.steps.alone != nil && !d.oneIn(3) {
+			r.take(d.fork(), pick(d, slices.Concat(r.steps.otherFaults, r.steps.alone)...))
 			return
 		}
-		victim := r.take(d.fork(), pick(d, nodeFaults...))
+		victim := r.take(d.fork(), pick(d, r.steps.nodeFaults...))
 		r.t.Cleanup(func() { r.blameOnly(victim) })
 	case chaos:
 		var steps sync.WaitGroup
 		defer steps.Wait()
-		all := slices.Concat(changes, nodeFaults, otherFaults, []step{(*run).revisePolicy, (*run).powerCut, (*run).restartCutOff})
+		all := slices.Concat(r.steps.changes, r.steps.nodeFaults, r.steps.otherFaults, r.steps.chaos)
 		if d.oneIn(20) {
 			own := d.fork()
 			steps.Go(func() { r.take(own, (*run).bloatLog) })
@@ -329,11 +338,19 @@ func (r *run) bloatLog(d dice, p *process) {
 	}
 }
 
+// offer records a revision that is about to be applied, and returns its number and text.
+func (r *run) offer(rules []history.Rule) (number int, policy string) {
+	r.record(func(*history.History) {
+		number, r.revisions = len(r.revisions), append(r.revisions, &revision{rules: rules, offered: r.now()})
+		policy = r.policy(number, rules)
+	})
+	return number, policy
+}
+
 func (r *run) apply(d dice, p *process, padding string) {
-	rev, number := &revision{rules: r.revise(d), offered: r.now()}, 0
-	r.record(func(*history.History) { number, r.revisions = len(r.revisions), append(r.revisions, rev) })
+	number, policy := r.offer(r.revise(d))
 	r.note("apply revision %d on %s", number, p.name)
-	_, _, err := p.ApplyPolicy(r.within(callTimeout), []byte(r.policy(number, rev.rules)+padding), "")
+	_, _, err := p.ApplyPolicy(r.within(callTimeout), []byte(policy+padding), "")
 	if err == nil {
 		r.saw(number)
 	}

@@ -51,6 +51,8 @@ type workload struct {
 	limits  []*limit
 	first   []history.Rule // one for each limit
 	clients []client
+	// homes has one for each limit, or none at all.
+	homes []string
 }
 
 var algorithms = []history.Algorithm{
@@ -142,13 +144,20 @@ const revisionLine = "# revision %d\n"
 
 func (w *workload) policy(revision int, rules []history.Rule) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, revisionLine+"version: 1\nlimits:\n", revision)
+	fmt.Fprintf(&text, revisionLine+"version: 1\n", revision)
+	if w.homes != nil {
+		fmt.Fprintf(&text, "regions: [%s]\n", strings.Join(regions, ", "))
+	}
+	text.WriteString("limits:\n")
 	for i, l := range w.limits {
 		fmt.Fprintf(&text, "  - {name: %s, match: {%[1]s: met}, per: %s, algorithm: %s, on_partition: %s", l.Name, l.per, l.Algorithm, l.OnPartition)
 		if l.Algorithm == history.Concurrency {
 			fmt.Fprintf(&text, ", max: %d", rules[i].Count)
 		} else {
 			fmt.Fprintf(&text, ", rate: %d/%dms, allowance: %d", rules[i].Count, l.Period.Milliseconds(), rules[i].Allowance)
+		}
+		if l.Shared {
+			text.WriteString(", home: " + w.homes[i])
 		}
 		if l.HasUnit {
 			text.WriteString(", unit: tokens")

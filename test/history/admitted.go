@@ -8,7 +8,10 @@ import (
 )
 
 // admissions checks that a bucket admitted no more than the bound.
-func (v *verifier) admissions(l *ledger, owner, lease *model) {
+func (v *verifier) admissions(l *ledger, owner *model) {
+	leaseIn := func(region string) *model {
+		return v.modelOf(l.limit, func(at time.Duration) int { return v.sharers(l.limit, region, at) })
+	}
 	var owned []sure
 	leased := map[string][]sure{}
 	for _, s := range l.sure {
@@ -22,12 +25,13 @@ func (v *verifier) admissions(l *ledger, owner, lease *model) {
 	v.levels(WithinLimit, l, owner, v.withReports(l))
 	v.spans(WithinLimit, l, owned, owner, nil)
 	for _, node := range slices.Sorted(maps.Keys(leased)) {
+		lease := leaseIn(leased[node][0].op.Region)
 		v.levels(WithinLease, l, lease, v.withEmptyStart(node, lease, leased[node]))
 		v.spans(WithinLease, l, leased[node], lease, nil)
 		v.startingLevel(l, owner, lease, owned, leased[node])
 	}
 	if slices.ContainsFunc(l.sure, func(s sure) bool { return s.source == byEither }) {
-		v.spans(WithinBound, l, l.sure, owner, lease)
+		v.spans(WithinBound, l, l.sure, owner, leaseIn(""))
 	}
 	v.spacing(l, owner, owned)
 }
@@ -140,7 +144,7 @@ func (v *verifier) withReports(l *ledger) (entries []sure) {
 		case s.source == byOwner:
 			entries = append(entries, s)
 		case l.limit.Algorithm != FixedWindow && l.limit.Algorithm != SlidingLog, s.op.Verb == Reserve:
-		case !v.happened(s.op.Node, span{s.op.Call, reported}, Crash, Stop):
+		case !v.happened(s.op.Node, span{s.op.Call, reported}, Crash, Stop) && !v.mayForget(l.limit, s.op, reported):
 			entries = append(entries, sure{ends: s.ends, debt: s.charged, debtBy: reported})
 		}
 	}
@@ -178,7 +182,7 @@ func (v *verifier) startingLevel(l *ledger, owner, lease *model, owned, leased [
 		replicated := slices.DeleteFunc(slices.Clone(owned), func(e sure) bool { return e.op.Return > s.from })
 		numbers := owner.rules.during(s)
 		left := numbers.most.capacity - owner.leastUsed(replicated, s, &scratch) + numbers.most.allowance - numbers.least.allowance
-		bound := max(left, 0).floor().share(v.fewestMembers(s.until)) + lease.regained(s)
+		bound := max(left, 0).floor().share(v.sharers(l.limit, last.op.Region, s.until)) + lease.regained(s)
 
 		var sum amount
 		for _, e := range leased {

@@ -29,6 +29,8 @@ type History struct {
 	Events []Event
 	// Members is how many the region had at the start.
 	Members int
+	// Regions, if there are several, has the size of each. Those do not change.
+	Regions map[string]int
 
 	// Skew is the most that a clock which decided was ahead of the true one, or
 	// behind it.
@@ -90,6 +92,8 @@ type Limit struct {
 	// Blocks says that nodes or clients may take units ahead of the checks that
 	// spend them. Those are in flight: an allowance at most, for about a second.
 	Blocks bool
+	// Shared says that it has a home. A subject of any other is named apart in each region.
+	Shared bool
 	// Rules has the numbers of each revision. Between them they cover the run,
 	// and they overlap while nodes may disagree.
 	Rules []Rule
@@ -141,7 +145,7 @@ func (a Answer) String() string {
 type Op struct {
 	Verb Verb
 	// Node names the process that was called. One that restarts takes a new name.
-	Node         string
+	Node, Region string
 	Call, Return time.Duration
 	// Draws has every limit that a check or a reservation met. For a settle it
 	// has what was used; a limit left out is charged as held.
@@ -192,7 +196,7 @@ func (o *Op) spansOwners() bool {
 // EventKind is what was done to the cluster.
 type EventKind uint8
 
-// The kinds. The first three are faults: from their start until Recovery after
+// The kinds. The first four are faults: from their start until Recovery after
 // their end, answers may be degraded.
 const (
 	// Crash ends Node at From. It lasts as long as it leaves no majority.
@@ -201,6 +205,8 @@ const (
 	Pause
 	// Fault is any other: a split, a bad link, disk or clock.
 	Fault
+	// Divide is a fault of the links between regions, which nothing within one may notice.
+	Divide
 	// Loss is one node lost, at any time in the faults around From. Each costs a
 	// subject at most one allowance.
 	Loss
@@ -212,6 +218,12 @@ const (
 	Stop
 	// StartCutOff says that Node started at From and reached nobody before Until.
 	StartCutOff
+	// Move gives limits other homes, as planned.
+	Move
+	// Takeover moves limits by force at Until, starting from copies that were current at From.
+	Takeover
+	// Deposed is the time in which the region Node may not know of a takeover.
+	Deposed
 )
 
 // Event is one thing that was done to the cluster.
@@ -230,6 +242,7 @@ const (
 	WithinLimit   Promise = "owners admit no more than the limit"
 	WithinLease   Promise = "a node admits no more than its lease"
 	WithinBound   Promise = "the region admits no more than the limit and its leases"
+	WithinRegion  Promise = "a region admits no more than its lease"
 	StaysSpent    Promise = "a lease starts from what was left"
 	EvenlySpaced  Promise = "a leaky bucket's delays space admissions evenly"
 	NothingLost   Promise = "a subject loses no more than one allowance per lost node"

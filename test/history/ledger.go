@@ -88,7 +88,9 @@ func (l *ledger) enter(t *timeline, o *Op, d Draw, r *reservation) {
 		if o.Degraded {
 			p.ends = max(p.ends, t.delivered(o)) // when it is reported
 		}
-		l.add(s, p)
+		if l.possible = append(l.possible, p); o.Degraded || !t.mayForget(l.limit, o, p.ends) {
+			l.add(s)
+		}
 	}
 
 	// A call may also take units that its answer does not show.
@@ -116,8 +118,7 @@ func (l *ledger) enter(t *timeline, o *Op, d Draw, r *reservation) {
 	l.possible = append(l.possible, stray)
 }
 
-func (l *ledger) add(s sure, p possible) {
-	l.possible = append(l.possible, p)
+func (l *ledger) add(s sure) {
 	if s.source == byOwner || l.limit.OnPartition == Lease {
 		l.sure = append(l.sure, s)
 	}
@@ -167,7 +168,7 @@ func (l *ledger) addBlocks(t *timeline, m *model) {
 func (t *timeline) unsteady(o *Op) bool {
 	s := span{o.Call, o.Return + t.Lag}
 	_, troubled := t.trouble(s)
-	return troubled || t.happened("", s, Join, Leave, Stop)
+	return troubled || t.happened("", s, Join, Leave, Stop, Move)
 }
 
 // released returns when the holds of a check on several owners have ended.

@@ -10,16 +10,18 @@ import (
 type reservation struct {
 	grant  *Op
 	amends []*Op // in order of call
+	// shaken says that a takeover may have dropped it, or its end.
+	shaken bool
 }
 
 // certain reports whether o is known to have changed every hold of r.
 func (r *reservation) certain(o *Op) bool {
-	return o.Answer == Changed && !o.Degraded && !r.grant.Degraded
+	return o.Answer == Changed && !o.Degraded && !r.grant.Degraded && !r.shaken
 }
 
 // void reports whether o is known to have changed nothing.
 func (r *reservation) void(o *Op) bool {
-	return o.Answer == Unchanged && !o.Degraded && !r.grant.Degraded
+	return o.Answer == Unchanged && !o.Degraded && !r.grant.Degraded && !r.shaken
 }
 
 // deadline returns when r runs out unless it is settled, given the extends that
@@ -107,5 +109,5 @@ func (r *reservation) verify(t *timeline) (problem string, at time.Duration) {
 }
 
 func (r *reservation) without(o *Op) *reservation {
-	return &reservation{r.grant, slices.DeleteFunc(slices.Clone(r.amends), func(e *Op) bool { return e == o })}
+	return &reservation{r.grant, slices.DeleteFunc(slices.Clone(r.amends), func(e *Op) bool { return e == o }), r.shaken}
 }

@@ -25,10 +25,10 @@ type timeline struct {
 	end time.Duration
 }
 
-func newTimeline(h *History) *timeline {
+func newTimeline(h *History, kinds ...EventKind) *timeline {
 	var faults []span
 	for _, e := range h.Events {
-		if e.Kind == Crash || e.Kind == Pause || e.Kind == Fault {
+		if slices.Contains(kinds, e.Kind) {
 			faults = append(faults, span{e.From, e.span().until + h.Recovery})
 		}
 	}
@@ -110,8 +110,13 @@ type stretch struct {
 // ever.
 type rules []stretch
 
-// rulesOf returns the rules of l, or of a node's lease on it.
-func (t *timeline) rulesOf(l *Limit, lease bool) (all rules) {
+// modelOf returns the model of l, or of a lease that is one of so many at each time.
+func (t *timeline) modelOf(l *Limit, sharers func(time.Duration) int) *model {
+	return &model{limit: l, rules: t.rulesOf(l, sharers), start: t.Start, skew: t.Skew}
+}
+
+func (t *timeline) rulesOf(l *Limit, sharers func(time.Duration) int) (all rules) {
+	lease := sharers != nil
 	edges := []time.Duration{-Forever}
 	inForce := make([]span, len(l.Rules))
 	for i, r := range l.Rules {
@@ -136,7 +141,7 @@ func (t *timeline) rulesOf(l *Limit, lease bool) (all rules) {
 			}
 			n := numbers{units(r.Count), units(cmp.Or(r.Burst, r.Count)), units(r.Allowance)}
 			if lease {
-				members := t.fewestMembers(at)
+				members := sharers(at)
 				n.count, n.capacity = n.count.share(members), n.capacity.share(members)
 			}
 			if !found {

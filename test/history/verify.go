@@ -14,7 +14,7 @@ func (h *History) Verify() ([]Violation, error) {
 	if err := h.validate(); err != nil {
 		return nil, err
 	}
-	v := &verifier{timeline: newTimeline(h), seen: map[Violation]bool{}}
+	v := &verifier{timeline: newTimeline(h, Crash, Pause, Fault, Divide), regional: newTimeline(h, Crash, Pause, Fault), seen: map[Violation]bool{}}
 	ops := make([]*Op, len(h.Ops))
 	for i := range ops {
 		ops[i] = &h.Ops[i]
@@ -32,13 +32,16 @@ func (h *History) Verify() ([]Violation, error) {
 	}
 	for _, o := range ops {
 		if r := reservations[o.Reservation]; r != nil && r.grant == o {
+			until := r.deadline(v.timeline, Forever).until
+			r.shaken = slices.ContainsFunc(o.Draws, func(d Draw) bool { return h.mayForget(h.limit(d.Limit), o, until) })
 			if problem, at := r.verify(v.timeline); problem != "" {
 				v.broken(SettlesOnce, nil, at, "%s", problem)
 			}
 		}
 	}
 	for _, e := range h.Events {
-		if _, found := v.trouble(e.span()); e.Kind == Loss && !found {
+		_, found := v.regional.trouble(e.span())
+		if e.Kind == Loss && !found && !v.happened(e.Node, e.span(), Deposed) {
 			v.broken(NothingLost, nil, e.From, "%s was lost at %v, without a fault", e.Node, e.From)
 		}
 	}
@@ -51,6 +54,8 @@ func (h *History) Verify() ([]Violation, error) {
 
 type verifier struct {
 	*timeline
+	// regional has only the troubles that a region's own limits may notice.
+	regional   *timeline
 	violations []Violation
 	seen       map[Violation]bool
 }
@@ -69,7 +74,11 @@ func (v *verifier) broken(p Promise, l *ledger, at time.Duration, format string,
 
 // answer checks what can be told from one answer alone.
 func (v *verifier) answer(o *Op) {
-	if _, troubled := v.trouble(o.span()); !troubled && (o.Degraded || o.Answer == Failed || o.Answer == Partitioned) {
+	exposed := v.regional
+	if v.crosses(o) {
+		exposed = v.timeline
+	}
+	if _, troubled := exposed.trouble(o.span()); !troubled && (o.Degraded || o.Answer == Failed || o.Answer == Partitioned) {
 		v.broken(ExactWhenWell, nil, o.Return, "%v", o)
 	}
 	late := o.Answer == Failed || o.Return-o.Call > v.Deadline
@@ -113,10 +122,11 @@ func (v *verifier) ledgers(ops []*Op, reservations map[string]*reservation) (all
 }
 
 func (v *verifier) bucket(l *ledger) {
-	owner := &model{limit: l.limit, rules: v.rulesOf(l.limit, false), start: v.Start, skew: v.Skew}
-	lease := &model{limit: l.limit, rules: v.rulesOf(l.limit, true), start: v.Start, skew: v.Skew}
+	owner := v.modelOf(l.limit, nil)
 	l.close(v.timeline, owner)
-	v.admissions(l, owner, lease)
+	if v.admissions(l, owner); l.limit.Shared {
+		v.regionLeases(l)
+	}
 	if !v.Crowded {
 		v.denials(l, owner)
 	}

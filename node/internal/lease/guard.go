@@ -70,8 +70,12 @@ func (l *Leases) raiseGuard() {
 	g.tried = make(chan struct{})
 }
 
-// lowerGuard lowers the guard if everything has been reported.
+// lowerGuard lowers the guard if everything has been reported. A report that another region has
+// yet to take does not count: that region goes on admitting the whole limit meanwhile.
 func (l *Leases) lowerGuard() {
+	if l.Machine.HasReportsForOthers() {
+		return
+	}
 	l.mu.Lock()
 	g := &l.guard
 	lower := (g.up || g.stale) && len(l.owed) == 0 && !l.sending
