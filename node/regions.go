@@ -185,7 +185,7 @@ func (n *Node) takeovers(v *state.View, limits []*bucket.Limit, forced bool) (al
 			t.Copied = copied.Time()
 		}
 		if all = append(all, t); !forced {
-			return nil, fmt.Errorf("%w: limit %s cannot be handed over to %s, because %s is not heard from; if it is gone for good, --force starts from %s",
+			return nil, fmt.Errorf("%w: limit %s cannot be handed over to %s, because %s is not heard from; if it is gone for good, policy apply --force starts from %s",
 				ErrUnavailable, l.Name, l.Home, gone, t.copies(now.Time()))
 		}
 	}

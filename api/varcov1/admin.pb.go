@@ -77,7 +77,9 @@ type StatusResponse struct {
 	// The node is cut off: the rest is what it last knew.
 	Stale bool `protobuf:"varint,10,opt,name=stale,proto3" json:"stale,omitempty"`
 	// A sentence for each thing that is degraded.
-	Problems      []string `protobuf:"bytes,11,rep,name=problems,proto3" json:"problems,omitempty"`
+	Problems []string `protobuf:"bytes,11,rep,name=problems,proto3" json:"problems,omitempty"`
+	// This region, those that it has heard from, and those that the policy needs.
+	Regions       []*Region `protobuf:"bytes,12,rep,name=regions,proto3" json:"regions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +187,13 @@ func (x *StatusResponse) GetStale() bool {
 func (x *StatusResponse) GetProblems() []string {
 	if x != nil {
 		return x.Problems
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetRegions() []*Region {
+	if x != nil {
+		return x.Regions
 	}
 	return nil
 }
@@ -310,6 +319,112 @@ func (x *Member) GetVersion() string {
 	return ""
 }
 
+// A region, as the one that answered has heard of it.
+type Region struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "this one", "in touch", "silent" or "never heard".
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Nodes int32  `protobuf:"varint,3,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// The policy's `regions` has it.
+	Listed bool `protobuf:"varint,4,opt,name=listed,proto3" json:"listed,omitempty"`
+	// How far the copies here may be behind its records.
+	LagMs int64 `protobuf:"varint,5,opt,name=lag_ms,json=lagMs,proto3" json:"lag_ms,omitempty"`
+	// The revision in force there, and whether that is the one in force here.
+	PolicyRevision uint64 `protobuf:"varint,6,opt,name=policy_revision,json=policyRevision,proto3" json:"policy_revision,omitempty"`
+	SamePolicy     bool   `protobuf:"varint,7,opt,name=same_policy,json=samePolicy,proto3" json:"same_policy,omitempty"`
+	// The limits with a home that it decides.
+	Limits        []string `protobuf:"bytes,8,rep,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Region) Reset() {
+	*x = Region{}
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Region) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Region) ProtoMessage() {}
+
+func (x *Region) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Region.ProtoReflect.Descriptor instead.
+func (*Region) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Region) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Region) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Region) GetNodes() int32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+func (x *Region) GetListed() bool {
+	if x != nil {
+		return x.Listed
+	}
+	return false
+}
+
+func (x *Region) GetLagMs() int64 {
+	if x != nil {
+		return x.LagMs
+	}
+	return 0
+}
+
+func (x *Region) GetPolicyRevision() uint64 {
+	if x != nil {
+		return x.PolicyRevision
+	}
+	return 0
+}
+
+func (x *Region) GetSamePolicy() bool {
+	if x != nil {
+		return x.SamePolicy
+	}
+	return false
+}
+
+func (x *Region) GetLimits() []string {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 type TrafficRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every limit's, if empty.
@@ -322,7 +437,7 @@ type TrafficRequest struct {
 
 func (x *TrafficRequest) Reset() {
 	*x = TrafficRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -334,7 +449,7 @@ func (x *TrafficRequest) String() string {
 func (*TrafficRequest) ProtoMessage() {}
 
 func (x *TrafficRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -347,7 +462,7 @@ func (x *TrafficRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficRequest.ProtoReflect.Descriptor instead.
 func (*TrafficRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TrafficRequest) GetLimit() string {
@@ -379,7 +494,7 @@ type TrafficResponse struct {
 
 func (x *TrafficResponse) Reset() {
 	*x = TrafficResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -391,7 +506,7 @@ func (x *TrafficResponse) String() string {
 func (*TrafficResponse) ProtoMessage() {}
 
 func (x *TrafficResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -404,7 +519,7 @@ func (x *TrafficResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficResponse.ProtoReflect.Descriptor instead.
 func (*TrafficResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TrafficResponse) GetRegion() string {
@@ -451,7 +566,7 @@ type NodeTraffic struct {
 
 func (x *NodeTraffic) Reset() {
 	*x = NodeTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +578,7 @@ func (x *NodeTraffic) String() string {
 func (*NodeTraffic) ProtoMessage() {}
 
 func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +591,7 @@ func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraffic.ProtoReflect.Descriptor instead.
 func (*NodeTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeTraffic) GetName() string {
@@ -549,7 +664,7 @@ type RuleTraffic struct {
 
 func (x *RuleTraffic) Reset() {
 	*x = RuleTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +676,7 @@ func (x *RuleTraffic) String() string {
 func (*RuleTraffic) ProtoMessage() {}
 
 func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +689,7 @@ func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTraffic.ProtoReflect.Descriptor instead.
 func (*RuleTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RuleTraffic) GetLimit() string {
@@ -656,7 +771,7 @@ type SubjectTraffic struct {
 
 func (x *SubjectTraffic) Reset() {
 	*x = SubjectTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +783,7 @@ func (x *SubjectTraffic) String() string {
 func (*SubjectTraffic) ProtoMessage() {}
 
 func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +796,7 @@ func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubjectTraffic.ProtoReflect.Descriptor instead.
 func (*SubjectTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SubjectTraffic) GetLimit() string {
@@ -725,15 +840,19 @@ type Revision struct {
 	Number    uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	AppliedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=applied_at,json=appliedAt,proto3" json:"applied_at,omitempty"`
 	// The node through which it was applied.
-	By            string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
-	Note          string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	By   string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
+	Note string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	// That node's region.
+	Region string `protobuf:"bytes,5,opt,name=region,proto3" json:"region,omitempty"`
+	// It was applied on one side of a split, and the other side's won.
+	Overruled     bool `protobuf:"varint,6,opt,name=overruled,proto3" json:"overruled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -745,7 +864,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -758,7 +877,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -789,17 +908,33 @@ func (x *Revision) GetNote() string {
 	return ""
 }
 
+func (x *Revision) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *Revision) GetOverruled() bool {
+	if x != nil {
+		return x.Overruled
+	}
+	return false
+}
+
 type GetPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 0 is the one in force.
-	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Where it was applied. This chooses an overruled revision, which may share its number.
+	Region        string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +946,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +959,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -832,6 +967,13 @@ func (x *GetPolicyRequest) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *GetPolicyRequest) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
 }
 
 type GetPolicyResponse struct {
@@ -846,7 +988,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1000,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1013,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -903,7 +1045,7 @@ type PolicyHistoryRequest struct {
 
 func (x *PolicyHistoryRequest) Reset() {
 	*x = PolicyHistoryRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1057,7 @@ func (x *PolicyHistoryRequest) String() string {
 func (*PolicyHistoryRequest) ProtoMessage() {}
 
 func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1070,7 @@ func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 type PolicyHistoryResponse struct {
@@ -941,7 +1083,7 @@ type PolicyHistoryResponse struct {
 
 func (x *PolicyHistoryResponse) Reset() {
 	*x = PolicyHistoryResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1095,7 @@ func (x *PolicyHistoryResponse) String() string {
 func (*PolicyHistoryResponse) ProtoMessage() {}
 
 func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1108,7 @@ func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PolicyHistoryResponse) GetRevisions() []*Revision {
@@ -984,16 +1126,19 @@ func (x *PolicyHistoryResponse) GetStale() bool {
 }
 
 type ApplyPolicyRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Source        []byte                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	Note          string                 `protobuf:"bytes,2,opt,name=note,proto3" json:"note,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source []byte                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Note   string                 `protobuf:"bytes,2,opt,name=note,proto3" json:"note,omitempty"`
+	// Move limits away from regions that are not heard from, starting from the copies of
+	// their records. What was used since those is forgotten.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1150,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1163,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -1035,18 +1180,28 @@ func (x *ApplyPolicyRequest) GetNote() string {
 	return ""
 }
 
+func (x *ApplyPolicyRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 type ApplyPolicyResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Revision *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// False if this policy was in force already.
-	Changed       bool `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	Changed       bool        `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	Regions       []*Region   `protobuf:"bytes,3,rep,name=regions,proto3" json:"regions,omitempty"`
+	Moves         []*Move     `protobuf:"bytes,4,rep,name=moves,proto3" json:"moves,omitempty"`
+	Takeovers     []*Takeover `protobuf:"bytes,5,rep,name=takeovers,proto3" json:"takeovers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1213,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1226,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -1088,6 +1243,166 @@ func (x *ApplyPolicyResponse) GetChanged() bool {
 	return false
 }
 
+func (x *ApplyPolicyResponse) GetRegions() []*Region {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
+func (x *ApplyPolicyResponse) GetMoves() []*Move {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+func (x *ApplyPolicyResponse) GetTakeovers() []*Takeover {
+	if x != nil {
+		return x.Takeovers
+	}
+	return nil
+}
+
+// A limit whose buckets have yet to reach its home.
+type Move struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	From          string                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To            string                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Move) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *Move) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Move) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+// A limit that was forced away from a region.
+type Takeover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	From  string                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To    string                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	// The time up to which its new home had copies, and how long ago that is. Absent if it had none.
+	CopiedAt      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=copied_at,json=copiedAt,proto3" json:"copied_at,omitempty"`
+	AgeMs         int64                  `protobuf:"varint,5,opt,name=age_ms,json=ageMs,proto3" json:"age_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Takeover) Reset() {
+	*x = Takeover{}
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Takeover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Takeover) ProtoMessage() {}
+
+func (x *Takeover) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Takeover.ProtoReflect.Descriptor instead.
+func (*Takeover) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Takeover) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *Takeover) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Takeover) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *Takeover) GetCopiedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CopiedAt
+	}
+	return nil
+}
+
+func (x *Takeover) GetAgeMs() int64 {
+	if x != nil {
+		return x.AgeMs
+	}
+	return 0
+}
+
 type RollbackPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 0 is the one before the one in force.
@@ -1098,7 +1413,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1425,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1438,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -1131,6 +1446,66 @@ func (x *RollbackPolicyRequest) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+type RollbackPolicyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Revision      *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Regions       []*Region              `protobuf:"bytes,2,rep,name=regions,proto3" json:"regions,omitempty"`
+	Moves         []*Move                `protobuf:"bytes,3,rep,name=moves,proto3" json:"moves,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackPolicyResponse) Reset() {
+	*x = RollbackPolicyResponse{}
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackPolicyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackPolicyResponse) ProtoMessage() {}
+
+func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
+func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *RollbackPolicyResponse) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
+func (x *RollbackPolicyResponse) GetRegions() []*Region {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
+func (x *RollbackPolicyResponse) GetMoves() []*Move {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
 }
 
 type BucketRequest struct {
@@ -1144,7 +1519,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1531,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1544,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -1208,14 +1583,16 @@ type Bucket struct {
 	Credits  []*Credit `protobuf:"bytes,13,rep,name=credits,proto3" json:"credits,omitempty"`
 	Override *Override `protobuf:"bytes,14,opt,name=override,proto3" json:"override,omitempty"`
 	// The figures are a replica's, not the owner's.
-	Stale         bool `protobuf:"varint,15,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,15,opt,name=stale,proto3" json:"stale,omitempty"`
+	// The owner's region, for a limit with a home.
+	Home          string `protobuf:"bytes,20,opt,name=home,proto3" json:"home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1604,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1617,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -1348,6 +1725,13 @@ func (x *Bucket) GetStale() bool {
 	return false
 }
 
+func (x *Bucket) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
 // What is left of one grant.
 type Credit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1361,7 +1745,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1757,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1770,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Credit) GetId() string {
@@ -1425,7 +1809,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +1821,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +1834,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -1499,7 +1883,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1895,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1908,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -1559,7 +1943,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1955,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1968,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Override) GetLimit() string {
@@ -1674,7 +2058,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1686,7 +2070,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1699,7 +2083,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -1775,7 +2159,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1787,7 +2171,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1800,7 +2184,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -1820,7 +2204,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +2216,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1845,7 +2229,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -1874,7 +2258,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +2270,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +2283,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -1933,7 +2317,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2329,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2342,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -1984,7 +2368,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1996,7 +2380,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2009,7 +2393,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -2029,7 +2413,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2041,7 +2425,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2054,7 +2438,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -2074,7 +2458,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2470,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2483,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -2119,7 +2503,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2131,7 +2515,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2144,7 +2528,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -2166,7 +2550,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2178,7 +2562,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2191,7 +2575,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -2219,7 +2603,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2231,7 +2615,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2244,7 +2628,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -2266,7 +2650,7 @@ var File_varco_v1_admin_proto protoreflect.FileDescriptor
 const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x14varco/v1/admin.proto\x12\bvarco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\xc6\x02\n" +
+	"\rStatusRequest\"\xf2\x02\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -2280,7 +2664,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05ready\x18\t \x01(\bR\x05ready\x12\x14\n" +
 	"\x05stale\x18\n" +
 	" \x01(\bR\x05stale\x12\x1a\n" +
-	"\bproblems\x18\v \x03(\tR\bproblems\"\xf4\x01\n" +
+	"\bproblems\x18\v \x03(\tR\bproblems\x12*\n" +
+	"\aregions\x18\f \x03(\v2\x10.varco.v1.RegionR\aregions\"\xf4\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2294,7 +2679,17 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"partitions\x12\x16\n" +
 	"\x06losses\x18\t \x01(\x04R\x06losses\x12\x18\n" +
 	"\aversion\x18\n" +
-	" \x01(\tR\aversion\"B\n" +
+	" \x01(\tR\aversion\"\xd9\x01\n" +
+	"\x06Region\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
+	"\x05nodes\x18\x03 \x01(\x05R\x05nodes\x12\x16\n" +
+	"\x06listed\x18\x04 \x01(\bR\x06listed\x12\x15\n" +
+	"\x06lag_ms\x18\x05 \x01(\x03R\x05lagMs\x12'\n" +
+	"\x0fpolicy_revision\x18\x06 \x01(\x04R\x0epolicyRevision\x12\x1f\n" +
+	"\vsame_policy\x18\a \x01(\bR\n" +
+	"samePolicy\x12\x16\n" +
+	"\x06limits\x18\b \x03(\tR\x06limits\"B\n" +
 	"\x0eTrafficRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1a\n" +
 	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\xb9\x01\n" +
@@ -2333,15 +2728,18 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"check_rate\x18\x04 \x01(\x01R\tcheckRate\x12\x1f\n" +
 	"\vdenied_rate\x18\x05 \x01(\x01R\n" +
-	"deniedRate\"\x81\x01\n" +
+	"deniedRate\"\xb7\x01\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x129\n" +
 	"\n" +
 	"applied_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tappliedAt\x12\x0e\n" +
 	"\x02by\x18\x03 \x01(\tR\x02by\x12\x12\n" +
-	"\x04note\x18\x04 \x01(\tR\x04note\".\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12\x16\n" +
+	"\x06region\x18\x05 \x01(\tR\x06region\x12\x1c\n" +
+	"\toverruled\x18\x06 \x01(\bR\toverruled\"F\n" +
 	"\x10GetPolicyRequest\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"q\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
+	"\x06region\x18\x02 \x01(\tR\x06region\"q\n" +
 	"\x11GetPolicyResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\x12\x14\n" +
@@ -2349,15 +2747,33 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x14PolicyHistoryRequest\"_\n" +
 	"\x15PolicyHistoryResponse\x120\n" +
 	"\trevisions\x18\x01 \x03(\v2\x12.varco.v1.RevisionR\trevisions\x12\x14\n" +
-	"\x05stale\x18\x02 \x01(\bR\x05stale\"@\n" +
+	"\x05stale\x18\x02 \x01(\bR\x05stale\"V\n" +
 	"\x12ApplyPolicyRequest\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\fR\x06source\x12\x12\n" +
-	"\x04note\x18\x02 \x01(\tR\x04note\"_\n" +
+	"\x04note\x18\x02 \x01(\tR\x04note\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"\xe3\x01\n" +
 	"\x13ApplyPolicyResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12\x18\n" +
-	"\achanged\x18\x02 \x01(\bR\achanged\"3\n" +
+	"\achanged\x18\x02 \x01(\bR\achanged\x12*\n" +
+	"\aregions\x18\x03 \x03(\v2\x10.varco.v1.RegionR\aregions\x12$\n" +
+	"\x05moves\x18\x04 \x03(\v2\x0e.varco.v1.MoveR\x05moves\x120\n" +
+	"\ttakeovers\x18\x05 \x03(\v2\x12.varco.v1.TakeoverR\ttakeovers\"@\n" +
+	"\x04Move\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\"\x94\x01\n" +
+	"\bTakeover\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\x127\n" +
+	"\tcopied_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bcopiedAt\x12\x15\n" +
+	"\x06age_ms\x18\x05 \x01(\x03R\x05ageMs\"3\n" +
 	"\x15RollbackPolicyRequest\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"\xad\x01\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"\x9a\x01\n" +
+	"\x16RollbackPolicyResponse\x12.\n" +
+	"\brevision\x18\x01 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12*\n" +
+	"\aregions\x18\x02 \x03(\v2\x10.varco.v1.RegionR\aregions\x12$\n" +
+	"\x05moves\x18\x03 \x03(\v2\x0e.varco.v1.MoveR\x05moves\"\xad\x01\n" +
 	"\rBucketRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12G\n" +
 	"\n" +
@@ -2365,7 +2781,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9d\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x03\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -2382,7 +2798,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\breset_ms\x18\f \x01(\x03R\aresetMs\x12*\n" +
 	"\acredits\x18\r \x03(\v2\x10.varco.v1.CreditR\acredits\x12.\n" +
 	"\boverride\x18\x0e \x01(\v2\x12.varco.v1.OverrideR\boverride\x12\x14\n" +
-	"\x05stale\x18\x0f \x01(\bR\x05stale\"q\n" +
+	"\x05stale\x18\x0f \x01(\bR\x05stale\x12\x12\n" +
+	"\x04home\x18\x14 \x01(\tR\x04home\"q\n" +
 	"\x06Credit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\x03R\tremaining\x129\n" +
@@ -2465,15 +2882,17 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
 	"\x17RestoreSnapshotResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
-	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xe7\b\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xae\t\n" +
 	"\x05Admin\x12;\n" +
 	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\x12>\n" +
 	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\x12D\n" +
 	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\x12P\n" +
 	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\x12J\n" +
-	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\x12E\n" +
-	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a\x12.varco.v1.Revision\x126\n" +
-	"\tGetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\x128\n" +
+	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\x12S\n" +
+	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a .varco.v1.RollbackPolicyResponse\x126\n" +
+	"\tGetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\x127\n" +
+	"\n" +
+	"GetReplica\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\x128\n" +
 	"\vResetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\x128\n" +
 	"\x05Grant\x12\x16.varco.v1.GrantRequest\x1a\x17.varco.v1.GrantResponse\x12?\n" +
 	"\vSetOverride\x12\x1c.varco.v1.SetOverrideRequest\x1a\x12.varco.v1.Override\x12P\n" +
@@ -2497,105 +2916,119 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),           // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),          // 1: varco.v1.StatusResponse
 	(*Member)(nil),                  // 2: varco.v1.Member
-	(*TrafficRequest)(nil),          // 3: varco.v1.TrafficRequest
-	(*TrafficResponse)(nil),         // 4: varco.v1.TrafficResponse
-	(*NodeTraffic)(nil),             // 5: varco.v1.NodeTraffic
-	(*RuleTraffic)(nil),             // 6: varco.v1.RuleTraffic
-	(*SubjectTraffic)(nil),          // 7: varco.v1.SubjectTraffic
-	(*Revision)(nil),                // 8: varco.v1.Revision
-	(*GetPolicyRequest)(nil),        // 9: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),       // 10: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),    // 11: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),   // 12: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),      // 13: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),     // 14: varco.v1.ApplyPolicyResponse
-	(*RollbackPolicyRequest)(nil),   // 15: varco.v1.RollbackPolicyRequest
-	(*BucketRequest)(nil),           // 16: varco.v1.BucketRequest
-	(*Bucket)(nil),                  // 17: varco.v1.Bucket
-	(*Credit)(nil),                  // 18: varco.v1.Credit
-	(*GrantRequest)(nil),            // 19: varco.v1.GrantRequest
-	(*GrantResponse)(nil),           // 20: varco.v1.GrantResponse
-	(*Override)(nil),                // 21: varco.v1.Override
-	(*SetOverrideRequest)(nil),      // 22: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),    // 23: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),   // 24: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),   // 25: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),  // 26: varco.v1.DeleteOverrideResponse
-	(*NodeRequest)(nil),             // 27: varco.v1.NodeRequest
-	(*NodeResponse)(nil),            // 28: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),     // 29: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),    // 30: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),  // 31: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil), // 32: varco.v1.RestoreSnapshotResponse
-	nil,                             // 33: varco.v1.BucketRequest.AttributesEntry
-	nil,                             // 34: varco.v1.GrantRequest.AttributesEntry
-	nil,                             // 35: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                             // 36: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),   // 37: google.protobuf.Timestamp
+	(*Region)(nil),                  // 3: varco.v1.Region
+	(*TrafficRequest)(nil),          // 4: varco.v1.TrafficRequest
+	(*TrafficResponse)(nil),         // 5: varco.v1.TrafficResponse
+	(*NodeTraffic)(nil),             // 6: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),             // 7: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),          // 8: varco.v1.SubjectTraffic
+	(*Revision)(nil),                // 9: varco.v1.Revision
+	(*GetPolicyRequest)(nil),        // 10: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),       // 11: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),    // 12: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),   // 13: varco.v1.PolicyHistoryResponse
+	(*ApplyPolicyRequest)(nil),      // 14: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),     // 15: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                    // 16: varco.v1.Move
+	(*Takeover)(nil),                // 17: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),   // 18: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),  // 19: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),           // 20: varco.v1.BucketRequest
+	(*Bucket)(nil),                  // 21: varco.v1.Bucket
+	(*Credit)(nil),                  // 22: varco.v1.Credit
+	(*GrantRequest)(nil),            // 23: varco.v1.GrantRequest
+	(*GrantResponse)(nil),           // 24: varco.v1.GrantResponse
+	(*Override)(nil),                // 25: varco.v1.Override
+	(*SetOverrideRequest)(nil),      // 26: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),    // 27: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),   // 28: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),   // 29: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),  // 30: varco.v1.DeleteOverrideResponse
+	(*NodeRequest)(nil),             // 31: varco.v1.NodeRequest
+	(*NodeResponse)(nil),            // 32: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),     // 33: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),    // 34: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),  // 35: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil), // 36: varco.v1.RestoreSnapshotResponse
+	nil,                             // 37: varco.v1.BucketRequest.AttributesEntry
+	nil,                             // 38: varco.v1.GrantRequest.AttributesEntry
+	nil,                             // 39: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                             // 40: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),   // 41: google.protobuf.Timestamp
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
-	5,  // 1: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
-	6,  // 2: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
-	7,  // 3: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
-	37, // 4: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	8,  // 5: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	8,  // 6: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	8,  // 7: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	33, // 8: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	18, // 9: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	21, // 10: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	37, // 11: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	34, // 12: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	37, // 13: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	17, // 14: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	37, // 15: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	35, // 16: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	37, // 17: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	21, // 18: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	36, // 19: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	0,  // 20: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	3,  // 21: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	9,  // 22: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	11, // 23: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	13, // 24: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	15, // 25: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	16, // 26: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	16, // 27: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	19, // 28: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	22, // 29: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	23, // 30: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	25, // 31: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	27, // 32: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	27, // 33: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	29, // 34: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	31, // 35: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 36: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	4,  // 37: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	10, // 38: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	12, // 39: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	14, // 40: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	8,  // 41: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.Revision
-	17, // 42: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	17, // 43: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	20, // 44: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	21, // 45: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	24, // 46: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	26, // 47: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	28, // 48: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	28, // 49: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	30, // 50: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	32, // 51: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	36, // [36:52] is the sub-list for method output_type
-	20, // [20:36] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	3,  // 1: varco.v1.StatusResponse.regions:type_name -> varco.v1.Region
+	6,  // 2: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
+	7,  // 3: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
+	8,  // 4: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
+	41, // 5: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	9,  // 6: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	9,  // 7: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	9,  // 8: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	3,  // 9: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	16, // 10: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	17, // 11: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	41, // 12: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	9,  // 13: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	3,  // 14: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	16, // 15: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	37, // 16: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	22, // 17: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	25, // 18: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	41, // 19: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 20: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	41, // 21: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	21, // 22: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	41, // 23: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	39, // 24: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	41, // 25: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	25, // 26: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	40, // 27: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	0,  // 28: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	4,  // 29: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	10, // 30: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	12, // 31: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	14, // 32: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	18, // 33: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	20, // 34: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	20, // 35: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	20, // 36: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	23, // 37: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	26, // 38: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	27, // 39: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	29, // 40: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	31, // 41: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	31, // 42: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	33, // 43: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	35, // 44: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 45: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	5,  // 46: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	11, // 47: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	13, // 48: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	15, // 49: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	19, // 50: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	21, // 51: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	21, // 52: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	21, // 53: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	24, // 54: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	25, // 55: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	28, // 56: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	30, // 57: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	32, // 58: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	32, // 59: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	34, // 60: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	36, // 61: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	45, // [45:62] is the sub-list for method output_type
+	28, // [28:45] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -2603,14 +3036,14 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
-	file_varco_v1_admin_proto_msgTypes[22].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,7 @@ const (
 	Admin_ApplyPolicy_FullMethodName     = "/varco.v1.Admin/ApplyPolicy"
 	Admin_RollbackPolicy_FullMethodName  = "/varco.v1.Admin/RollbackPolicy"
 	Admin_GetBucket_FullMethodName       = "/varco.v1.Admin/GetBucket"
+	Admin_GetReplica_FullMethodName      = "/varco.v1.Admin/GetReplica"
 	Admin_ResetBucket_FullMethodName     = "/varco.v1.Admin/ResetBucket"
 	Admin_Grant_FullMethodName           = "/varco.v1.Admin/Grant"
 	Admin_SetOverride_FullMethodName     = "/varco.v1.Admin/SetOverride"
@@ -54,12 +55,15 @@ type AdminClient interface {
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
 	PolicyHistory(ctx context.Context, in *PolicyHistoryRequest, opts ...grpc.CallOption) (*PolicyHistoryResponse, error)
-	// ApplyPolicy returns once the policy is in force on this node.
+	// ApplyPolicy returns once the policy is in force on this node, and in the regions that
+	// answer within two seconds. The others catch up.
 	ApplyPolicy(ctx context.Context, in *ApplyPolicyRequest, opts ...grpc.CallOption) (*ApplyPolicyResponse, error)
 	// RollbackPolicy applies an earlier revision's text as a new revision.
-	RollbackPolicy(ctx context.Context, in *RollbackPolicyRequest, opts ...grpc.CallOption) (*Revision, error)
+	RollbackPolicy(ctx context.Context, in *RollbackPolicyRequest, opts ...grpc.CallOption) (*RollbackPolicyResponse, error)
 	// GetBucket shows one subject's bucket under one limit.
 	GetBucket(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error)
+	// GetReplica shows it as this node's replica has it, without asking its owner.
+	GetReplica(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error)
 	// ResetBucket forgets what the subject has used.
 	ResetBucket(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error)
 	// Grant gives credit, which is spent after the regular quota. It is safe to repeat.
@@ -139,9 +143,9 @@ func (c *adminClient) ApplyPolicy(ctx context.Context, in *ApplyPolicyRequest, o
 	return out, nil
 }
 
-func (c *adminClient) RollbackPolicy(ctx context.Context, in *RollbackPolicyRequest, opts ...grpc.CallOption) (*Revision, error) {
+func (c *adminClient) RollbackPolicy(ctx context.Context, in *RollbackPolicyRequest, opts ...grpc.CallOption) (*RollbackPolicyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Revision)
+	out := new(RollbackPolicyResponse)
 	err := c.cc.Invoke(ctx, Admin_RollbackPolicy_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -153,6 +157,16 @@ func (c *adminClient) GetBucket(ctx context.Context, in *BucketRequest, opts ...
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Bucket)
 	err := c.cc.Invoke(ctx, Admin_GetBucket_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) GetReplica(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Bucket)
+	err := c.cc.Invoke(ctx, Admin_GetReplica_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -278,12 +292,15 @@ type AdminServer interface {
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
 	PolicyHistory(context.Context, *PolicyHistoryRequest) (*PolicyHistoryResponse, error)
-	// ApplyPolicy returns once the policy is in force on this node.
+	// ApplyPolicy returns once the policy is in force on this node, and in the regions that
+	// answer within two seconds. The others catch up.
 	ApplyPolicy(context.Context, *ApplyPolicyRequest) (*ApplyPolicyResponse, error)
 	// RollbackPolicy applies an earlier revision's text as a new revision.
-	RollbackPolicy(context.Context, *RollbackPolicyRequest) (*Revision, error)
+	RollbackPolicy(context.Context, *RollbackPolicyRequest) (*RollbackPolicyResponse, error)
 	// GetBucket shows one subject's bucket under one limit.
 	GetBucket(context.Context, *BucketRequest) (*Bucket, error)
+	// GetReplica shows it as this node's replica has it, without asking its owner.
+	GetReplica(context.Context, *BucketRequest) (*Bucket, error)
 	// ResetBucket forgets what the subject has used.
 	ResetBucket(context.Context, *BucketRequest) (*Bucket, error)
 	// Grant gives credit, which is spent after the regular quota. It is safe to repeat.
@@ -328,11 +345,14 @@ func (UnimplementedAdminServer) PolicyHistory(context.Context, *PolicyHistoryReq
 func (UnimplementedAdminServer) ApplyPolicy(context.Context, *ApplyPolicyRequest) (*ApplyPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyPolicy not implemented")
 }
-func (UnimplementedAdminServer) RollbackPolicy(context.Context, *RollbackPolicyRequest) (*Revision, error) {
+func (UnimplementedAdminServer) RollbackPolicy(context.Context, *RollbackPolicyRequest) (*RollbackPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RollbackPolicy not implemented")
 }
 func (UnimplementedAdminServer) GetBucket(context.Context, *BucketRequest) (*Bucket, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetBucket not implemented")
+}
+func (UnimplementedAdminServer) GetReplica(context.Context, *BucketRequest) (*Bucket, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetReplica not implemented")
 }
 func (UnimplementedAdminServer) ResetBucket(context.Context, *BucketRequest) (*Bucket, error) {
 	return nil, status.Error(codes.Unimplemented, "method ResetBucket not implemented")
@@ -504,6 +524,24 @@ func _Admin_GetBucket_Handler(srv interface{}, ctx context.Context, dec func(int
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).GetBucket(ctx, req.(*BucketRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_GetReplica_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BucketRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).GetReplica(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_GetReplica_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).GetReplica(ctx, req.(*BucketRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -686,6 +724,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetBucket",
 			Handler:    _Admin_GetBucket_Handler,
+		},
+		{
+			MethodName: "GetReplica",
+			Handler:    _Admin_GetReplica_Handler,
 		},
 		{
 			MethodName: "ResetBucket",

@@ -4,13 +4,10 @@ package admin
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
@@ -39,7 +36,7 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 	response := &varcov1.StatusResponse{
 		Region: status.Region, Node: status.Node, Leader: status.Leader, PolicyRevision: status.PolicyRevision,
 		Unowned: int32(status.Unowned), Buckets: int64(status.Buckets), MaxBuckets: int64(status.MaxBuckets),
-		Ready: true, Stale: status.Stale, Problems: status.Problems,
+		Ready: true, Stale: status.Stale, Problems: status.Problems, Regions: regionsOf(status.Regions),
 	}
 	if err := s.Ready(); err != nil {
 		// The node may have said so itself.
@@ -76,60 +73,4 @@ func (s *Service) depart(ctx context.Context, action, name string, leave func(co
 		return nil, err
 	}
 	return &varcov1.NodeResponse{Name: name}, nil
-}
-
-// GetPolicy returns one revision.
-func (s *Service) GetPolicy(_ context.Context, r *varcov1.GetPolicyRequest) (*varcov1.GetPolicyResponse, error) {
-	history := s.Node.PolicyHistory()
-	if len(history) == 0 {
-		return nil, fmt.Errorf("%w: this node knows of no policy yet", node.ErrNotFound)
-	}
-	for _, revision := range history {
-		if r.Revision == 0 || r.Revision == revision.Number {
-			return &varcov1.GetPolicyResponse{Revision: revisionOf(revision), Source: revision.Source, Stale: s.Node.Stale()}, nil
-		}
-	}
-	return nil, fmt.Errorf("%w: revision %d; those kept are %d to %d",
-		node.ErrNotFound, r.Revision, history[len(history)-1].Number, history[0].Number)
-}
-
-// PolicyHistory lists the revisions.
-func (s *Service) PolicyHistory(context.Context, *varcov1.PolicyHistoryRequest) (*varcov1.PolicyHistoryResponse, error) {
-	response := &varcov1.PolicyHistoryResponse{Stale: s.Node.Stale()}
-	for _, revision := range s.Node.PolicyHistory() {
-		response.Revisions = append(response.Revisions, revisionOf(revision))
-	}
-	return response, nil
-}
-
-// ApplyPolicy puts a policy in force.
-func (s *Service) ApplyPolicy(ctx context.Context, r *varcov1.ApplyPolicyRequest) (*varcov1.ApplyPolicyResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	before := s.Node.Policy()
-	revision, changed, err := s.Node.ApplyPolicy(ctx, r.Source, r.Note)
-	if changed || err != nil {
-		s.audit(ctx, "policy apply", err, "revision", revision.Number, "note", r.Note, "changes", changesTo(before, r.Source))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &varcov1.ApplyPolicyResponse{Revision: revisionOf(revision), Changed: changed}, nil
-}
-
-// RollbackPolicy puts an earlier policy in force.
-func (s *Service) RollbackPolicy(ctx context.Context, r *varcov1.RollbackPolicyRequest) (*varcov1.Revision, error) {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	before := s.Node.Policy()
-	revision, err := s.Node.RollbackPolicy(ctx, r.Revision)
-	s.audit(ctx, "policy rollback", err, "revision", revision.Number, "note", revision.Note, "changes", changesTo(before, revision.Source))
-	if err != nil {
-		return nil, err
-	}
-	return revisionOf(revision), nil
-}
-
-func revisionOf(r node.Revision) *varcov1.Revision {
-	return &varcov1.Revision{Number: r.Number, AppliedAt: timestamppb.New(r.At), By: r.By, Note: r.Note}
 }

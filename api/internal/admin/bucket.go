@@ -20,6 +20,15 @@ func (s *Service) GetBucket(ctx context.Context, r *varcov1.BucketRequest) (*var
 	return s.onBucket(ctx, r, s.Node.Bucket)
 }
 
+// GetReplica shows a bucket as this node's replica has it.
+func (s *Service) GetReplica(_ context.Context, r *varcov1.BucketRequest) (*varcov1.Bucket, error) {
+	info, err := s.Node.Replica(r.Limit, s.attributes(r.Attributes))
+	if err != nil {
+		return nil, err
+	}
+	return s.bucketOf(info), nil
+}
+
 // ResetBucket forgets a bucket's use.
 func (s *Service) ResetBucket(ctx context.Context, r *varcov1.BucketRequest) (*varcov1.Bucket, error) {
 	b, err := s.onBucket(ctx, r, s.Node.ResetBucket)
@@ -70,7 +79,7 @@ func (s *Service) attributes(given map[string]string) []bucket.Attribute {
 
 func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
 	b := &varcov1.Bucket{
-		Limit: info.Limit, Variant: info.Variant, Subject: info.Subject.String(), Owner: info.Owner,
+		Limit: info.Limit, Variant: info.Variant, Subject: info.Subject.String(), Owner: info.Owner, Home: info.Home,
 		Rate: rateText(info.Rate), Unlimited: info.Unlimited, Capacity: int64(info.Capacity),
 		Remaining: int64(info.Remaining), Used: int64(info.Used), Held: int64(info.Held), Debt: int64(info.Debt),
 		ResetMs: call.Millis(info.Reset), Stale: info.Stale,

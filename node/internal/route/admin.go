@@ -35,8 +35,13 @@ func (r *Router) Administer(ctx context.Context, d bucket.Draw, request op.Reque
 	case x.Outcome == op.Refused:
 		return Inspected{}, bucket.Invalid("id", "%s", x.Payload)
 	case request.Kind == op.Inspect:
-		c := r.estimate(d, r.Now())
-		return Inspected{Inspection: op.InspectionOf(&c.Bucket, c.Rule), Stale: true}, nil
+		return Inspected{Inspection: r.Replica(d), Stale: true}, nil
 	}
 	return Inspected{}, ErrNoOwner
+}
+
+// Replica returns a bucket as this node's replica has it.
+func (r *Router) Replica(d bucket.Draw) op.Inspection {
+	c := r.estimate(d, r.Now())
+	return op.InspectionOf(&c.Bucket, c.Rule)
 }

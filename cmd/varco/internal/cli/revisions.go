@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -82,12 +83,18 @@ func diffCommand() *cobra.Command {
 
 func applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "apply FILE",
-		Short:   "Put a policy in force on the whole region",
-		Example: `  varco policy apply policy.yaml --note "Raise the VIP burst"`,
-		Args:    arguments(1, 1),
+		Use:   "apply FILE",
+		Short: "Put a policy in force, in every region",
+		Long: `Put a policy in force. Other regions take it at once, or when they are next heard from.
+
+A limit whose home changes is handed over by its old home. If that region is gone for good,
+--force starts from the new home's copies, and forgets what was used since they were made.`,
+		Example: `  varco policy apply policy.yaml --note "Raise the VIP burst"
+  varco policy apply policy.yaml --force --note "Roma is gone"`,
+		Args: arguments(1, 1),
 	}
 	note := cmd.Flags().String("note", "", "`text` for 'policy history'")
+	force := cmd.Flags().Bool("force", false, "move limits away from a region that is gone for good, starting from the copies")
 	return remoteCommand(defaultTimeout, cmd, func(ctx context.Context, r *remote, args []string) error {
 		after, err := loadPolicy(cmd, args[0])
 		if err != nil {
@@ -97,17 +104,23 @@ func applyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		applied, err := r.admin.ApplyPolicy(ctx, &varcov1.ApplyPolicyRequest{Source: after.Source, Note: *note})
+		applied, err := r.admin.ApplyPolicy(ctx, &varcov1.ApplyPolicyRequest{Source: after.Source, Note: *note, Force: *force})
 		if err != nil {
 			return err
 		}
+		defer r.warnUnheard(applied.Regions)
 		return r.print(applied, func(w io.Writer) {
-			if !applied.Changed {
+			if applied.Changed {
+				printChanges(w, policy.Diff(before, after))
+				say(w, "Revision %d is in force.", applied.Revision.Number)
+			} else {
 				say(w, "Nothing changed: this is revision %d, in force already.", applied.Revision.Number)
-				return
 			}
-			printChanges(w, policy.Diff(before, after))
-			say(w, "Revision %d is in force.", applied.Revision.Number)
+			printReach(w, applied.Regions, applied.Moves)
+			printTakeovers(w, applied.Takeovers)
+			if *force && len(applied.Takeovers) == 0 {
+				say(w, "Nothing was forced: no limit is leaving a region that is silent.")
+			}
 		})
 	})
 }
@@ -125,18 +138,21 @@ func revisionArgument(args []string) (uint64, error) {
 }
 
 func showCommand() *cobra.Command {
-	return remoteCommand(defaultTimeout, &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "show [REVISION]",
 		Short: "Print the policy in force, or an earlier one",
 		Example: `  varco policy show > policy.yaml
-  varco policy show 7`,
+  varco policy show 7
+  varco policy show 7 --region roma    # one that was overruled`,
 		Args: arguments(0, 1),
-	}, func(ctx context.Context, r *remote, args []string) error {
+	}
+	region := cmd.Flags().String("region", "", "the `name` of the region where REVISION was applied, to print one that was overruled")
+	return remoteCommand(defaultTimeout, cmd, func(ctx context.Context, r *remote, args []string) error {
 		number, err := revisionArgument(args)
 		if err != nil {
 			return err
 		}
-		p, err := r.admin.GetPolicy(ctx, &varcov1.GetPolicyRequest{Revision: number})
+		p, err := r.admin.GetPolicy(ctx, &varcov1.GetPolicyRequest{Revision: number, Region: *region})
 		if err != nil {
 			return err
 		}
@@ -171,14 +187,27 @@ func historyCommand() *cobra.Command {
 				say(w, "No policy yet: give one with 'varco policy apply FILE'.")
 				return
 			}
-			var t table
-			t.row("REVISION", "APPLIED", "THROUGH", "NOTE")
-			for _, revision := range history.Revisions {
-				t.row(revision.Number, moment(revision.AppliedAt), revision.By, revision.Note)
-			}
-			t.print(w)
+			printHistory(w, history.Revisions)
 		})
 	})
+}
+
+func printHistory(w io.Writer, revisions []*varcov1.Revision) {
+	var t table
+	t.row("REVISION", "APPLIED", "REGION", "THROUGH", "NOTE")
+	for _, revision := range revisions {
+		number := fmt.Sprint(revision.Number)
+		if revision.Overruled {
+			number += " (overruled)"
+		}
+		t.row(number, moment(revision.AppliedAt), revision.Region, revision.By, revision.Note)
+	}
+	t.print(w)
+	if i := slices.IndexFunc(revisions, (*varcov1.Revision).GetOverruled); i >= 0 {
+		fmt.Fprintln(w)
+		say(w, "An overruled revision lost to one that another region applied meanwhile. Print it with 'varco policy show %d --region %s'.",
+			revisions[i].Number, revisions[i].Region)
+	}
 }
 
 func rollbackCommand() *cobra.Command {
@@ -194,10 +223,14 @@ func rollbackCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		revision, err := r.admin.RollbackPolicy(ctx, &varcov1.RollbackPolicyRequest{Revision: number})
+		back, err := r.admin.RollbackPolicy(ctx, &varcov1.RollbackPolicyRequest{Revision: number})
 		if err != nil {
 			return err
 		}
-		return r.print(revision, func(w io.Writer) { say(w, "Rolled back: revision %d is in force.", revision.Number) })
+		defer r.warnUnheard(back.Regions)
+		return r.print(back, func(w io.Writer) {
+			say(w, "Rolled back: revision %d is in force.", back.Revision.Number)
+			printReach(w, back.Regions, back.Moves)
+		})
 	})
 }
