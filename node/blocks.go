@@ -38,5 +38,9 @@ func (n *Node) ReturnBlock(ctx context.Context, token string, used int64) error 
 	if !n.answering.Load() {
 		return n.notReady()
 	}
-	return unavailable(n.router.ReturnBlock(ctx, token, used))
+	met, settled, err := n.router.ReturnBlock(ctx, token, used)
+	if settled {
+		n.meter.CountBlock(met, uint64(used))
+	}
+	return unavailable(err)
 }

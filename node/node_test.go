@@ -3,13 +3,25 @@ package node_test
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/varco-limiter/varco/node"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(lingering{m}) }
+
+// lingering waits for gossip's last probe of a stopped node, which only its timer ends.
+type lingering struct{ *testing.M }
+
+func (m lingering) Run() int {
+	code := m.M.Run()
+	for deadline := time.Now().Add(30 * time.Second); goleak.Find() != nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return code
+}
 
 func TestAClusterKeepsItsCountsThroughEveryChange(t *testing.T) {
 	t.Parallel()

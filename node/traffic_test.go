@@ -18,7 +18,8 @@ const countedPolicy = `limits:
   - {name: calls, per: user, rate: 20/366d, variants: [{name: vip, match: {tier: vip}, rate: 200/366d}]}
   - {name: own, per: own, rate: 1/366d, caller_rate: true}
   - {name: many, per: many, rate: 2/366d}
-  - {name: hot, per: hot, rate: 4000/366d, allowance: 400}`
+  - {name: hot, per: hot, rate: 4000/366d, allowance: 400}
+  - {name: free, per: hot, rate: 1/day, variants: [{name: all, match: {hot: x}, rate: unlimited}]}`
 
 // outcomes returns what all nodes have counted of one rule.
 func (c *cluster) outcomes(limit, variant string) (sum node.Outcomes) {
@@ -66,6 +67,34 @@ func TestCounting(t *testing.T) {
 		equal(t, "outcomes", c.outcomes("calls", ""), node.Outcomes{Allowed: 20, Denied: 2})
 		equal(t, "failed", a.Traffic().Total.Failed, 0)
 		equal(t, "timed", a.Latency().Count, 7+3)
+	})
+
+	t.Run("a check is forwarded unless its owner is asked", func(t *testing.T) {
+		var forwarded uint64
+		for _, n := range c.nodes {
+			before := n.Traffic().Total.Forwarded
+			must(t, n.Check(ctx, &bucket.Check{Attributes: attrs("own", "untouched")}, new(bucket.Decision)))
+			forwarded += n.Traffic().Total.Forwarded - before
+		}
+		equal(t, "forwarded", forwarded, 2)
+	})
+
+	t.Run("a client's block counts once, when it comes back", func(t *testing.T) {
+		// On a busy machine a block can run out first, and then does not count.
+		eventually(t, func() error {
+			block, err := a.TakeBlock(ctx, &bucket.Check{Attributes: attrs("hot", "x"), Cost: 1}, 10, new(bucket.Decision))
+			must(t, err)
+			for i := 0; i < 2 && block.Checks > 0; i++ {
+				must(t, a.ReturnBlock(ctx, block.Token, 7))
+			}
+			if a.Traffic().Total.FromBlocks == 0 {
+				return fmt.Errorf("nothing is counted of %+v", block)
+			}
+			return nil
+		})
+		equal(t, "from blocks", a.Traffic().Total.FromBlocks, 7)
+		equal(t, "its limit", c.outcomes("hot", ""), node.Outcomes{Allowed: 7})
+		equal(t, "its unlimited variant", c.outcomes("free", "all"), node.Outcomes{Allowed: 7})
 	})
 
 	t.Run("a bucket is as full as its own variant, override or rate makes it", func(t *testing.T) {

@@ -70,6 +70,7 @@ func (s scrape) region(n *node.Node, ready bool) {
 	s.gauge("varco_clock_skew_seconds", "How far this node's clock is ahead of the voters' median.")(vitals.Skew.Seconds())
 	s.gauge("varco_disk_failing", "Whether this node cannot write to its data directory.")(truth(vitals.DiskFault))
 	s.members(&status)
+	s.otherRegions(status.Regions)
 	s.gauge("varco_partitions_unowned", "Partitions of the region that have no owner.")(float64(status.Unowned))
 	s.gauge("varco_partitions_leased", "Partitions that this node answers for by on_partition.")(float64(vitals.Leased))
 
@@ -104,4 +105,17 @@ func (s scrape) members(status *node.Status) {
 	}
 	s.gauge("varco_members_unreachable", "Members that this node cannot reach.")(unreachable)
 	s.gauge("varco_partitions_owned", "Partitions that this node owns.")(owned)
+}
+
+func (s scrape) otherRegions(regions []node.RegionStatus) {
+	lag := s.gauge("varco_region_lag_seconds", "How far behind this region's copies of another's records may be.", "other_region")
+	inTouch := s.gauge("varco_region_in_touch", "Whether another region is heard from.", "other_region")
+	for _, r := range regions {
+		if r.State != node.Here {
+			inTouch(truth(r.State == node.InTouch), r.Name)
+		}
+		if r.State == node.InTouch || r.State == node.Silent {
+			lag(r.Lag.Seconds(), r.Name)
+		}
+	}
 }

@@ -136,7 +136,7 @@ func (r *Router) keep(p *purse, d bucket.Draw, low chan struct{}) {
 		p.mu.Unlock()
 		if old.checks > 0 {
 			// If this fails the hold runs out, and is charged in full.
-			_ = r.settleBlock(ctx, old.ticket, old.checks-int64(old.left))
+			_, _ = r.settleBlock(ctx, old.ticket, old.checks-int64(old.left))
 		}
 
 		// A refusal is waited out too, so that a bucket that is low is not asked again and again.

@@ -32,6 +32,8 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 	for i := 0; i < len(draws) && g.checks > 0; i++ {
 		d := op.DrawOf(&draws[i])
 		if d.Rule.Unlimited && v.Override(d.Key, g.asked.Wall) == nil {
+			// It has no hold, and is named so that the block's checks are counted under it.
+			g.ticket.Parts = append(g.ticket.Parts, ticket.Part{Key: d.Key, Rule: d.Ref})
 			continue
 		}
 		d.Rule = nil // It may be of an older revision than v.
@@ -53,16 +55,20 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 		}
 	}
 	if g.ticket.Checks = g.checks; g.checks == 0 {
-		return grant{}, r.settleBlock(ctx, g.ticket, 0)
+		_, err := r.settleBlock(ctx, g.ticket, 0)
+		return grant{}, err
 	}
 	return g, nil
 }
 
-func (r *Router) settleBlock(ctx context.Context, t *ticket.Ticket, used int64) error {
-	_, err := r.amendTicket(ctx, t, 0, func(part *ticket.Part, _ *bucket.Rule) (bucket.Units, error) {
+// settleBlock reports whether the block was still to be settled.
+func (r *Router) settleBlock(ctx context.Context, t *ticket.Ticket, used int64) (bool, error) {
+	held := *t
+	held.Parts = slices.DeleteFunc(slices.Clone(t.Parts), func(p ticket.Part) bool { return p.Each == 0 })
+	amended, err := r.amendTicket(ctx, &held, 0, func(part *ticket.Part, _ *bucket.Rule) (bucket.Units, error) {
 		return part.Each * bucket.Units(used), nil
 	})
-	return err
+	return amended.Changed || len(held.Parts) == 0, err
 }
 
 // TakeBlock sets aside up to want repetitions of a check for a client, and returns how many
@@ -84,14 +90,24 @@ func (r *Router) TakeBlock(ctx context.Context, check *bucket.Check, want int64,
 	return g.checks, g.ticket.Seal(v.Key), nil
 }
 
-// ReturnBlock settles a client's block at the checks that it admitted.
-func (r *Router) ReturnBlock(ctx context.Context, token string, used int64) error {
-	t, err := ticket.Open(r.Owner.View().Key, token)
+// ReturnBlock settles a client's block at the checks that it admitted. Unless the block had
+// been settled or had run out, it returns the rules and subjects that those met.
+func (r *Router) ReturnBlock(ctx context.Context, token string, used int64) (met []bucket.Draw, settled bool, err error) {
+	v := r.Owner.View()
+	t, err := ticket.Open(v.Key, token)
 	if err != nil || !t.Hold.IsBlock() {
-		return bucket.Invalid("token", "not a block of this region")
+		return nil, false, bucket.Invalid("token", "not a block of this region")
 	}
 	if used < 0 || used > t.Checks {
-		return bucket.Invalid("used", "must be from 0 to the block's %d checks", t.Checks)
+		return nil, false, bucket.Invalid("used", "must be from 0 to the block's %d checks", t.Checks)
 	}
-	return r.settleBlock(ctx, t, used)
+	if settled, err = r.settleBlock(ctx, t, used); !settled {
+		return nil, false, err
+	}
+	for _, part := range t.Parts {
+		if l := v.Policies.Known(part.Key.Limit); l != nil {
+			met = append(met, bucket.Draw{Rule: l.Resolve(part.Rule), Subject: part.Key.Subject})
+		}
+	}
+	return met, true, err
 }

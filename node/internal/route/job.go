@@ -292,6 +292,9 @@ func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
 func (j *job) answer(c *call) {
 	r, d := c.router, j.decision
 	d.Combine(j.draws, j.verdicts)
+	for i := range j.legs {
+		d.Forwarded = d.Forwarded || j.legs[i].to != r.Self && j.legs[i].Outcome != op.NoOwner
+	}
 	for i := range j.draws {
 		draw := &j.draws[i]
 		switch {
