@@ -62,6 +62,22 @@ groups:
           summary: "{{ $labels.member }} was lost while it owned partitions, which cost their subjects one allowance."
           action: "Look in its log for a crash, a stall or a cut. A planned stop needs SIGTERM, and time to hand over."
 
+      - alert: VarcoRegionLagging
+        expr: min by (region, other_region) (varco_region_lag_seconds) > 10
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Region {{ $labels.region }} is {{ $value | humanizeDuration }} behind {{ $labels.other_region }}, so its leases would start from old copies."
+          action: "Run 'varco status' in both. If both are well, mend the network between their peer ports."
+
+      - alert: VarcoRegionSilent
+        expr: max by (region, other_region) (varco_region_in_touch) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Region {{ $labels.region }} hears nothing from {{ $labels.other_region }}: limits with their home there follow on_partition."
+          action: "Bring that region back, or the network to it. If it is gone for good, give its limits another home with 'varco policy apply --force'."
+
   - name: varco-node
     rules:
       - alert: VarcoNodeDown
@@ -97,6 +113,14 @@ groups:
           summary: "{{ $labels.instance }} gives no decision on {{ $value | humanizePercentage }} of its checks, and a gateway may let those through."
           action: "Run 'varco status' on it. If it is ready, it or an owner is overloaded: add nodes."
 
+      - alert: VarcoShedding
+        expr: sum by (region, instance) (rate(varco_refusals_total{cause="overload"}[1m])) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no room for some connections or calls, and turns them away."
+          action: "Its log names the limit. Look for a caller that leaks connections; otherwise add nodes."
+
       - alert: VarcoChecksSlow
         expr: histogram_quantile(0.99, sum by (region, instance, le) (rate(varco_check_seconds_bucket[5m]))) > 0.05
         for: 10m
@@ -120,3 +144,21 @@ groups:
         annotations:
           summary: "The clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} off its region's. Past 500ms it owns nothing."
           action: "Mend NTP on that machine."
+
+  # Only nodes with --kafka-brokers have these metrics.
+  - name: varco-kafka
+    rules:
+      - alert: VarcoTopUpsSkipped
+        expr: sum by (region) (increase(varco_kafka_topups_total{outcome=~"invalid|expired"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Region {{ $labels.region }} skipped a top-up that somebody may have paid for."
+          action: "Find the message and its fault in the nodes' logs, and send it again corrected."
+
+      - alert: VarcoTopUpsUnread
+        expr: max by (region) (varco_kafka_reading) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No node of region {{ $labels.region }} reads top-ups, so they wait in their topic."
+          action: "The nodes' logs say why. Mend the brokers, or the way to them."

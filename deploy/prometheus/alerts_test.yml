@@ -107,6 +107,23 @@ tests:
               action: "Look in its log for a crash, a stall or a cut. A planned stop needs SIGTERM, and time to hand over."
       - {eval_time: 25m, alertname: VarcoMemberLost}
 
+  - name: a region lags on all its nodes, and another on one
+    interval: 1m
+    input_series:
+      - {series: 'varco_region_lag_seconds{region="eu", instance="a", other_region="us"}', values: 0+60x5}
+      - {series: 'varco_region_lag_seconds{region="eu", instance="b", other_region="us"}', values: 0+60x5}
+      - {series: 'varco_region_lag_seconds{region="eu", instance="a", other_region="ap"}', values: 0+60x5}
+      - {series: 'varco_region_lag_seconds{region="eu", instance="b", other_region="ap"}', values: 1x5}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: VarcoRegionLagging}
+      - eval_time: 3m
+        alertname: VarcoRegionLagging
+        exp_alerts:
+          - exp_labels: {region: eu, other_region: us, severity: warning}
+            exp_annotations:
+              summary: "Region eu is 3m 0s behind us, so its leases would start from old copies."
+              action: "Run 'varco status' in both. If both are well, mend the network between their peer ports."
+
   - name: one node restarts, and another stays down
     interval: 1m
     input_series:
@@ -207,3 +224,59 @@ tests:
             exp_annotations:
               summary: "The clock of a is 300ms off its region's. Past 500ms it owns nothing."
               action: "Mend NTP on that machine."
+
+  - name: no node hears from a region, and one from another
+    interval: 1m
+    input_series:
+      - {series: 'varco_region_in_touch{region="eu", instance="a", other_region="us"}', values: 1 0x3}
+      - {series: 'varco_region_in_touch{region="eu", instance="a", other_region="ap"}', values: 1 0x3}
+      - {series: 'varco_region_in_touch{region="eu", instance="b", other_region="ap"}', values: 1x4}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: VarcoRegionSilent}
+      - eval_time: 3m
+        alertname: VarcoRegionSilent
+        exp_alerts:
+          - exp_labels: {region: eu, other_region: us, severity: critical}
+            exp_annotations:
+              summary: "Region eu hears nothing from us: limits with their home there follow on_partition."
+              action: "Bring that region back, or the network to it. If it is gone for good, give its limits another home with 'varco policy apply --force'."
+
+  - name: one node sheds load, and another only refuses strangers
+    interval: 15s
+    input_series:
+      - {series: 'varco_refusals_total{region="eu", instance="a", cause="overload"}', values: 0+5x20}
+      - {series: 'varco_refusals_total{region="eu", instance="b", cause="access"}', values: 0+5x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: VarcoShedding}
+      - eval_time: 4m
+        alertname: VarcoShedding
+        exp_alerts:
+          - exp_labels: {region: eu, instance: a, severity: critical}
+            exp_annotations:
+              summary: "a has no room for some connections or calls, and turns them away."
+              action: "Its log names the limit. Look for a caller that leaks connections; otherwise add nodes."
+
+  - name: a top-up is repeated, then one is skipped, then none is read
+    interval: 1m
+    input_series:
+      - {series: 'varco_kafka_topups_total{region="eu", instance="a", outcome="repeated"}', values: 0+1x12}
+      - {series: 'varco_kafka_topups_total{region="eu", instance="a", outcome="invalid"}', values: 0x3 1x8}
+      - {series: 'varco_kafka_reading{region="eu", instance="a"}', values: 0x12}
+      - {series: 'varco_kafka_reading{region="eu", instance="b"}', values: 1x5 0x6}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: VarcoTopUpsSkipped}
+      - eval_time: 4m
+        alertname: VarcoTopUpsSkipped
+        exp_alerts:
+          - exp_labels: {region: eu, severity: warning}
+            exp_annotations:
+              summary: "Region eu skipped a top-up that somebody may have paid for."
+              action: "Find the message and its fault in the nodes' logs, and send it again corrected."
+      - {eval_time: 10m, alertname: VarcoTopUpsUnread}
+      - eval_time: 11m
+        alertname: VarcoTopUpsUnread
+        exp_alerts:
+          - exp_labels: {region: eu, severity: warning}
+            exp_annotations:
+              summary: "No node of region eu reads top-ups, so they wait in their topic."
+              action: "The nodes' logs say why. Mend the brokers, or the way to them."

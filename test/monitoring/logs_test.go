@@ -51,7 +51,7 @@ func TestTheLogIsSilentWhileAllIsWell(t *testing.T) {
 			addr := netip.AddrFrom4([4]byte{127, 0, 0, byte(1 + i)})
 			n, err := node.Start(node.Config{
 				Name: name, Bind: addr, PeerPort: 7429, GossipPort: 7430, Network: network.Host(name, addr), DataDir: t.TempDir(),
-				Join: names, Bootstrap: names, Policy: []byte(policy),
+				Join: names, Bootstrap: names, Policy: []byte("limits: [{name: api, per: user, rate: 20/day}]"),
 				Logger: slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 			})
 			noError(t, err)

@@ -20,10 +20,12 @@ import (
 	"github.com/varco-limiter/varco/test/internal/proc"
 )
 
-const policy = `limits:
+const policy = `regions: [milano, roma]
+limits:
   - {name: login, per: ip, rate: 3/day}
   - {name: api, per: user, rate: 20/day, variants: [{name: vip, match: {tier: vip}, rate: 50/day}]}
   - {name: trial, per: user, rate: 1/day, shadow: true}
+  - {name: plan, per: tenant, rate: 1000/day, home: roma}
 `
 
 // traffic sends each node a few checks that between them have every outcome, and wait for commits.
@@ -35,7 +37,7 @@ func traffic(t *testing.T, nodes []*proc.Node) func() {
 			user := "shopper-" + strconv.Itoa(round)
 			_, _ = n.Limiter.CheckBatch(t.Context(), &varcov1.CheckBatchRequest{Checks: []*varcov1.CheckRequest{
 				{Attributes: map[string]string{"ip": "203.0.113.7", "user": user}},
-				{Attributes: map[string]string{"user": user, "tier": "vip"}},
+				{Attributes: map[string]string{"user": user, "tier": "vip", "tenant": "acme"}},
 			}}) // If it fails, a query finds no data.
 		}
 	}
@@ -141,9 +143,15 @@ func queries(d dashboard) (all []query) {
 func TestPrometheusScrapesALiveCluster(t *testing.T) {
 	_, err := exec.LookPath("prometheus")
 	proc.Need(t, "Prometheus", err)
-	milano := proc.StartCluster(t, policy, "--region", "milano")
-	nodes := milano.Running()
-	p, send := startPrometheus(t, map[string][]*proc.Node{"milano": nodes}), traffic(t, nodes)
+	milano, roma := proc.NewCluster(t, policy), proc.NewCluster(t, policy)
+	roma.SecretFile = milano.SecretFile
+	home := roma.Start("r", "--region", "roma", "--bootstrap", "r")
+	var nodes []*proc.Node
+	for _, name := range []string{"a", "b", "c"} {
+		nodes = append(nodes, milano.Start(name, "--region", "milano", "--bootstrap", "a,b,c", "--join", home.Gossip))
+	}
+	p, send := startPrometheus(t, map[string][]*proc.Node{"milano": nodes, "roma": {home}}), traffic(t, nodes)
+	milano.Settle()
 	await := func(q query) {
 		t.Helper()
 		proc.Eventually(t, "data", func() error {
@@ -162,7 +170,11 @@ func TestPrometheusScrapesALiveCluster(t *testing.T) {
 	// promtool's cases make their series up, so they would not notice a name that is wrong.
 	for _, r := range rules(t) {
 		for _, selector := range matches(`\b((?:varco[_:][\w:]+|up\b)(?:{[^}]*})?)`, r.Expr) {
-			await(query{selector, []string{"region"}})
+			if name, _, _ := strings.Cut(selector, "{"); !strings.HasPrefix(name, "varco_kafka_") {
+				await(query{selector, []string{"region"}})
+			} else if !strings.Contains(read(t, "docs/kafka.md"), "| `"+name) {
+				t.Errorf("%s names %s, which docs/kafka.md does not", r.Alert, name)
+			}
 		}
 	}
 	await(query{expr: `ALERTS{alertname="VarcoBucketsLow", limit="login"}`})
@@ -180,6 +192,7 @@ func TestPrometheusScrapesALiveCluster(t *testing.T) {
 	await(query{expr: `ALERTS{alertname="VarcoNoLeader", region="milano"}`})
 	await(query{expr: `ALERTS{alertname="VarcoServingFromLeases", instance="` + nodes[0].HTTP + `"}`})
 	await(query{expr: `count(ALERTS{alertname="VarcoNodeDown"}) == 2`})
+	await(query{expr: `ALERTS{alertname="VarcoRegionSilent", region="roma", other_region="milano"}`})
 }
 
 // documented returns nil if a page's tables have the metrics that are served, and no others
