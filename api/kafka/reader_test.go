@@ -268,6 +268,28 @@ func TestTwoRegionsOfOneNameEachReadAll(t *testing.T) {
 	}
 }
 
+func TestRegionsGrantALimitWithAHomeOnce(t *testing.T) {
+	t.Parallel()
+	k := startBrokers(t)
+	k.produce(topUp("a", 1), topUp("b", 10))
+	start := func(region string, join ...string) (*node.Node, *bridge) {
+		cfg := nodeConfig(t, region)
+		cfg.Region, cfg.Bootstrap, cfg.Join = region, []string{region}, join
+		cfg.Policy = []byte("regions: [milano, roma]\nlimits: [{name: plan, per: tenant, rate: 2/30d, home: roma}]")
+		n := startNode(t, cfg)
+		return n, newBridge(k.config()).start(t, n)
+	}
+	milano, away := start("milano")
+	eventually(t, "an attempt while nobody has heard of home", func() bool { return away.reader.waiting.Load() == 1 })
+
+	roma, home := start("roma", milano.GossipAddr())
+	for _, b := range []*bridge{away, home} {
+		eventually(t, "each region to read both", func() bool { return b.count(applied)+b.count(repeated) == 2 })
+	}
+	wantCredit(t, milano, 11)
+	wantCredit(t, roma, 11)
+}
+
 func TestWhatKeepsItFromReadingIsLogged(t *testing.T) {
 	t.Parallel()
 	n := readyNode(t)
