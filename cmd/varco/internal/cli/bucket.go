@@ -84,8 +84,7 @@ A bucket takes each --id once, so a grant is safe to repeat.`,
 	cmd.Flags().Var(&units, "units", "how much credit (required)")
 	cmd.Flags().StringVar(&id, "id", "", "what makes this grant unique, such as the payment's `id` (required)")
 	expires.register(cmd)
-	cobra.CheckErr(cmd.MarkFlagRequired("units"))
-	cobra.CheckErr(cmd.MarkFlagRequired("id"))
+	required(cmd, "units", "id")
 	return cmd
 }
 

@@ -17,12 +17,13 @@ func destructive(cmd *cobra.Command, question func(args []string) (string, error
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
 	// Before RunE, so that the time to answer is no part of --timeout.
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
-		if err := cmd.ValidateRequiredFlags(); err != nil {
-			return usageError(cmd, err)
-		}
 		text, err := question(args)
 		if err != nil || *yes {
 			return err
+		}
+		// VARCO_ADDR may name another cluster than the one in mind.
+		if addr := cmd.Flags().Lookup("addr"); addr != nil {
+			text = fmt.Sprintf("Through %s: %s", addr.Value, text)
 		}
 		return confirm(cmd, text)
 	}

@@ -32,6 +32,7 @@ type devFlags struct {
 	nodes              int
 	policy, geoip      string
 	httpPort, grpcPort uint16
+	output             format
 }
 
 func devCommand() *cobra.Command {
@@ -52,6 +53,7 @@ Its data is removed when it stops. A policy file is applied whenever it changes.
 	cmd.Flags().StringVar(&f.geoip, "geoip", "", "a MaxMind database `file` that gives country and eu")
 	cmd.Flags().Uint16Var(&f.httpPort, "http-port", defaultHTTPPort, "the first node's HTTP `port`; the others take the next ones, and 0 picks free ones")
 	cmd.Flags().Uint16Var(&f.grpcPort, "grpc-port", defaultGRPCPort, "the first node's gRPC `port`, likewise")
+	f.output.register(cmd)
 	return cmd
 }
 
@@ -103,7 +105,11 @@ func (f *devFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	level.Set(slog.LevelWarn)
-	f.welcome(cmd.OutOrStdout(), daemons)
+	if !f.output.json() {
+		f.welcome(cmd.OutOrStdout(), daemons)
+	} else if err := printNodes(cmd.OutOrStdout(), daemons); err != nil {
+		return err
+	}
 	flush(cmd)
 	<-interrupted.Done()
 	return nil
@@ -150,6 +156,16 @@ func awaitReady(ctx context.Context, daemons []*daemon.Daemon) error {
 		}
 	}
 	return nil
+}
+
+// printNodes is for a script that let the nodes pick their ports.
+func printNodes(w io.Writer, daemons []*daemon.Daemon) error {
+	var nodes []map[string]string
+	for _, d := range daemons {
+		self := d.Node.Identity()
+		nodes = append(nodes, map[string]string{"name": self.Node, "region": self.Region, "http": d.Ports.HTTP(), "grpc": d.Ports.GRPC()})
+	}
+	return printValue(w, map[string][]map[string]string{"nodes": nodes})
 }
 
 func (f *devFlags) welcome(w io.Writer, daemons []*daemon.Daemon) {

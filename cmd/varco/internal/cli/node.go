@@ -59,7 +59,10 @@ gone for good, on one survivor, with every node stopped. The other nodes must ne
 start again with their old data: empty their data directories first.`
 
 func recoverCommand() *cobra.Command {
-	var dataDir string
+	var (
+		dataDir string
+		output  format
+	)
 	cmd := &cobra.Command{
 		Use:     "recover --data-dir DIR",
 		Short:   "Revive a region that has lost its majority for good",
@@ -72,6 +75,15 @@ func recoverCommand() *cobra.Command {
 				return err
 			}
 			w := cmd.OutOrStdout()
+			if output.json() {
+				return printValue(w, struct {
+					Name     string    `json:"name"`
+					Region   string    `json:"region"`
+					Buckets  int       `json:"buckets"`
+					LastSeen time.Time `json:"last_seen"`
+					Dropped  []string  `json:"dropped"`
+				}{r.Name, r.Region, r.Buckets, r.LastSeen.UTC(), append([]string{}, r.Dropped...)})
+			}
 			say(w, "%s is now the only member of region %s, with %s as of %s.",
 				r.Name, r.Region, plural(r.Buckets, "bucket"), r.LastSeen.UTC().Format(time.RFC3339))
 			if len(r.Dropped) > 0 {
@@ -82,6 +94,7 @@ func recoverCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&dataDir, "data-dir", os.Getenv("VARCO_DATA_DIR"), "the survivor's data `directory`; also read from VARCO_DATA_DIR")
+	output.register(cmd)
 	return destructive(cmd, func([]string) (string, error) {
 		if dataDir == "" {
 			return "", usageError(cmd, errors.New("--data-dir is required"))

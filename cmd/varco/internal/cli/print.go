@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
 
@@ -40,7 +39,9 @@ func (f *format) Set(name string) error {
 }
 
 // acts reports whether a terminal would act on r and not show it.
-func acts(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+func acts(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
 
 // printable escapes what a terminal would act on, but for the runes in keep.
 func printable(s string, keep ...rune) string {
@@ -89,27 +90,6 @@ func printValue(w io.Writer, v any) error {
 		return err
 	}
 	return printJSON(w, compact)
-}
-
-// table aligns its rows' cells.
-type table struct{ rows strings.Builder }
-
-func (t *table) row(cells ...any) {
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		texts[i] = printable(fmt.Sprint(cell))
-	}
-	t.rows.WriteString(strings.Join(texts, "\t") + "\n")
-}
-
-func (t *table) print(w io.Writer) {
-	var aligned strings.Builder
-	tabs := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	fmt.Fprint(tabs, t.rows.String())
-	_ = tabs.Flush() // a strings.Builder cannot fail
-	for line := range strings.Lines(aligned.String()) {
-		fmt.Fprintln(w, strings.TrimRight(line, " \n"))
-	}
 }
 
 func yesNo(b bool) string {

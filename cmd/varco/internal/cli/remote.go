@@ -44,33 +44,42 @@ type remote struct {
 
 // remoteCommand makes cmd one that talks to a cluster, for at most timeout by default.
 func remoteCommand(timeout time.Duration, cmd *cobra.Command, run func(ctx context.Context, r *remote, args []string) error) *cobra.Command {
-	r := &remote{}
+	r := &remote{timeout: timeout}
 	cmd.Flags().StringVar(&r.addr, "addr", defaultAddr(), "any node's gRPC port, as `HOST[:PORT]`; also read from VARCO_ADDR")
-	cmd.Flags().DurationVar(&r.timeout, "timeout", timeout, "how long to wait for the answer")
+	cmd.Flags().Var(duration{&r.timeout}, "timeout", "how long to wait for the answer")
 	r.output.register(cmd)
 	r.access.register(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if r.addr, err = hostPort(r.addr); err != nil {
+	cmd.ValidArgsFunction = r.complete
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkEncoding(cmd, args); err != nil {
 			return err
 		}
-		options, err := r.access.dialOptions(r.addr)
-		if err != nil {
-			return err
-		}
-		r.conn, err = grpc.NewClient("passthrough:///"+r.addr, append(options,
-			grpc.WithNoProxy(),
-			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
-			grpc.WithUnaryInterceptor(r.explainFailure))...)
-		if err != nil {
+		if err := r.connect(cmd); err != nil {
 			return err
 		}
 		defer r.conn.Close()
-		r.admin, r.out, r.errOut = varcov1.NewAdminClient(r.conn), cmd.OutOrStdout(), cmd.ErrOrStderr()
 		ctx, cancel := context.WithTimeout(cmd.Context(), r.timeout)
 		defer cancel()
 		return run(ctx, r, args)
 	}
 	return cmd
+}
+
+// connect readies r.conn, which dials at the first call.
+func (r *remote) connect(cmd *cobra.Command) (err error) {
+	if r.addr, err = hostPort(r.addr); err != nil {
+		return err
+	}
+	options, err := r.access.dialOptions(r.addr)
+	if err != nil {
+		return err
+	}
+	r.conn, err = grpc.NewClient("passthrough:///"+r.addr, append(options,
+		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
+		grpc.WithUnaryInterceptor(r.explainFailure))...)
+	r.admin, r.out, r.errOut = varcov1.NewAdminClient(r.conn), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	return err
 }
 
 // defaultAddr follows serve's own variables, so that inside a node's container

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 )
@@ -33,7 +33,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
 		return int(code)
 	}
-	fmt.Fprintln(stderr, "varco:", printableLines(err.Error()))
+	fmt.Fprintln(stderr, "varco:", printableLines(advise(cmd, err)))
 	if cmd.Name() == "check" {
 		return exitCheckFailed
 	}
@@ -53,6 +53,8 @@ func rootCommand() *cobra.Command {
   varco check ip=203.0.113.7 method=POST path=/login`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		Args:          cobra.ArbitraryArgs,
+		RunE:          helpOrRefuse,
 	}
 	root.SetFlagErrorFunc(usageError)
 	for _, section := range []struct {
@@ -69,32 +71,28 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	furnish(root)
 	return root
 }
 
-// group returns a command that only holds others. Cobra's own would take a
-// misspelt one for a request for help, and succeed.
+// group returns a command that only holds others.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: short,
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			var names []string
-			for _, sub := range cmd.Commands() {
-				names = append(names, sub.Name())
-			}
-			return fmt.Errorf("%s has no command %q: it has %s", name, args[0], strings.Join(names, ", "))
-		},
-	}
+	cmd := &cobra.Command{Use: name, Short: short, FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, RunE: helpOrRefuse}
 	cmd.AddCommand(commands...)
 	return cmd
 }
 
+// helpOrRefuse runs a command that only holds others. Cobra would take a misspelt
+// one for a request for help, and succeed.
+func helpOrRefuse(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	return noSuchCommand(cmd, args[0])
+}
+
 func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w\nUsage: %s\nRun '%s --help' for more", err, cmd.UseLine(), cmd.CommandPath())
+	return fmt.Errorf("%w\nUsage: %s\nRun '%s --help' for more", err, useLine(cmd), cmd.CommandPath())
 }
 
 // many is no upper bound for arguments.
@@ -103,7 +101,8 @@ const many = -1
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least {
-			return usageError(cmd, errors.New("an argument is missing"))
+			needed := slices.DeleteFunc(parameters(cmd), func(p parameter) bool { return p.optional })
+			return usageError(cmd, fmt.Errorf("%s is missing", needed[len(args)].name))
 		}
 		if most != many && len(args) > most {
 			return usageError(cmd, fmt.Errorf("unexpected argument %q", args[most]))

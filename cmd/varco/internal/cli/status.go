@@ -72,7 +72,8 @@ func healthCommand() *cobra.Command {
 		Use:     "health",
 		Short:   "Exit 0 if a node can answer checks, else 1",
 		Long:    "Exit 0 if a node can answer checks, degraded or not, else 1. It says what /readyz says.",
-		Example: `  HEALTHCHECK CMD ["/varco", "health"]`,
+		Example: `  varco health
+  HEALTHCHECK CMD ["/varco", "health"]    # in a Dockerfile`,
 		Args:    arguments(0, 0),
 	}, func(ctx context.Context, r *remote, _ []string) error {
 		health, err := healthpb.NewHealthClient(r.conn).Check(ctx, &healthpb.HealthCheckRequest{})

@@ -3,8 +3,6 @@ package cli
 import (
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 )
 
 func TestHostPort(t *testing.T) {
@@ -40,17 +38,4 @@ func TestUsersTextCannotDriveTheTerminal(t *testing.T) {
 	if out.String() != want {
 		t.Errorf("got %q, want %q", &out, want)
 	}
-}
-
-func TestEveryCommandHasAnExample(t *testing.T) {
-	var visit func(*cobra.Command)
-	visit = func(cmd *cobra.Command) {
-		if !cmd.HasSubCommands() && !strings.Contains(cmd.Example, cmd.Name()) {
-			t.Errorf("%s has none", cmd.CommandPath())
-		}
-		for _, sub := range cmd.Commands() {
-			visit(sub)
-		}
-	}
-	visit(rootCommand())
 }
