@@ -3,7 +3,7 @@
 //
 //	cd test/bench
 //	go run .                    # the speed table and its targets
-//	go run . -sections all      # also memory, faults and the soak
+//	go run . -sections all      # also memory, faults, the soak and regions
 //	go run . -rows '^varco3/' -rounds 1 -profiles /tmp/profiles
 //
 // It exits 1 if a server fails or gives a wrong answer. A missed target is a result,
@@ -83,7 +83,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		}
 	}
 	if slices.Contains(b.sections, "speed") || slices.Contains(b.sections, "memory") {
-		b.printTargets()
+		b.printTargets(targets, "Gubernator's figure is the better of its two, with batching on and off.")
 	}
 	return errors.Join(append(b.failures, ctx.Err())...)
 }
@@ -100,6 +100,7 @@ var sections = []section{
 	{"memory", func(b *bench) []row { return plain(b.memoryRows()) }, (*bench).memory},
 	{"faults", func(b *bench) []row { return plain(b.faultRows()) }, (*bench).faults},
 	{"soak", (*bench).soakRows, (*bench).soak},
+	{"regions", (*bench).regionRows, (*bench).regions},
 }
 
 // row is what the rows of every section have. Its name begins with the system and

@@ -65,10 +65,10 @@ func (t target) judge(f figures) (ratio float64, v verdict) {
 	return ratio, missed
 }
 
-func (b *bench) printTargets() {
+func (b *bench) printTargets(targets []target, about string) {
 	t := table{
 		title:   "Targets",
-		about:   "Gubernator's figure is the better of its two, with batching on and off.",
+		about:   about,
 		columns: []string{"Work", "Measure", "Varco", "Against", "Its figure", "Ratio", "Target", "Verdict"},
 	}
 	for _, target := range targets {

@@ -71,22 +71,32 @@ type Cluster struct {
 	dir      string
 	founders []*Node
 	made     int
+	// subnet tells the nodes of clusters that run together apart.
+	subnet byte
 }
 
 // Start returns a cluster that is ready for load.
-func (w *Workshop) Start(ctx context.Context, spec Spec) (c *Cluster, err error) {
-	c = &Cluster{Spec: spec, driver: drivers[spec.System]}
-	if c.binary, err = w.Binary(ctx, spec.System); err != nil {
+func (w *Workshop) Start(ctx context.Context, spec Spec) (*Cluster, error) {
+	c, err := w.prepare(ctx, spec)
+	if err != nil {
 		return nil, err
 	}
-	if c.dir, err = os.MkdirTemp(w.dir, string(spec.System)+"-"); err != nil {
-		return nil, err
+	if err = c.found(ctx); err == nil {
+		err = c.settle(ctx)
 	}
-	if err := c.found(ctx); err != nil {
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
+}
+
+func (w *Workshop) prepare(ctx context.Context, spec Spec) (c *Cluster, err error) {
+	c = &Cluster{Spec: spec, driver: drivers[spec.System]}
+	if c.binary, err = w.Binary(ctx, spec.System); err == nil {
+		c.dir, err = os.MkdirTemp(w.dir, string(spec.System)+"-")
+	}
+	return c, err
 }
 
 func (c *Cluster) found(ctx context.Context) error {
@@ -102,7 +112,7 @@ func (c *Cluster) found(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.settle(ctx)
+	return nil
 }
 
 func (c *Cluster) newNode() (*Node, error) {
@@ -110,7 +120,7 @@ func (c *Cluster) newNode() (*Node, error) {
 	n := &Node{Name: fmt.Sprint("n", c.made)}
 	n.Dir = filepath.Join(c.dir, n.Name)
 	for _, addr := range []**net.TCPAddr{&n.HTTP, &n.GRPC, &n.Peer, &n.Gossip} {
-		free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(100+c.made))})
+		free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, c.subnet, byte(100+c.made))})
 		if err != nil {
 			return nil, err
 		}

@@ -13,6 +13,8 @@ type Limit struct {
 	Burst  int64
 	// Allowance is Varco's, as its policy spells it. Empty is the default.
 	Allowance string
+	// Home is the region that counts it for all, if any.
+	Home string
 }
 
 // Audit is a limit that every cluster has beside its own: one small enough to run
@@ -29,6 +31,9 @@ func (l Limit) yaml() string {
 	entry := fmt.Sprintf("  - name: %s\n    per: %[1]s\n    rate: %d/%.0fs\n    burst: %d\n", l.Name, l.Count, l.Period.Seconds(), l.Burst)
 	if l.Allowance != "" {
 		entry += "    allowance: " + l.Allowance + "\n"
+	}
+	if l.Home != "" {
+		entry += "    home: " + l.Home + "\n"
 	}
 	return entry
 }

@@ -21,18 +21,30 @@ const dataDir = "data"
 // varco runs with its defaults. A VARCO_ variable in the environment reaches it.
 type varco struct{}
 
-func (varco) command(c *Cluster, n *Node) ([]string, error) {
-	var names, gossip []string
-	for _, f := range c.founders {
-		names, gossip = append(names, f.Name), append(gossip, f.Gossip.String())
-	}
-	args := []string{
+func (varco) serve(n *Node) []string {
+	return []string{
 		"serve", "--name", n.Name, "--bind", n.HTTP.IP.String(), "--data-dir", dataDir, "--policy", "policy.yaml",
 		"--http-port", strconv.Itoa(n.HTTP.Port), "--grpc-port", strconv.Itoa(n.GRPC.Port),
 		"--peer-port", strconv.Itoa(n.Peer.Port), "--gossip-port", strconv.Itoa(n.Gossip.Port),
 	}
+}
+
+func (c *Cluster) founderNames() string {
+	var names []string
+	for _, f := range c.founders {
+		names = append(names, f.Name)
+	}
+	return strings.Join(names, ",")
+}
+
+func (v varco) command(c *Cluster, n *Node) ([]string, error) {
+	var gossip []string
+	for _, f := range c.founders {
+		gossip = append(gossip, f.Gossip.String())
+	}
+	args := v.serve(n)
 	if c.Size > 1 {
-		args = append(args, "--join", strings.Join(gossip, ","), "--bootstrap", strings.Join(names, ","))
+		args = append(args, "--join", strings.Join(gossip, ","), "--bootstrap", c.founderNames())
 	}
 	if c.Room > 0 {
 		args = append(args, "--max-buckets", strconv.Itoa(c.Room))

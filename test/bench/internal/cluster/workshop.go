@@ -20,6 +20,7 @@ type Workshop struct {
 	dir      string
 	source   string // this module's directory
 	binaries map[System]string
+	subnets  byte // given out so far
 }
 
 // NewWorkshop makes a directory under parent, which must be on a disk.

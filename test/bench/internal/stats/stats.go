@@ -40,9 +40,21 @@ type Histogram struct {
 
 // Add counts d, which must not be negative.
 func (h *Histogram) Add(d time.Duration) {
-	shift := max(bits.Len64(uint64(d))-1-precision, 0)
-	h.counts[shift<<precision+int(d>>shift)]++
+	h.counts[binOf(d)]++
 	h.total++
+}
+
+func binOf(d time.Duration) int {
+	shift := max(bits.Len64(uint64(d))-1-precision, 0)
+	return shift<<precision + int(d>>shift)
+}
+
+// Under returns how many are surely less than d.
+func (h *Histogram) Under(d time.Duration) (count int64) {
+	for _, n := range h.counts[:binOf(d)] {
+		count += int64(n)
+	}
+	return count
 }
 
 // Merge counts all that other has counted.
@@ -55,7 +67,7 @@ func (h *Histogram) Merge(other *Histogram) {
 
 // Quantile returns the duration that the fraction q of all are at or under.
 func (h *Histogram) Quantile(q float64) time.Duration {
-	rank := int64(math.Ceil(q * float64(h.total)))
+	rank := max(int64(math.Ceil(q*float64(h.total))), 1)
 	for i := range h.counts {
 		if rank -= int64(h.counts[i]); rank <= 0 {
 			shift := max(i>>precision-1, 0)

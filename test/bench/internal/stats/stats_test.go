@@ -49,9 +49,12 @@ func TestQuantilesOfMergedHistograms(t *testing.T) {
 		high.Add(51 + d)
 	}
 	low.Merge(&high)
-	for q, want := range map[float64]time.Duration{0.01: 1, 0.5: 50, 0.99: 99, 1: 100} {
+	for q, want := range map[float64]time.Duration{0: 1, 0.01: 1, 0.5: 50, 0.99: 99, 1: 100} {
 		if got := low.Quantile(q); got != want {
 			t.Errorf("at %v: got %d, want %d", q, got, want)
 		}
+	}
+	if got := low.Under(60); got != 59 {
+		t.Errorf("%d are under 60", got)
 	}
 }
