@@ -8,6 +8,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/route"
 )
 
 // BucketInfo is one subject's bucket under one limit.
@@ -47,6 +48,16 @@ func (n *Node) Bucket(ctx context.Context, limit string, attrs []bucket.Attribut
 	}
 	info, _, err := n.administer(ctx, d, op.Request{Kind: op.Inspect})
 	return info, err
+}
+
+// Replica returns a bucket as this node's replica has it: without its unlogged units, and for
+// a limit whose home is elsewhere, as far as the copies have come.
+func (n *Node) Replica(limit string, attrs []bucket.Attribute) (BucketInfo, error) {
+	d, err := n.selectBucket(limit, attrs)
+	if err != nil {
+		return BucketInfo{}, err
+	}
+	return n.describeBucket(d, route.Inspected{Inspection: n.router.Replica(d), Stale: n.Stale()}), nil
 }
 
 // ResetBucket forgets what a subject has used, debt included. Its credit and its open
@@ -114,6 +125,10 @@ func (n *Node) administer(ctx context.Context, d bucket.Draw, request op.Request
 	if err != nil {
 		return BucketInfo{}, false, unavailable(err)
 	}
+	return n.describeBucket(d, b), b.Changed, nil
+}
+
+func (n *Node) describeBucket(d bucket.Draw, b route.Inspected) BucketInfo {
 	v := n.view()
 	info := BucketInfo{
 		Limit: d.Rule.Limit.Name, Variant: d.Rule.Variant, Subject: d.Subject, Rate: b.Rate, Unlimited: b.Unlimited,
@@ -130,5 +145,5 @@ func (n *Node) administer(ctx context.Context, d bucket.Draw, request op.Request
 	if k := v.Homed[d.Rule.Limit.ID]; k != nil {
 		info.Home = string(k.Holder)
 	}
-	return info, b.Changed, nil
+	return info
 }

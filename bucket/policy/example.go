@@ -1,5 +1,11 @@
 package policy
 
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
 // Example is a small policy to try Varco with.
 const Example = `version: 1
 
@@ -29,3 +35,15 @@ limits:
   # A monthly plan.
   - {name: plan, per: tenant, rate: 100000/month, algorithm: fixed_window, status: 402}
 `
+
+// ExampleAcross is Example for some regions, with one more limit whose home is the first.
+func ExampleAcross(regions []string) string {
+	names := make([]string, len(regions))
+	for i, name := range regions {
+		names[i] = strconv.Quote(name) // A region may be named null.
+	}
+	return strings.Replace(Example, "\n", "\nregions: ["+strings.Join(names, ", ")+"]\n", 1) + fmt.Sprintf(`
+  # Each region counts the limits above by itself. This one has a home, and counts once for all.
+  - {name: sms, per: phone, rate: 4/minute, home: %s}
+`, names[0])
+}

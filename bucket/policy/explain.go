@@ -103,6 +103,9 @@ func describeDraw(d *bucket.Draw, whose string) string {
 		text += "; a schedule scales the rate"
 	}
 	text += describeMoves(rule)
+	if l.Home != "" {
+		text += "; counted for all regions at its home, " + string(l.Home)
+	}
 	if l.Shadow {
 		text += "; shadow, so it never denies"
 	}
