@@ -28,20 +28,26 @@ func (id HoldID) Block() HoldID { return id | blockHold }
 // IsBlock reports whether id is a block's.
 func (id HoldID) IsBlock() bool { return id&blockHold != 0 }
 
-// GivesBlocks reports whether r's buckets may. Only a token bucket does: a window
-// would count a block in the window where it ends, and the others' answers depend on
-// each check's turn.
+// BlockHeld is how long an owner holds a block: its life, and as long again to be settled.
+const BlockHeld = 2 * BlockLasts
+
+// GivesBlocks reports whether r's buckets may. A token bucket does, and a window that is
+// longer than a block. The others' answers depend on each check's turn.
 func (r *Rule) GivesBlocks() bool {
 	l := r.Limit
-	return l.Algorithm == TokenBucket && r.Allowance() >= minBlockAllowance && r.counts() && !l.Shadow && !l.ChargeAlways
+	return r.Allowance() >= minBlockAllowance && (l.Algorithm == TokenBucket || l.Algorithm.windowed() && r.Rate.Period > BlockHeld) &&
+		r.counts() && !l.Shadow && !l.ChargeAlways
 }
+
+func (a Algorithm) windowed() bool { return a == FixedWindow || a == SlidingWindow }
 
 // BlockRoom returns the largest block that b gives now. Each takes half of what the
 // others leave of one allowance, so that there is some for the next to ask. And all
 // together stay under a third of what is left, so that they shrink to nothing as the
 // bucket empties, and little is stranded while somebody else is denied.
 func (b *Bucket) BlockRoom(r *Rule) Units {
-	if !r.GivesBlocks() {
+	// A block counts in the window where it ends, so that must be the one where it begins.
+	if !r.GivesBlocks() || r.Limit.Algorithm.windowed() && r.windowEnd(b.At, r.Rate.Period).Sub(b.At) <= BlockHeld {
 		return 0
 	}
 	var out Units

@@ -152,6 +152,16 @@ func TestBlocksStayWithinAnAllowanceAndShrinkToNothing(t *testing.T) {
 	}
 }
 
+func TestABlockEndsInTheWindowThatGaveIt(t *testing.T) {
+	for _, algorithm := range []string{"fixed_window", "sliding_window"} {
+		s := newSubject(t, "algorithm: "+algorithm+", rate: 60000/minute")
+		s.Advance(s.rule, start.Add(58*second))
+		equal(t, "with two seconds left", s.BlockRoom(s.rule), 500)
+		s.Advance(s.rule, start.Add(59*second))
+		equal(t, "with one", s.BlockRoom(s.rule), 0)
+	}
+}
+
 func TestALossCountsThroughASmallerCapacity(t *testing.T) {
 	for _, lowered := range []string{"rate: 60/day", "rate: 100/day, burst: 60", "rate: 0/day"} {
 		s := newSubject(t, "rate: 100/day")

@@ -11,6 +11,7 @@ import (
 // Abroad is what a region knows of another, from its digests.
 type Abroad struct {
 	Progress
+	Heritage string `json:"heritage"`
 	// Imports counts its digests.
 	Imports Sequence `json:"imports"`
 	// Heard is when the last one came, and Current the time up to which the copies have
@@ -63,7 +64,10 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 	case !known && len(v.Abroad) >= bucket.MaxRegions-1:
 		return Full, nil
 	case a.Cluster != in.Cluster:
-		a.Progress = Progress{Cluster: in.Cluster}
+		if a.Heritage != in.Heritage && a.Current != 0 {
+			m.bequeath(v, &in.Digest)
+		}
+		a.Progress, a.Heritage = Progress{Cluster: in.Cluster}, in.Heritage
 	}
 	a.Imports, a.Seen, a.Heard, a.Policy = a.Imports+1, in.Index, v.At, in.Policy
 	a.Hears, a.Follows = in.Hears, in.Follows

@@ -12,7 +12,7 @@ import (
 // its buckets should be: they are there once their holder has handed them over. So two
 // regions that disagree about the policy still agree about who decides.
 //
-// Only the holder changes it, unless an operator says that the holder is gone. The other
+// Only the holder changes it, unless the holder is gone or has lost everything. The other
 // regions take whichever they hear of that supersedes their own.
 type Custody struct {
 	Holder bucket.Region `json:"holder"`
@@ -31,6 +31,8 @@ type Custody struct {
 type Origin struct {
 	Revision uint64        `json:"revision"`
 	Home     bucket.Region `json:"home"`
+	// Heritage is set once the holder has been founded again, and has begun a count of its own.
+	Heritage string `json:"heritage,omitempty"`
 }
 
 // Taken is a place among one cluster's reports.
@@ -43,7 +45,7 @@ type Taken struct {
 const seizure = 1 << 20
 
 func (c *Custody) compare(other *Custody) int {
-	return cmp.Or(cmp.Compare(c.Generation, other.Generation), cmp.Compare(other.Born, c.Born), cmp.Compare(c.Holder, other.Holder))
+	return cmp.Or(cmp.Compare(c.Generation, other.Generation), cmp.Compare(other.Born, c.Born), cmp.Compare(c.Holder, other.Holder), cmp.Compare(c.From, other.From))
 }
 
 // Source returns the region whose records are the limit's.
@@ -142,7 +144,7 @@ func (v *View) reconcile(old *Policies) {
 		if l.Home == "" || v.Homed[l.ID] != nil {
 			continue
 		}
-		c := Custody{Holder: l.Home, Generation: 1, Origin: Origin{stamp.Number, l.Home}, Born: stamp.At}
+		c := Custody{Holder: l.Home, Generation: 1, Origin: Origin{Revision: stamp.Number, Home: l.Home}, Born: stamp.At}
 		if old.Known(l.ID) == nil && l.Home != v.Region {
 			v.Homed[l.ID] = &Keeping{Custody: c} // It has no buckets here to flush or to report.
 		} else {
@@ -152,7 +154,7 @@ func (v *View) reconcile(old *Policies) {
 }
 
 // seize takes the limits whose home is here from the regions that the policy in force
-// says are gone. The copies become the records, charged as for a lost owner.
+// says are gone.
 func (m *Machine) seize(v *View) {
 	gone := v.Policies.History[len(v.Policies.History)-1].Gone
 	for _, l := range v.Policies.Current.Limits {
@@ -161,10 +163,32 @@ func (m *Machine) seize(v *View) {
 			continue
 		}
 		c := k.Custody
-		c.Holder, c.From, c.Generation = v.Region, "", c.Generation+seizure
-		if v.entrust(l.ID, c); l.Allowance > 0 {
-			m.editAll(func(s *Shard) { s.chargeCopies(v, l) })
+		c.Holder, c.From = v.Region, ""
+		m.promote(v, l, c)
+	}
+}
+
+// bequeath offers the copies here to a region that has lost its records and been founded again.
+// Otherwise its emptiness would replace them.
+func (m *Machine) bequeath(v *View, heir *Digest) {
+	for id, k := range v.Homed {
+		if k.Source() != heir.Region || k.Owed {
+			continue
 		}
+		c := k.Custody
+		if c.From, c.Origin.Heritage = v.Region, heir.Heritage; c.Holder == v.Region {
+			c.From = ""
+		}
+		m.promote(v, v.Policies.Known(id), c)
+	}
+}
+
+// promote makes the copies of a limit its records, charged as for a lost owner.
+func (m *Machine) promote(v *View, l *bucket.Limit, c Custody) {
+	c.Generation += seizure
+	v.entrust(l.ID, c)
+	if v.Rewritten = v.Index; l.Allowance > 0 {
+		m.editAll(func(s *Shard) { s.chargeCopies(v, l) })
 	}
 }
 

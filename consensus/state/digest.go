@@ -2,6 +2,8 @@ package state
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -50,12 +52,14 @@ type Round struct {
 
 // Digest answers a Query.
 type Digest struct {
-	Region  bucket.Region  `json:"region"`
-	Cluster string         `json:"cluster"`
-	Index   Index          `json:"index"`
-	At      bucket.Instant `json:"at"`
-	Policy  Stamp          `json:"policy"`
-	Peers   []Peer         `json:"peers,omitempty"`
+	Region  bucket.Region `json:"region"`
+	Cluster string        `json:"cluster"`
+	// Heritage outlasts a recovery, and is new only if the region was founded again from nothing.
+	Heritage string         `json:"heritage"`
+	Index    Index          `json:"index"`
+	At       bucket.Instant `json:"at"`
+	Policy   Stamp          `json:"policy"`
+	Peers    []Peer         `json:"peers,omitempty"`
 	// Hears says that it follows the region that asked, and Copied of which limits.
 	Hears  bool             `json:"hears,omitempty"`
 	Copied []bucket.LimitID `json:"copied,omitempty"`
@@ -156,6 +160,7 @@ func (v *View) sourced(limits []bucket.LimitID) []bucket.LimitID {
 func (m *Machine) Digest(q *Query, at bucket.Instant) *Digest {
 	applied, v := m.Applied(), m.View()
 	d := &Digest{Region: v.Region, Cluster: v.Cluster, Index: applied, At: at, Policy: v.Policies.Stamp(), Regrouped: v.Regrouped}
+	d.Heritage = fmt.Sprintf("%.8x", sha256.Sum256(v.Key))
 	for i := range v.Members {
 		d.Peers = append(d.Peers, Peer{v.Members[i].ID, v.Members[i].Contact})
 	}

@@ -25,6 +25,8 @@ const mutantSeeds = 60
 var mutants = []struct {
 	name, file, old, new string
 	breaks               history.Promise
+	// regions says that only the runs on three regions can show it.
+	regions bool
 }{
 	{
 		name: "no charge after a loss", file: "consensus/state/shard.go",
@@ -41,6 +43,16 @@ var mutants = []struct {
 		name: "no starting level for a lease", file: "bucket/lease.go",
 		old: "left = max(left, 0)", new: "left = MaxUnits",
 		breaks: history.StaysSpent,
+	},
+	{
+		name: "no flush before a change of home", file: "consensus/state/custody.go",
+		old: `v.Turning[p] = o.Owner != ""`, new: `v.Turning[p] = o.Owner == "nobody"`,
+		breaks: history.WithinLimit, regions: true,
+	},
+	{
+		name: "a whole lease for each region", file: "node/internal/lease/outage.go",
+		old: "= len(regions), ", new: "= 1, ",
+		breaks: history.WithinRegion, regions: true,
 	},
 }
 
@@ -62,8 +74,12 @@ func TestMutantsAreCaught(t *testing.T) {
 			}
 			binary := buildWith(t, path, bytes.Replace(source, []byte(m.old), []byte(m.new), 1))
 			proof := regexp.MustCompile(`seed \d+: broken: ` + regexp.QuoteMeta(string(m.breaks)) + `.*`)
+			runs := "-test.run=^TestSeeds$"
+			if m.regions {
+				runs = "-test.run=^TestRegionSeeds$"
+			}
 			for seed := 1; seed <= mutantSeeds; seed++ {
-				out, _ := exec.CommandContext(t.Context(), binary, "-test.run=^TestSeeds$", fmt.Sprint("-seeds=", seed)).CombinedOutput()
+				out, _ := exec.CommandContext(t.Context(), binary, runs, fmt.Sprint("-seeds=", seed)).CombinedOutput()
 				if found := proof.Find(out); found != nil {
 					t.Logf("caught: %s", found)
 					return
