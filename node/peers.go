@@ -20,6 +20,8 @@ func (p peers) Do(x *op.Op, now clock.Reading) bool {
 		go p.n.proposer.Serve(p.n.ctx, x)
 	case op.Digest:
 		go p.n.liaison.Serve(p.n.ctx, x)
+	case op.Flush:
+		go p.n.serveFlush(x)
 	case op.Override:
 		go p.n.serveOverride(x)
 	default:

@@ -69,6 +69,8 @@ func Describe(err error) Failure {
 		f.Code = codes.PermissionDenied
 	case errors.Is(err, node.ErrNotReady), errors.Is(err, node.ErrUnavailable):
 		f.Code = codes.Unavailable
+	case errors.Is(err, node.ErrNeedsForce):
+		f.Code = codes.FailedPrecondition
 	case errors.Is(err, node.ErrNotFound):
 		f.Code = codes.NotFound
 	case errors.Is(err, context.DeadlineExceeded):

@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/consensus/backup"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node"
+)
+
+// stallTimeout is how long a caller may leave a file standing. A node saves one at a time,
+// and no replica shortens its log during a restore.
+const stallTimeout = state.UploadPatience / 2
+
+// SaveSnapshot streams the region's state.
+func (s *Service) SaveSnapshot(r *varcov1.SaveSnapshotRequest, stream grpc.ServerStreamingServer[varcov1.SaveSnapshotResponse]) error {
+	err := s.Node.SaveSnapshot(stream.Context(), download{stream}, r.AllowStale)
+	if err == nil { // It changes nothing, but takes everything out.
+		s.audit(stream.Context(), "snapshot save", nil)
+	}
+	return err
+}
+
+// RestoreSnapshot replaces the region's state.
+func (s *Service) RestoreSnapshot(stream grpc.ClientStreamingServer[varcov1.RestoreSnapshotRequest, varcov1.RestoreSnapshotResponse]) error {
+	file := &upload{stream: stream}
+	force := file.receive().GetForce()
+	restored, err := s.Node.RestoreSnapshot(stream.Context(), file, force)
+	if err != nil {
+		s.audit(stream.Context(), "snapshot restore", err, "force", force)
+		return err
+	}
+	s.audit(stream.Context(), "snapshot restore", nil, "force", force, "of", restored.Region, "as_of", restored.At,
+		"buckets", restored.Buckets, "overrides", restored.Overrides, "revision", restored.Revision)
+	return stream.SendAndClose(&varcov1.RestoreSnapshotResponse{Region: s.Node.Status().Region, PolicyRevision: restored.Revision})
+}
+
+type download struct {
+	stream grpc.ServerStreamingServer[varcov1.SaveSnapshotResponse]
+}
+
+func (d download) Write(data []byte) (int, error) {
+	for part := range slices.Chunk(data, backup.FrameBytes) {
+		message := &varcov1.SaveSnapshotResponse{Data: bytes.Clone(part)} // gRPC may keep it
+		if err := promptly(func() error { return d.stream.Send(message) }); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}
+
+type upload struct {
+	stream grpc.ClientStreamingServer[varcov1.RestoreSnapshotRequest, varcov1.RestoreSnapshotResponse]
+	unread []byte
+	err    error
+}
+
+func (u *upload) Read(into []byte) (int, error) {
+	for len(u.unread) == 0 && u.err == nil {
+		u.receive()
+	}
+	n := copy(into, u.unread)
+	u.unread = u.unread[n:]
+	return n, u.err
+}
+
+// receive takes the next message. After an error that is nil, and Read returns the error.
+func (u *upload) receive() *varcov1.RestoreSnapshotRequest {
+	message := new(varcov1.RestoreSnapshotRequest)
+	if u.err = promptly(func() error { return u.stream.RecvMsg(message) }); u.err != nil {
+		return nil
+	}
+	u.unread = message.Data
+	return message
+}
+
+// promptly bounds one send or receipt. The call's end then ends that too.
+func promptly(transfer func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- transfer() }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(stallTimeout):
+		return fmt.Errorf("%w: the file stood still for %s", node.ErrUnavailable, stallTimeout)
+	}
+}

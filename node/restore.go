@@ -1,0 +1,152 @@
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/backup"
+	"github.com/varco-limiter/varco/consensus/state"
+)
+
+// ErrNeedsForce refuses a restore that would lose something, or is likely a mistake.
+var ErrNeedsForce = errors.New("nothing was restored")
+
+// pieceAttempts lets an upload outlive the loss of a leader, or two.
+const pieceAttempts = 3
+
+// Restored is what RestoreSnapshot did.
+type Restored struct {
+	backup.Summary
+	// Revision is the policy now in force: the file's, unless another region has a later one.
+	Revision uint64
+}
+
+// RestoreSnapshot replaces the region's policy, overrides and buckets with those of a file
+// that SaveSnapshot wrote. Its members stay. Unless forced, it refuses a region that is in
+// use, and the file of a region with another name.
+//
+// The file goes through the log in pieces, and one last entry puts it in force. So a restore
+// that fails has changed nothing, and once one returns, no owner decides by what it replaced.
+func (n *Node) RestoreSnapshot(ctx context.Context, from io.Reader, force bool) (Restored, error) {
+	if err := n.writable(); err != nil {
+		return Restored{}, err
+	}
+	file, err := backup.Open(from)
+	if err != nil {
+		return Restored{}, badFile(err)
+	}
+	vacant := func() error {
+		if force {
+			return nil
+		}
+		return n.vacantFor(ctx, file.Summary)
+	}
+	if err := vacant(); err != nil {
+		return Restored{}, err
+	}
+	id := state.UploadID(rand.Text())
+	if err = n.upload(ctx, id, file); err == nil {
+		err = vacant() // Callers may have come meanwhile.
+	}
+	if err != nil {
+		// If this is lost too, the replicas drop the upload in their own time.
+		_, _ = n.command(n.ctx, state.Command{Upload: &state.Upload{ID: id, Abandon: true}})
+		return Restored{}, err
+	}
+	result, err := n.command(ctx, state.Command{Restore: &state.Restore{ID: id}})
+	if err != nil {
+		return Restored{}, err
+	}
+	if result.Refusal != "" {
+		return Restored{}, refusedUpload(result.Refusal)
+	}
+	// Within two terms an owner that this node cannot hear has the entry, or has no term.
+	n.await(2*state.Term, func(v *state.View) bool { return n.ownersHave(v, result.Revision) })
+	return Restored{Summary: file.Summary, Revision: n.view().Policies.Stamp().Number}, nil
+}
+
+func (n *Node) vacantFor(ctx context.Context, file backup.Summary) error {
+	if file.Region != n.cfg.Region {
+		return fmt.Errorf("%w: the snapshot is of region %q, and this is %q; --force restores it here all the same", ErrNeedsForce, file.Region, n.cfg.Region)
+	}
+	logged, current := n.logAll(ctx)
+	v := n.view()
+	if buckets, overrides := n.group.Machine().Holdings(); buckets > 0 || overrides > 0 {
+		return fmt.Errorf("%w: region %s is in use (buckets: %d, overrides: %d); --force overwrites it, which forgets those",
+			ErrNeedsForce, n.cfg.Region, buckets, overrides)
+	}
+	if !current || slices.ContainsFunc(v.Members, func(m state.Member) bool { return !logged[m.ID] && v.Owned(m.ID) > 0 }) {
+		return fmt.Errorf("%w: an owner is out of reach, so the region may be in use; see `varco status`", ErrNeedsForce)
+	}
+	return nil
+}
+
+// upload returns once the replicas have all of a file that is whole.
+func (n *Node) upload(ctx context.Context, id state.UploadID, file *backup.Reader) error {
+	buffer := make([]byte, backup.FrameBytes)
+	for piece := (state.Upload{ID: id}); !piece.Last; piece.Piece++ {
+		size, err := io.ReadFull(file, buffer)
+		piece.Data, piece.Last = buffer[:size], errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		if err != nil && !piece.Last {
+			return badFile(err)
+		}
+		switch refusal, err := n.sendPiece(ctx, &piece); {
+		case err != nil:
+			return fmt.Errorf("the snapshot did not reach the log, so nothing was restored: %w", err)
+		case refusal == state.Unsound, refusal == state.Unreadable:
+			// Damage can look like anything. Only the checksum tells.
+			if _, err := io.Copy(io.Discard, file); err != nil {
+				return badFile(err)
+			}
+			fallthrough
+		case refusal != "":
+			return refusedUpload(refusal)
+		}
+	}
+	return nil
+}
+
+func (n *Node) sendPiece(ctx context.Context, piece *state.Upload) (state.Refusal, error) {
+	for attempt := 1; ; attempt++ {
+		result, err := n.command(ctx, state.Command{Upload: piece})
+		if err == nil || result.Refusal == state.Unreadable {
+			return result.Refusal, nil
+		}
+		if attempt == pieceAttempts || ctx.Err() != nil {
+			return "", err
+		}
+	}
+}
+
+// badFile makes a fault of the file the caller's mistake. Others are of the stream.
+func badFile(err error) error {
+	if backup.IsFault(err) {
+		return bucket.Invalid("snapshot", "is %v", err)
+	}
+	return err
+}
+
+func refusedUpload(why state.Refusal) error {
+	switch why {
+	case state.Unreadable:
+		return bucket.Invalid("snapshot", "was %v than the region's leader runs", state.ErrNewerFormat)
+	case state.Elsewhere:
+		return bucket.Invalid("snapshot", "has limits with a home, so it fits only a region of the same name")
+	case state.Unsound:
+		return bucket.Invalid("snapshot", "is %v: its checksum is right, but it holds no region's state", state.ErrDamaged)
+	}
+	return fmt.Errorf("%w: another restore has begun, or this one stood still for %s, so it changed nothing", ErrUnavailable, state.UploadPatience)
+}
+
+func (n *Node) ownersHave(v *state.View, revision state.RevisionNumber) bool {
+	now := n.now()
+	return !slices.ContainsFunc(v.Members, func(m state.Member) bool {
+		heard := n.mesh.Link(m.ID).Heard(now.Mono)
+		return m.ID != n.self.ID && m.Live && (heard == nil || heard.Revision < revision)
+	})
+}
