@@ -159,7 +159,7 @@ func (r *Result) warnings(rec *recording, goal *Goal) []string {
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	switch {
 	case r.Per == "":
-		warn("All requests count as one subject, so this is the least that denies none of them. To count by a column or an attribute, give --per.")
+		warn("All requests count as one subject, so this is the least that denies none of them. With --per they count by a column or an attribute.")
 	case goal.Percentile < Everyone && goal.Percentile.beyond(r.Subjects) == 0:
 		warn("There are too few subjects (%d) to leave any out at %v%%: the limit fits the heaviest, even if that is a flood.", r.Subjects, goal.Percentile)
 	}

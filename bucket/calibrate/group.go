@@ -104,6 +104,32 @@ func (g group) scatter() (squares float64) {
 	return squares
 }
 
+// ordinary returns g without the days that are like no other, such as one of a
+// storm. Last week's would otherwise outweigh all the earlier ones of its weekday.
+func (g group) ordinary() group {
+	roots := g.roots().days
+	nearest := slices.Repeat([]float64{math.Inf(1)}, len(roots))
+	for i, a := range roots {
+		for j, b := range roots[:i] {
+			var squares float64
+			for hour := range a.level {
+				squares += (a.level[hour] - b.level[hour]) * (a.level[hour] - b.level[hour])
+			}
+			distance := math.Sqrt(squares / 24)
+			nearest[i], nearest[j] = min(nearest[i], distance), min(nearest[j], distance)
+		}
+	}
+	// The floor is about a fifth of a mean hour, for traffic as regular as a clock.
+	farthest := max(3*slices.Sorted(slices.Values(nearest))[len(nearest)/2], 0.1)
+	kept := group{weekdays: g.weekdays}
+	for i, d := range g.days {
+		if nearest[i] <= farthest {
+			kept.days = append(kept.days, d)
+		}
+	}
+	return kept
+}
+
 // alike divides g's weekdays where they differ, as a weekend does from the rest.
 // Days that are alike stay together, which pools their evidence and keeps the
 // schedule short.
@@ -113,7 +139,7 @@ func (g group) alike() []group {
 	share := max(0.25, min(3/float64(len(g.days)-1), 0.9))
 	least := g.scatter()*(1-share) - 1e-9
 	var halves []group
-	// The part with the group's first day is kept first, and each division is tried once.
+	// The half with the group's first weekday comes first, as in a calendar.
 	first := Weekdays(0)
 	for n := 0; first == 0; n++ {
 		first = g.weekdays & (1 << fromMonday(n))

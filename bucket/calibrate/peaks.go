@@ -141,7 +141,7 @@ func findPeaks(days []day) Peaks {
 	}
 	groups := []group{{allWeek, days}}
 	if len(days) >= daysForWeek {
-		groups = groups[0].alike()
+		groups = groups[0].ordinary().alike()
 	}
 	var doubtful bool
 	switch p.Schedule, doubtful = peaksOf(groups); {

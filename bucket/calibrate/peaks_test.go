@@ -66,10 +66,14 @@ func TestPeaks(t *testing.T) {
 		// The old peak has more days, and the new one the more recent.
 		"a peak that moved": {42, func(d, h int) int { return 200 + when(d < 28 && h/4 == 2 || d >= 28 && evening(h), 500) },
 			`{hours: "18:00-22:00"} 2.5`, "recur"},
+		"a storm last Monday": {28, func(d, h int) int {
+			return 200 + when(evening(h), 400) - when(d == 21 && h > 12, 190+when(evening(h), 400))
+		},
+			`{hours: "18:00-22:00"} 3`, "recur"},
 		"flat":            {28, func(_, _ int) int { return 200 }, "", "No peak"},
 		"growth":          {28, func(d, _ int) int { return 200 + 20*d }, "", "No peak"},
 		"one launch":      {14, func(d, h int) int { return 200 + when(d == 13 && evening(h), 4000) }, "", "No peak"},
-		"one busy day":    {28, func(d, _ int) int { return 200 + when(d == 25, 1000) }, "", "may be chance"},
+		"one busy day":    {28, func(d, _ int) int { return 200 + when(d == 25, 1000) }, "", "No peak"},
 		"two days":        {2, func(_, h int) int { return 200 + when(evening(h), 400) }, "", "too little to tell: peak hours take 3"},
 		"next to nothing": {20, func(_, h int) int { return when(h == 12, 1) }, "", "too little to tell"},
 	} {
@@ -128,8 +132,9 @@ func TestPublicTaxiDemand(t *testing.T) {
 		}
 		return in
 	}
+	// A blizzard emptied the streets on the last Monday evening.
 	const wednesday, saturday = 2, 5
-	if !peak(wednesday, 19) || !peak(saturday, 0) || peak(wednesday, 1) || peak(saturday, 6) {
+	if !peak(0, 19) || !peak(wednesday, 19) || !peak(saturday, 0) || peak(wednesday, 1) || peak(saturday, 6) {
 		t.Errorf("want peaks on a weekday's evening and on Friday night, and none before dawn:\n%s", r.Policy)
 	}
 }

@@ -23,7 +23,8 @@ const (
 
 // A clock reads the times of records, as databases and spreadsheets export them.
 type clock struct {
-	zone *time.Location
+	zone  *time.Location
+	order DateOrder
 	// dates has the layouts that a time may start with.
 	dates []string
 	// last is the whole layout that fitted last, as it nearly always does again.
@@ -31,14 +32,16 @@ type clock struct {
 }
 
 func newClock(zone *time.Location, order DateOrder) clock {
-	dates := []string{"2006-1-2", "2006/1/2", "2.1.2006", "2/Jan/2006", "2-Jan-2006", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "Mon 2 Jan 2006"}
+	dates := []string{"2006-1-2", "2006/1/2", "2/Jan/2006", "2-Jan-2006", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "Mon 2 Jan 2006"}
 	switch order {
+	case NoDateOrder: // those who write points put the day first
+		dates = append(dates, "2.1.2006")
 	case DayFirst:
-		dates = append(dates, "2/1/2006", "2-1-2006", "2/1/06")
+		dates = append(dates, "2/1/2006", "2.1.2006", "2-1-2006", "2/1/06")
 	case MonthFirst:
-		dates = append(dates, "1/2/2006", "1-2-2006", "1/2/06")
+		dates = append(dates, "1/2/2006", "1.2.2006", "1-2-2006", "1/2/06")
 	}
-	return clock{zone: cmp.Or(zone, time.UTC), dates: dates}
+	return clock{zone: cmp.Or(zone, time.UTC), order: order, dates: dates}
 }
 
 var (
@@ -73,7 +76,7 @@ func (c *clock) parse(text string) (time.Time, error) {
 	switch {
 	case err == nil:
 		return stamp, nil
-	case ambiguous.MatchString(text):
+	case c.order == NoDateOrder && ambiguous.MatchString(text):
 		return stamp, fmt.Errorf("say whether the day or the month is first in %.40q, with --dates dmy or --dates mdy", text)
 	}
 	return stamp, fmt.Errorf("expected a date with a time of day, such as %s, or a Unix time; found %.40q", exampleTime, text)
