@@ -1,0 +1,116 @@
+package report_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/calibrate"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/replay"
+	"github.com/varco-limiter/varco/bucket/traffic"
+	"github.com/varco-limiter/varco/cmd/varco/internal/report"
+)
+
+const hostile = "\"'></title></svg></pre><script>alert(1)</script><img src=x onerror=alert(1)>\u202e"
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// pages returns all three, for four days with busy evenings, in which the file, the
+// policy, a subject and a bad line are all called name.
+func pages(t *testing.T, name string) map[string]string {
+	t.Helper()
+	var lines strings.Builder
+	line := func(hour int, user string) {
+		stamp := time.Date(2027, time.March, 1, hour, 45*(hour%2), 0, 0, time.UTC).Format(time.RFC3339)
+		fmt.Fprintf(&lines, `{"time": %q, "attributes": {"user": %+q}}`+"\n", stamp, user)
+	}
+	for range 9 {
+		line(0, name)
+	}
+	for hour := range 4 * 24 {
+		for i := range 1 + 3*(hour%24/18) {
+			line(hour, fmt.Sprint(hour, "-", i))
+		}
+	}
+	fmt.Fprintf(&lines, "{%+q: 1}", name)
+	input := func() *traffic.Reader {
+		return traffic.NewReader(traffic.Options{}, traffic.File{Name: name, Reader: strings.NewReader(lines.String())})
+	}
+	loose := must(policy.Parse([]byte("limits: [{name: a, per: user, rate: 6/day}]")))
+	tight := must(policy.Parse([]byte("limits: [{name: a, per: user, rate: 2/day}]")))
+	scratch := must(os.Create(filepath.Join(t.TempDir(), "scratch")))
+	defer scratch.Close()
+	goal := calibrate.Goal{
+		Name: "a", Per: []string{"user"}, Except: []bucket.Attribute{{Name: "agent", Value: name}},
+		Percentile: 99 * calibrate.Percent, Horizon: time.Minute,
+	}
+	var one, two, three strings.Builder
+	for _, err := range []error{
+		report.Replay(&one, must(replay.Run(input(), loose, replay.Options{})), name),
+		report.Comparison(&two, must(replay.Compare(input(), loose, tight, replay.Options{})), [2]string{name, name}),
+		report.Calibration(&three, must(calibrate.Run(input(), goal, scratch, nil))),
+	} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return map[string]string{"replay": one.String(), "comparison": two.String(), "calibration": three.String()}
+}
+
+func TestUsersTextAddsNoMarkup(t *testing.T) {
+	tags := regexp.MustCompile(`</?\w+| [\w-]+="`)
+	plain := pages(t, "ada")
+	for kind, page := range pages(t, hostile) {
+		if !slices.Equal(tags.FindAllString(page, -1), tags.FindAllString(plain[kind], -1)) || strings.Contains(page, "\u202e") {
+			t.Errorf("%s: the text has changed the page's markup", kind)
+		}
+		if !regexp.MustCompile(`user=.*&lt;script&gt;alert\(1\)`).MatchString(page) {
+			t.Errorf("%s: the subject is not shown", kind)
+		}
+	}
+}
+
+func TestPagesStandAlone(t *testing.T) {
+	want := map[string][]string{
+		"replay":      {"<b>174</b>allowed", "<b>3</b>denied", "Spread over subjects", "3 (33.3%)"},
+		"comparison":  {"<b>3 → 7</b>", "<b>4</b>newly denied", "Most affected"},
+		"calibration": {"<b>1 of 169</b>", "<b>8 of 177</b>", `class="chosen"`, "×4</td>"},
+	}
+	// The last is what html/template puts for a value that it cannot make safe.
+	unwanted := regexp.MustCompile(`<script|src=|href=|url\(|@import|NaN|Inf\b|ZgotmplZ`)
+	for kind, page := range pages(t, "ada") {
+		if found := unwanted.FindString(page); found != "" {
+			t.Errorf("%s has %s", kind, found)
+		}
+		for _, text := range append(want[kind], `<rect class="denied"`, "unknown field") {
+			if !strings.Contains(page, text) {
+				t.Errorf("%s lacks %s", kind, text)
+			}
+		}
+	}
+}
+
+func TestColumnsAreToScale(t *testing.T) {
+	// The first half hour has seven requests that pass, and three that do not.
+	m := regexp.MustCompile(`10 requests, 3 denied</title><rect class="allowed".*? height="([\d.]+)"/><rect class="denied".*? height="([\d.]+)"`).
+		FindStringSubmatch(pages(t, "ada")["replay"])
+	if m == nil {
+		t.Fatal("there is no such column")
+	}
+	if ratio := must(strconv.ParseFloat(m[1], 64)) / must(strconv.ParseFloat(m[2], 64)); ratio < 2.33 || ratio > 2.34 {
+		t.Errorf("the heights are %s and %s", m[1], m[2])
+	}
+}
