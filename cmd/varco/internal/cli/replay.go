@@ -76,6 +76,9 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 	var options replay.Options
 	if f.output.name == "jsonl" {
 		options.Decided = decisionLines(cmd.OutOrStdout(), len(policies), len(paths) > 1)
+		if !f.input.showProgress {
+			in.progress.w = nil // it would be drawn over the decisions
+		}
 	}
 	if len(policies) == 2 {
 		c, err := replay.Compare(in.Reader, policies[0], policies[1], options)

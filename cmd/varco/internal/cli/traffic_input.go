@@ -163,9 +163,9 @@ type metered struct {
 func (m metered) Read(b []byte) (int, error) {
 	n, err := m.Reader.Read(b)
 	if m.read += int64(n); m.endless {
-		m.show("Reading: %s MB", grouped(m.read/1e6))
+		m.show("Reading: %.1f MB", float64(m.read)/1e6)
 	} else {
-		m.show("Reading: %d%% of %s MB", min(100*m.read/max(m.size, 1), 100), grouped(m.size/1e6))
+		m.show("Reading: %d%% of %.1f MB", min(100*m.read/max(m.size, 1), 100), float64(m.size)/1e6)
 	}
 	return n, err
 }

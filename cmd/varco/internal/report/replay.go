@@ -7,8 +7,12 @@ import (
 	"github.com/varco-limiter/varco/bucket/replay"
 )
 
-// maxSpreads is how many limits of a policy get charts of their own.
-const maxSpreads = 6
+// How many limits of a policy get charts of their own, and how many of an adaptive
+// limit's changes are listed.
+const (
+	maxSpreads = 6
+	maxMoves   = 50
+)
 
 // Replay writes the page of what the named policy did.
 func Replay(w io.Writer, s *replay.Summary, name string) error {
@@ -29,6 +33,7 @@ func Replay(w io.Writer, s *replay.Summary, name string) error {
 	p.add(section{Title: "Limits", Tables: []table{limitsTable("Limit", s.Limits)}})
 	p.add(mostDenied(s.MostDenied))
 	p.addSpreads("", s.Limits)
+	p.addAdaptations("", s.Limits)
 	p.add(inputSection(&s.Stats))
 	return p.write(w)
 }
@@ -50,6 +55,7 @@ func Comparison(w io.Writer, c *replay.Comparison, names [2]string) error {
 	p.add(section{Title: "Limits", Tables: []table{limitsTable("Limit of "+names[0], first.Limits), limitsTable("Limit of "+names[1], second.Limits)}})
 	for i, name := range names {
 		p.addSpreads(" in "+name, c.Policies[i].Limits)
+		p.addAdaptations(" in "+name, c.Policies[i].Limits)
 	}
 	p.add(inputSection(&c.Stats))
 	return p.write(w)
@@ -86,6 +92,28 @@ func (p *page) addSpreads(where string, limits []replay.LimitSummary) {
 			p.add(section{Title: "Spread over subjects: " + l.Name + suffix + where, Charts: spreadCharts(l.Spread, colour)})
 			shown++
 		}
+	}
+}
+
+func (p *page) addAdaptations(where string, limits []replay.LimitSummary) {
+	for _, l := range limits {
+		a := l.Adaptive
+		if a == nil {
+			continue
+		}
+		s := section{Title: "Adaptive rate: " + l.Name + where, Text: text("Changes: %d, from %.2f to %.2f times the policy's rate.", a.Count, a.Lowest, a.Highest)}
+		if a.Watch {
+			s.Text += " The limit only watches, so none took effect."
+		}
+		if a.Count > maxMoves {
+			s.Text += text(" These are the first %d.", maxMoves)
+		}
+		t := table{Head: []string{"Time, UTC", "Why", "Rate"}, Texts: 2}
+		for _, m := range a.Moves[:min(len(a.Moves), maxMoves)] {
+			t.Rows = append(t.Rows, row{Cells: []string{m.At.Format(moment), m.Reason, m.Rate}})
+		}
+		s.Tables = []table{t}
+		p.add(s)
 	}
 }
 
