@@ -177,3 +177,11 @@ func (m *Machine) HasReportsForOthers() bool {
 	}
 	return false
 }
+
+// Reported returns how many buckets have usage that waits for an owner, here or elsewhere.
+func (m *Machine) Reported() (buckets int) {
+	for p := range m.shards {
+		buckets += int(m.shards[p].reports.Load())
+	}
+	return buckets
+}

@@ -220,14 +220,3 @@ func readRecords(encoded []byte) (records []Record, _ error) {
 	}
 	return records, r.End()
 }
-
-func (s *Shard) hasReportsOf(fits func(bucket.LimitID) bool) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key := range s.reported {
-		if fits(key.Limit) {
-			return true
-		}
-	}
-	return false
-}

@@ -229,16 +229,13 @@ func (m *Machine) reportsOut(v *View, q *Query, applied Index) (encoded []byte) 
 		return nil
 	}
 	var due []*Reported
+	wanted := func(id bucket.LimitID) bool {
+		_, asked := q.Taken[id]
+		return asked && !v.Decides(id)
+	}
 	for p := range m.shards {
-		if !m.shards[p].HasReports() {
-			continue
-		}
-		for key, reports := range m.shards[p].Reports() {
-			taken, wanted := q.Taken[key.Limit]
-			if !wanted || v.Decides(key.Limit) {
-				continue
-			}
-			reports = reports.After(taken)
+		for key, reports := range m.shards[p].Reports(wanted) {
+			reports = reports.After(q.Taken[key.Limit])
 			for i := 0; i < len(reports) && reports[i].ID < firstReport(applied+1); i++ {
 				due = append(due, &reports[i])
 			}

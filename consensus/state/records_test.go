@@ -110,7 +110,7 @@ func TestAReportCountsOnceUntilARecordIncludesIt(t *testing.T) {
 	r := newRegion(t)
 	report := state.Proposal(state.NewReport(r.process("b"), 1).Add(&state.Usage{Key: r.key(), Used: r.used(20)}))
 	r.append(report)
-	id := r.Shard(partition).Reports()[r.key()][0].ID
+	id := r.Shard(partition).Reports(r.View().Decides)[r.key()][0].ID
 	equal(t, "repeated", r.append(report).Refusal, state.Stale)
 	r.append(r.commit(5, nil))
 	equal(t, "beside a record without it", r.left(), 75)

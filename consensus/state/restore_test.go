@@ -107,7 +107,7 @@ func TestARestoredReportRemovesNoLaterOne(t *testing.T) {
 	r.restore(old.backup("a"))
 	equal(t, "left", r.left(), 80)
 
-	restored := r.Shard(partition).Reports()[r.key()][0].ID
+	restored := r.Shard(partition).Reports(r.View().Decides)[r.key()][0].ID
 	report(r, 5)
 	r.append(r.commit(20, func(_ *state.Part, record *state.Record) { record.Folded = restored }))
 	equal(t, "left once the first is folded", r.left(), 75)

@@ -27,7 +27,9 @@ type contents struct {
 	records  bucket.Table[Epoch]
 	losses   map[bucket.LimitID][]loss
 	reported map[bucket.Key]Reports
-	journal  journal
+	// awaited counts the keys of reported by limit.
+	awaited map[bucket.LimitID]int
+	journal journal
 }
 
 type loss struct {
@@ -117,12 +119,28 @@ func (s *Shard) Awaits(key bucket.Key) bool {
 	return s.reported[key] != nil
 }
 
-// Reports returns the usage that waits for the owner. No list changes once it is
+// Reports returns the usage that waits under some limits. No list changes once it is
 // given out.
-func (s *Shard) Reports() map[bucket.Key]Reports {
+func (s *Shard) Reports(of func(bucket.LimitID) bool) map[bucket.Key]Reports {
+	if !s.hasReportsOf(of) {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.reported)
+	all := maps.Clone(s.reported)
+	maps.DeleteFunc(all, func(key bucket.Key, _ Reports) bool { return !of(key.Limit) })
+	return all
+}
+
+func (s *Shard) hasReportsOf(fits func(bucket.LimitID) bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id := range s.awaited {
+		if fits(id) {
+			return true
+		}
+	}
+	return false
 }
 
 // change runs f under the lock, unless the shard has that entry already.
@@ -174,10 +192,14 @@ func (s *Shard) put(epoch Epoch, r *Record) {
 }
 
 func (s *Shard) clearReports(key bucket.Key, last ReportID) {
-	if waiting := s.reported[key].After(last); len(waiting) == 0 {
-		delete(s.reported, key)
-	} else {
+	reports := s.reported[key]
+	if waiting := reports.After(last); len(waiting) > 0 {
 		s.reported[key] = waiting
+	} else if reports != nil {
+		delete(s.reported, key)
+		if s.awaited[key.Limit]--; s.awaited[key.Limit] == 0 {
+			delete(s.awaited, key.Limit)
+		}
 	}
 }
 
@@ -207,7 +229,10 @@ func (s *Shard) report(index Index, usage []Usage) {
 
 func (c *contents) addReport(r Reported) {
 	if c.reported == nil {
-		c.reported = map[bucket.Key]Reports{}
+		c.reported, c.awaited = map[bucket.Key]Reports{}, map[bucket.LimitID]int{}
+	}
+	if c.reported[r.Key] == nil {
+		c.awaited[r.Key.Limit]++
 	}
 	c.reported[r.Key] = append(c.reported[r.Key], r)
 }

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"maps"
+	"math"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -70,7 +70,11 @@ func (s *sweep) begin(v *View) {
 			s.spent[id] = losses[len(losses)-1].epoch + 1
 		}
 	}
-	maps.DeleteFunc(s.reported, func(key bucket.Key, _ Reports) bool { return v.Policies.Known(key.Limit) == nil })
+	for id := range s.awaited {
+		if v.Policies.Known(id) == nil {
+			s.dropReports(map[bucket.LimitID]ReportID{id: math.MaxUint64})
+		}
+	}
 }
 
 func (s *sweep) dropRecords(v *View) {

@@ -12,6 +12,8 @@ const (
 	reportEvery = 50 * time.Millisecond
 	// reportBytes is the size past which the rest waits for the next report.
 	reportBytes = 256 << 10
+	// maxWaiting is how many buckets' usage the log keeps for other regions.
+	maxWaiting = 1 << 16
 	// lookCosts is the pause for each bucket that was looked at and kept: some fifty times
 	// what the look took.
 	lookCosts = 5 * time.Microsecond
@@ -56,8 +58,8 @@ func (l *Leases) Report(ctx context.Context, inTouch func() bool) {
 }
 
 // nextReport returns nil if nothing is due. Usage for another region stays here while its
-// bucket has a report that that region has yet to take, so that a long split does not fill
-// the log.
+// bucket, or too many others, have a report that is yet to be taken, so that a long split does
+// not fill the log.
 func (l *Leases) nextReport(sequence state.Sequence) state.Report {
 	v, now := l.View(), l.Now()
 	l.mu.Lock()
@@ -65,12 +67,12 @@ func (l *Leases) nextReport(sequence state.Sequence) state.Report {
 	if len(l.owed) == 0 || now.Mono < l.reportAt && !l.leaving.Load() {
 		return nil
 	}
-	report, kept := state.NewReport(l.Self, sequence), 0
+	report, kept, room := state.NewReport(l.Self, sequence), 0, l.Machine.Reported() < maxWaiting
 	for key, u := range l.owed {
 		if len(report) >= reportBytes {
 			break
 		}
-		if v.Decides(key.Limit) || l.leaving.Load() || !l.Machine.Shard(key.Subject.Partition()).Awaits(key) {
+		if v.Decides(key.Limit) || l.leaving.Load() || room && !l.Machine.Shard(key.Subject.Partition()).Awaits(key) {
 			report, l.sending = report.Add(u), true
 			delete(l.owed, key)
 		} else if kept++; kept%512 == 0 {

@@ -15,14 +15,12 @@ func (o *Owner) foldReports(p *partition, v *state.View) {
 	}
 	p.now = max(p.now, v.At)
 	folded := map[bucket.Key]state.ReportID{}
-	for key, reports := range p.shard.Reports() {
+	for key, id := range p.folded {
 		if !v.Decides(key.Limit) {
-			// They wait for the region that does, but for those that a record is about to clear.
-			if id, ok := p.folded[key]; ok {
-				folded[key] = id
-			}
-			continue
+			folded[key] = id // The record that is about to be flushed must still clear them.
 		}
+	}
+	for key, reports := range p.shard.Reports(v.Decides) {
 		last := &reports[len(reports)-1]
 		if l, fresh := v.Policies.Known(key.Limit), reports.After(p.folded[key]); l != nil && len(fresh) > 0 {
 			o.fold(p, key, fresh, l.Resolve(last.Rule).Counting(v.Override(key, p.now)))
