@@ -190,6 +190,7 @@ func (c *Conduct) pardon(r *Reputation) {
 
 // Repute explains a subject's reputation.
 type Repute struct {
+	Under Reputation `json:"under"`
 	// Scale is in force until the subject's next check.
 	Scale Scale `json:"scale"`
 	// Earned and Lost have decayed up to now.
@@ -210,7 +211,10 @@ func (b *Bucket) Repute(r *Rule) *Repute {
 		return nil
 	}
 	left := reputation.decay(b.At.Sub(c.At))
-	repute := &Repute{Scale: c.scale(reputation), Earned: c.Earned.times(left), Lost: c.Lost.times(left), Known: c.At != 0, Denied: c.Denied}
+	repute := &Repute{
+		Under: *reputation, Scale: c.scale(reputation), Earned: c.Earned.times(left), Lost: c.Lost.times(left),
+		Known: c.At != 0, Denied: c.Denied,
+	}
 	if c.Calm > b.At {
 		repute.Calm = c.Calm
 	}

@@ -82,6 +82,36 @@ type Adaptive struct {
 	adapt.Tuner
 }
 
+// AdaptiveState is what an adaptive limit is doing.
+type AdaptiveState string
+
+// The states.
+const (
+	Learning  AdaptiveState = "learning"
+	Acting    AdaptiveState = "acting"
+	Watching  AdaptiveState = "watching"
+	Frozen    AdaptiveState = "frozen"
+	Elsewhere AdaptiveState = "elsewhere"
+)
+
+// AdaptiveStates has them all.
+var AdaptiveStates = [...]AdaptiveState{Learning, Acting, Watching, Frozen, Elsewhere}
+
+// State returns what a is doing.
+func (a *Adaptive) State() AdaptiveState {
+	switch {
+	case a.Model == nil:
+		return Elsewhere
+	case a.Watching:
+		return Watching
+	case a.Frozen:
+		return Frozen
+	case a.Model.Forecast == nil:
+		return Learning
+	}
+	return Acting
+}
+
 // Adaptive returns the policy's adaptive limits, in its order.
 func (n *Node) Adaptive() (all []Adaptive) {
 	v := n.view()

@@ -1585,7 +1585,10 @@ type Bucket struct {
 	// The figures are a replica's, not the owner's.
 	Stale bool `protobuf:"varint,15,opt,name=stale,proto3" json:"stale,omitempty"`
 	// The owner's region, for a limit with a home.
-	Home          string `protobuf:"bytes,20,opt,name=home,proto3" json:"home,omitempty"`
+	Home string `protobuf:"bytes,20,opt,name=home,proto3" json:"home,omitempty"`
+	// What a schedule, demand and a reputation make of the rate now. Empty if that is the rate.
+	RateInForce   string      `protobuf:"bytes,21,opt,name=rate_in_force,json=rateInForce,proto3" json:"rate_in_force,omitempty"`
+	Reputation    *Reputation `protobuf:"bytes,22,opt,name=reputation,proto3" json:"reputation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1732,6 +1735,134 @@ func (x *Bucket) GetHome() string {
 	return ""
 }
 
+func (x *Bucket) GetRateInForce() string {
+	if x != nil {
+		return x.RateInForce
+	}
+	return ""
+}
+
+func (x *Bucket) GetReputation() *Reputation {
+	if x != nil {
+		return x.Reputation
+	}
+	return nil
+}
+
+// Why a subject's rate is scaled as it is.
+type Reputation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In force until the subject's next check.
+	Scale float64 `protobuf:"fixed64,1,opt,name=scale,proto3" json:"scale,omitempty"`
+	// Both have decayed up to now. Earned less lost is how far the scale goes from 1: all the
+	// way to max at 1, and to min at -1.
+	Earned     float64 `protobuf:"fixed64,2,opt,name=earned,proto3" json:"earned,omitempty"`
+	Lost       float64 `protobuf:"fixed64,3,opt,name=lost,proto3" json:"lost,omitempty"`
+	Min        float64 `protobuf:"fixed64,4,opt,name=min,proto3" json:"min,omitempty"`
+	Max        float64 `protobuf:"fixed64,5,opt,name=max,proto3" json:"max,omitempty"`
+	HalfLifeMs int64   `protobuf:"varint,6,opt,name=half_life_ms,json=halfLifeMs,proto3" json:"half_life_ms,omitempty"`
+	// False for a subject without a history.
+	Known        bool                   `protobuf:"varint,7,opt,name=known,proto3" json:"known,omitempty"`
+	LastDeniedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=last_denied_at,json=lastDeniedAt,proto3" json:"last_denied_at,omitempty"`
+	// When its hammering stops counting towards a loss, if any still does.
+	CalmAt        *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=calm_at,json=calmAt,proto3" json:"calm_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reputation) Reset() {
+	*x = Reputation{}
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reputation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reputation) ProtoMessage() {}
+
+func (x *Reputation) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
+func (*Reputation) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Reputation) GetScale() float64 {
+	if x != nil {
+		return x.Scale
+	}
+	return 0
+}
+
+func (x *Reputation) GetEarned() float64 {
+	if x != nil {
+		return x.Earned
+	}
+	return 0
+}
+
+func (x *Reputation) GetLost() float64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+func (x *Reputation) GetMin() float64 {
+	if x != nil {
+		return x.Min
+	}
+	return 0
+}
+
+func (x *Reputation) GetMax() float64 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
+func (x *Reputation) GetHalfLifeMs() int64 {
+	if x != nil {
+		return x.HalfLifeMs
+	}
+	return 0
+}
+
+func (x *Reputation) GetKnown() bool {
+	if x != nil {
+		return x.Known
+	}
+	return false
+}
+
+func (x *Reputation) GetLastDeniedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastDeniedAt
+	}
+	return nil
+}
+
+func (x *Reputation) GetCalmAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CalmAt
+	}
+	return nil
+}
+
 // What is left of one grant.
 type Credit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1745,7 +1876,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +1888,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1901,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Credit) GetId() string {
@@ -1809,7 +1940,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1952,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +1965,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -1883,7 +2014,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +2026,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2039,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -1943,7 +2074,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1955,7 +2086,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1968,7 +2099,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Override) GetLimit() string {
@@ -2058,7 +2189,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2070,7 +2201,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2083,7 +2214,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -2159,7 +2290,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2302,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2315,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -2204,7 +2335,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2216,7 +2347,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2229,7 +2360,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -2258,7 +2389,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2270,7 +2401,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2283,7 +2414,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -2317,7 +2448,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2460,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2473,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -2359,6 +2490,668 @@ func (x *DeleteOverrideResponse) GetSubject() string {
 	return ""
 }
 
+type ListAdaptiveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every adaptive limit, if empty.
+	Limit         string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAdaptiveRequest) Reset() {
+	*x = ListAdaptiveRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAdaptiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAdaptiveRequest) ProtoMessage() {}
+
+func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
+func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ListAdaptiveRequest) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+type ListAdaptiveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limits        []*AdaptiveLimit       `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
+	Stale         bool                   `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAdaptiveResponse) Reset() {
+	*x = ListAdaptiveResponse{}
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAdaptiveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAdaptiveResponse) ProtoMessage() {}
+
+func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
+func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *ListAdaptiveResponse) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+type AdaptiveLimit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// "learning", "acting", "watching" or "frozen"; or "elsewhere" outside its home.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// The region to ask, if it is elsewhere.
+	Home string `protobuf:"bytes,3,opt,name=home,proto3" json:"home,omitempty"`
+	// What the last change multiplies the rates by, each within its own range.
+	Scale      float64         `protobuf:"fixed64,4,opt,name=scale,proto3" json:"scale,omitempty"`
+	Rules      []*AdaptiveRule `protobuf:"bytes,5,rep,name=rules,proto3" json:"rules,omitempty"`
+	EveryMs    int64           `protobuf:"varint,6,opt,name=every_ms,json=everyMs,proto3" json:"every_ms,omitempty"`
+	Confidence float64         `protobuf:"fixed64,7,opt,name=confidence,proto3" json:"confidence,omitempty"`
+	// Absent until a step has been measured.
+	Demand *Demand `protobuf:"bytes,8,opt,name=demand,proto3" json:"demand,omitempty"`
+	// For the step after that. Absent until there is enough to go by.
+	Forecast *Forecast `protobuf:"bytes,9,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	// The latest, newest first.
+	Changes       []*RateChange `protobuf:"bytes,10,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdaptiveLimit) Reset() {
+	*x = AdaptiveLimit{}
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdaptiveLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdaptiveLimit) ProtoMessage() {}
+
+func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
+func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *AdaptiveLimit) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *AdaptiveLimit) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *AdaptiveLimit) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
+func (x *AdaptiveLimit) GetScale() float64 {
+	if x != nil {
+		return x.Scale
+	}
+	return 0
+}
+
+func (x *AdaptiveLimit) GetRules() []*AdaptiveRule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *AdaptiveLimit) GetEveryMs() int64 {
+	if x != nil {
+		return x.EveryMs
+	}
+	return 0
+}
+
+func (x *AdaptiveLimit) GetConfidence() float64 {
+	if x != nil {
+		return x.Confidence
+	}
+	return 0
+}
+
+func (x *AdaptiveLimit) GetDemand() *Demand {
+	if x != nil {
+		return x.Demand
+	}
+	return nil
+}
+
+func (x *AdaptiveLimit) GetForecast() *Forecast {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
+func (x *AdaptiveLimit) GetChanges() []*RateChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+// A variant that is adaptive, or with no variant the limit's own rule.
+type AdaptiveRule struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Variant    string                 `protobuf:"bytes,1,opt,name=variant,proto3" json:"variant,omitempty"`
+	PolicyRate string                 `protobuf:"bytes,2,opt,name=policy_rate,json=policyRate,proto3" json:"policy_rate,omitempty"`
+	Min        string                 `protobuf:"bytes,3,opt,name=min,proto3" json:"min,omitempty"`
+	Max        string                 `protobuf:"bytes,4,opt,name=max,proto3" json:"max,omitempty"`
+	// Under the limit's scale, before any schedule or reputation.
+	Rate          string `protobuf:"bytes,5,opt,name=rate,proto3" json:"rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdaptiveRule) Reset() {
+	*x = AdaptiveRule{}
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdaptiveRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdaptiveRule) ProtoMessage() {}
+
+func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
+func (*AdaptiveRule) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *AdaptiveRule) GetVariant() string {
+	if x != nil {
+		return x.Variant
+	}
+	return ""
+}
+
+func (x *AdaptiveRule) GetPolicyRate() string {
+	if x != nil {
+		return x.PolicyRate
+	}
+	return ""
+}
+
+func (x *AdaptiveRule) GetMin() string {
+	if x != nil {
+		return x.Min
+	}
+	return ""
+}
+
+func (x *AdaptiveRule) GetMax() string {
+	if x != nil {
+		return x.Max
+	}
+	return ""
+}
+
+func (x *AdaptiveRule) GetRate() string {
+	if x != nil {
+		return x.Rate
+	}
+	return ""
+}
+
+// One step. Units leave out the heaviest subjects.
+type Demand struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	EndedAt        *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Units          float64                `protobuf:"fixed64,2,opt,name=units,proto3" json:"units,omitempty"`
+	UsualUnits     float64                `protobuf:"fixed64,3,opt,name=usual_units,json=usualUnits,proto3" json:"usual_units,omitempty"`
+	Subjects       float64                `protobuf:"fixed64,4,opt,name=subjects,proto3" json:"subjects,omitempty"`
+	SubjectsDenied float64                `protobuf:"fixed64,5,opt,name=subjects_denied,json=subjectsDenied,proto3" json:"subjects_denied,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Demand) Reset() {
+	*x = Demand{}
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Demand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Demand) ProtoMessage() {}
+
+func (x *Demand) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Demand.ProtoReflect.Descriptor instead.
+func (*Demand) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *Demand) GetUnits() float64 {
+	if x != nil {
+		return x.Units
+	}
+	return 0
+}
+
+func (x *Demand) GetUsualUnits() float64 {
+	if x != nil {
+		return x.UsualUnits
+	}
+	return 0
+}
+
+func (x *Demand) GetSubjects() float64 {
+	if x != nil {
+		return x.Subjects
+	}
+	return 0
+}
+
+func (x *Demand) GetSubjectsDenied() float64 {
+	if x != nil {
+		return x.SubjectsDenied
+	}
+	return 0
+}
+
+type Forecast struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Low           float64                `protobuf:"fixed64,1,opt,name=low,proto3" json:"low,omitempty"`
+	Expected      float64                `protobuf:"fixed64,2,opt,name=expected,proto3" json:"expected,omitempty"`
+	High          float64                `protobuf:"fixed64,3,opt,name=high,proto3" json:"high,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forecast) Reset() {
+	*x = Forecast{}
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forecast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forecast) ProtoMessage() {}
+
+func (x *Forecast) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
+func (*Forecast) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *Forecast) GetLow() float64 {
+	if x != nil {
+		return x.Low
+	}
+	return 0
+}
+
+func (x *Forecast) GetExpected() float64 {
+	if x != nil {
+		return x.Expected
+	}
+	return 0
+}
+
+func (x *Forecast) GetHigh() float64 {
+	if x != nil {
+		return x.High
+	}
+	return 0
+}
+
+type RateChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	At    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
+	Scale float64                `protobuf:"fixed64,2,opt,name=scale,proto3" json:"scale,omitempty"`
+	// "surge", "lull", "return", "operator" or "policy".
+	Cause  string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// It was only reported.
+	Watched       bool `protobuf:"varint,5,opt,name=watched,proto3" json:"watched,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RateChange) Reset() {
+	*x = RateChange{}
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RateChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RateChange) ProtoMessage() {}
+
+func (x *RateChange) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
+func (*RateChange) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *RateChange) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *RateChange) GetScale() float64 {
+	if x != nil {
+		return x.Scale
+	}
+	return 0
+}
+
+func (x *RateChange) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *RateChange) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RateChange) GetWatched() bool {
+	if x != nil {
+		return x.Watched
+	}
+	return false
+}
+
+type FreezeAdaptiveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Hold it at the policy's rate, and not where it is.
+	AtPolicyRate  bool `protobuf:"varint,2,opt,name=at_policy_rate,json=atPolicyRate,proto3" json:"at_policy_rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FreezeAdaptiveRequest) Reset() {
+	*x = FreezeAdaptiveRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FreezeAdaptiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FreezeAdaptiveRequest) ProtoMessage() {}
+
+func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
+func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *FreezeAdaptiveRequest) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *FreezeAdaptiveRequest) GetAtPolicyRate() bool {
+	if x != nil {
+		return x.AtPolicyRate
+	}
+	return false
+}
+
+type ResumeAdaptiveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeAdaptiveRequest) Reset() {
+	*x = ResumeAdaptiveRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeAdaptiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeAdaptiveRequest) ProtoMessage() {}
+
+func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
+func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *ResumeAdaptiveRequest) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+type AdaptiveChanged struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if it was so already.
+	Changed       bool           `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	Limit         *AdaptiveLimit `protobuf:"bytes,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdaptiveChanged) Reset() {
+	*x = AdaptiveChanged{}
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdaptiveChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdaptiveChanged) ProtoMessage() {}
+
+func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
+func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *AdaptiveChanged) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
+func (x *AdaptiveChanged) GetLimit() *AdaptiveLimit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
 type NodeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2368,7 +3161,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2380,7 +3173,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +3186,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -2413,7 +3206,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2425,7 +3218,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2438,7 +3231,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -2458,7 +3251,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2470,7 +3263,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2483,7 +3276,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -2503,7 +3296,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2515,7 +3308,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2528,7 +3321,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -2550,7 +3343,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2562,7 +3355,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2575,7 +3368,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -2603,7 +3396,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +3408,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +3421,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -2781,7 +3574,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x04\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -2799,7 +3592,23 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\acredits\x18\r \x03(\v2\x10.varco.v1.CreditR\acredits\x12.\n" +
 	"\boverride\x18\x0e \x01(\v2\x12.varco.v1.OverrideR\boverride\x12\x14\n" +
 	"\x05stale\x18\x0f \x01(\bR\x05stale\x12\x12\n" +
-	"\x04home\x18\x14 \x01(\tR\x04home\"q\n" +
+	"\x04home\x18\x14 \x01(\tR\x04home\x12\"\n" +
+	"\rrate_in_force\x18\x15 \x01(\tR\vrateInForce\x124\n" +
+	"\n" +
+	"reputation\x18\x16 \x01(\v2\x14.varco.v1.ReputationR\n" +
+	"reputation\"\xa1\x02\n" +
+	"\n" +
+	"Reputation\x12\x14\n" +
+	"\x05scale\x18\x01 \x01(\x01R\x05scale\x12\x16\n" +
+	"\x06earned\x18\x02 \x01(\x01R\x06earned\x12\x12\n" +
+	"\x04lost\x18\x03 \x01(\x01R\x04lost\x12\x10\n" +
+	"\x03min\x18\x04 \x01(\x01R\x03min\x12\x10\n" +
+	"\x03max\x18\x05 \x01(\x01R\x03max\x12 \n" +
+	"\fhalf_life_ms\x18\x06 \x01(\x03R\n" +
+	"halfLifeMs\x12\x14\n" +
+	"\x05known\x18\a \x01(\bR\x05known\x12@\n" +
+	"\x0elast_denied_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\flastDeniedAt\x123\n" +
+	"\acalm_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x06calmAt\"q\n" +
 	"\x06Credit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\x03R\tremaining\x129\n" +
@@ -2867,7 +3676,59 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"H\n" +
 	"\x16DeleteOverrideResponse\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
-	"\asubject\x18\x02 \x01(\tR\asubject\"!\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\"+\n" +
+	"\x13ListAdaptiveRequest\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\"]\n" +
+	"\x14ListAdaptiveResponse\x12/\n" +
+	"\x06limits\x18\x01 \x03(\v2\x17.varco.v1.AdaptiveLimitR\x06limits\x12\x14\n" +
+	"\x05stale\x18\x02 \x01(\bR\x05stale\"\xd8\x02\n" +
+	"\rAdaptiveLimit\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
+	"\x04home\x18\x03 \x01(\tR\x04home\x12\x14\n" +
+	"\x05scale\x18\x04 \x01(\x01R\x05scale\x12,\n" +
+	"\x05rules\x18\x05 \x03(\v2\x16.varco.v1.AdaptiveRuleR\x05rules\x12\x19\n" +
+	"\bevery_ms\x18\x06 \x01(\x03R\aeveryMs\x12\x1e\n" +
+	"\n" +
+	"confidence\x18\a \x01(\x01R\n" +
+	"confidence\x12(\n" +
+	"\x06demand\x18\b \x01(\v2\x10.varco.v1.DemandR\x06demand\x12.\n" +
+	"\bforecast\x18\t \x01(\v2\x12.varco.v1.ForecastR\bforecast\x12.\n" +
+	"\achanges\x18\n" +
+	" \x03(\v2\x14.varco.v1.RateChangeR\achanges\"\x81\x01\n" +
+	"\fAdaptiveRule\x12\x18\n" +
+	"\avariant\x18\x01 \x01(\tR\avariant\x12\x1f\n" +
+	"\vpolicy_rate\x18\x02 \x01(\tR\n" +
+	"policyRate\x12\x10\n" +
+	"\x03min\x18\x03 \x01(\tR\x03min\x12\x10\n" +
+	"\x03max\x18\x04 \x01(\tR\x03max\x12\x12\n" +
+	"\x04rate\x18\x05 \x01(\tR\x04rate\"\xbb\x01\n" +
+	"\x06Demand\x125\n" +
+	"\bended_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x14\n" +
+	"\x05units\x18\x02 \x01(\x01R\x05units\x12\x1f\n" +
+	"\vusual_units\x18\x03 \x01(\x01R\n" +
+	"usualUnits\x12\x1a\n" +
+	"\bsubjects\x18\x04 \x01(\x01R\bsubjects\x12'\n" +
+	"\x0fsubjects_denied\x18\x05 \x01(\x01R\x0esubjectsDenied\"L\n" +
+	"\bForecast\x12\x10\n" +
+	"\x03low\x18\x01 \x01(\x01R\x03low\x12\x1a\n" +
+	"\bexpected\x18\x02 \x01(\x01R\bexpected\x12\x12\n" +
+	"\x04high\x18\x03 \x01(\x01R\x04high\"\x96\x01\n" +
+	"\n" +
+	"RateChange\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x14\n" +
+	"\x05scale\x18\x02 \x01(\x01R\x05scale\x12\x14\n" +
+	"\x05cause\x18\x03 \x01(\tR\x05cause\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x18\n" +
+	"\awatched\x18\x05 \x01(\bR\awatched\"S\n" +
+	"\x15FreezeAdaptiveRequest\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12$\n" +
+	"\x0eat_policy_rate\x18\x02 \x01(\bR\fatPolicyRate\"-\n" +
+	"\x15ResumeAdaptiveRequest\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\"Z\n" +
+	"\x0fAdaptiveChanged\x12\x18\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\x12-\n" +
+	"\x05limit\x18\x02 \x01(\v2\x17.varco.v1.AdaptiveLimitR\x05limit\"!\n" +
 	"\vNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\"\n" +
 	"\fNodeResponse\x12\x12\n" +
@@ -2882,7 +3743,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
 	"\x17RestoreSnapshotResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
-	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xae\t\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\x99\v\n" +
 	"\x05Admin\x12;\n" +
 	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\x12>\n" +
 	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\x12D\n" +
@@ -2897,7 +3758,10 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05Grant\x12\x16.varco.v1.GrantRequest\x1a\x17.varco.v1.GrantResponse\x12?\n" +
 	"\vSetOverride\x12\x1c.varco.v1.SetOverrideRequest\x1a\x12.varco.v1.Override\x12P\n" +
 	"\rListOverrides\x12\x1e.varco.v1.ListOverridesRequest\x1a\x1f.varco.v1.ListOverridesResponse\x12S\n" +
-	"\x0eDeleteOverride\x12\x1f.varco.v1.DeleteOverrideRequest\x1a .varco.v1.DeleteOverrideResponse\x12:\n" +
+	"\x0eDeleteOverride\x12\x1f.varco.v1.DeleteOverrideRequest\x1a .varco.v1.DeleteOverrideResponse\x12M\n" +
+	"\fListAdaptive\x12\x1d.varco.v1.ListAdaptiveRequest\x1a\x1e.varco.v1.ListAdaptiveResponse\x12L\n" +
+	"\x0eFreezeAdaptive\x12\x1f.varco.v1.FreezeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\x12L\n" +
+	"\x0eResumeAdaptive\x12\x1f.varco.v1.ResumeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\x12:\n" +
 	"\tDrainNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\x12;\n" +
 	"\n" +
 	"RemoveNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\x12O\n" +
@@ -2916,7 +3780,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),           // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),          // 1: varco.v1.StatusResponse
@@ -2940,26 +3804,37 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*RollbackPolicyResponse)(nil),  // 19: varco.v1.RollbackPolicyResponse
 	(*BucketRequest)(nil),           // 20: varco.v1.BucketRequest
 	(*Bucket)(nil),                  // 21: varco.v1.Bucket
-	(*Credit)(nil),                  // 22: varco.v1.Credit
-	(*GrantRequest)(nil),            // 23: varco.v1.GrantRequest
-	(*GrantResponse)(nil),           // 24: varco.v1.GrantResponse
-	(*Override)(nil),                // 25: varco.v1.Override
-	(*SetOverrideRequest)(nil),      // 26: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),    // 27: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),   // 28: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),   // 29: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),  // 30: varco.v1.DeleteOverrideResponse
-	(*NodeRequest)(nil),             // 31: varco.v1.NodeRequest
-	(*NodeResponse)(nil),            // 32: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),     // 33: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),    // 34: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),  // 35: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil), // 36: varco.v1.RestoreSnapshotResponse
-	nil,                             // 37: varco.v1.BucketRequest.AttributesEntry
-	nil,                             // 38: varco.v1.GrantRequest.AttributesEntry
-	nil,                             // 39: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                             // 40: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),   // 41: google.protobuf.Timestamp
+	(*Reputation)(nil),              // 22: varco.v1.Reputation
+	(*Credit)(nil),                  // 23: varco.v1.Credit
+	(*GrantRequest)(nil),            // 24: varco.v1.GrantRequest
+	(*GrantResponse)(nil),           // 25: varco.v1.GrantResponse
+	(*Override)(nil),                // 26: varco.v1.Override
+	(*SetOverrideRequest)(nil),      // 27: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),    // 28: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),   // 29: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),   // 30: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),  // 31: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),     // 32: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),    // 33: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),           // 34: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),            // 35: varco.v1.AdaptiveRule
+	(*Demand)(nil),                  // 36: varco.v1.Demand
+	(*Forecast)(nil),                // 37: varco.v1.Forecast
+	(*RateChange)(nil),              // 38: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),   // 39: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),   // 40: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),         // 41: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),             // 42: varco.v1.NodeRequest
+	(*NodeResponse)(nil),            // 43: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),     // 44: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),    // 45: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),  // 46: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil), // 47: varco.v1.RestoreSnapshotResponse
+	nil,                             // 48: varco.v1.BucketRequest.AttributesEntry
+	nil,                             // 49: varco.v1.GrantRequest.AttributesEntry
+	nil,                             // 50: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                             // 51: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),   // 52: google.protobuf.Timestamp
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -2967,68 +3842,85 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	6,  // 2: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
 	7,  // 3: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
 	8,  // 4: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
-	41, // 5: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	52, // 5: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
 	9,  // 6: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
 	9,  // 7: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
 	9,  // 8: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
 	3,  // 9: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
 	16, // 10: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
 	17, // 11: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	41, // 12: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	52, // 12: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
 	9,  // 13: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
 	3,  // 14: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
 	16, // 15: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	37, // 16: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	22, // 17: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	25, // 18: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	41, // 19: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	38, // 20: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	41, // 21: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	21, // 22: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	41, // 23: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	39, // 24: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	41, // 25: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 26: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	40, // 27: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	0,  // 28: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	4,  // 29: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	10, // 30: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	12, // 31: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	14, // 32: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	18, // 33: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	20, // 34: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	20, // 35: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	20, // 36: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	23, // 37: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	26, // 38: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	27, // 39: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	29, // 40: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	31, // 41: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	31, // 42: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	33, // 43: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	35, // 44: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 45: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	5,  // 46: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	11, // 47: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	13, // 48: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	15, // 49: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	19, // 50: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	21, // 51: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	21, // 52: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	21, // 53: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	24, // 54: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	25, // 55: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	28, // 56: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	30, // 57: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	32, // 58: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	32, // 59: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	34, // 60: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	36, // 61: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	45, // [45:62] is the sub-list for method output_type
-	28, // [28:45] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	48, // 16: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	23, // 17: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	26, // 18: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	22, // 19: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	52, // 20: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	52, // 21: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	52, // 22: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	49, // 23: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	52, // 24: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	21, // 25: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	52, // 26: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	50, // 27: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	52, // 28: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 29: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	51, // 30: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	34, // 31: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	35, // 32: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	36, // 33: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	37, // 34: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	38, // 35: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	52, // 36: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	52, // 37: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	34, // 38: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	0,  // 39: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	4,  // 40: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	10, // 41: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	12, // 42: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	14, // 43: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	18, // 44: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	20, // 45: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	20, // 46: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	20, // 47: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	24, // 48: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	27, // 49: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	28, // 50: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	30, // 51: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	32, // 52: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	39, // 53: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	40, // 54: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	42, // 55: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	42, // 56: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	44, // 57: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	46, // 58: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 59: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	5,  // 60: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	11, // 61: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	13, // 62: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	15, // 63: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	19, // 64: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	21, // 65: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	21, // 66: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	21, // 67: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	25, // 68: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	26, // 69: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	29, // 70: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	31, // 71: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	33, // 72: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	41, // 73: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	41, // 74: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	43, // 75: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	43, // 76: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	45, // 77: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	47, // 78: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	59, // [59:79] is the sub-list for method output_type
+	39, // [39:59] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -3036,14 +3928,14 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
-	file_varco_v1_admin_proto_msgTypes[26].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   41,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

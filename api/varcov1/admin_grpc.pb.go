@@ -32,6 +32,9 @@ const (
 	Admin_SetOverride_FullMethodName     = "/varco.v1.Admin/SetOverride"
 	Admin_ListOverrides_FullMethodName   = "/varco.v1.Admin/ListOverrides"
 	Admin_DeleteOverride_FullMethodName  = "/varco.v1.Admin/DeleteOverride"
+	Admin_ListAdaptive_FullMethodName    = "/varco.v1.Admin/ListAdaptive"
+	Admin_FreezeAdaptive_FullMethodName  = "/varco.v1.Admin/FreezeAdaptive"
+	Admin_ResumeAdaptive_FullMethodName  = "/varco.v1.Admin/ResumeAdaptive"
 	Admin_DrainNode_FullMethodName       = "/varco.v1.Admin/DrainNode"
 	Admin_RemoveNode_FullMethodName      = "/varco.v1.Admin/RemoveNode"
 	Admin_SaveSnapshot_FullMethodName    = "/varco.v1.Admin/SaveSnapshot"
@@ -74,6 +77,12 @@ type AdminClient interface {
 	ListOverrides(ctx context.Context, in *ListOverridesRequest, opts ...grpc.CallOption) (*ListOverridesResponse, error)
 	// DeleteOverride puts a subject back under the policy.
 	DeleteOverride(ctx context.Context, in *DeleteOverrideRequest, opts ...grpc.CallOption) (*DeleteOverrideResponse, error)
+	// ListAdaptive shows each adaptive limit's demand, its forecast, and what became of its rate.
+	ListAdaptive(ctx context.Context, in *ListAdaptiveRequest, opts ...grpc.CallOption) (*ListAdaptiveResponse, error)
+	// FreezeAdaptive holds an adaptive limit's rate still. Its demand is still learnt.
+	FreezeAdaptive(ctx context.Context, in *FreezeAdaptiveRequest, opts ...grpc.CallOption) (*AdaptiveChanged, error)
+	// ResumeAdaptive lets the rate move again.
+	ResumeAdaptive(ctx context.Context, in *ResumeAdaptiveRequest, opts ...grpc.CallOption) (*AdaptiveChanged, error)
 	// DrainNode hands a node's partitions over and returns once it has left.
 	DrainNode(ctx context.Context, in *NodeRequest, opts ...grpc.CallOption) (*NodeResponse, error)
 	// RemoveNode takes a node out without its help.
@@ -223,6 +232,36 @@ func (c *adminClient) DeleteOverride(ctx context.Context, in *DeleteOverrideRequ
 	return out, nil
 }
 
+func (c *adminClient) ListAdaptive(ctx context.Context, in *ListAdaptiveRequest, opts ...grpc.CallOption) (*ListAdaptiveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAdaptiveResponse)
+	err := c.cc.Invoke(ctx, Admin_ListAdaptive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) FreezeAdaptive(ctx context.Context, in *FreezeAdaptiveRequest, opts ...grpc.CallOption) (*AdaptiveChanged, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdaptiveChanged)
+	err := c.cc.Invoke(ctx, Admin_FreezeAdaptive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ResumeAdaptive(ctx context.Context, in *ResumeAdaptiveRequest, opts ...grpc.CallOption) (*AdaptiveChanged, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdaptiveChanged)
+	err := c.cc.Invoke(ctx, Admin_ResumeAdaptive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) DrainNode(ctx context.Context, in *NodeRequest, opts ...grpc.CallOption) (*NodeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NodeResponse)
@@ -311,6 +350,12 @@ type AdminServer interface {
 	ListOverrides(context.Context, *ListOverridesRequest) (*ListOverridesResponse, error)
 	// DeleteOverride puts a subject back under the policy.
 	DeleteOverride(context.Context, *DeleteOverrideRequest) (*DeleteOverrideResponse, error)
+	// ListAdaptive shows each adaptive limit's demand, its forecast, and what became of its rate.
+	ListAdaptive(context.Context, *ListAdaptiveRequest) (*ListAdaptiveResponse, error)
+	// FreezeAdaptive holds an adaptive limit's rate still. Its demand is still learnt.
+	FreezeAdaptive(context.Context, *FreezeAdaptiveRequest) (*AdaptiveChanged, error)
+	// ResumeAdaptive lets the rate move again.
+	ResumeAdaptive(context.Context, *ResumeAdaptiveRequest) (*AdaptiveChanged, error)
 	// DrainNode hands a node's partitions over and returns once it has left.
 	DrainNode(context.Context, *NodeRequest) (*NodeResponse, error)
 	// RemoveNode takes a node out without its help.
@@ -368,6 +413,15 @@ func (UnimplementedAdminServer) ListOverrides(context.Context, *ListOverridesReq
 }
 func (UnimplementedAdminServer) DeleteOverride(context.Context, *DeleteOverrideRequest) (*DeleteOverrideResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteOverride not implemented")
+}
+func (UnimplementedAdminServer) ListAdaptive(context.Context, *ListAdaptiveRequest) (*ListAdaptiveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAdaptive not implemented")
+}
+func (UnimplementedAdminServer) FreezeAdaptive(context.Context, *FreezeAdaptiveRequest) (*AdaptiveChanged, error) {
+	return nil, status.Error(codes.Unimplemented, "method FreezeAdaptive not implemented")
+}
+func (UnimplementedAdminServer) ResumeAdaptive(context.Context, *ResumeAdaptiveRequest) (*AdaptiveChanged, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeAdaptive not implemented")
 }
 func (UnimplementedAdminServer) DrainNode(context.Context, *NodeRequest) (*NodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DrainNode not implemented")
@@ -636,6 +690,60 @@ func _Admin_DeleteOverride_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_ListAdaptive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAdaptiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ListAdaptive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ListAdaptive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ListAdaptive(ctx, req.(*ListAdaptiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_FreezeAdaptive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FreezeAdaptiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).FreezeAdaptive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_FreezeAdaptive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).FreezeAdaptive(ctx, req.(*FreezeAdaptiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ResumeAdaptive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeAdaptiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ResumeAdaptive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ResumeAdaptive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ResumeAdaptive(ctx, req.(*ResumeAdaptiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_DrainNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NodeRequest)
 	if err := dec(in); err != nil {
@@ -748,6 +856,18 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteOverride",
 			Handler:    _Admin_DeleteOverride_Handler,
+		},
+		{
+			MethodName: "ListAdaptive",
+			Handler:    _Admin_ListAdaptive_Handler,
+		},
+		{
+			MethodName: "FreezeAdaptive",
+			Handler:    _Admin_FreezeAdaptive_Handler,
+		},
+		{
+			MethodName: "ResumeAdaptive",
+			Handler:    _Admin_ResumeAdaptive_Handler,
 		},
 		{
 			MethodName: "DrainNode",

@@ -58,6 +58,9 @@ func (p *Policy) Share(r *bucket.Rule) (Portion, bool) {
 	return 0, false
 }
 
+// DescribeSize spells what a rule gives: 20/s, burst 100.
+func DescribeSize(r *bucket.Rule) string { return describeSize(r) }
+
 // share reads the share of the variant that was just added.
 func (p *parser) share(s *selector, f field) {
 	const what = "a percentage from 0% to 100% with up to three decimals, such as 10%"

@@ -84,6 +84,7 @@ func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
 		Remaining: int64(info.Remaining), Used: int64(info.Used), Held: int64(info.Held), Debt: int64(info.Debt),
 		ResetMs: call.Millis(info.Reset), Stale: info.Stale,
 	}
+	explainRate(b, &info)
 	for _, c := range info.Credits {
 		b.Credits = append(b.Credits, &varcov1.Credit{Id: fmt.Sprintf("%016x", uint64(c.ID)), Remaining: int64(c.Left), ExpiresAt: timestampOf(c.Expires)})
 	}

@@ -23,6 +23,7 @@ func New(n *node.Node, ready func() error) *prometheus.Registry {
 	r.MustRegister(collector(func(s scrape) {
 		s.checks(n)
 		s.buckets(n)
+		s.adaptive(n)
 		s.region(n, ready() == nil)
 	}))
 	return r
