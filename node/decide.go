@@ -53,7 +53,8 @@ func (n *Node) Charge(ctx context.Context, c *bucket.Check, d *bucket.Decision) 
 }
 
 // Reserve is Check, except that limits with a unit and concurrency limits hold their
-// units until d.Reservation is settled. After ttl they are charged in full.
+// units until d.Reservation is settled. After ttl they are charged in full. A cost of zero
+// spares only the other limits.
 func (n *Node) Reserve(ctx context.Context, c *bucket.Check, ttl time.Duration, d *bucket.Decision) error {
 	if err := checkTTL(ttl); err != nil {
 		return err

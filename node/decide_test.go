@@ -128,6 +128,15 @@ func TestDeciding(t *testing.T) {
 		invalid(t, err, "reservation")
 	})
 
+	t.Run("a reservation that costs nothing still holds", func(t *testing.T) {
+		var d bucket.Decision
+		free := &bucket.Check{Attributes: attrs("key", "k5", "slots", "k5", "user", "k5"), Units: tokens(40)}
+		must(t, c.each(0).Reserve(ctx, free, time.Hour, &d))
+		equal(t, "tokens", c.remaining("tokens", "key", "k5"), 60)
+		equal(t, "slots", c.remaining("slots", "slots", "k5"), 1)
+		equal(t, "requests", c.remaining("user", "user", "k5"), 5)
+	})
+
 	t.Run("a misspelt unit settles nothing", func(t *testing.T) {
 		held, images := reserve(c.each(0), 40, "key", "k4").Reservation, bucket.Amount{Unit: "images", Units: 1}
 		_, err := c.each(1).Settle(ctx, held, []bucket.Amount{{Unit: "token", Units: 7}})

@@ -70,6 +70,12 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 	} else {
 		j.draws, err = policyOf(c.view).Match(check, j.draws[:0])
 	}
+	for i := 0; c.TTL > 0 && i < len(j.draws); i++ {
+		// A cost of zero counts no request, but a reservation is there to hold what it needs.
+		if d := &j.draws[i]; d.Rule.Limit.Holds() {
+			d.Cost = d.Need
+		}
+	}
 	n := len(j.draws)
 	j.verdicts, j.sources = slices.Grow(j.verdicts[:0], n)[:n], slices.Grow(j.sources[:0], n)[:n]
 	clear(j.sources)
