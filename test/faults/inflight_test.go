@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/test/internal/simnet"
 )
 
 func TestASettleMayReachTheLogBeforeItsHold(t *testing.T) {
@@ -61,5 +62,38 @@ func TestAHandoverChargesNoDenialTwice(t *testing.T) {
 			c.must(err)
 			want(c, "charged to "+name, info.Used, checks)
 		}
+	})
+}
+
+// Another check's hold denies it late, over a slow link. Then its owner cannot commit.
+func TestACheckThatIsTriedAgainIsAnsweredInTime(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		c.found(3, `limits:
+  - {name: l, per: user, rate: 1/day, allowance: 0}
+  - {name: closed, per: key, rate: 0/s}`)
+		nodes := c.roles()
+		owner, far := nodes[0], nodes[1]
+		name := c.ownedBy(owner, 1)[0]
+		own, rest := []string{far.machine.name}, others(far.machine.name)
+		c.impair(own, rest, simnet.Trouble{Delay: 80 * ms})
+		c.impair(rest, own, simnet.Trouble{Delay: 80 * ms})
+		var key []bucket.Attribute
+		for _, value := range users("k", 100) {
+			key = []bucket.Attribute{{Name: "key", Value: value}}
+			if info, err := owner.Bucket(c.t.Context(), "closed", key); err == nil && info.Owner != owner.machine.name {
+				break
+			}
+		}
+		time.Sleep(time.Second)
+
+		var clients sync.WaitGroup
+		clients.Go(func() { c.decide(far, bucket.Check{Cost: 1, Attributes: append(user(name), key...)}) })
+		time.Sleep(10 * ms)
+		clients.Go(func() { want(c, "degraded", c.check(far, name, 1).Degraded, true) })
+		time.Sleep(150 * ms)
+		for _, p := range nodes {
+			p.disk.set(func() { p.disk.delay = time.Second })
+		}
+		clients.Wait()
 	})
 }

@@ -32,9 +32,9 @@ type job struct {
 	hold    bucket.HoldID
 	// spent has the draws that were taken from blocks.
 	spent []spent
-	// began is when its patience started to run, and sent when it last went out.
-	began, sent time.Duration
-	contended   int
+	// sent is when it last went out.
+	sent      time.Duration
+	contended int
 	// vetoed says that an owner denied an earlier attempt, and charged for it.
 	vetoed bool
 }
@@ -79,7 +79,7 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 	n := len(j.draws)
 	j.verdicts, j.sources = slices.Grow(j.verdicts[:0], n)[:n], slices.Grow(j.sources[:0], n)[:n]
 	clear(j.sources)
-	j.check, j.decision, j.began, j.contended, j.vetoed = check, d, c.began.Mono, 0, false
+	j.check, j.decision, j.contended, j.vetoed = check, d, 0, false
 	return err
 }
 
@@ -108,12 +108,9 @@ func (j *job) start(c *call, now clock.Reading) {
 	if tentative || c.TTL > 0 {
 		j.hold = r.nextHold()
 	}
-	if j.contended > 0 {
-		j.began = now.Mono // Its owners have answered, so that time was no outage.
-	}
 	for i := range j.legs {
 		l := &j.legs[i]
-		l.Kind, l.Revision, l.Patience = c.Kind, c.view.Policies.Number, r.patience(now.Mono-j.began)
+		l.Kind, l.Revision, l.Patience = c.Kind, c.view.Policies.Number, r.patience(now.Mono-c.began.Mono)
 		l.Hold, l.Tentative, l.TTL = j.hold, tentative, c.TTL
 		c.send(l.to, &l.Op, now)
 	}
@@ -173,7 +170,7 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 			err = ErrOverloaded
 		case c.Kind == op.Spend && l.Outcome >= op.Uncommitted && j.refunds():
 			err = ErrNoOwner // It may have been made, and must not be made twice.
-		case r.worthRetrying(&l.Op, now) && now.Mono-j.began < r.Patience:
+		case r.worthRetrying(&l.Op, now) && now.Mono-c.began.Mono < r.Patience:
 			again = true
 		default:
 			orphaned = true
