@@ -13,12 +13,20 @@ import (
 )
 
 func bucketCommand() *cobra.Command {
-	get := oneBucket(varcov1.AdminClient.GetBucket, &cobra.Command{
+	var replica bool
+	read := func(admin varcov1.AdminClient, ctx context.Context, r *varcov1.BucketRequest, options ...grpc.CallOption) (*varcov1.Bucket, error) {
+		if replica {
+			return admin.GetReplica(ctx, r, options...)
+		}
+		return admin.GetBucket(ctx, r, options...)
+	}
+	get := oneBucket(read, &cobra.Command{
 		Use:   "get LIMIT [NAME=VALUE...]",
 		Short: "Show a subject's bucket",
 		Example: `  varco bucket get login ip=203.0.113.7
   varco bucket get api user=ada tier=vip    # tier chooses the variant`,
 	})
+	get.Flags().BoolVar(&replica, "replica", false, "show the node's own copy, which a lease would start from, without asking the owner")
 	reset := oneBucket(varcov1.AdminClient.ResetBucket, &cobra.Command{
 		Use:     "reset LIMIT [NAME=VALUE...]",
 		Short:   "Forget what a subject has used",
@@ -96,6 +104,9 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 	}
 	t.row("Subject", b.Subject)
 	t.row("Owner", cmp.Or(b.Owner, "none"))
+	if b.Home != "" {
+		t.row("Home", b.Home)
+	}
 	if b.Unlimited {
 		t.row("Rate", "unlimited")
 	} else {

@@ -16,7 +16,7 @@ import (
 func statusCommand() *cobra.Command {
 	return remoteCommand(defaultTimeout, &cobra.Command{
 		Use:   "status",
-		Short: "Show the region's members, and anything degraded",
+		Short: "Show the region's members, the other regions, and anything degraded",
 		Example: `  varco status
   varco status --addr 10.0.0.2 --output json`,
 		Args: arguments(0, 0),
@@ -59,6 +59,7 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 		fmt.Fprintln(w)
 		members.print(w)
 	}
+	printRegions(w, s.Regions)
 	if len(s.Problems) > 0 {
 		fmt.Fprintln(w, "\nProblems:")
 		for _, problem := range s.Problems {
