@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -59,6 +61,8 @@ type Config struct {
 	// Observe, if set, is shown every check and reservation that this node answers, on the
 	// caller's goroutine. It must not wait, nor keep anything of either but a Rule.
 	Observe func(*bucket.Check, *bucket.Decision)
+	// Tracer, if set, adds spans to the checks whose contexts have one, here and on their owners.
+	Tracer trace.Tracer
 
 	// These default to the machine's own. Fault runs replace them.
 	Network ring.Network

@@ -24,6 +24,8 @@ func (p peers) Do(x *op.Op, now clock.Reading) bool {
 		go p.n.serveFlush(x)
 	case op.Override:
 		go p.n.serveOverride(x)
+	case op.Traffic:
+		go p.n.serveTraffic(x)
 	default:
 		return p.n.router.Do(x, now)
 	}

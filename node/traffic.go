@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"errors"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -41,23 +40,4 @@ func (n *Node) answered(t meter.Timing, checks int, err error) bool {
 		n.meter.CountFailed(checks)
 	}
 	return err == nil
-}
-
-// MemberTraffic is what one member has counted, if it answered.
-type MemberTraffic struct {
-	Name     string
-	Answered bool
-	Traffic
-}
-
-// RegionTraffic returns what each member has counted, in order of name.
-func (n *Node) RegionTraffic(context.Context) []MemberTraffic {
-	members := n.view().Members
-	all := make([]MemberTraffic, len(members))
-	for i, m := range members {
-		if all[i].Name = m.Name; m.ID == n.self.ID {
-			all[i].Answered, all[i].Traffic = true, n.Traffic()
-		}
-	}
-	return all
 }

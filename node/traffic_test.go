@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -69,6 +70,25 @@ func TestCounting(t *testing.T) {
 		equal(t, "timed", a.Latency().Count, 7+3)
 	})
 
+	t.Run("any node tells what each has counted", func(t *testing.T) {
+		eventually(t, func() error {
+			c.passes(3, "many", "a-secret-of-some-length")
+			var told []string
+			for _, m := range c.nodes["b"].RegionTraffic(ctx) {
+				named := slices.ContainsFunc(m.Heaviest, func(h node.Heavy) bool { return h.Whose == "many=****ngth" })
+				if m.Answered && named && slices.EqualFunc(m.Rules, c.nodes[m.Name].Traffic().Rules, func(a, b node.RuleTraffic) bool {
+					return a.RuleName == b.RuleName && a.Total == b.Total
+				}) {
+					told = append(told, m.Name)
+				}
+			}
+			if !slices.Equal(told, []string{"a", "b", "c"}) {
+				return fmt.Errorf("it has the figures of %v", told)
+			}
+			return nil
+		})
+	})
+
 	t.Run("a check is forwarded unless its owner is asked", func(t *testing.T) {
 		var forwarded uint64
 		for _, n := range c.nodes {
@@ -118,7 +138,7 @@ func TestCounting(t *testing.T) {
 			checks[i] = bucket.Check{Attributes: attrs("many", strconv.Itoa(i)), Cost: 2}
 		}
 		must(t, a.CheckBatch(ctx, checks, make([]bucket.Decision, len(checks))))
-		c.awaitFill(t, "many", [...]int{600, 0, 0, 0, 0})
+		c.awaitFill(t, "many", [...]int{601, 0, 0, 0, 0})
 		var waits uint64
 		for _, n := range c.nodes {
 			waits += n.Vitals().CommitWaits.Count
@@ -127,7 +147,8 @@ func TestCounting(t *testing.T) {
 			t.Errorf("%d waits for a commit, and each of 600 checks passed its allowance", waits)
 		}
 		c.stop("c")
-		c.awaitFill(t, "many", [...]int{600, 0, 0, 0, 0})
+		c.awaitFill(t, "many", [...]int{601, 0, 0, 0, 0})
+		equal(t, "a node that has stopped answers", a.RegionTraffic(ctx)[2].Answered, false)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/admin"
@@ -77,6 +78,10 @@ type Options struct {
 	// country of its address. It is called for every check, concurrently.
 	Enrich func([]bucket.Attribute) []bucket.Attribute
 	Logger *slog.Logger
+	// Tracer, if set, traces the calls whose callers trace them, and TraceRatio of those
+	// that come from no trace. The node needs it too.
+	Tracer     trace.Tracer
+	TraceRatio float64
 
 	// AdminTokens may do everything. With no token of either kind, a node on loopback
 	// can be administered by the programs of its machine, and any other by nobody.
@@ -105,7 +110,7 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger), gate: newGate(ports, o)}
-	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich}
+	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich, Tracing: call.NewTracing(o.Tracer, o.TraceRatio)}
 	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready, Log: o.Logger}
 	s.http = httpapi.New(ports.http, s.gate, limiter, administration, s.ready, o.Logger)
 	s.metrics = metrics.New(n, s.ready)

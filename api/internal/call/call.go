@@ -35,6 +35,8 @@ type Call struct {
 	Incoming  []Incoming // in the order of their checks
 	TTL       time.Duration
 	Decisions []bucket.Decision
+	// TraceParent is the caller's TraceHeader, if the node traces.
+	TraceParent string
 	// In and Out are the transport's. The strings of Checks may point into In.
 	In, Out []byte
 }
@@ -44,7 +46,7 @@ var pool = sync.Pool{New: func() any { return new(Call) }}
 // New returns an empty call.
 func New(op Op) *Call {
 	c := pool.Get().(*Call)
-	c.Op, c.TTL, c.Incoming = op, bucket.DefaultTTL, c.Incoming[:0]
+	c.Op, c.TTL, c.Incoming, c.TraceParent = op, bucket.DefaultTTL, c.Incoming[:0], ""
 	c.Checks, c.Decisions, c.In, c.Out = c.Checks[:0], c.Decisions[:0], c.In[:0], c.Out[:0]
 	return c
 }

@@ -33,10 +33,22 @@ type Limiter struct {
 	Identifier *identify.Identifier
 	// Enrich, if set, appends the attributes that follow from a check's own.
 	Enrich func([]bucket.Attribute) []bucket.Attribute
+	// Tracing is nil on a node that does not trace.
+	Tracing *Tracing
 }
 
 // Decide fills c.Decisions.
 func (l *Limiter) Decide(ctx context.Context, c *Call) error {
+	if l.Tracing == nil {
+		return l.decide(ctx, c)
+	}
+	ctx, span := l.Tracing.Start(ctx, c.Op, c.TraceParent)
+	err := l.decide(ctx, c)
+	EndSpan(span, c.Decisions, err)
+	return err
+}
+
+func (l *Limiter) decide(ctx context.Context, c *Call) error {
 	c.Decisions = slices.Grow(c.Decisions[:0], len(c.Checks))[:len(c.Checks)]
 	l.complete(c)
 	switch c.Op {

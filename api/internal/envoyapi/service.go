@@ -50,7 +50,9 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 		}
 	}
 	decisions := make([]bucket.Decision, len(batch))
-	if err := s.Limiter.Node.CheckBatch(ctx, batch, decisions); err != nil {
+	ctx, span := s.Limiter.Tracing.Start(ctx, call.Batch, s.Limiter.Tracing.ParentIn(ctx))
+	err = s.Limiter.Node.CheckBatch(ctx, batch, decisions)
+	if call.EndSpan(span, decisions, err); err != nil {
 		return nil, err
 	}
 	response, next := respond(decisions), 0

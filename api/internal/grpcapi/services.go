@@ -59,6 +59,7 @@ func (s *Server) decide(ctx context.Context, c *call.Call) error {
 		err = s.grpc.admit(ctx, access.Refund)
 	}
 	if err == nil {
+		c.TraceParent = s.limiter.Tracing.ParentIn(ctx)
 		err = s.limiter.Decide(ctx, c)
 	}
 	if err == nil {

@@ -113,7 +113,7 @@ func (a *forwardAuth) decide(ctx *fasthttp.RequestCtx, d dialect, suffix []byte)
 	draft, _ := c.Add() // the first always fits
 	draft.Finish()
 	c.Checks[0].Attributes = rules.Attributes(r, c.Checks[0].Attributes)
-	if err := a.limiter.Decide(context.Background(), c); err != nil {
+	if err := a.limiter.Decide(context.Background(), traced(a.limiter, ctx, c)); err != nil {
 		fail(ctx, err)
 		return 0
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
+
+	"github.com/varco-limiter/varco/api/internal/call"
 )
 
 const (
@@ -46,4 +48,12 @@ func profile(serve http.HandlerFunc) route {
 		}
 		handle(ctx)
 	}}
+}
+
+// traced gives c its request's place in a trace.
+func traced(limiter *call.Limiter, ctx *fasthttp.RequestCtx, c *call.Call) *call.Call {
+	if limiter.Tracing != nil {
+		c.TraceParent = view(ctx.Request.Header.Peek(call.TraceHeader))
+	}
+	return c
 }

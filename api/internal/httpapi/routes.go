@@ -72,7 +72,7 @@ func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 			err = admit(gate, access.Refund, ctx)
 		}
 		if err == nil {
-			err = limiter.Decide(context.Background(), c)
+			err = limiter.Decide(context.Background(), traced(limiter, ctx, c))
 		}
 		if err != nil {
 			fail(ctx, err)

@@ -10,11 +10,15 @@ import (
 // flag.
 func (o *Op) AppendRequest(to []byte) []byte {
 	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Payload != nil
-	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare), o.Revision), o.Patience)
+	traced := o.Span.Traced()
+	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
 	for i := range o.Draws {
 		d := &o.Draws[i]
 		to = wire.Int(wire.Int(wire.RuleRef(wire.Key(to, d.Key), d.Ref), d.Need), d.Cost)
+	}
+	if traced {
+		to = o.Span.append(to)
 	}
 	if !rare {
 		return to
@@ -27,12 +31,15 @@ func (o *Op) AppendRequest(to []byte) []byte {
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
 func (o *Op) ReadRequest(r *wire.Reader) {
 	o.Clear()
-	var rare bool
+	var rare, traced bool
 	o.Kind = Kind(r.Below(int(kinds)))
-	r.Flags(&o.Tentative, &rare)
+	r.Flags(&o.Tentative, &rare, &traced)
 	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
 	for range r.Len() {
 		o.Draws = append(o.Draws, Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()})
+	}
+	if traced {
+		o.Span.read(r)
 	}
 	if !rare {
 		return

@@ -14,6 +14,7 @@ func TestAnOpTravelsWhole(t *testing.T) {
 			Kind: Block, Revision: 1, After: 2, Patience: 3, Hold: 4, Tentative: true, Ending: bucket.Denied, TTL: 5, Checks: 6, At: 26,
 			Draws:  []Draw{{Key: bucket.Key{Limit: 7, Subject: bucket.Subject{Hi: 8, Lo: 9}}, Ref: bucket.RuleRef{Variant: 10, CallerRate: bucket.Rate{Count: 11, Period: 12}}, Need: 13, Cost: -14}},
 			Credit: bucket.Credit{ID: 15, Left: 16, Expires: bucket.Never},
+			Span:   Span{Trace: [16]byte{0: 27, 15: 28}, ID: [8]byte{7: 29}},
 		},
 		Response: Response{Passed: true, Granted: 17, Verdicts: []bucket.Verdict{{
 			Reason: bucket.TooLarge, Capacity: 18, Window: 19, Retry: 20, Delay: 21, Held: true, Contended: true, Watched: true,

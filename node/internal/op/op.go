@@ -46,6 +46,8 @@ const (
 	Override
 	// Flush is answered once the log has all that the receiver admitted before.
 	Flush
+	// Traffic answers with what the receiver has counted, in Payload.
+	Traffic
 
 	kinds
 )
@@ -71,6 +73,10 @@ const (
 
 	outcomes
 )
+
+func (o Outcome) String() string {
+	return [outcomes]string{"done", "moving", "no owner", "overloaded", "refused", "uncommitted", "unknown"}[o]
+}
 
 // Draw is a bucket.Draw that can travel.
 type Draw struct {
@@ -107,6 +113,7 @@ type Request struct {
 	At bucket.Instant
 	// Checks is how many a block is wanted for.
 	Checks int64
+	Span   Span
 }
 
 // Response is the answering half.

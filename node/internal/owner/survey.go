@@ -67,10 +67,11 @@ func (s *survey) records(p *partition, from bucket.Slot) bool {
 	return len(keys) == surveyStep
 }
 
-// limitOf returns nil for a bucket that is nobody's own, or whose limit has left the policy.
+// limitOf returns nil for an overflow bucket, a copy of another region's, and one whose limit
+// has left the policy.
 func (s *survey) limitOf(key bucket.Key) *bucket.Limit {
-	if p := s.owner.View().Policies.Current; p != nil && key != key.Overflow() {
-		return p.Limit(key.Limit)
+	if v := s.owner.View(); v.Policies.Current != nil && key != key.Overflow() && v.Decides(key.Limit) {
+		return v.Policies.Current.Limit(key.Limit)
 	}
 	return nil
 }

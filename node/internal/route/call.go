@@ -32,6 +32,7 @@ type call struct {
 	Ask
 	view  *state.View
 	began clock.Reading
+	span  op.Span
 	jobs  []job
 	// pending counts the ops that have yet to finish, plus one until all are sent.
 	pending atomic.Int32
@@ -87,6 +88,7 @@ func (r *Router) end(c *call) {
 // run takes every job to its answer, and ends the call.
 func (c *call) run(ctx context.Context) (err error) {
 	r, now := c.router, c.began
+	c.span = r.spanIn(ctx)
 	for attempt := 0; len(c.open) > 0 && err == nil; attempt++ {
 		if attempt > 0 {
 			if err = pause(ctx, attempt); err != nil {
@@ -157,7 +159,7 @@ func (c *call) abandon(group []int) {
 
 // send gives one of the call's ops to a member.
 func (c *call) send(to state.MemberID, x *op.Op, now clock.Reading) {
-	x.Sink = c
+	x.Sink, x.Span = c, c.span
 	c.pending.Add(1)
 	awaited, link := c.router.send(to, x, now)
 	if !awaited {

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
@@ -41,6 +43,8 @@ type Config struct {
 	Now    clock.Source
 	// Patience is how long a check waits for an owner or a commit.
 	Patience time.Duration
+	// Tracer is nil on a node that takes no part in traces.
+	Tracer trace.Tracer
 }
 
 // Router routes the checks that a node receives.
@@ -73,6 +77,13 @@ func (r *Router) send(to state.MemberID, x *op.Op, now clock.Reading) (awaited b
 	if to == r.Self {
 		return !r.Do(x, now), nil
 	}
+	if x.Span.Traced() {
+		return r.forwardTraced(to, x, now)
+	}
+	return r.forward(to, x, now)
+}
+
+func (r *Router) forward(to state.MemberID, x *op.Op, now clock.Reading) (awaited bool, link *peer.Link) {
 	// The owner's own word that it could not commit should come first.
 	link, x.Due = r.Mesh.Link(to), now.Mono+cmp.Or(x.Patience, r.Patience)+r.Patience/14
 	return link.Send(x), link
@@ -84,6 +95,9 @@ func (r *Router) Do(x *op.Op, now clock.Reading) (ready bool) {
 	if x.Kind == op.AmendLease {
 		r.amendLease(x)
 		return true
+	}
+	if x.Span.Traced() && r.Tracer != nil {
+		return r.decideTraced(x, now)
 	}
 	return r.Owner.Do(x, now)
 }
