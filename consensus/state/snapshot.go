@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/wire"
@@ -126,6 +127,9 @@ func readHead(r io.Reader) (*snapshotHead, error) {
 	if err := decodeJSON(block, head); err != nil {
 		return nil, err
 	}
+	if hasNil(v.Homed) || hasNil(v.Tuned) {
+		return nil, fmt.Errorf("%w: a limit is empty", ErrDamaged)
+	}
 	for _, revision := range head.Revisions {
 		if v.Policies, err = v.Policies.then(revision); err != nil {
 			return nil, err
@@ -148,6 +152,10 @@ func readHead(r io.Reader) (*snapshotHead, error) {
 	v.pace()
 	v.overrides.count, head.View = len(head.Overrides), v
 	return head, nil
+}
+
+func hasNil[T any](m map[bucket.LimitID]*T) bool {
+	return slices.Contains(slices.Collect(maps.Values(m)), nil)
 }
 
 func writeBlock(w io.Writer, block []byte) error {
