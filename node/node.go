@@ -13,7 +13,6 @@ package node
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -34,6 +33,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
 	"github.com/varco-limiter/varco/node/internal/route"
+	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -63,6 +63,7 @@ type Node struct {
 	group    *consensus.Group
 	gossip   *ring.Gossip
 	mesh     *peer.Mesh
+	secret   *secret.Keeper // nil without one
 	proposer *member.Proposer
 	member   *member.Member
 	owner    *owner.Owner
@@ -106,13 +107,12 @@ func Start(cfg Config) (_ *Node, err error) {
 			return nil, err
 		}
 	}
-	var tlsConfig *tls.Config
-	var gossipKey []byte
+	var gossipKeys [][]byte
 	if cfg.Secret != nil {
-		if tlsConfig, err = cfg.Secret.TLS(); err != nil {
+		if n.secret, err = secret.Keep(*cfg.Secret); err != nil {
 			return nil, err
 		}
-		gossipKey = cfg.Secret.GossipKey()
+		gossipKeys = cfg.Secret.GossipKeys()
 	}
 
 	// The directory comes first: a second start of the same node should be told that
@@ -129,7 +129,7 @@ func Start(cfg Config) (_ *Node, err error) {
 	n.agreement = clock.NewAgreement(n.started)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.doomed, n.doom = context.WithCancelCause(context.Background())
-	if err := n.assemble(tlsConfig, gossipKey); err != nil {
+	if err := n.assemble(gossipKeys); err != nil {
 		n.cancel()
 		listener.Close()
 		n.dir.Close()
@@ -157,7 +157,7 @@ func (n *Node) listen() (net.Listener, error) {
 }
 
 // assemble builds the parts. Raft runs from its start, so its dials wait for the rest.
-func (n *Node) assemble(tlsConfig *tls.Config, gossipKey []byte) (err error) {
+func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 	cfg, assembled := &n.cfg, make(chan struct{})
 	n.group, err = consensus.Start(n.dir, consensus.Config{
 		RemoveAfter: cfg.RemoveAfter, Fail: n.doom, Logger: cfg.Logger,
@@ -184,7 +184,7 @@ func (n *Node) assemble(tlsConfig *tls.Config, gossipKey []byte) (err error) {
 	n.gossip, err = ring.Start(ring.Config{
 		Self: member.Describe(n.self, n.contact, cfg.Region, n.group),
 		Bind: netip.AddrPortFrom(cfg.Bind, cfg.GossipPort), Advertise: cfg.Advertise,
-		Join: cfg.Join, Known: n.knownAddresses, Key: gossipKey, Network: cfg.Network, Logger: cfg.Logger,
+		Join: cfg.Join, Known: n.knownAddresses, Keys: gossipKeys, Network: cfg.Network, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return errors.Join(err, n.group.Close())
@@ -192,7 +192,7 @@ func (n *Node) assemble(tlsConfig *tls.Config, gossipKey []byte) (err error) {
 	n.contact.GossipAddr = n.gossip.Addr()
 
 	n.mesh = peer.NewMesh(peer.Config{
-		Self: n.self, Region: cfg.Region, Network: cfg.Network, TLS: tlsConfig, Timeout: cfg.PeerTimeout,
+		Self: n.self, Region: cfg.Region, Network: cfg.Network, Secret: n.secret, Timeout: cfg.PeerTimeout,
 		Now: n.now, View: machine.View, Handler: peers{n}, Logger: cfg.Logger,
 		Address: func(id state.MemberID) string { return member.Address(n.gossip.Members(), machine.View(), id) },
 	})

@@ -43,8 +43,9 @@ type Config struct {
 	// Known, if set, gives more gossip addresses to treat like Join. It is
 	// called several times a second.
 	Known func() []string
-	// Key is 32 bytes that encrypt gossip, or nil for none.
-	Key []byte
+	// Keys have 32 bytes each, and all differ. The first encrypts gossip, and any
+	// may decrypt it. With nil it is plain.
+	Keys [][]byte
 	// Network defaults to the system's.
 	Network Network
 	// Logger defaults to none.
@@ -54,6 +55,7 @@ type Config struct {
 // Gossip is one node's view of who is there.
 type Gossip struct {
 	list      *memberlist.Memberlist
+	keyring   *memberlist.Keyring
 	transport *transport
 	roster    *roster
 	journal   *journal
@@ -81,6 +83,10 @@ func Start(cfg Config) (*Gossip, error) {
 			return nil, err
 		}
 	}
+	keyring, err := newKeyring(cfg.Keys)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start gossip: %w", err)
+	}
 	if cfg.Network == nil {
 		cfg.Network = SystemNetwork{From: cfg.Bind.Addr()}
 	}
@@ -90,6 +96,7 @@ func Start(cfg Config) (*Gossip, error) {
 	}
 	cfg.Self.GossipAddr = transport.advertised.String()
 	g := &Gossip{
+		keyring:   keyring,
 		transport: transport,
 		roster:    &roster{self: cfg.Self, byName: map[string]Member{}},
 		journal:   &journal{log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), warned: map[string]time.Time{}},
@@ -116,7 +123,7 @@ func (g *Gossip) settings(cfg Config) *memberlist.Config {
 	c.Name = cfg.Self.gossipName()
 	c.Transport, c.Delegate, c.Events = g.transport, g.roster, g.roster
 	c.Logger = log.New(g.journal, "", 0)
-	c.SecretKey = cfg.Key
+	c.Keyring = g.keyring
 	c.GossipInterval, c.PushPullInterval, c.TCPTimeout = gossipEvery, syncEvery, streamTimeout
 	c.AwarenessMaxMultiplier = 2 // so that a probe, which nothing can cancel, ends within 2 s
 	c.EnableCompression = false  // it costs more than it saves on so few bytes

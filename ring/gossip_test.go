@@ -149,6 +149,33 @@ func (b *lockedBuffer) count(text string) int {
 	return strings.Count(b.String(), text)
 }
 
+func only(key []byte) [][]byte {
+	if key == nil {
+		return nil
+	}
+	return [][]byte{key}
+}
+
+func TestKeysAreReplacedInAnyOrder(t *testing.T) {
+	keysOf := func(letters string) (keys [][]byte) {
+		for _, letter := range []byte(letters) {
+			keys = append(keys, bytes.Repeat([]byte{letter}, 32))
+		}
+		return keys
+	}
+	cfg := config("a")
+	cfg.Keys = keysOf("a")
+	g := start(t, cfg)
+	for _, letters := range []string{"ab", "ba", "b", "cdba", "ac", "ec"} {
+		want, err := keysOf(letters), g.SetKeys(keysOf(letters))
+		got := slices.Clone(g.keyring.GetKeys())
+		slices.SortFunc(got[1:], bytes.Compare)
+		if slices.SortFunc(want[1:], bytes.Compare); err != nil || !slices.EqualFunc(got, want, bytes.Equal) {
+			t.Errorf("%s: got %.1q, %v", letters, got, err)
+		}
+	}
+}
+
 func TestAnotherKeyIsRefusedWithOneWarning(t *testing.T) {
 	key, other := bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 32)
 	for name, keys := range map[string][2][]byte{"another": {key, other}, "none there": {key, nil}, "none here": {nil, key}} {
@@ -156,11 +183,11 @@ func TestAnotherKeyIsRefusedWithOneWarning(t *testing.T) {
 			t.Parallel()
 			var log lockedBuffer
 			cfg := config("a")
-			cfg.Key, cfg.Logger = keys[0], slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+			cfg.Keys, cfg.Logger = only(keys[0]), slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 			a := start(t, cfg)
 			for i, name := range []string{"friend", "stranger"} {
 				cfg := config(name, a.Addr())
-				cfg.Key = keys[i]
+				cfg.Keys = only(keys[i])
 				start(t, cfg)
 			}
 			eventually(t, "three refusals", func() bool { return log.count("failed to receive") > 3 })
@@ -182,7 +209,7 @@ func TestStartRefuses(t *testing.T) {
 		"at most 64":          func(c *Config) { c.Self.Region = strings.Repeat("r", 65) },
 		"too long to gossip":  func(c *Config) { c.Self.Name = strings.Repeat("\x01", 100) },
 		`cannot join "a:b:c"`: func(c *Config) { c.Join = []string{"a:b:c"} },
-		"cannot start gossip": func(c *Config) { c.Key = []byte("short") },
+		"cannot start gossip": func(c *Config) { c.Keys = only([]byte("short")) },
 	} {
 		cfg := config("b")
 		change(&cfg)

@@ -17,12 +17,12 @@ import (
 const sample = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f"
 
 func TestParse(t *testing.T) {
-	for _, text := range []string{sample, sample + "\n", sample + "\r\n\r\n", "\uFEFF " + sample, strings.ToUpper(sample)} {
+	for _, text := range []string{sample, sample + "\n", sample + "\r\n\r\n", "\uFEFF " + sample, strings.ToUpper(sample), sample + "\r\n\uFEFF" + sample} {
 		if s, err := Parse([]byte(text)); err != nil || string(s.Text()) != sample+"\n" {
 			t.Errorf("Parse(%q): %v", text, err)
 		}
 	}
-	for _, text := range []string{"", "hunter2", sample[2:], sample + "00", "zz" + sample[2:], sample + "\n" + sample} {
+	for _, text := range []string{"", "hunter2", sample[2:], sample + "00", "zz" + sample[2:], sample + sample, sample + "\nhunter2"} {
 		_, err := Parse([]byte(text))
 		if err == nil || !strings.Contains(err.Error(), "varco keygen") || text != "" && strings.Contains(err.Error(), text) {
 			t.Errorf("Parse(%q): %v", text, err)
@@ -37,10 +37,10 @@ func TestParse(t *testing.T) {
 // another implementation of RFC 5869.
 func TestKeysNeverChange(t *testing.T) {
 	s, _ := Parse([]byte(sample))
-	if got := hex.EncodeToString(s.GossipKey()); got != "c5f5483c76426c249f9cc074143450f86f14142f2ea9a6b40a7461d398714193" {
+	if got := hex.EncodeToString(s.GossipKeys()[0]); got != "c5f5483c76426c249f9cc074143450f86f14142f2ea9a6b40a7461d398714193" {
 		t.Errorf("gossip key %s", got)
 	}
-	if got := hex.EncodeToString(s.derive(peerLabel)); got != "dda5628a3026bbcf6ca94e0dc12519ff91e9bcf8f8ef2249a5f40b4c3b305f61" {
+	if got := hex.EncodeToString(s.derive(peerLabel)[0]); got != "dda5628a3026bbcf6ca94e0dc12519ff91e9bcf8f8ef2249a5f40b4c3b305f61" {
 		t.Errorf("peer key %s", got)
 	}
 }

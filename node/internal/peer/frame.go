@@ -19,6 +19,7 @@ const (
 	framePing     = 'i' // the sender's monotonic time
 	framePong     = 'o' // that time, then a Pulse
 	frameRoutes   = 'r' // JSON: the owners, as the answering side knows them
+	frameProof    = 'p' // both ways: which secrets the sender has
 	frameBan      = 'b' // JSON: how the asking side has left the region
 )
 

@@ -2,7 +2,6 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -118,8 +117,8 @@ func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <
 		return nil, err
 	}
 	conn, keep := raw, context.AfterFunc(ctx, func() { raw.Close() })
-	if m.TLS != nil {
-		conn = abrupt{tls.Client(raw, m.TLS)}
+	if m.Secret != nil {
+		conn = m.Secret.Client(raw)
 	}
 	var w welcome
 	h := hello{Protocol: Protocol, Purpose: why, Region: m.Region, Cluster: m.View().Cluster, From: m.Self, To: to}
@@ -152,10 +151,3 @@ func readHello[T hello | welcome](conn net.Conn, into *T) error {
 	}
 	return json.Unmarshal(body, into)
 }
-
-// abrupt is a TLS connection that closes at once. TLS would first try to say
-// goodbye, for up to five seconds, to a peer that may be gone; frames show a cut
-// without that.
-type abrupt struct{ *tls.Conn }
-
-func (c abrupt) Close() error { return c.NetConn().Close() }

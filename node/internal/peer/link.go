@@ -213,6 +213,7 @@ func (l *Link) beat(ctx context.Context, s *stream) (silent bool) {
 	ticker := time.NewTicker(l.mesh.Timeout / beats)
 	defer ticker.Stop()
 	for s.quiet.Add(1) <= beats {
+		s.prove()
 		frame, start := beginFrame(nil, framePing)
 		s.put(endFrame(wire.Int(frame, l.mesh.Now().Mono), start))
 		for beat := false; !beat; {
@@ -273,6 +274,8 @@ func (l *Link) read(s *stream) error {
 			err = s.answered(&r)
 		case framePong:
 			l.pong(&r)
+		case frameProof:
+			s.hearProof(body)
 		case frameRoutes:
 			routes := new(Routes)
 			if err = json.Unmarshal(body, routes); err == nil {

@@ -2,7 +2,6 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"maps"
 	"net"
@@ -14,6 +13,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -53,8 +53,8 @@ type Config struct {
 	Self    state.Process
 	Region  string
 	Network ring.Network
-	// TLS is nil in a region without a secret.
-	TLS *tls.Config
+	// Secret is nil in a region without one.
+	Secret *secret.Keeper
 	// Timeout is the silence that makes a peer unreachable.
 	Timeout time.Duration
 	Now     clock.Source

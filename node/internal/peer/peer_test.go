@@ -53,17 +53,17 @@ func viewOf(cluster string, banned ...state.Ban) func() *state.View {
 }
 
 func TestWhoIsRefused(t *testing.T) {
-	ours, _ := secret.New().TLS()
-	theirs, _ := secret.New().TLS()
+	ours, _ := secret.Keep(secret.New())
+	theirs, _ := secret.Keep(secret.New())
 	for name, c := range map[string]struct {
 		change func(a, b *Config)
 		// want is part of the error; "?" stands for any.
 		want string
 	}{
-		"a member":          {func(a, b *Config) { a.TLS, b.TLS = ours, ours }, ""},
+		"a member":          {func(a, b *Config) { a.Secret, b.Secret = ours, ours }, ""},
 		"a joiner":          {func(a, _ *Config) { a.View = viewOf("") }, ""},
-		"another secret":    {func(a, b *Config) { a.TLS, b.TLS = theirs, ours }, "?"},
-		"no secret":         {func(_, b *Config) { b.TLS = ours }, "?"},
+		"another secret":    {func(a, b *Config) { a.Secret, b.Secret = theirs, ours }, "?"},
+		"no secret":         {func(_, b *Config) { b.Secret = ours }, "?"},
 		"another region":    {func(a, _ *Config) { a.Region, a.View = "milano", viewOf("theirs") }, ""},
 		"another cluster":   {func(a, _ *Config) { a.View = viewOf("theirs") }, "another cluster"},
 		"a reused address":  {func(_, b *Config) { b.Self.ID = "c" }, "another node"},

@@ -2,7 +2,6 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
@@ -51,8 +50,8 @@ func (m *Mesh) Serve(l net.Listener) {
 func (m *Mesh) greet(raw net.Conn, greeting chan struct{}) {
 	ctx, cancel := context.WithTimeout(m.ctx, helloTimeout)
 	conn, keep := raw, context.AfterFunc(ctx, func() { raw.Close() })
-	if m.TLS != nil {
-		conn = abrupt{tls.Server(raw, m.TLS)}
+	if m.Secret != nil {
+		conn = m.Secret.Server(raw)
 	}
 	var h hello
 	var w welcome
@@ -143,6 +142,9 @@ func (s *session) prolong() error {
 
 // read decides each op where it reads it: that costs less than handing it on.
 func (s *session) read() error {
+	if err := s.prolong(); err != nil {
+		return err
+	}
 	frames, buffered := streamFrames(s.conn)
 	var x *served
 	for {
@@ -161,9 +163,12 @@ func (s *session) read() error {
 			frame, start := beginFrame(nil, framePong)
 			frame = wire.Int(wire.Int(wire.Int(frame, r.Duration()), pulse.Wall), pulse.Revision)
 			s.put(endFrame(wire.Flags(frame, pulse.InTerm), start))
+			s.prove()
 			if err := s.prolong(); err != nil {
 				return err
 			}
+		case frameProof:
+			s.hearProof(body)
 		case frameRequest:
 			if x == nil {
 				x = &served{session: s}

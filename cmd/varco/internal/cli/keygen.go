@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varco-limiter/varco/cmd/varco/internal/daemon"
 	"github.com/varco-limiter/varco/node/secret"
 )
 
@@ -52,7 +53,7 @@ func keygen(out io.Writer, path string, ifMissing bool) error {
 	case !ifMissing:
 		return fmt.Errorf("%s exists, and nodes may depend on it: remove it first, or pass --if-missing to keep it", path)
 	}
-	_, err := readSecret(path)
+	_, err := daemon.ReadSecret(path)
 	return err
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -17,7 +16,6 @@ import (
 	"github.com/varco-limiter/varco/cmd/varco/internal/daemon"
 	"github.com/varco-limiter/varco/cmd/varco/internal/heap"
 	"github.com/varco-limiter/varco/node"
-	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -32,9 +30,9 @@ const (
 // serveFlags is a daemon's configuration, with what is still text.
 type serveFlags struct {
 	daemon.Config
-	bind, advertise, secretFile string
-	log                         logFlags
-	kafka                       kafkaFlags
+	bind, advertise string
+	log             logFlags
+	kafka           kafkaFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -47,8 +45,8 @@ func serveCommand() *cobra.Command {
 Every flag is also read from the environment: --data-dir from VARCO_DATA_DIR.
 SIGTERM hands the node's partitions over and stops it. SIGHUP reads --policy again.
 
-Off loopback, administration needs --admin-token-file. The files of tokens and of TLS are
-read again when they change.`,
+Off loopback, administration needs --admin-token-file. The files of the secret, the tokens
+and TLS are read again when they change.`,
 		Example: `  varco serve --policy policy.yaml
 
   # The first of three founders; likewise b and c.
@@ -79,7 +77,7 @@ read again when they change.`,
 	flags.Uint16Var(&n.GossipPort, "gossip-port", ring.DefaultPort, "the `port` for gossip, TCP and UDP")
 	flags.StringSliceVar(&n.Join, "join", nil, "other nodes' gossip ports, as `HOST[:PORT],...`; retried for ever")
 	flags.StringSliceVar(&n.Bootstrap, "bootstrap", nil, "the region's founders, as `NAME,...`")
-	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` from 'varco keygen', the same on every node; required off loopback")
+	flags.StringVar(&f.SecretFile, "secret-file", "", "a `file` from 'varco keygen', the same on every node; required off loopback")
 	flags.StringVar(&f.Access.AdminToken, "admin-token-file", "", "a `file` with the token that administration needs; without one it is closed off loopback")
 	flags.StringVar(&f.Access.APIToken, "api-token-file", "", "a `file` with the token that checks need (default none)")
 	flags.StringVar(&f.Access.Cert, "tls-cert", "", "a PEM `file` with the certificate chain of the HTTP and gRPC ports")
@@ -144,11 +142,7 @@ func (f *serveFlags) complete(ctx context.Context) (err error) {
 	if n.Bind, err = daemon.Resolve(ctx, f.bind); err != nil {
 		return fmt.Errorf("--bind: %w", err)
 	}
-	if f.secretFile != "" {
-		if n.Secret, err = readSecret(f.secretFile); err != nil {
-			return err
-		}
-	} else if !n.Bind.IsLoopback() {
+	if f.SecretFile == "" && !n.Bind.IsLoopback() {
 		return fmt.Errorf("--bind %s is not loopback, so the node needs --secret-file: make one with 'varco keygen FILE' and give every node a copy", f.bind)
 	}
 	if f.advertise != "" {
@@ -167,22 +161,4 @@ func trimmed(list []string) []string {
 		list[i] = strings.TrimSpace(list[i])
 	}
 	return slices.DeleteFunc(list, func(s string) bool { return s == "" })
-}
-
-func readSecret(path string) (*secret.Secret, error) {
-	const maxBytes = 4096
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the secret: %w", err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxBytes))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the secret: %w", err)
-	}
-	s, err := secret.Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return &s, nil
 }

@@ -31,6 +31,8 @@ type Config struct {
 	WatchPolicy bool
 	GeoIPFile   string
 	Access      AccessFiles
+	// SecretFile, if set, replaces Node.Secret, and is read again when it changes.
+	SecretFile string
 	// Kafka is nil for none.
 	Kafka *kafka.Config
 	// Disposable skips the handover, for a region that ends with the process.
@@ -48,7 +50,7 @@ type Daemon struct {
 	policy *watch.File
 	geoip  *geoip.DB
 	kafka  *kafka.Bridge
-	// watches follow the files of Access.
+	// watches follow the files of Access, and SecretFile.
 	watches []func(context.Context)
 }
 
@@ -56,6 +58,11 @@ type Daemon struct {
 // or a port in use changes nothing. Call Run next.
 func Start(cfg Config) (_ *Daemon, err error) {
 	d := &Daemon{cfg: cfg, log: cfg.Node.Logger}
+	if cfg.SecretFile != "" {
+		if cfg.Node.Secret, err = d.followSecret(cfg.SecretFile); err != nil {
+			return nil, err
+		}
+	}
 	if cfg.PolicyFile != "" {
 		d.policy = watch.New(cfg.PolicyFile, policyfile.ReadBytes)
 		if cfg.Node.Policy, err = d.validPolicy(d.policy.Read()); err != nil {
