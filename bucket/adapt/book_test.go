@@ -129,6 +129,17 @@ func TestAFloodFromAFewGainsNothing(t *testing.T) {
 	}
 }
 
+func TestAFloodDoesNotTipABusyHour(t *testing.T) {
+	o := replay(t, adaptive, traffic(
+		crowd{subjects: 100, rate: 0.3, until: 10 * minute}, crowd{first: 500, subjects: 3, rate: 2, until: 10 * minute},
+		crowd{subjects: 100, rate: 0.3, from: 6 * minute, until: 10 * minute},
+		crowd{first: 1000, subjects: 10, rate: 10, from: 7 * minute, until: 10 * minute},
+	))
+	if o.changes != nil {
+		t.Errorf("%+v", o.changes)
+	}
+}
+
 func TestAFloodDoesNotProlongARaise(t *testing.T) {
 	o := replay(t, adaptive, traffic(
 		crowd{subjects: 100, rate: 0.5, until: 12 * minute}, crowd{first: 500, subjects: 8, rate: 3, until: 12 * minute},
@@ -142,11 +153,12 @@ func TestAFloodDoesNotProlongARaise(t *testing.T) {
 
 func TestWhatIsNoEvidenceMovesNothing(t *testing.T) {
 	for name, crowds := range map[string][]crowd{
-		"steady traffic":                   {everyday},
-		"steady traffic past the rate":     {{subjects: 50, rate: 1.5, until: 30 * minute}},
-		"one spike":                        {everyday, {subjects: 100, rate: 10, from: 10 * minute, until: 10*minute + 10*time.Second}},
-		"a surge that nobody runs out in":  {everyday, {first: 100, subjects: 300, rate: 0.3, from: 10 * minute, until: 20 * minute}},
-		"a surge before anything is known": {{subjects: 100, rate: 0.5, until: 3 * minute}, {subjects: 100, rate: 2, from: minute, until: 3 * minute}},
+		"steady traffic":                           {everyday},
+		"steady traffic past the rate":             {{subjects: 50, rate: 1.5, until: 30 * minute}},
+		"too few subjects, but for one busy spell": {{subjects: 5, rate: 0.3, until: 30 * minute}, {subjects: 40, rate: 0.3, from: 10 * minute, until: 13 * minute}},
+		"one spike":                                {everyday, {subjects: 100, rate: 10, from: 10 * minute, until: 10*minute + 10*time.Second}},
+		"a surge that nobody runs out in":          {everyday, {first: 100, subjects: 300, rate: 0.3, from: 10 * minute, until: 20 * minute}},
+		"a surge before anything is known":         {{subjects: 100, rate: 0.5, until: 3 * minute}, {subjects: 100, rate: 2, from: minute, until: 3 * minute}},
 	} {
 		if o := replay(t, adaptive, traffic(crowds...)); o.changes != nil {
 			t.Errorf("%s: %+v", name, o.changes)
@@ -246,7 +258,7 @@ func TestATunerGoesOnTheSameFromItsStoredForm(t *testing.T) {
 	if err := json.Unmarshal([]byte(stored), restored); err != nil {
 		t.Fatal(err)
 	}
-	surge := adapt.Demand{Units: 1e18, Core: 1e18, Subjects: 100, Heavy: 10, Denied: 50}
+	surge := adapt.Demand{Units: 1e18, Core: 1e18, Subjects: 100, Heavy: 10, Denied: 50, Crowd: true}
 	if run(tuner.Clone(), 20, surge) != run(restored, 20, surge) || restored.Scale != 3000 {
 		t.Errorf("they differ, or the scale is %d", restored.Scale)
 	}

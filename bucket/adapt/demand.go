@@ -140,6 +140,8 @@ type Demand struct {
 	// Heavy is how many were left out, and Denied how many of all ran out.
 	Heavy  float64 `json:"heavy"`
 	Denied float64 `json:"denied"`
+	// Crowd says that more ran out than are heavy, even if a flood's few were among them.
+	Crowd bool `json:"crowd,omitempty"`
 }
 
 // Demand leaves out the few heaviest subjects, however many each of them stands for.
@@ -148,7 +150,9 @@ func (c *Census) Demand(few int) Demand {
 	for _, cohort := range c.Cohorts {
 		d.Subjects += cohort.Subjects
 	}
-	d.Heavy = max(float64(few)*max(c.Weight, 1), math.Floor(d.Subjects*heavyShare))
+	flood := float64(few) * max(c.Weight, 1)
+	d.Heavy = max(flood, math.Floor(d.Subjects*heavyShare))
+	d.Crowd = d.Denied > d.Heavy+flood
 	d.Units, d.Core = c.lightest(d.Subjects-d.Heavy), c.lightest(d.Subjects-2*d.Heavy)
 	return d
 }
@@ -163,6 +167,3 @@ func (c *Census) lightest(subjects float64) (units float64) {
 	}
 	return units
 }
-
-// crowded reports whether more subjects ran out than the heavy ones account for.
-func (d Demand) crowded() bool { return d.Denied > d.Heavy }

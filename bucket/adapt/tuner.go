@@ -18,7 +18,7 @@ const (
 	margin = 1.1
 	// evidenceSteps is how many steps in a row must show a surge, so that a spike does not.
 	evidenceSteps = 2
-	// quietSteps is how long no crowd must have run out before the rate goes below the
+	// quietSteps is how long none but the heavy must have run out before the rate goes below the
 	// policy's. Without it a lull would lower and restore the rate by turns.
 	quietSteps = 60
 	// usualMemory is about how long the usual demand is the mean of.
@@ -84,8 +84,8 @@ type Model struct {
 	// Usual is the mean of the Busy steps: those that had any demand.
 	Usual float64 `json:"usual"`
 	Busy  int     `json:"busy"`
-	// These count steps in a row: that showed a surge, without a crowd that ran out, and
-	// without demand.
+	// These count steps in a row: that showed a surge, in which no more ran out than are
+	// heavy, and without demand.
 	Surging int `json:"surging"`
 	Quiet   int `json:"quiet"`
 	Silent  int `json:"silent"`
@@ -191,8 +191,8 @@ func (t *Tuner) Learn(l *bucket.Limit, step bucket.Instant, d Demand) {
 	if f, ok := m.Forecaster.Forecast(m.Next.Time().In(zone), l.Tuning.Confidence); ok && m.Busy > fewestErrors {
 		m.Forecast = &f
 	}
-	m.Surging = inARow(m.Surging, m.Forecast != nil && min(m.Forecast.Low, d.Core) > margin*m.Usual && d.crowded())
-	m.Quiet = inARow(m.Quiet, !d.crowded())
+	m.Surging = inARow(m.Surging, m.Forecast != nil && min(m.Forecast.Low, d.Core) > margin*m.Usual && d.Crowd)
+	m.Quiet = inARow(m.Quiet, d.Denied <= d.Heavy)
 }
 
 func inARow(count int, again bool) int {
@@ -232,7 +232,8 @@ func (m *Model) want(now float64) (scale float64, _ Cause) {
 		return low, Surge
 	case now > 1 && high*margin < now:
 		return high, Return
-	case now <= 1 && m.Quiet >= quietSteps && high*margin < now:
+	// Where most steps have too few subjects to show any demand, none of them is a lull.
+	case now <= 1 && m.Quiet >= quietSteps && 2*m.Busy > m.Forecaster.Steps && high*margin < now:
 		return high, Lull
 	case now < 1 && low > now*margin:
 		return low, Return
