@@ -146,6 +146,7 @@ func printSummary(w io.Writer, s *replay.Summary) {
 	}
 	totals.print(w)
 	printLimits(w, "LIMIT", s.Limits)
+	printMoves(w, s.Limits)
 	if len(s.MostDenied) == 0 {
 		return
 	}
@@ -198,6 +199,7 @@ func printComparison(w io.Writer, c *replay.Comparison, names []string) {
 	totals.print(w)
 	for i, o := range c.Policies {
 		printLimits(w, "LIMIT OF "+names[i], o.Limits)
+		printMoves(w, o.Limits)
 	}
 	if len(c.MostAffected) == 0 {
 		return
