@@ -209,6 +209,16 @@ func TestANodeWithAFullDiskLosesItsPartitions(t *testing.T) {
 	})
 }
 
+func TestABatchWaitsForASlowDiskOnce(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		p := c.found(1, oneLimit("rate: 100/day, allowance: 0"))[0]
+		p.disk.set(func() { p.disk.delay = 3 * time.Second })
+		called := time.Now()
+		want(c, "passed", c.batch(p, users("u", 20), 1), 0)
+		want(c, "answered in time", time.Since(called) <= deadline, true)
+	})
+}
+
 // suspend pauses p as a suspended machine is: its monotonic clock stands still.
 func (c *cluster) suspend(p *process, length time.Duration) {
 	resume, clock := c.pause(p), p.machine.clock

@@ -27,7 +27,7 @@ func (l *Leases) Decide(r *Request) (verdicts []bucket.Verdict, passed bool) {
 	now := l.Now()
 	verdicts, passed, unguarded := l.decide(r, now, true)
 	if unguarded != nil {
-		awaitGuard(unguarded)
+		<-unguarded
 		verdicts, passed, _ = l.decide(r, now, false)
 	}
 	return verdicts, passed

@@ -14,7 +14,8 @@ const (
 	// which the leases were last emptied, in nanoseconds since the Unix epoch.
 	guardNote = "leases"
 	guardUp   = "in use"
-	// guardWait is how long a check waits for the disk to take the note.
+	// guardWait is how long checks wait for the disk to take the note. It runs from the
+	// first that asks, or a batch would wait that long for each of its checks.
 	guardWait = 50 * time.Millisecond
 )
 
@@ -26,14 +27,17 @@ const (
 type guard struct {
 	up      bool
 	emptied bucket.Instant
-	// asked wakes Guard; tried is closed once it has tried to raise the guard.
-	asked, tried chan struct{}
+	// asked wakes Guard. Until that has tried to raise the guard, wait is what checks wait
+	// on, and endWait is set.
+	asked   chan struct{}
+	wait    <-chan struct{}
+	endWait context.CancelFunc
 	// stale says that the note is up, and need not be.
 	stale bool
 }
 
 func (g *guard) load(disk Disk, now bucket.Instant) {
-	g.asked, g.tried = make(chan struct{}, 1), make(chan struct{})
+	g.asked = make(chan struct{}, 1)
 	text, ok := disk.Note(guardNote)
 	if !ok {
 		return
@@ -44,20 +48,15 @@ func (g *guard) load(disk Disk, now bucket.Instant) {
 	}
 }
 
+// ask has Guard raise the guard, and returns a channel that is closed once it has tried, or
+// is taking too long.
 func (g *guard) ask() <-chan struct{} {
-	select {
-	case g.asked <- struct{}{}:
-	default:
+	if g.endWait == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), guardWait)
+		g.wait, g.endWait = ctx.Done(), cancel
+		g.asked <- struct{}{}
 	}
-	return g.tried
-}
-
-// awaitGuard waits a moment for an attempt to raise the guard.
-func awaitGuard(tried <-chan struct{}) {
-	select {
-	case <-tried:
-	case <-time.After(guardWait):
-	}
+	return g.wait
 }
 
 func (l *Leases) raiseGuard() {
@@ -66,8 +65,8 @@ func (l *Leases) raiseGuard() {
 	defer l.mu.Unlock()
 	g := &l.guard
 	g.up, g.stale = g.up || err == nil, false
-	close(g.tried)
-	g.tried = make(chan struct{})
+	g.endWait()
+	g.endWait = nil
 }
 
 // lowerGuard lowers the guard if everything has been reported. A report that another region has
