@@ -49,14 +49,14 @@ func (l *Timeline) at(t time.Time) *Step {
 // widen moves to the next width that people count in, which is a multiple of the
 // last: 1, 5, 10 and 30 seconds or minutes, 1, 3, 6 and 12 hours, then days.
 func (l *Timeline) widen() {
-	factor := time.Duration(2)
+	width := 2 * l.Width
 	switch l.Width {
 	case time.Second, time.Minute:
-		factor = 5
+		width = 5 * l.Width
 	case 10 * time.Second, 10 * time.Minute, time.Hour:
-		factor = 3
+		width = 3 * l.Width
 	}
-	wide := Timeline{From: l.From.Truncate(l.Width * factor), Width: l.Width * factor}
+	wide := Timeline{From: l.From.Truncate(width), Width: width}
 	for i, s := range l.Steps {
 		sum := wide.at(l.From.Add(time.Duration(i) * l.Width))
 		*sum = Step{sum.Requests + s.Requests, sum.Denied + s.Denied, sum.Shadowed + s.Shadowed}
