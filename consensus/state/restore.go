@@ -26,11 +26,12 @@ func (m *Machine) restore(v *View, r *Restore) (Refusal, error) {
 	m.upload = nil
 
 	saved, old := u.head.View, *v
+	replaced := make([]contents, bucket.Partitions)
 	for p := range bucket.Partition(bucket.Partitions) {
 		c := &u.shards[p]
 		old.Owners[p].Epoch = max(old.Owners[p].Epoch, c.inherit(saved, saved.Owners[p], old.Index)) + 1
 		saved.overrides.changed[p] = old.Index
-		m.edit(p, func(s *Shard) { s.contents = *c })
+		m.edit(p, func(s *Shard) { replaced[p], s.contents = s.contents, *c })
 	}
 	for i := range old.Members {
 		if member := &old.Members[i]; member.Live {
@@ -46,33 +47,7 @@ func (m *Machine) restore(v *View, r *Restore) (Refusal, error) {
 	v.Members, v.Banned, v.Owners, v.Opened = old.Members, old.Banned, old.Owners, old.Opened
 	v.Turning, v.Turned, v.Rewritten, v.Regrouped = old.Turning, old.Index, old.Index, 0
 	v.regroup()
-	return "", m.rejoin(v, &old)
-}
-
-// rejoin keeps what the region had heard from others before a restore. A limit whose home
-// has moved since the save would otherwise have two deciders until the next digest.
-func (m *Machine) rejoin(v, old *View) error {
-	if v.Abroad = nil; len(old.Abroad) == 0 {
-		return nil
-	}
-	v.Abroad = map[bucket.Region]Abroad{}
-	for region, a := range old.Abroad {
-		// The copies are the snapshot's now, so all must come again, and no digest that
-		// is on its way fits them.
-		a.Progress, a.Current, a.Imports = Progress{Cluster: a.Cluster}, 0, a.Imports+1
-		v.Abroad[region] = a
-	}
-	if _, err := m.adopt(v, &Adopt{Revisions: old.Policies.All()}); err != nil {
-		return err
-	}
-	if v.Policies.Stamp() == old.Policies.Stamp() {
-		known := map[bucket.LimitID]Custody{}
-		for id, k := range old.Homed {
-			known[id] = k.Custody
-		}
-		m.merge(v, "", known)
-	}
-	return nil
+	return "", m.rejoin(v, &old, replaced)
 }
 
 // inherit makes another cluster's shard one that this log wrote in an entry, and returns

@@ -1,6 +1,7 @@
 package state_test
 
 import (
+	"crypto/rand"
 	"testing"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -14,7 +15,7 @@ func homedIn(home string) string {
 // founded has a name and an owner, and no policy yet.
 func founded(t *testing.T, name bucket.Region) *region {
 	r := &region{Machine: state.NewMachine(), t: t, now: newRegion(t).now}
-	r.accepts(state.Command{Found: &state.Founding{Region: name, Cluster: "of " + string(name)}})
+	r.accepts(state.Command{Found: &state.Founding{Region: name, Cluster: rand.Text(), Key: []byte(rand.Text())}})
 	r.accepts(r.renewal("a", 1))
 	r.claim("a")
 	return r
@@ -42,6 +43,45 @@ func TestARestoreDoesNotTakeBackALimitThatHasMoved(t *testing.T) {
 	equal(t, "roma decides", roma.View().Decides(roma.key().Limit), true)
 	equal(t, "milano decides", again.View().Decides(roma.key().Limit), false)
 	equal(t, "the policy", again.View().Policies.Stamp(), roma.View().Policies.Stamp())
+}
+
+func TestARestoreKeepsWhatOtherRegionsGaveBack(t *testing.T) {
+	const both = `{regions: [milano, roma], limits: [{name: daily, rate: 100/day, allowance: 10, home: milano}, {name: local, rate: 100/day}]}`
+	milano, roma := founded(t, "milano"), founded(t, "roma")
+	milano.policy(both)
+	local := bucket.Key{Limit: milano.View().Policies.Current.Limits[1].ID, Subject: subject}
+	milano.append(milano.commit(25, func(_ *state.Part, r *state.Record) { r.Key = local }))
+	milano.append(milano.commit(10, nil))
+	file := milano.backup("a")
+	milano.append(milano.commit(50, nil))
+	milano.accepts(state.Command{Override: state.OverrideOf(milano.key(), &bucket.Override{Note: "since the save"})})
+	for range 3 {
+		roma.hear(milano)
+	}
+
+	again := founded(t, "milano")
+	exchange := func() {
+		for range 6 {
+			again.hear(roma)
+			roma.hear(again)
+			for _, r := range []*region{again, roma} {
+				if r.View().IsTurning() {
+					r.sequence++
+					release := &state.Part{Partition: partition, Epoch: r.View().Owners[partition].Epoch, Release: true, Heir: "a"}
+					r.append(state.Proposal(state.NewCommit(r.process("a"), r.sequence).Add(release)))
+				}
+			}
+		}
+	}
+	exchange()
+	equal(t, "left by the copy, less an allowance", again.left(), 40)
+	again.restore(file)
+	exchange()
+	equal(t, "milano decides", again.View().Decides(again.key().Limit), true)
+	equal(t, "left, less another", again.left(), 30)
+	equal(t, "left in roma", roma.left(), 30)
+	equal(t, "override", again.View().Override(again.key(), again.now).Note, "since the save")
+	equal(t, "left of the other limit", leftIn(again.Machine, local, again.View().Policies.Current.Limits[1].Rules[0], again.now), 75)
 }
 
 func TestOtherRegionsFollowARestore(t *testing.T) {
