@@ -37,6 +37,8 @@ type MemberStatus struct {
 	// Losses is how often it was lost while it owned partitions, each of which cost
 	// their subjects one allowance.
 	Losses uint64
+	// Version is empty while gossip does not have the member.
+	Version string
 }
 
 // MemberState is what a member is doing.
@@ -69,6 +71,7 @@ func (n *Node) Status() Status {
 	}
 	add := func(id state.MemberID, m MemberStatus) {
 		m.ID, m.Leader, m.Reachable = string(id), id == leader, id == n.self.ID || n.mesh.Link(id).Up()
+		m.Version = n.versionOf(id)
 		if m.Voter = slices.Contains(servers, consensus.Server{ID: id, Voter: true}); m.Leader {
 			s.Leader = m.Name
 		}
@@ -113,6 +116,7 @@ const overflowLasts = 10 * time.Second
 
 func (n *Node) problems(now clock.Reading) (all []problem) {
 	add := func(kind, format string, args ...any) { all = append(all, problem{kind, fmt.Sprintf(format, args...)}) }
+	all = n.strangeProtocols()
 	if !n.answering.Load() {
 		add("not ready", "this node is not ready: %s", n.waitingFor())
 		return all

@@ -24,6 +24,9 @@ type Member struct {
 	// Joined says that the node has a log, and so belongs to a region already.
 	Joined   bool   `json:"joined,omitempty"`
 	PeerAddr string `json:"peer"`
+	// Version is its build's, and Protocols the oldest and newest that it speaks to peers.
+	Version   string `json:"version,omitempty"`
+	Protocols [2]int `json:"protocols"`
 	// GossipAddr is filled in by this package.
 	GossipAddr string `json:"-"`
 }

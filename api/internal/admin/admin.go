@@ -46,7 +46,7 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 	for _, m := range status.Members {
 		response.Members = append(response.Members, &varcov1.Member{
 			Name: m.Name, Id: m.ID, Addr: m.Addr, State: m.State.String(), Voter: m.Voter, Leader: m.Leader,
-			Reachable: m.Reachable, Partitions: int32(m.Partitions), Losses: m.Losses,
+			Reachable: m.Reachable, Partitions: int32(m.Partitions), Losses: m.Losses, Version: m.Version,
 		})
 	}
 	return response, nil

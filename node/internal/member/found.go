@@ -7,6 +7,8 @@ import (
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/abroad"
+	"github.com/varco-limiter/varco/node/internal/build"
+	"github.com/varco-limiter/varco/node/internal/peer"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -55,10 +57,10 @@ func Founders(seen []ring.Member, region string, names []string) (ids []state.Me
 }
 
 // Candidates returns the nodes in sight that belong in this cluster: its own, and
-// those of its region that belong to none yet.
+// those of its region that belong to none yet, if they share a protocol with this one.
 func Candidates(seen []ring.Member, region, cluster string) (all []consensus.Candidate) {
 	for _, node := range seen {
-		if node.Region == region && (!node.Joined || node.Cluster == cluster) {
+		if node.Region == region && peer.Protocols(node.Protocols).Understood() && (!node.Joined || node.Cluster == cluster) {
 			all = append(all, consensus.Candidate{Process: processOf(node), Name: node.Name})
 		}
 	}
@@ -91,5 +93,6 @@ func Describe(self state.Process, contact state.Contact, region string, g *conse
 	return ring.Member{
 		ID: string(self.ID), Incarnation: uint64(self.Incarnation), Name: contact.Name, Region: region,
 		PeerAddr: contact.PeerAddr, Joined: g.Joined(), Cluster: g.Machine().View().Cluster,
+		Version: build.Version(), Protocols: peer.Spoken,
 	}
 }

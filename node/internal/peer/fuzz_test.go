@@ -42,7 +42,7 @@ func loneMesh(t *testing.T) *Mesh {
 
 // FuzzSession expects the answering side to end, and leave nothing behind, whatever it is sent.
 func FuzzSession(f *testing.F) {
-	greeting := jsonFrame(frameHello, &hello{Protocol: Protocol, Purpose: forStream, Region: "roma", To: "b"})
+	greeting := jsonFrame(frameHello, &hello{Protocols: Spoken, Purpose: forStream, Region: "roma", To: "b"})
 	check := &op.Op{Request: op.Request{Draws: make([]op.Draw, 2)}}
 	f.Add(slices.Concat(greeting, frameOf(framePing, []byte{2}), frameOf(frameRequest, check.AppendRequest([]byte{0})), frameOf(frameProof, nil)))
 	f.Add(slices.Concat(greeting, []byte("\xff\xff\xff\xffq")))

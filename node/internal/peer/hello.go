@@ -11,9 +11,6 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
-// Protocol is the version of the peer protocol that this code speaks.
-const Protocol = 1
-
 const (
 	// helloTimeout bounds a dial with its handshakes.
 	helloTimeout = time.Second
@@ -29,15 +26,17 @@ const (
 )
 
 type hello struct {
-	Protocol int            `json:"protocol"`
-	Purpose  purpose        `json:"purpose"`
-	Region   string         `json:"region"`
-	Cluster  string         `json:"cluster"`
-	From     state.Process  `json:"from"`
-	To       state.MemberID `json:"to"`
+	Protocols Protocols      `json:"protocols"`
+	Purpose   purpose        `json:"purpose"`
+	Region    string         `json:"region"`
+	Cluster   string         `json:"cluster"`
+	From      state.Process  `json:"from"`
+	To        state.MemberID `json:"to"`
 }
 
 type welcome struct {
+	// Protocol is the one that the connection goes on in.
+	Protocol int `json:"protocol,omitempty"`
 	// Refusal is empty if the connection is accepted.
 	Refusal string `json:"refusal,omitempty"`
 	// Ban tells a node how it has left the region.
@@ -48,8 +47,8 @@ type welcome struct {
 func (m *Mesh) answer(h *hello) welcome {
 	v := m.View()
 	switch {
-	case h.Protocol != Protocol:
-		return welcome{Refusal: fmt.Sprintf("it speaks peer protocol %d, not %d", Protocol, h.Protocol)}
+	case !h.Protocols.Understood():
+		return welcome{Refusal: fmt.Sprintf("it speaks peer protocol %s, not %s", Spoken, h.Protocols)}
 	case h.To != m.Self.ID:
 		return welcome{Refusal: "another node has that address now"}
 	case h.Region != m.Region && h.Purpose == forStream:
@@ -60,7 +59,7 @@ func (m *Mesh) answer(h *hello) welcome {
 	case h.Purpose == forStream && v.IsBanned(h.From):
 		return welcome{Refusal: "this node has left the region", Ban: banOf(v, h.From)}
 	}
-	return welcome{}
+	return welcome{Protocol: h.Protocols.shared()}
 }
 
 // banOf returns nil for a process that has not left the region.
@@ -121,7 +120,7 @@ func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <
 		conn = m.Secret.Client(raw)
 	}
 	var w welcome
-	h := hello{Protocol: Protocol, Purpose: why, Region: m.Region, Cluster: m.View().Cluster, From: m.Self, To: to}
+	h := hello{Protocols: Spoken, Purpose: why, Region: m.Region, Cluster: m.View().Cluster, From: m.Self, To: to}
 	if _, err = conn.Write(jsonFrame(frameHello, &h)); err == nil {
 		err = readHello(conn, &w)
 	}

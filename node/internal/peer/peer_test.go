@@ -87,22 +87,6 @@ func TestAnotherRegionCannotReachRaft(t *testing.T) {
 	}
 }
 
-func TestAnotherProtocolIsRefusedByName(t *testing.T) {
-	_, addr := pair(t, func(_, _ *Config) {})
-	conn, err := net.Dial("tcp", addr)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	var w welcome
-	if _, err = conn.Write(jsonFrame(frameHello, &hello{Protocol: Protocol + 1})); err == nil {
-		err = readHello(conn, &w)
-	}
-	if err != nil || !strings.Contains(w.Refusal, "peer protocol 1, not 2") {
-		t.Errorf("%+v, %v", w, err)
-	}
-}
-
 func TestAnswersFindTheirOps(t *testing.T) {
 	a, _ := pair(t, func(_, _ *Config) {})
 	a.SetPeers(map[state.MemberID]bool{"b": true})

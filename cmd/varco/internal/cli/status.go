@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +41,9 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 	head.row("Region", fmt.Sprintf("%s, as %s sees it", s.Region, s.Node))
 	head.row("Leader", cmp.Or(s.Leader, "none"))
 	head.row("Policy", revision)
+	if versions := versionsOf(s.Members); versions != "" {
+		head.row("Version", versions)
+	}
 	head.row("Buckets", fmt.Sprintf("%d of at most %d", s.Buckets, s.MaxBuckets))
 	if s.Unowned > 0 {
 		head.row("Unowned", plural(int(s.Unowned), "partition"))
@@ -70,12 +76,12 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 
 func healthCommand() *cobra.Command {
 	return remoteCommand(3*time.Second, &cobra.Command{
-		Use:     "health",
-		Short:   "Exit 0 if a node can answer checks, else 1",
-		Long:    "Exit 0 if a node can answer checks, degraded or not, else 1. It says what /readyz says.",
+		Use:   "health",
+		Short: "Exit 0 if a node can answer checks, else 1",
+		Long:  "Exit 0 if a node can answer checks, degraded or not, else 1. It says what /readyz says.",
 		Example: `  varco health
   HEALTHCHECK CMD ["/varco", "health"]    # in a Dockerfile`,
-		Args:    arguments(0, 0),
+		Args: arguments(0, 0),
 	}, func(ctx context.Context, r *remote, _ []string) error {
 		health, err := healthpb.NewHealthClient(r.conn).Check(ctx, &healthpb.HealthCheckRequest{})
 		if err != nil {
@@ -92,4 +98,19 @@ func healthCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+
+// versionsOf says which version the members run, and during an upgrade who runs which.
+func versionsOf(members []*varcov1.Member) string {
+	running := map[string][]string{}
+	for _, m := range members {
+		if m.Version != "" {
+			running[m.Version] = append(running[m.Version], m.Name)
+		}
+	}
+	versions := slices.Sorted(maps.Keys(running))
+	for i := 0; i < len(versions) && len(versions) > 1; i++ {
+		versions[i] += " on " + strings.Join(running[versions[i]], ", ")
+	}
+	return strings.Join(versions, "; ")
 }

@@ -1,0 +1,36 @@
+package peer
+
+import "fmt"
+
+// Protocol is the newest version of the peer protocol that this code speaks.
+//
+// For a region to be upgraded a node at a time, a version that raises it also speaks the
+// one before. It writes a newer state.Format only once every member speaks the protocol
+// that came with that, since a replica stops at an entry that it cannot read.
+const Protocol = 1
+
+// Spoken is what this code speaks.
+var Spoken = Protocols{1, Protocol}
+
+// Protocols is the oldest and the newest version that a node speaks. It states them in
+// gossip and in each hello. Both skip the fields that they do not know, and so can be read
+// by every version.
+type Protocols [2]int
+
+// shared returns the newest version that p has in common with this code, or zero.
+func (p Protocols) shared() int {
+	if newest := min(p[1], Spoken[1]); newest >= max(p[0], Spoken[0]) {
+		return newest
+	}
+	return 0
+}
+
+// Understood reports whether this code can talk to a node that speaks p.
+func (p Protocols) Understood() bool { return p.shared() != 0 }
+
+func (p Protocols) String() string {
+	if p[0] == p[1] {
+		return fmt.Sprint(p[0])
+	}
+	return fmt.Sprintf("%d to %d", p[0], p[1])
+}
