@@ -207,7 +207,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 	})
 	n.router = route.New(route.Config{
 		Self: n.self.ID, Table: route.NewTable(n.started.Mono), Owner: n.owner, Mesh: n.mesh, Leases: n.leases,
-		Now: n.now, Patience: cfg.patience(),
+		Now: n.now, Patience: cfg.patience(), Tracer: cfg.Tracer,
 	})
 	n.meter, n.census = meter.New(n.Policy), meter.NewCensus(n.survey)
 	n.member = member.New(member.Config{

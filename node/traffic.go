@@ -7,15 +7,21 @@ import (
 	"github.com/varco-limiter/varco/node/internal/meter"
 )
 
-// What a node counts of the checks that it is asked.
 type (
-	Traffic     = meter.Traffic     // all of it
-	Decisions   = meter.Decisions   // checks, by their answer
-	RuleName    = meter.RuleName    // a limit and a variant
-	RuleTraffic = meter.RuleTraffic // one rule's checks
-	Outcomes    = meter.Outcomes    // checks, by one limit's part in them
-	Heavy       = meter.Heavy       // one of the busiest buckets
-	Durations   = meter.Durations   // a histogram
+	// Traffic is what a node has counted of the checks that it was asked.
+	Traffic = meter.Traffic
+	// Decisions counts checks by their answer.
+	Decisions = meter.Decisions
+	// RuleName is a limit and a variant.
+	RuleName = meter.RuleName
+	// RuleTraffic is one rule's checks.
+	RuleTraffic = meter.RuleTraffic
+	// Outcomes counts checks by one limit's part in them.
+	Outcomes = meter.Outcomes
+	// Heavy is one of the busiest buckets.
+	Heavy = meter.Heavy
+	// Durations is a histogram.
+	Durations = meter.Durations
 )
 
 // Traffic returns what this node has counted.

@@ -87,6 +87,8 @@ and TLS are read again when they change.`,
 	flags.Var(duration{&n.RemoveAfter}, "remove-after", "the silence after which a member is removed")
 	flags.IntVar(&n.MaxBuckets, "max-buckets", node.DefaultMaxBuckets, "the `number` of buckets past which new subjects share overflow buckets")
 	f.log.register(flags)
+	flags.StringVar(&f.Traces.Endpoint, "trace-endpoint", "", "send OpenTelemetry traces to this `URL`, a collector's OTLP port for HTTP")
+	flags.Float64Var(&f.Traces.Ratio, "trace-ratio", 0, "the `share` to trace, from 0 to 1, of the calls that come from no trace")
 	f.kafka.register(flags)
 	return cmd
 }

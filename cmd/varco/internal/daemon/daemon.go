@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+
 	"github.com/varco-limiter/varco/api/kafka"
 	"github.com/varco-limiter/varco/api/server"
 	"github.com/varco-limiter/varco/cmd/varco/internal/geoip"
@@ -34,7 +36,8 @@ type Config struct {
 	// SecretFile, if set, replaces Node.Secret, and is read again when it changes.
 	SecretFile string
 	// Kafka is nil for none.
-	Kafka *kafka.Config
+	Kafka  *kafka.Config
+	Traces Traces
 	// Disposable skips the handover, for a region that ends with the process.
 	Disposable bool
 }
@@ -50,6 +53,7 @@ type Daemon struct {
 	policy *watch.File
 	geoip  *geoip.DB
 	kafka  *kafka.Bridge
+	traces *sdk.TracerProvider
 	// watches follow the files of Access, and SecretFile.
 	watches []func(context.Context)
 }
@@ -84,6 +88,13 @@ func Start(cfg Config) (_ *Daemon, err error) {
 			return nil, err
 		}
 		cfg.Node.Observe = d.kafka.Observe
+	}
+	if d.traces, err = cfg.tracing(); err != nil {
+		return nil, err
+	}
+	if d.traces != nil {
+		cfg.Node.Tracer = d.traces.Tracer("varco")
+		options.Tracer, options.TraceRatio = cfg.Node.Tracer, cfg.Traces.Ratio
 	}
 	if d.Ports, err = server.Listen(cfg.Node.Bind, cfg.HTTPPort, cfg.GRPCPort); err != nil {
 		return nil, err
@@ -148,6 +159,7 @@ func (d *Daemon) wait(ctx context.Context, reread <-chan os.Signal) error {
 // are forwarded, and the node outlives the last of them.
 func (d *Daemon) stop() error {
 	d.log.Info("stopping")
+	defer stopTracing(d.traces)
 	d.api.Withdraw()
 	drain := func(timeout time.Duration) {
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
