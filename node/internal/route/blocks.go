@@ -9,12 +9,20 @@ import (
 	"github.com/varco-limiter/varco/node/internal/clock"
 )
 
-const (
-	// A bucket is hot once a node has forwarded hotChecks of its checks within hotWindow.
-	hotChecks = 50
-	hotWindow = 100 * time.Millisecond
-	// blockSlots bounds the hot buckets that a node keeps blocks of, and their goroutines.
-	blockSlots = 1024
+// blockSlots bounds the hot buckets that a node keeps blocks of, and their goroutines.
+const blockSlots = 1024
+
+// heat is how many of a bucket's checks a node forwards within a window before it is hot.
+type heat struct {
+	checks int
+	window time.Duration
+}
+
+var (
+	hotHere = heat{50, 100 * time.Millisecond}
+	// A check that crosses to another region costs far more, and a caller that waits for each
+	// answer from 20 ms away could never reach hotHere.
+	hotAbroad = heat{8, 250 * time.Millisecond}
 )
 
 // blocks lets a node decide for a hot bucket that it does not own.
@@ -31,6 +39,7 @@ type blocks struct {
 type purse struct {
 	mu    sync.Mutex
 	about about
+	hot   heat
 	// demand is the units asked for since the monotonic time since, in checks checks.
 	demand bucket.Units
 	checks int
@@ -73,14 +82,17 @@ func (j *job) spendBlock(c *call, i int, now clock.Reading) bool {
 	p := &c.router.blocks.slots[slotOf(about.key)%blockSlots]
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.low == nil && now.Mono-p.since > hotWindow {
-		p.about, p.demand, p.checks, p.since = about, 0, 0, now.Mono
+	if p.low == nil && now.Mono-p.since > p.hot.window {
+		p.about, p.hot, p.demand, p.checks, p.since = about, hotHere, 0, 0, now.Mono
+		if !c.view.Decides(d.Rule.Limit.ID) {
+			p.hot = hotAbroad
+		}
 	}
 	if p.about != about {
 		return false
 	}
 	p.demand, p.checks = min(p.demand+d.Cost, bucket.MaxUnits), p.checks+1
-	if p.low == nil && p.checks >= hotChecks {
+	if p.low == nil && p.checks >= p.hot.checks {
 		c.router.startKeeper(p, *d)
 	}
 	if p.left < d.Cost || !now.Within(bucket.BlockLasts, p.asked) {
@@ -121,7 +133,7 @@ func (r *Router) keep(p *purse, d bucket.Draw, low chan struct{}) {
 		now := r.Now()
 		p.mu.Lock()
 		elapsed := max(now.Mono-p.since, time.Millisecond)
-		hot := time.Duration(p.checks)*hotWindow >= hotChecks*elapsed/2
+		hot := time.Duration(p.checks)*p.hot.window >= time.Duration(p.hot.checks)*elapsed/2
 		want := float64(p.demand) * float64(bucket.BlockLasts) / float64(elapsed)
 		p.demand, p.checks, p.since = 0, 0, now.Mono
 		p.mu.Unlock()

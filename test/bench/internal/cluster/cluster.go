@@ -158,10 +158,12 @@ func (c *Cluster) await(ctx context.Context, condition func(context.Context) err
 	const patience, pause = time.Minute, 20 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
-		unmet := condition(ctx)
-		if unmet == nil {
+	for unmet := error(nil); ; {
+		switch err := condition(ctx); {
+		case err == nil:
 			return nil
+		case ctx.Err() == nil: // A last try that was cut short says less.
+			unmet = err
 		}
 		for _, n := range c.Nodes {
 			if err := n.Err(); err != nil {
