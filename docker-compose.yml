@@ -5,6 +5,7 @@
 #   docker compose cp a:/run/varco/admin-token .    # for --admin-token-file on the host
 #
 # `docker compose --profile monitoring up` adds Prometheus and Grafana. See docs/monitoring.md.
+# `docker compose --profile regions up` adds three regions of one node. See docs/regions.md.
 
 x-varco: &varco
   build: .
@@ -27,6 +28,17 @@ x-settings: &settings
   VARCO_ADMIN_TOKEN_FILE: /run/varco/admin-token
   VARCO_POLICY: /etc/varco/policy.yaml
   VARCO_WATCH_POLICY: "true"
+
+x-region: &region
+  <<: *node
+  profiles: [regions]
+
+x-region-settings: &region-settings
+  <<: *settings
+  VARCO_NAME: a
+  VARCO_BOOTSTRAP: a
+  VARCO_JOIN: milano,roma,napoli
+  VARCO_POLICY: /etc/varco/regions.yaml
 
 x-monitoring: &monitoring
   profiles: [monitoring]
@@ -61,6 +73,24 @@ services:
     ports: ["127.0.0.1:8431:8429", "127.0.0.1:9431:9429"]
     volumes: ["c:/var/lib/varco", "secret:/run/varco:ro", "./deploy/compose:/etc/varco:ro"]
 
+  milano:
+    <<: *region
+    environment: {<<: *region-settings, VARCO_REGION: milano}
+    ports: ["127.0.0.1:8441:8429", "127.0.0.1:9441:9429"]
+    volumes: ["milano:/var/lib/varco", "secret:/run/varco:ro", "./deploy/compose:/etc/varco:ro"]
+
+  roma:
+    <<: *region
+    environment: {<<: *region-settings, VARCO_REGION: roma}
+    ports: ["127.0.0.1:8442:8429", "127.0.0.1:9442:9429"]
+    volumes: ["roma:/var/lib/varco", "secret:/run/varco:ro", "./deploy/compose:/etc/varco:ro"]
+
+  napoli:
+    <<: *region
+    environment: {<<: *region-settings, VARCO_REGION: napoli}
+    ports: ["127.0.0.1:8443:8429", "127.0.0.1:9443:9429"]
+    volumes: ["napoli:/var/lib/varco", "secret:/run/varco:ro", "./deploy/compose:/etc/varco:ro"]
+
   prometheus:
     <<: *monitoring
     image: prom/prometheus:v3.5.0
@@ -87,3 +117,6 @@ volumes:
   a:
   b:
   c:
+  milano:
+  roma:
+  napoli:

@@ -43,7 +43,8 @@ type region struct {
 	nodes map[string]*container
 }
 
-func TestCompose(t *testing.T) {
+func needFirewall(t *testing.T) {
+	t.Helper()
 	if os.Getenv("VARCO_TEST_COMPOSE") == "" {
 		t.Skip("this test takes minutes and needs root and Docker: set VARCO_TEST_COMPOSE=1 to run it")
 	}
@@ -54,7 +55,10 @@ func TestCompose(t *testing.T) {
 	if os.Geteuid() != 0 {
 		proc.Need(t, "root", errors.New("it sets firewall rules in a container's network namespace"))
 	}
+}
 
+func TestCompose(t *testing.T) {
+	needFirewall(t)
 	r := &region{project: newProject(t), nodes: map[string]*container{}}
 	r.compose("up", "--build", "--detach")
 	for _, service := range []string{"a", "b", "c"} {

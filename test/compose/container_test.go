@@ -16,6 +16,7 @@ type container struct {
 	service, id string
 	target      *traffic.Target
 	admin       varcov1.AdminClient
+	limiter     varcov1.LimiterClient
 }
 
 // container returns a service's running container, once Docker calls it healthy.
@@ -39,8 +40,8 @@ func (p *project) container(service string) *container {
 	}
 	p.run("docker", "cp", c.id+":/run/varco/admin-token", token)
 	conn := proc.Dial(p.t, addr, proc.TokenIn(p.t, token))
-	c.admin = varcov1.NewAdminClient(conn)
-	c.target = traffic.NewTarget(service+"/"+c.inspect("{{.State.Pid}}"), p.run("docker", "port", c.id, "8429"), varcov1.NewLimiterClient(conn))
+	c.admin, c.limiter = varcov1.NewAdminClient(conn), varcov1.NewLimiterClient(conn)
+	c.target = traffic.NewTarget(service+"/"+c.inspect("{{.State.Pid}}"), p.run("docker", "port", c.id, "8429"), c.limiter)
 	return c
 }
 

@@ -32,7 +32,7 @@ const overrides = `
 x-test: &test
   environment: {VARCO_PEER_TIMEOUT: 1s}
   dns: 127.0.0.1
-services: {a: *test, b: *test, c: *test}
+services: {a: *test, b: *test, c: *test, milano: *test, roma: *test, napoli: *test}
 `
 
 // hostStage stands in for the stage that compiles, whose image would have to be pulled.
@@ -41,7 +41,8 @@ LABEL varco.test=%s
 COPY host /
 `
 
-func newProject(t *testing.T) *project {
+// newProject gives every Compose command these flags.
+func newProject(t *testing.T, flags ...string) *project {
 	t.Helper()
 	p := &project{t: t, name: "varcotest" + strings.ToLower(rand.Text()[:8]), dir: t.TempDir(), tool: []string{"docker", "compose"}}
 	proc.Need(t, "a running Docker", exec.Command("docker", "info").Run())
@@ -49,6 +50,7 @@ func newProject(t *testing.T) *project {
 		p.tool = []string{"docker-compose"}
 		proc.Need(t, "Docker Compose", exec.Command("docker-compose", "version").Run())
 	}
+	p.tool = append(p.tool, flags...)
 
 	read := func(path ...string) string {
 		content, err := os.ReadFile(filepath.Join(path...))
@@ -63,7 +65,9 @@ func newProject(t *testing.T) *project {
 	noError(t, os.Mkdir(filepath.Join(p.dir, "host/out/empty"), 0o755))
 	p.write("docker-compose.yml", regexp.MustCompile(`(127\.0\.0\.1):\d+:`).ReplaceAllString(read(root, "docker-compose.yml"), "$1::"))
 	p.write("overrides.yml", overrides)
-	p.write("deploy/compose/policy.yaml", read(root, "deploy/compose/policy.yaml"))
+	for _, policy := range []string{"deploy/compose/policy.yaml", "deploy/compose/regions.yaml"} {
+		p.write(policy, read(root, policy))
+	}
 
 	t.Cleanup(func() {
 		if t.Failed() || testing.Verbose() {
