@@ -107,7 +107,7 @@ func audit(ctx context.Context, c *cluster.Cluster, t cluster.Transport, fresh l
 		return fmt.Errorf("audit: %w", tally.Err)
 	}
 	if tally.Allowed != cluster.Audit.Burst {
-		return fmt.Errorf("audit: %d of %d checks were allowed under a limit of %d", tally.Allowed, tally.Checks(), cluster.Audit.Burst)
+		return fmt.Errorf("audit: %d of %d checks were allowed under a limit of %d, and %d were degraded", tally.Allowed, tally.Checks(), cluster.Audit.Burst, tally.Degraded)
 	}
 	return nil
 }
