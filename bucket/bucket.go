@@ -68,7 +68,9 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 		return
 	}
 	c := r.counter()
-	if eras := r.Limit.eras; len(eras) > 0 && eras[len(eras)-1].since.Add(eraGrace) > b.At {
+	eras := r.Limit.eras
+	changed := len(eras) > 0 && eras[len(eras)-1].since.Add(eraGrace) > b.At
+	if changed {
 		for i, e := range eras {
 			if !e.awaits(b) || e.since > to {
 				continue
@@ -81,7 +83,7 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 			b.Tally = c.retune(b.Tally, r, rate)
 		}
 	}
-	if b.paced(r) {
+	if changed || b.paced(r) {
 		b.flow(r, to)
 		return
 	}

@@ -14,6 +14,8 @@ type era struct {
 	heirs map[Rate]Rate
 	// capacityBefore is the largest that the limit had until then.
 	capacityBefore Units
+	// scheduleBefore has the schedule and the zone that it had until then, and nothing else.
+	scheduleBefore *Limit
 }
 
 // maxEras bounds the work of bringing a bucket up to date.
@@ -34,11 +36,24 @@ func (l *Limit) Follow(old *Limit, at Instant) {
 	l.followSpans(old, at)
 	l.eras = old.eras
 	rates := l.rates()
-	if slices.Equal(rates, old.rates()) && l.sameCalendar(old) && l.largest(0) >= old.largest(0) {
+	if slices.Equal(rates, old.rates()) && l.sameCalendar(old) && slices.Equal(l.Schedule, old.Schedule) && l.largest(0) >= old.largest(0) {
 		return
 	}
 	kept := old.eras[max(0, len(old.eras)-maxEras+1):]
-	l.eras = append(slices.Clip(kept), era{since: at, rates: rates, heirs: l.heirs(old), capacityBefore: old.largest(0)})
+	l.eras = append(slices.Clip(kept), era{
+		since: at, rates: rates, heirs: l.heirs(old), capacityBefore: old.largest(0),
+		scheduleBefore: &Limit{Schedule: old.Schedule, Zone: old.Zone},
+	})
+}
+
+// scheduledAt is ScaleAt under the policy that was in force at t.
+func (l *Limit) scheduledAt(t Instant) (Scale, Instant) {
+	then, ends := l, Never
+	for i := len(l.eras) - 1; i >= 0 && t < l.eras[i].since; i-- {
+		then, ends = l.eras[i].scheduleBefore, l.eras[i].since
+	}
+	scale, until := then.ScaleAt(t)
+	return scale, min(until, ends)
 }
 
 // heirs follows each of old's variants into l. Where several had one rate, the strictest

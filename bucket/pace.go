@@ -224,7 +224,7 @@ func (b *Bucket) paced(r *Rule) bool { return r.Limit.Paced() || b.Conduct.At !=
 // stays so.
 func (b *Bucket) scaleAt(r *Rule, t Instant) (Scale, Instant) {
 	l := r.Limit
-	scheduled, until := l.ScaleAt(t)
+	scheduled, until := l.scheduledAt(t)
 	if r.pacing == steady && b.Rate == r.Rate {
 		return scheduled, until
 	}
@@ -247,9 +247,9 @@ func (b *Bucket) Scale(r *Rule) Scale {
 // unscheduled is a rule for time that has been stretched already.
 var unscheduled = &Rule{Limit: &Limit{}}
 
-// flow is a counter's elapse, for a bucket that may be paced.
+// flow is a counter's elapse, for a bucket that is paced or has a change of policy behind it.
 func (b *Bucket) flow(r *Rule, to Instant) {
-	if !b.paced(r) {
+	if !r.Limit.Algorithm.Refills() {
 		b.Tally = r.counter().elapse(b.Tally, r, to)
 		return
 	}

@@ -210,3 +210,14 @@ func BenchmarkPacedCheck(b *testing.B) {
 		})
 	}
 }
+
+func TestANewScheduleDoesNotReachBack(t *testing.T) {
+	const plain = "rate: 10/s, burst: 1000"
+	const fast, slow = plain + ", schedule: [{during: {days: mon}, scale: 3}]", plain + ", schedule: [{during: {days: mon}, scale: 0.5}]"
+	s := emptied(t, slow)
+	s.change(t, 10*second, plain)
+	s.change(t, 20*second, fast)
+	for at, want := range map[time.Duration]bucket.Units{4 * second: 20, 15 * second: 50 + 50, 30 * second: 50 + 100 + 300} {
+		equal(t, at.String(), s.left(at), want)
+	}
+}
