@@ -113,6 +113,7 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 		if b.Rate != "" {
 			t.row("Rate", b.Rate)
 		}
+		rateRows(&t, b)
 		t.row("Capacity", b.Capacity)
 		t.row("Used", b.Used)
 		t.row("Remaining", b.Remaining)

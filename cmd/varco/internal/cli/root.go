@@ -62,7 +62,7 @@ func rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), recoverCommand(), versionCommand()}},
-		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), nodeCommand(), snapshotCommand(), benchCommand()}},
+		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), armsCommand(), adaptiveCommand(), nodeCommand(), snapshotCommand(), benchCommand()}},
 		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand(), calibrateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+)
+
+// An arm is one rule of a limit, and what became of the checks that met it.
+type arm struct {
+	Limit   string `json:"limit"`
+	Variant string `json:"variant"`
+	// Share is empty for a rule that has none.
+	Share  string `json:"share"`
+	Rate   string `json:"rate"`
+	Checks int    `json:"checks"`
+	// Denied includes those that a shadow limit would have.
+	Denied int  `json:"denied"`
+	Shadow bool `json:"shadow"`
+}
+
+func armsCommand() *cobra.Command {
+	var window time.Duration
+	cmd := &cobra.Command{
+		Use:   "arms [LIMIT]",
+		Short: "Compare the arms of an A/B test",
+		Long: `Show the checks and denials of each variant of a limit, over the whole region. Without a
+limit, show those that have a variant with a share.
+
+The counts are since each node started, so the limit's own rule has what came before the test
+too. With --for, they are of the same stretch of time.`,
+		Example: `  varco arms
+  varco arms api --for 10m`,
+		Args: arguments(0, 1),
+	}
+	cmd.Flags().DurationVar(&window, "for", 0, "wait this long, and count only what comes meanwhile")
+	return remoteCommand(defaultTimeout, cmd, func(ctx context.Context, r *remote, args []string) error {
+		if window < 0 {
+			return usageError(cmd, errors.New("--for must not be negative"))
+		}
+		limit := strings.Join(args, "")
+		arms, revision, err := r.arms(ctx, limit)
+		if err == nil && window > 0 && len(arms) > 0 {
+			say(r.errOut, "counting for %s", span(window.Milliseconds()))
+			time.Sleep(window)
+			ctx, cancel := context.WithTimeout(cmd.Context(), r.timeout)
+			defer cancel()
+			arms, err = r.armsSince(ctx, limit, arms, revision)
+		}
+		if err != nil {
+			return err
+		}
+		if r.output.json() {
+			return printValue(r.out, map[string][]arm{"arms": arms})
+		}
+		printArms(r.out, arms)
+		return nil
+	})
+}
+
+// arms returns the counts so far, and the revision of the policy that they are under.
+func (r *remote) arms(ctx context.Context, limit string) (_ []arm, revision uint64, _ error) {
+	traffic, err := r.admin.Traffic(ctx, &varcov1.TrafficRequest{Limit: limit})
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, n := range traffic.Nodes {
+		if !n.Answered {
+			say(r.errOut, "warning: %s did not answer, so its checks are missing", n.Name)
+		}
+	}
+	current, err := r.admin.GetPolicy(ctx, &varcov1.GetPolicyRequest{})
+	if err != nil {
+		return nil, 0, err
+	}
+	p, err := policy.Parse(current.Source)
+	if err != nil {
+		return nil, 0, fmt.Errorf("this version cannot read the region's policy: %w", err)
+	}
+	arms, shared := []arm{}, func(rule *bucket.Rule) bool { _, ok := p.Share(rule); return ok }
+	for _, l := range p.Limits {
+		if l.Name == limit || limit == "" && slices.ContainsFunc(l.Rules, shared) {
+			for _, rule := range l.Rules {
+				arms = append(arms, armOf(p, rule, traffic.Rules))
+			}
+		}
+	}
+	return arms, current.Revision.Number, nil
+}
+
+func armOf(p *policy.Policy, rule *bucket.Rule, counted []*varcov1.RuleTraffic) arm {
+	a := arm{Limit: rule.Limit.Name, Variant: rule.Variant, Rate: policy.DescribeSize(rule), Shadow: rule.Limit.Shadow}
+	if share, ok := p.Share(rule); ok {
+		a.Share = share.String()
+	}
+	for _, t := range counted {
+		if t.Limit == a.Limit && t.Variant == a.Variant {
+			a.Checks, a.Denied = int(t.Allowed+t.Denied+t.ShadowDenied+t.DeniedByOther), int(t.Denied+t.ShadowDenied)
+		}
+	}
+	return a
+}
+
+func (r *remote) armsSince(ctx context.Context, limit string, before []arm, revision uint64) ([]arm, error) {
+	arms, now, err := r.arms(ctx, limit)
+	if err != nil {
+		return nil, err
+	}
+	if now != revision || len(arms) != len(before) {
+		return nil, errors.New("the policy changed meanwhile, so the arms cannot be compared; count again")
+	}
+	for i := range arms {
+		a := &arms[i]
+		if a.Checks, a.Denied = a.Checks-before[i].Checks, a.Denied-before[i].Denied; a.Denied < 0 || a.Checks < a.Denied {
+			return nil, errors.New("a node restarted or left meanwhile, and its counts with it; count again")
+		}
+	}
+	return arms, nil
+}
+
+func printArms(w io.Writer, arms []arm) {
+	if len(arms) == 0 {
+		say(w, "No variant has a share. Name a limit to compare its variants anyway.")
+		return
+	}
+	var t table
+	t.row("LIMIT", "ARM", "SHARE", "RATE", "CHECKS", "DENIED")
+	for _, a := range arms {
+		t.row(limitLabel(a.Limit, a.Shadow), cmp.Or(a.Variant, "(no variant)"), cmp.Or(a.Share, "-"), a.Rate, a.Checks, outOf(a.Denied, a.Checks))
+	}
+	t.print(w)
+}
