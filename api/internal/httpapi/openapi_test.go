@@ -38,11 +38,14 @@ limits:
 // described is a real node beside the document that it serves.
 type described struct {
 	*testing.T
+	server *server.Server
 	url    string
 	client *http.Client
 	doc    *openapi3.T
 	// seen has the "PATH STATUS" of each answer, and the "PATH FIELD" of each request.
 	seen map[string]bool
+	// accepted has, for each path that takes one, a body that got 200.
+	accepted map[string]string
 }
 
 func (d *described) check(err error) {
@@ -72,7 +75,7 @@ func (d *described) send(path, body string, status int, header ...string) (answe
 	}
 	input := &openapi3filter.RequestValidationInput{
 		Request: request, Route: route, PathParams: map[string]string{"path": tail},
-		Options: &openapi3filter.Options{SkipSettingDefaults: true},
+		Options: &openapi3filter.Options{SkipSettingDefaults: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc},
 	}
 	if err := openapi3filter.ValidateRequest(d.Context(), input); (err != nil) != (status == http.StatusBadRequest) {
 		d.Errorf("%s %s gets %d, and the schema says: %v", path, body, status, err)
@@ -102,12 +105,15 @@ func (d *described) send(path, body string, status int, header ...string) (answe
 			d.seen[described+" "+name] = true
 		}
 	}
+	if status == http.StatusOK && body != "" {
+		d.accepted[path] = body
+	}
 	d.seen[described+" "+strconv.Itoa(status)] = true
 	return answer
 }
 
 func startDescribed(t *testing.T, founders ...string) (*described, *node.Node) {
-	d, loopback := &described{T: t, client: &http.Client{Transport: new(http.Transport), Timeout: time.Minute}, seen: map[string]bool{}}, netip.MustParseAddr("127.0.0.1")
+	d, loopback := &described{T: t, client: &http.Client{Transport: new(http.Transport), Timeout: time.Minute}, seen: map[string]bool{}, accepted: map[string]string{}}, netip.MustParseAddr("127.0.0.1")
 	ports, err := server.Listen(loopback, 0, 0)
 	d.check(err)
 	n, err := node.Start(node.Config{
@@ -121,7 +127,7 @@ func startDescribed(t *testing.T, founders ...string) (*described, *node.Node) {
 		s.Shutdown(context.Background())
 		n.Kill()
 	})
-	d.url = "http://" + ports.HTTP()
+	d.server, d.url = s, "http://"+ports.HTTP()
 	response, err := d.client.Get(d.url + "/openapi.json")
 	d.check(err)
 	defer response.Body.Close()
@@ -173,7 +179,6 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	}
 
 	admin := func(path, body string) []byte {
-		d.send("/v1/admin/"+path, body, 403, "Origin", "http://example.com")
 		d.send("/v1/admin/"+path, `{"other": 1}`, 400)
 		return d.send("/v1/admin/"+path, body, 200)
 	}
@@ -189,6 +194,15 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	d.send("/v1/admin/override/delete", "{"+calls+"}", 404)
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/debug/pprof/{path}heap", "/openapi.json"} {
 		d.send(path, "", 200)
+	}
+
+	// A web page, before and after the node has tokens.
+	for _, status := range []int{403, 401} {
+		for path, body := range d.accepted {
+			d.send(path, body, status, "Origin", "http://example.com")
+		}
+		d.server.SetAPITokens([]string{"api"})
+		d.server.SetAdminTokens([]string{"admin"})
 	}
 
 	// Nothing is described that was not seen, but for the 503 of the test below.
