@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -139,6 +140,29 @@ func TestRefundsNeedAToken(t *testing.T) {
 	must(limiter.Charge(a.with(adminToken), refund))
 	must(envoy.ShouldRateLimit(a.with(adminToken), negative))
 	a.post("/v1/limits", key+"}", 200, `"limit":10,"remaining":8`)
+}
+
+// A proxy beside the node would make every caller look as local as this one.
+func TestOffLoopbackAdministrationIsClosedEvenToALocalCaller(t *testing.T) {
+	n, ports := start(t).node, must(server.Listen(netip.IPv4Unspecified(), 0, 0))
+	defer server.Start(ports, n, server.Options{}).Shutdown(t.Context())
+	local := func(addr string) string { return strings.Replace(addr, "0.0.0.0", "127.0.0.1", 1) }
+	a := &api{t: t, conn: must(grpc.NewClient(local(ports.GRPC()), grpc.WithTransportCredentials(insecure.NewCredentials())))}
+	defer a.conn.Close()
+	for method, got := range a.codes(varcov1.Admin_ServiceDesc, "any") {
+		if got != codes.PermissionDenied {
+			t.Errorf("%s: got %v", method, got)
+		}
+	}
+	for _, c := range []struct {
+		path, body string
+		want       int
+	}{{"admin/override/list", "{}", 403}, {"charge", `{"cost": -1}`, 403}, {"charge", `{"cost": 1}`, 200}} {
+		response := must(http.Post("http://"+local(ports.HTTP())+"/v1/"+c.path, "", strings.NewReader(c.body)))
+		if response.Body.Close(); response.StatusCode != c.want {
+			t.Errorf("%s %s: got %s", c.path, c.body, response.Status)
+		}
+	}
 }
 
 func TestWebPagesCannotSpendOrRefund(t *testing.T) {
