@@ -102,6 +102,23 @@ func TestRegionsCountALimitWithAHomeOnce(t *testing.T) {
 	equal(t, "the rest, after the move", c.passes(300, "tenant", "d"), 291)
 }
 
+// A check every 5 ms is too few for a block from an owner in the same region.
+func TestASlowPaceIsHotAcrossRegions(t *testing.T) {
+	t.Parallel()
+	milano := startRegions(t, strings.Replace(shared("roma"), "300/month, algorithm: fixed_window, allowance: 20", "10000/s", 1)).nodes["milano"]
+	var checks uint64
+	eventually(t, func() error {
+		d := check(t, milano, "tenant", "a")
+		if checks++; !d.Allowed || d.Degraded || d.Forwarded {
+			return fmt.Errorf("after %d checks, the last is %+v", checks, d)
+		}
+		return nil
+	})
+	if checks <= 8 {
+		t.Errorf("check %d was decided away from home", checks)
+	}
+}
+
 func TestGivingALimitAHomeAddsUpTheRegions(t *testing.T) {
 	t.Parallel()
 	c := startRegions(t, shared(""))

@@ -139,7 +139,9 @@ func (r *remote) explainFailure(ctx context.Context, method string, request, res
 
 // print prints an answer as JSON, or else calls text. Either way it tells of a stale one.
 func (r *remote) print(answer proto.Message, text func(w io.Writer)) error {
-	if s, ok := answer.(interface{ GetStale() bool }); ok && s.GetStale() {
+	if b, ok := answer.(*varcov1.Bucket); ok && b.Stale {
+		say(r.errOut, "warning: this answer is stale: %s is out of touch with the bucket's owner, and tells what its own replica has", r.addr)
+	} else if s, ok := answer.(interface{ GetStale() bool }); ok && s.GetStale() {
 		r.warnStale()
 	}
 	if r.output.json() {
