@@ -13,7 +13,7 @@ func TestStreamsAreBoundedInNumberAndSize(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer tr.Shutdown()
+	defer func() { _ = tr.Shutdown() }()
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", tr.advertised.String())
 		if err != nil {

@@ -103,7 +103,7 @@ func TestMistakesInSharesDemandAndConduct(t *testing.T) {
 		"adaptive: {max: 20/s, every: 7s}":                             "every: expected whole seconds that divide an hour",
 		"adaptive: {max: 20/s, every: 1.5s}":                           "every: expected",
 		"adaptive: {max: 20/s, few: 0}":                                "few: expected a whole number from 1",
-		"adaptive: {max: 20/s, confidense: 0.9}":                       `did you mean "confidence"?`,
+		"adaptive: {max: 20/s, confidene: 0.9}":                        `did you mean "confidence"?`,
 		"adaptive: {max: 20/s}, algorithm: fixed_window":               "which a fixed_window limit does not have",
 		"adaptive: {max: 20/s}, caller_rate: true":                     "cannot move a rate that the caller gives",
 		"variants: [{name: a, rate: 0/s, adaptive: {max: 20/s}}]":      "neither blocks nor is unlimited",
