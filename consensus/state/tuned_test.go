@@ -137,6 +137,12 @@ func TestARegionThatIsNotHomeTakesTheLowestRate(t *testing.T) {
 	b := r.used(1000)
 	b.Advance(r.rule(), r.now.Add(100*time.Second))
 	equal(t, "left in a copy", b.Available(r.rule()), 50)
+
+	b, r.now = r.used(1000), r.now.Add(100*time.Second)
+	r.policy(adaptive)
+	equal(t, "learning once it decides", r.View().Learning(r.key().Limit) != nil, true)
+	b.Advance(r.rule(), r.now.Add(100*time.Second))
+	equal(t, "left when the time before was another region's", b.Available(r.rule()), 50+100)
 }
 
 func TestASweepKeepsAScoreUntilItFades(t *testing.T) {
