@@ -74,11 +74,13 @@ func (f *topFlags) run(ctx context.Context, r *remote, args []string) error {
 		defer cancel()
 		fresh, err := r.admin.Traffic(ctx, &f.request)
 		note := time.Now().Format(time.TimeOnly) + "  q quits"
-		if err == nil {
+		switch {
+		case err == nil:
 			traffic = fresh
-		} else if note = "STALE: " + r.addr + " does not answer"; errors.As(err, new(refusal)) {
+		case errors.As(err, new(refusal)):
 			note = "STALE: " + err.Error()
-		} else {
+		default:
+			note = "STALE: no answer from " + r.addr
 			r.conn.ResetConnectBackoff()
 		}
 		shown := traffic
