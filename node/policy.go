@@ -181,13 +181,18 @@ func (n *Node) applyOffered(ctx context.Context) {
 		}
 		hash, current := fmt.Sprintf("%x\n", sha256.Sum256(*source)), n.view().Policies.Number
 		if current == 0 || last != "" && last != hash {
+			before := n.Policy()
 			set := &state.SetPolicy{Source: *source, By: n.cfg.Name, Note: "from the policy file", Over: current}
 			result, err := n.command(ctx, state.Command{Policy: set})
 			if err != nil || result.Refusal == state.Stale {
 				continue
 			}
 			if result.Refusal == "" {
-				n.cfg.Logger.Info("applied the policy file", "revision", n.view().Policies.Stamp().Number)
+				details := []any{"revision", n.view().Policies.Stamp().Number}
+				if before != nil {
+					details = append(details, "changes", policy.Outline(policy.Diff(before, n.Policy())))
+				}
+				n.cfg.Logger.Info("applied the policy file", details...)
 			}
 		} else if in := n.Policy(); last == "" && !slices.Equal(in.Source, *source) {
 			n.cfg.Logger.Warn("the policy file differs from the region's policy, and is not applied because this node is new; use `varco policy apply` if it should be")

@@ -41,6 +41,15 @@ func (a *api) behind(o server.Options) *api {
 	return b
 }
 
+func (a *api) statusOf(request *http.Request) int {
+	response, err := a.http.Do(request)
+	if err != nil {
+		a.t.Fatal(err)
+	}
+	response.Body.Close()
+	return response.StatusCode
+}
+
 func bearer(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
 
 func (a *api) with(token string) context.Context {
@@ -144,10 +153,10 @@ func TestRefundsNeedAToken(t *testing.T) {
 
 // A proxy beside the node would make every caller look as local as this one.
 func TestOffLoopbackAdministrationIsClosedEvenToALocalCaller(t *testing.T) {
-	n, ports := start(t).node, must(server.Listen(netip.IPv4Unspecified(), 0, 0))
-	defer server.Start(ports, n, server.Options{}).Shutdown(t.Context())
+	n, ports := start(t), must(server.Listen(netip.IPv4Unspecified(), 0, 0))
+	defer server.Start(ports, n.node, server.Options{}).Shutdown(t.Context())
 	local := func(addr string) string { return strings.Replace(addr, "0.0.0.0", "127.0.0.1", 1) }
-	a := &api{t: t, conn: must(grpc.NewClient(local(ports.GRPC()), grpc.WithTransportCredentials(insecure.NewCredentials())))}
+	a := &api{t: t, http: n.http, conn: must(grpc.NewClient(local(ports.GRPC()), grpc.WithTransportCredentials(insecure.NewCredentials())))}
 	defer a.conn.Close()
 	for method, got := range a.codes(varcov1.Admin_ServiceDesc, "any") {
 		if got != codes.PermissionDenied {
@@ -158,9 +167,8 @@ func TestOffLoopbackAdministrationIsClosedEvenToALocalCaller(t *testing.T) {
 		path, body string
 		want       int
 	}{{"admin/override/list", "{}", 403}, {"charge", `{"cost": -1}`, 403}, {"charge", `{"cost": 1}`, 200}} {
-		response := must(http.Post("http://"+local(ports.HTTP())+"/v1/"+c.path, "", strings.NewReader(c.body)))
-		if response.Body.Close(); response.StatusCode != c.want {
-			t.Errorf("%s %s: got %s", c.path, c.body, response.Status)
+		if got := a.statusOf(must(http.NewRequest(http.MethodPost, "http://"+local(ports.HTTP())+"/v1/"+c.path, strings.NewReader(c.body)))); got != c.want {
+			t.Errorf("%s %s: got %d", c.path, c.body, got)
 		}
 	}
 }
@@ -181,9 +189,8 @@ func TestWebPagesCannotSpendOrRefund(t *testing.T) {
 	for host, want := range map[string]int{"rebound.example:8429": 403, "127.0.0.1.example": 403, "LOCALHOST:8429": 405, "[::1]:8429": 405} {
 		request := must(http.NewRequest(http.MethodGet, "http://"+a.ports.HTTP()+"/v1/admin/override/list", nil))
 		request.Host = host
-		response := must(a.http.Do(request))
-		if response.Body.Close(); response.StatusCode != want {
-			t.Errorf("%s: got %s, want %d", host, response.Status, want)
+		if got := a.statusOf(request); got != want {
+			t.Errorf("%s: got %d, want %d", host, got, want)
 		}
 	}
 }

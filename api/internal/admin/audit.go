@@ -3,8 +3,6 @@ package admin
 import (
 	"context"
 	"log/slog"
-	"regexp"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -62,30 +60,10 @@ func fields(m proto.Message, names ...protoreflect.Name) (pairs []any) {
 	return pairs
 }
 
-// maxChanges is how many of a policy's changes one line of the log lists.
-const maxChanges = 100
-
-// condition is where a change begins to quote attributes' values.
-var condition = regexp.MustCompile(`\b(match|except)[: ].*`)
-
-// changesTo lists what a policy changes in the one before it, as `policy diff` does,
-// but without the values that it matches on or a jwks_url's password.
 func changesTo(before *policy.Policy, source []byte) string {
 	after, err := policy.Parse(source)
 	if err != nil {
 		return ""
 	}
-	var changes []string
-	for _, c := range policy.Diff(before, after) {
-		if len(changes) == maxChanges {
-			changes = append(changes, "…")
-			break
-		}
-		if c.Section != "" {
-			c.Text, _, _ = strings.Cut(c.Text, ":")
-		}
-		c.Text = condition.ReplaceAllString(c.Text, "$1 …")
-		changes = append(changes, c.String())
-	}
-	return strings.Join(changes, "; ")
+	return policy.Outline(policy.Diff(before, after))
 }
