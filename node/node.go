@@ -79,6 +79,7 @@ type Node struct {
 	answeringAt atomic.Int64
 	wasReady    atomic.Bool
 	stopping    atomic.Bool
+	saving      atomic.Bool
 	// ban is set once a peer knows this process to have left the region.
 	ban atomic.Pointer[state.Ban]
 	// offered has the policy file, until it has been dealt with.

@@ -28,7 +28,11 @@ func (n *Node) SaveSnapshot(ctx context.Context, to io.Writer, stale bool) error
 		return n.notReady()
 	case n.Policy() == nil:
 		return fmt.Errorf("%w: the region has no policy yet, and so nothing to save", ErrNotFound)
+	case n.saving.Swap(true):
+		return fmt.Errorf("%w: this node is saving a snapshot already", ErrUnavailable)
 	}
+	defer n.saving.Store(false)
+
 	logged, current := n.logAll(ctx)
 	if !current && !stale {
 		return fmt.Errorf("%w: this node is cut off from a majority of its region: ask another, or save what it last knew with --allow-stale", ErrUnavailable)

@@ -3,6 +3,7 @@ package faults
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -142,10 +143,25 @@ func TestARestoreOutlastsAnOwnerThatHasNotHeard(t *testing.T) {
 	})
 }
 
-// meanwhile is a reader of nothing that does something when its turn comes.
+// meanwhile reads and writes nothing, and does something when its turn comes.
 type meanwhile func()
 
 func (m meanwhile) Read([]byte) (int, error) { m(); return 0, io.EOF }
+
+func (m meanwhile) Write(data []byte) (int, error) { m(); return len(data), nil }
+
+func TestASaveIsOfOnePolicyAndOneAtATime(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		p := c.found(1, oneLimit(roomy)+"#"+strings.Repeat(".", backup.FrameBytes))[0]
+		err := p.SaveSnapshot(c.t.Context(), meanwhile(func() {
+			want(c, "a second save", fmt.Sprint(p.SaveSnapshot(c.t.Context(), io.Discard, false)), "unavailable: this node is saving a snapshot already")
+			_, _, err := p.ApplyPolicy(c.t.Context(), []byte(oneLimit("rate: 1/s")), "")
+			c.must(err)
+		}), false)
+		want(c, "the first", fmt.Sprint(err), "unavailable: the policy changed during the save: save again")
+		c.save(p, false)
+	})
+}
 
 // large returns a region of three, and the halves of a file that takes several entries.
 func (c *cluster) large(names []string) (nodes []*process, first, second []byte) {
