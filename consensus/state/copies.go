@@ -150,6 +150,7 @@ func (s *Shard) charged(v *View, slot bucket.Slot) (b bucket.Bucket) {
 // copyIn stores what a page has of some limits.
 func (s *Shard) copyIn(p *Page, records []Record, limits []bucket.LimitID, epoch Epoch) {
 	if p.Whole {
+		s.rewrites++
 		for slot := bucket.Slot(s.records.Len()) - 1; slot >= 0; slot-- {
 			if key := s.records.Key(slot); has(limits, key.Limit) && p.covers(positionOf(key)) {
 				s.records.Delete(slot)
@@ -171,6 +172,7 @@ func (s *Shard) copyIn(p *Page, records []Record, limits []bucket.LimitID, epoch
 
 // chargeCopies charges every bucket of a limit one allowance, seen before or not.
 func (s *Shard) chargeCopies(v *View, l *bucket.Limit) {
+	s.rewrites++
 	var rule bucket.Rule
 	for slot := range bucket.Slot(s.records.Len()) {
 		if key := s.records.Key(slot); key.Limit == l.ID {
@@ -186,29 +188,36 @@ func (s *Shard) chargeCopies(v *View, l *bucket.Limit) {
 	slices.SortStableFunc(s.losses[l.ID], func(a, b loss) int { return cmp.Compare(a.epoch, b.epoch) })
 }
 
-// surrender turns the records of some limits into reports for their holder.
+// surrender turns the records of some limits into reports for their holder. Those that have
+// refilled make none, since another replica may have swept them.
 func (s *Shard) surrender(v *View, limits []bucket.LimitID) {
+	s.rewrites++
 	for slot := bucket.Slot(s.records.Len()) - 1; slot >= 0; slot-- {
 		key := s.records.Key(slot)
 		if !has(limits, key.Limit) {
 			continue
 		}
-		u := Usage{Key: key, Used: s.charged(v, slot)}
-		rules := v.Policies.Known(key.Limit).Rules
-		if i := slices.IndexFunc(rules, func(r *bucket.Rule) bool { return r.Rate == u.Used.Rate }); i >= 0 {
-			u.Rule = rules[i].Ref()
+		l, u := v.Policies.Known(key.Limit), Usage{Key: key, Used: s.charged(v, slot)}
+		s.records.Delete(slot)
+		var rule bucket.Rule
+		rested := u.Used.Clone()
+		l.Resting(&rested, v.Override(key, v.At), &rule)
+		if rested.Advance(&rule, v.At); rested.Full(&rule) {
+			continue
+		}
+		if i := slices.IndexFunc(l.Rules, func(r *bucket.Rule) bool { return r.Rate == u.Used.Rate }); i >= 0 {
+			u.Rule = l.Rules[i].Ref()
 		}
 		s.addReport(Reported{ID: firstReport(v.Index) + ReportID(key.Subject.Lo%reportsPerEntry), Usage: u})
-		s.records.Delete(slot)
 	}
 	maps.DeleteFunc(s.losses, func(id bucket.LimitID, _ []loss) bool { return has(limits, id) })
 }
 
 // dropReports drops each limit's reports up to the last that its holder has taken.
-func (s *Shard) dropReports(taken map[bucket.LimitID]ReportID) {
-	for key := range s.reported {
+func (c *contents) dropReports(taken map[bucket.LimitID]ReportID) {
+	for key := range c.reported {
 		if last, ok := taken[key.Limit]; ok {
-			s.clearReports(key, last)
+			c.clearReports(key, last)
 		}
 	}
 }

@@ -17,6 +17,9 @@ type Shard struct {
 	count *atomic.Int64
 	// reports is len(reported), to look at without the lock.
 	reports atomic.Int32
+	// rewrites counts the changes that a sweep cannot go on across: those that delete records,
+	// or add a loss of an epoch that has passed.
+	rewrites uint64
 }
 
 type contents struct {
@@ -191,14 +194,14 @@ func (s *Shard) put(epoch Epoch, r *Record) {
 	}
 }
 
-func (s *Shard) clearReports(key bucket.Key, last ReportID) {
-	reports := s.reported[key]
+func (c *contents) clearReports(key bucket.Key, last ReportID) {
+	reports := c.reported[key]
 	if waiting := reports.After(last); len(waiting) > 0 {
-		s.reported[key] = waiting
+		c.reported[key] = waiting
 	} else if reports != nil {
-		delete(s.reported, key)
-		if s.awaited[key.Limit]--; s.awaited[key.Limit] == 0 {
-			delete(s.awaited, key.Limit)
+		delete(c.reported, key)
+		if c.awaited[key.Limit]--; c.awaited[key.Limit] == 0 {
+			delete(c.awaited, key.Limit)
 		}
 	}
 }

@@ -28,9 +28,10 @@ type sweep struct {
 	machine *Machine
 	by      bucket.Instant
 
-	// policies is the one that the sweep began under. A new policy or a restored
-	// snapshot overtakes it.
+	// policies is the one that the sweep began under, and began the shard's rewrites then.
+	// A new policy, a rewrite or a restored snapshot overtakes it.
 	policies  *Policies
+	began     uint64
 	overtaken bool
 	next      bucket.Slot
 	// spent has the limits whose losses no longer count against a bucket without
@@ -48,13 +49,14 @@ func (s *sweep) step(f func(*View)) {
 	restoring, v := s.machine.restoring.Load(), s.machine.View()
 	// A shard from a snapshot may be ahead of the view, and have limits that it lacks.
 	ahead := s.index > s.machine.Applied()
-	if s.overtaken = s.overtaken || restoring || ahead || s.policies != nil && s.policies != v.Policies; !s.overtaken {
+	changed := s.policies != nil && (s.policies != v.Policies || s.began != s.rewrites)
+	if s.overtaken = s.overtaken || restoring || ahead || changed; !s.overtaken {
 		s.counting(func() { f(v) })
 	}
 }
 
 func (s *sweep) begin(v *View) {
-	s.policies, s.next = v.Policies, bucket.Slot(s.records.Len())
+	s.policies, s.began, s.next = v.Policies, s.rewrites, bucket.Slot(s.records.Len())
 	if len(s.losses) > 0 {
 		s.spent = map[bucket.LimitID]Epoch{}
 	}
