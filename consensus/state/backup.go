@@ -1,6 +1,8 @@
 package state
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -24,9 +26,12 @@ func (m *Machine) Backup(logged map[MemberID]bool) (*Snapshot, error) {
 	}
 	v.Members = slices.DeleteFunc(v.Members, func(m Member) bool { return v.Owned(m.ID) == 0 })
 	v.Founding, v.Banned, v.Abroad = Founding{Region: v.Region}, nil, nil
+	s.head.Saver = fingerprint(s.View().Cluster)
 	s.head.View, s.head.Committed = v, nil
 	return s, nil
 }
+
+func fingerprint(cluster string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(cluster))) }
 
 // View returns the view that s was taken under.
 func (s *Snapshot) View() *View { return s.head.View }

@@ -153,6 +153,17 @@ func (v *View) reconcile(old *Policies) {
 	}
 }
 
+// keepCopies is for a region that has gone through several revisions in one entry. If they took
+// a limit's home away and gave it back, it decided nothing in between, and its copies are not
+// usage that the holder is owed.
+func (v *View) keepCopies(before map[bucket.LimitID]*Keeping) {
+	for id, was := range before {
+		if k := v.Homed[id]; k != nil && k.Owed && !was.Own && was.Source() == k.Holder {
+			v.Homed[id] = &Keeping{Custody: k.Custody}
+		}
+	}
+}
+
 // seize takes the limits whose home is here from the regions that the policy in force
 // says are gone.
 func (m *Machine) seize(v *View) {
@@ -169,15 +180,16 @@ func (m *Machine) seize(v *View) {
 }
 
 // bequeath offers the copies here to a region that has lost its records and been founded again.
-// Otherwise its emptiness would replace them.
+// Otherwise its emptiness would replace them. One that has had another region's has counted on
+// from those.
 func (m *Machine) bequeath(v *View, heir *Digest) {
 	for id, k := range v.Homed {
-		if k.Source() != heir.Region || k.Owed {
+		if k.Source() != heir.Region || k.Owed || k.Origin.Heritage == heir.Heritage {
 			continue
 		}
 		c := k.Custody
 		if c.From, c.Origin.Heritage = v.Region, heir.Heritage; c.Holder == v.Region {
-			c.From = ""
+			c.From, c.Generation = "", c.Generation+1 // As if received, and so past any other offer.
 		}
 		m.promote(v, v.Policies.Known(id), c)
 	}

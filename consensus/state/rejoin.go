@@ -2,13 +2,14 @@ package state
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
 )
 
 // rejoin keeps what a restored region had from other regions, where that is later than the
-// snapshot: their policy, and the limits whose custody has moved on since the save.
+// snapshot: their policy, and the limits whose custody has moved on, or begun again, since the save.
 //
 // Such a limit has been handed over, or given back from copies to a region that was founded
 // again. By the snapshot it would have two deciders, or forget what those copies had.
@@ -30,7 +31,8 @@ func (m *Machine) rejoin(v, old *View, replaced []contents) error {
 
 	var kept []bucket.LimitID
 	for _, id := range slices.Sorted(maps.Keys(old.Homed)) {
-		if k := old.Homed[id]; v.Homed[id] != nil && (saved[id] == nil || k.Generation > saved[id].Generation) {
+		k, was, is := old.Homed[id], saved[id], v.Homed[id]
+		if is != nil && (was == nil || is.Origin != was.Origin || k.Generation > was.Generation) {
 			kept, v.Homed[id] = append(kept, id), k
 		}
 	}
@@ -58,6 +60,18 @@ func (m *Machine) rejoin(v, old *View, replaced []contents) error {
 	return nil
 }
 
+// takenFrom returns, for each limit, the last report of a backup's saver that a holder is
+// known to have taken.
+func (v *View) takenFrom(saver string) map[bucket.LimitID]ReportID {
+	taken := map[bucket.LimitID]ReportID{}
+	for id, k := range v.Homed {
+		if t := k.Taken[v.Region]; fingerprint(t.Cluster) == saver {
+			taken[id] = t.Report
+		}
+	}
+	return taken
+}
+
 // takeBack gives some limits the records, losses and reports that other contents have.
 func (c *contents) takeBack(from *contents, limits []bucket.LimitID) {
 	for slot := bucket.Slot(c.records.Len()) - 1; slot >= 0; slot-- {
@@ -79,7 +93,11 @@ func (c *contents) takeBack(from *contents, limits []bucket.LimitID) {
 			c.addLoss(id, l)
 		}
 	}
-	maps.DeleteFunc(c.reported, func(key bucket.Key, _ Reports) bool { return has(limits, key.Limit) })
+	for key := range c.reported {
+		if has(limits, key.Limit) {
+			c.clearReports(key, math.MaxUint64)
+		}
+	}
 	for key, reports := range from.reported {
 		for i := 0; i < len(reports) && has(limits, key.Limit); i++ {
 			c.addReport(reports[i])

@@ -26,9 +26,10 @@ func (m *Machine) restore(v *View, r *Restore) (Refusal, error) {
 	m.upload = nil
 
 	saved, old := u.head.View, *v
-	replaced := make([]contents, bucket.Partitions)
+	replaced, taken := make([]contents, bucket.Partitions), old.takenFrom(u.head.Saver)
 	for p := range bucket.Partition(bucket.Partitions) {
 		c := &u.shards[p]
+		c.dropReports(taken) // With new IDs, they would be taken again.
 		old.Owners[p].Epoch = max(old.Owners[p].Epoch, c.inherit(saved, saved.Owners[p], old.Index)) + 1
 		saved.overrides.changed[p] = old.Index
 		m.edit(p, func(s *Shard) { replaced[p], s.contents = s.contents, *c })

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -89,7 +90,7 @@ type Adopt struct {
 }
 
 func (m *Machine) adopt(v *View, a *Adopt) (Refusal, error) {
-	before := v.Policies.Stamp()
+	before, homed := v.Policies.Stamp(), maps.Clone(v.Homed)
 	for _, r := range a.Revisions {
 		switch p := v.Policies; {
 		case slices.ContainsFunc(p.All(), func(known Revision) bool { return known.Stamp == r.Stamp }):
@@ -108,6 +109,7 @@ func (m *Machine) adopt(v *View, a *Adopt) (Refusal, error) {
 	if v.Policies.Stamp() == before {
 		return Unchanged, nil // but for its history
 	}
+	v.keepCopies(homed)
 	m.seize(v)
 	return "", nil
 }

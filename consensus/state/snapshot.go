@@ -24,6 +24,8 @@ type snapshotHead struct {
 	Revisions []Revision            `json:"revisions"`
 	Missed    []Revision            `json:"missed,omitempty"`
 	Overrides []*SetOverride        `json:"overrides"`
+	// Saver is, in a backup, the fingerprint of the cluster that numbered its reports.
+	Saver string `json:"saver,omitempty"`
 }
 
 // Snapshot is a machine's state, ready to be written while the machine goes on.
