@@ -69,7 +69,7 @@ func completeFlag(f *pflag.Flag) cobra.CompletionFunc {
 		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
 	}
 	values := map[string][]string{
-		"mode": texts(load.Modes), "distribution": texts(load.Distributions), "from": {"envoy"},
+		"mode": texts(load.Modes), "distribution": texts(load.Distributions), "from": {"envoy"}, "dates": {"dmy", "mdy"},
 		"log-level": {"debug", "info", "warn", "error"}, "kafka-sasl": kafka.Mechanisms, "expires": {"1h", "1d", "30d", "never"},
 	}[f.Name]
 	if choice, ok := f.Value.(*format); ok {

@@ -50,7 +50,7 @@ func confirm(cmd *cobra.Command, question string) error {
 // whose names the subject of a question, as it was typed.
 func whose(attributes []string) (string, error) {
 	if len(attributes) == 0 {
-		return "everyone", nil
+		return "the shared bucket", nil
 	}
 	_, err := attributesOf(attributes)
 	return printable(strings.Join(attributes, " ")), err

@@ -186,7 +186,7 @@ It happens all at once or not at all. What was used since the save is forgotten.
 			}
 			what = fmt.Sprintf("those of region %s as of %s", s.Region, s.At.Format(time.RFC3339))
 		}
-		return fmt.Sprintf("Replace the policy, the overrides and every bucket of the region at %s with %s?", cmd.Flag("addr").Value, what), nil
+		return fmt.Sprintf("Replace the policy, the overrides and every bucket of the region with %s?", what), nil
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // eachCommand holds every command to a rule, whoever adds one. Its name is without "varco".
@@ -68,6 +69,34 @@ func page(t *testing.T, name string) string {
 		t.Fatal(err)
 	}
 	return string(text)
+}
+
+func TestEveryCommandAndFlagIsInTheManual(t *testing.T) {
+	manual := page(t, "cli.md")
+	table, _, _ := strings.Cut(manual, "\n## ")
+	eachCommand(t, func(t *testing.T, name string, cmd *cobra.Command) {
+		if cmd.HasSubCommands() {
+			return
+		}
+		// A row has `bucket get`, or `bucket reset`, `get`.
+		spelt := "`" + cmd.Name()
+		if parent := cmd.Parent(); parent.HasParent() {
+			spelt = "`" + parent.Name() + " ([^|\n]*`(" + parent.Name() + " )?)?" + cmd.Name()
+		}
+		row := regexp.MustCompile(`(?m)^\| ([^|\n]*, )?` + spelt + "[ `].*").FindString(table)
+		if row == "" {
+			t.Errorf("%s is not in the first table of docs/cli.md", name)
+		}
+		pages := manual
+		for _, link := range regexp.MustCompile(`\]\((\w+\.md)`).FindAllStringSubmatch(row, -1) {
+			pages += page(t, link[1])
+		}
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden && !regexp.MustCompile(`--`+f.Name+`[^\w-]`).MatchString(pages) {
+				t.Errorf("--%s is neither in docs/cli.md nor in a page that its command's row links to", f.Name)
+			}
+		})
+	})
 }
 
 func TestWhateverReportsDoesSoInJSON(t *testing.T) {
