@@ -101,11 +101,15 @@ func openDir(path string, disk Disk, log *slog.Logger) (*Dir, error) {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("the data directory %s is locked by another process", path)
 	case errors.Is(err, state.ErrNewerFormat):
-		return nil, fmt.Errorf("the data directory %s was %w", path, err)
+		return nil, newer(path, err)
 	case errors.As(err, &pathErr) && !errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("cannot open the data directory %s: %w", path, err)
 	}
 	return nil, damaged(path, err)
+}
+
+func newer(path string, cause error) error {
+	return fmt.Errorf("the data directory %s needs the later Varco that last ran on it: %w", path, cause)
 }
 
 func damaged(path string, cause error) error {
@@ -256,7 +260,7 @@ func (d *Dir) replica(through state.Index) (*state.Machine, error) {
 	}
 	switch {
 	case errors.Is(err, state.ErrNewerFormat):
-		return nil, fmt.Errorf("the data directory %s cannot be read: %w", d.path, err)
+		return nil, newer(d.path, err)
 	case err != nil:
 		return nil, damaged(d.path, err)
 	}

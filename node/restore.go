@@ -126,7 +126,7 @@ func (n *Node) sendPiece(ctx context.Context, piece *state.Upload) (state.Refusa
 // badFile makes a fault of the file the caller's mistake. Others are of the stream.
 func badFile(err error) error {
 	if backup.IsFault(err) {
-		return bucket.Invalid("snapshot", "is %v", err)
+		return bucket.Invalid("snapshot", "%v", err)
 	}
 	return err
 }
@@ -134,11 +134,11 @@ func badFile(err error) error {
 func refusedUpload(why state.Refusal) error {
 	switch why {
 	case state.Unreadable:
-		return bucket.Invalid("snapshot", "was %v than the region's leader runs", state.ErrNewerFormat)
+		return bucket.Invalid("snapshot", "%v than the region's leader runs", state.ErrNewerFormat)
 	case state.Elsewhere:
 		return bucket.Invalid("snapshot", "has limits with a home, so it fits only a region of the same name")
 	case state.Unsound:
-		return bucket.Invalid("snapshot", "is %v: its checksum is right, but it holds no region's state", state.ErrDamaged)
+		return bucket.Invalid("snapshot", "%v: its checksum is right, but it holds no region's state", state.ErrDamaged)
 	}
 	return fmt.Errorf("%w: another restore has begun, or this one stood still for %s, so it changed nothing", ErrUnavailable, state.UploadPatience)
 }
