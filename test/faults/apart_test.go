@@ -135,3 +135,17 @@ func TestARetiredRegionIsForgotten(t *testing.T) {
 		want(c, "the rest", c.passes("anna", 80, c.running()...), 70)
 	})
 }
+
+func TestACutInTheRateReachesBucketsThatALateHomeHandsOver(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		milano, roma, _ := c.italy(homed("rate: 60/minute, allowance: 0, home: roma"))
+		heal := c.part(roma)
+		c.applyOn(milano[0], homed("rate: 60/day, allowance: 0, home: roma"))
+		time.Sleep(5 * time.Second)
+		want(c, "at the old rate", c.check(roma, "anna", 60).Allowed, true)
+		heal()
+		c.applyOn(milano[0], homed("rate: 60/day, allowance: 0, home: milano"))
+		time.Sleep(recovery)
+		want(c, "at the new home", c.passes("anna", 20, milano...), 0)
+	})
+}
