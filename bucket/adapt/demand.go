@@ -44,11 +44,21 @@ func Counts(c *bucket.Cell) bool {
 // Add counts a cell of an adaptive limit, at its bucket's time. Being denied counts only
 // where a higher rate could help.
 func (m *Meter) Add(c *bucket.Cell) {
-	if step := StepOf(c.Bucket.At, c.Rule.Limit.Tuning.Every); step > m.now.step {
+	denied := c.Verdict.Reason == bucket.Exhausted && !c.Verdict.Contended && c.Rule.Adaptive != nil
+	m.add(c.Rule.Limit, c.Subject, ask{units: max(c.Need, c.Cost, 0), denied: denied}, c.Bucket.At)
+}
+
+// Spent counts the units of an adaptive limit that were admitted from a block.
+func (m *Meter) Spent(l *bucket.Limit, subject bucket.Subject, units bucket.Units, at bucket.Instant) {
+	m.add(l, subject, ask{units: units}, at)
+}
+
+func (m *Meter) add(l *bucket.Limit, subject bucket.Subject, more ask, at bucket.Instant) {
+	if step := StepOf(at, l.Tuning.Every); step > m.now.step {
 		clear(m.before.asks)
 		m.now, m.before = sample{step: step, asks: m.before.asks}, m.now
 	}
-	s, id := &m.now, c.Subject.Lo
+	s, id := &m.now, subject.Lo
 	if !s.takes(id) {
 		return
 	}
@@ -63,8 +73,7 @@ func (m *Meter) Add(c *bucket.Cell) {
 	if s.asks == nil {
 		s.asks = map[uint64]ask{}
 	}
-	denied := c.Verdict.Reason == bucket.Exhausted && !c.Verdict.Contended && c.Rule.Adaptive != nil
-	s.asks[id] = ask{units: min(a.units+max(c.Need, c.Cost, 0), bucket.MaxUnits), denied: a.denied || denied}
+	s.asks[id] = ask{units: min(a.units+more.units, bucket.MaxUnits), denied: a.denied || more.denied}
 }
 
 func (s *sample) takes(id uint64) bool { return id&(1<<s.halvings-1) == 0 }

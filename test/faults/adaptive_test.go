@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"testing"
 	"time"
@@ -15,8 +16,14 @@ import (
 type tide struct {
 	*cluster
 	crowd []string
-	left  float64
-	at    bucket.Instant
+	// home is asked about the limit, and front takes the checks. Nil is any node that runs.
+	home, front *process
+	// grab has the greedy subject take some units, and returns how many.
+	grab func(*process) int
+	left float64
+	at   bucket.Instant
+	// inFlight is the refill that a full bucket loses between a decision and its answer.
+	inFlight float64
 	// took is what the greedy subject has taken.
 	took int
 }
@@ -25,11 +32,21 @@ const tideLimit = "rate: 100/s, allowance: 40, on_partition: deny, adaptive: {mi
 
 func newTide(c *cluster) *tide {
 	c.found(3, oneLimit(tideLimit))
-	return &tide{cluster: c, crowd: users("u", 40), left: 100, at: bucket.At(epoch)}
+	return tideOn(c)
+}
+
+// tideOn needs a limit of 100/s.
+func tideOn(c *cluster) *tide {
+	return &tide{cluster: c, crowd: users("u", 40), left: 100, at: bucket.At(epoch), inFlight: 3, grab: func(p *process) int {
+		if c.check(p, "greedy", 20).Allowed {
+			return 20
+		}
+		return 0
+	}}
 }
 
 func (t *tide) limit() node.Adaptive {
-	a, err := t.running()[0].AdaptiveNamed("l")
+	a, err := cmp.Or(t.home, t.running()[0]).AdaptiveNamed("l")
 	t.must(err)
 	return a
 }
@@ -42,10 +59,10 @@ func (t *tide) flow(what string, units bucket.Units, holds func(node.Adaptive) b
 			t.t.Fatalf("never: %s: %+v, %+v", what, t.limit().Model.Last, t.limit().Changes)
 		}
 		time.Sleep(500*ms - (t.now()+250*ms)%(500*ms))
-		p := t.running()[0]
+		p := cmp.Or(t.front, t.running()[0])
 		t.batch(p, t.crowd, units)
-		for t.check(p, "greedy", 20).Allowed {
-			t.take(20)
+		for n := t.grab(p); n > 0; n = t.grab(p) {
+			t.take(n)
 		}
 	}
 }
@@ -57,9 +74,7 @@ func (t *tide) take(units int) {
 		until = min(until, now)
 		t.left, t.at = min(t.left+100*scale.Factor()*until.Sub(t.at).Seconds(), 100), until
 	}
-	// The answer comes a little after the decision, and a full bucket loses that refill.
-	const inFlight = 3
-	if t.left, t.took = t.left-float64(units), t.took+units; t.left < -inFlight {
+	if t.left, t.took = t.left-float64(units), t.took+units; t.left < -t.inFlight {
 		t.t.Fatalf("at %v the rate in force is overdrawn by %.1f", t.now(), -t.left)
 	}
 }

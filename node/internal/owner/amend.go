@@ -27,6 +27,9 @@ func (o *Owner) amendAll(x *op.Op, v *state.View, w *work, now clock.Reading) *w
 			if o.amend(p, key, rule, a) {
 				x.Passed = true
 				wait.add(&place{partition: p, key: key}, 0, false)
+				if l := rule.Limit; l.Tuning != nil && x.Hold.IsBlock() && c.Cost > 0 {
+					p.meter(l.ID).Spent(l, c.Subject, c.Cost, p.now)
+				}
 			}
 		}
 	}

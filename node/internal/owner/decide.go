@@ -154,7 +154,7 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	var wait *waiter
 	if x.Kind != op.Peek {
 		if learns {
-			o.observe(w)
+			o.observe(x.Kind, w)
 		}
 		wait = o.take(x, w, now)
 	}

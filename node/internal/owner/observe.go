@@ -6,10 +6,11 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/op"
 )
 
 // observe adds an op that was judged to its subjects' conduct and its limits' demand.
-func (o *Owner) observe(w *work) {
+func (o *Owner) observe(kind op.Kind, w *work) {
 	// Scores outlast their buckets' use by days, and must not crowd out other buckets.
 	room := o.Buckets() < o.MaxBuckets/2
 	for i := range w.cells {
@@ -20,7 +21,8 @@ func (o *Owner) observe(w *work) {
 		l, before := c.Rule.Limit, c.Bucket.Conduct
 		at.reckoned = c.Observe(room)
 		at.observed = c.Bucket.Conduct != before
-		if l.Tuning != nil && adapt.Counts(c) {
+		// A block is larger than its use, and is demand when it is settled.
+		if l.Tuning != nil && kind != op.Block && adapt.Counts(c) {
 			at.partition.meter(l.ID).Add(c)
 		}
 	}
