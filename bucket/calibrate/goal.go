@@ -30,6 +30,8 @@ type Goal struct {
 	Zone *time.Location
 	// Flat asks for no schedule.
 	Flat bool
+	// Reveal names subjects by their secrets, which are otherwise masked.
+	Reveal bool
 
 	// Percentile is the share of subjects that must never be denied.
 	Percentile Percentile

@@ -74,7 +74,7 @@ func record(input *traffic.Reader, goal *Goal, scratch io.ReadWriteSeeker) (*rec
 				return errCrowd
 			}
 			indexes[d.Subject] = i
-			rec.subjects = append(rec.subjects, subject{name: p.Whose(d.Rule.Limit, r.Check.Attributes)})
+			rec.subjects = append(rec.subjects, subject{name: p.Whose(d, r.Check.Attributes, goal.Reveal)})
 		}
 		return rec.add(w, request{bucket.At(r.Time), i, d.Need, d.Cost})
 	})

@@ -44,17 +44,30 @@ func (p *Policy) Explain(c *bucket.Check) ([]Explanation, error) {
 	return explanations, nil
 }
 
-// Whose names, in one printable line, the subject that attributes have under l:
-// `ip=2001:db8::/64`, `tenant=acme user=ada`, or `everyone` without a `per`.
-func (p *Policy) Whose(l *bucket.Limit, attributes []bucket.Attribute) string {
-	s := p.byName[l.Name]
-	if s == nil {
-		return ""
+// Whose names, in one printable line, the subject of a draw that attributes gave:
+// `ip=2001:db8::/64`, `tenant=acme user=ada`, or `everyone` without a `per`. Unless it is to
+// reveal them, secrets are masked, and the start of the subject's hash tells them apart:
+// `api_key=****9f2c (5d41402a)`.
+func (p *Policy) Whose(d *bucket.Draw, attributes []bucket.Attribute, reveal bool) string {
+	var words []string
+	hidden := false
+	known := p.EachCounted(d.Rule.Limit, attributes, func(name, value string) {
+		if shown, masked := Mask(name, value); masked && !reveal {
+			value, hidden = Masked+shown, true
+		}
+		words = append(words, name+"="+bare(value))
+	})
+	switch {
+	case known && words == nil:
+		return "everyone"
+	case hidden:
+		words = append(words, "("+d.Subject.String()[:hashDigits]+")")
 	}
-	r := p.open(attributes)
-	defer p.close(r)
-	return r.describeSubject(s.per)
+	return strings.Join(words, " ")
 }
+
+// hashDigits is as much of a hash as `varco top` shows.
+const hashDigits = 8
 
 func (r *request) describeSubject(p per) string {
 	if len(p) == 0 {

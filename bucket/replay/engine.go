@@ -20,7 +20,7 @@ type engine struct {
 }
 
 func newEngine(p *policy.Policy, options Options) *engine {
-	e := &engine{policy: p, options: options, book: adapt.NewBook(p.Limits), tally: newTally(p)}
+	e := &engine{policy: p, options: options, book: adapt.NewBook(p.Limits), tally: newTally(p, options.Reveal)}
 	e.book.Changed = e.tally.changed
 	return e
 }

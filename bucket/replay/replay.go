@@ -10,11 +10,13 @@ import (
 	"github.com/varco-limiter/varco/bucket/traffic"
 )
 
-// Options are a replay's hooks. None may keep its arguments after it returns.
+// Options say what a replay reports.
 type Options struct {
 	// Decided, if set, gets each decision: in a comparison, the first policy's and
-	// then the second's. An error from it ends the replay.
+	// then the second's. It may not keep its arguments. An error from it ends the replay.
 	Decided func(*traffic.Request, *bucket.Decision) error
+	// Reveal names subjects by their secrets, which are otherwise masked.
+	Reveal bool
 }
 
 // Summary is what was read, and what a policy did to it.

@@ -71,6 +71,7 @@ type Denied struct {
 type tally struct {
 	Outcome
 	policy *policy.Policy
+	reveal bool
 	limits map[bucket.LimitID]*limitTally
 	// tracked is how many subjects all the limits have together.
 	tracked int
@@ -107,8 +108,8 @@ func (c census) counts() Counts {
 	return total
 }
 
-func newTally(p *policy.Policy) *tally {
-	t := &tally{policy: p, limits: map[bucket.LimitID]*limitTally{}}
+func newTally(p *policy.Policy, reveal bool) *tally {
+	t := &tally{policy: p, reveal: reveal, limits: map[bucket.LimitID]*limitTally{}}
 	for _, l := range p.Limits {
 		t.limits[l.ID] = &limitTally{all: census{}, names: map[bucket.Subject]string{}, adaptation: newAdaptation(l)}
 		if len(l.Rules) > 1 {
@@ -134,7 +135,7 @@ func (t *tally) count(r *traffic.Request, draws []bucket.Draw, d *bucket.Decisio
 			l.variants[outcome.Rule.VariantID].add(subject, outcome.Allowed)
 		}
 		if refused = refused || !outcome.Allowed; !outcome.Allowed && l.names[subject] == "" {
-			l.names[subject] = t.policy.Whose(outcome.Rule.Limit, r.Check.Attributes)
+			l.names[subject] = t.policy.Whose(&draws[i], r.Check.Attributes, t.reveal)
 		}
 	}
 	step := t.Timeline.At(r.Time)

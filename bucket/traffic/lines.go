@@ -5,6 +5,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
+	"hash"
+	"hash/fnv"
 	"io"
 	"slices"
 
@@ -25,7 +28,13 @@ type lines struct {
 	split   splitter
 	scanned int
 	ahead   []line
+	// head is a hash of the first headLines, which tells a file from a copy of it.
+	head hash.Hash64
 }
+
+// headLines is more than two servers' logs have in common by chance, as when both start
+// with a night of the same health checks.
+const headLines = 1000
 
 func newLines(r io.Reader) (*lines, error) {
 	buffered := bufio.NewReaderSize(r, 16<<10)
@@ -38,7 +47,7 @@ func newLines(r io.Reader) (*lines, error) {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	}
-	l := &lines{scanner: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
+	l := &lines{scanner: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop))), head: fnv.New64a()}
 	l.scanner.Buffer(nil, 2*MaxLineBytes)
 	l.scanner.Split(l.split.line)
 	return l, nil
@@ -62,6 +71,9 @@ func (l *lines) peek(n int) (line, bool) {
 		next := line{number: l.scanned, long: l.split.length > MaxLineBytes}
 		if !next.long {
 			next.text = l.scanner.Text()
+		}
+		if l.scanned <= headLines {
+			fmt.Fprintln(l.head, next.text)
 		}
 		l.ahead = append(l.ahead, next)
 	}

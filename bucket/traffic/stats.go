@@ -3,6 +3,7 @@ package traffic
 import (
 	"errors"
 	"fmt"
+	"hash"
 	"strings"
 	"time"
 	"unicode"
@@ -42,6 +43,9 @@ type FileStats struct {
 	Name     string `json:"name"`
 	Requests int    `json:"requests"`
 	Skipped  int    `json:"skipped"`
+	// Repeats is another file that has the same lines, or the same first thousand. The
+	// requests of both are counted.
+	Repeats string `json:"repeats,omitempty"`
 }
 
 // Skip is a line that could not be read. Its reason is safe to print.
@@ -83,6 +87,19 @@ func (t *Stats) skip(s *stream, why error) {
 	s.counts.Skipped++
 	if t.Skipped++; len(t.Skips) < maxSkips {
 		t.Skips = append(t.Skips, Skip{s.request.File, s.request.Line, strings.Map(printable, fmt.Sprintf("%.400s", why))})
+	}
+}
+
+// findCopies takes the files' heads, once they are read.
+func (t *Stats) findCopies(heads []hash.Hash64) {
+	seen := map[uint64]string{}
+	for i, head := range heads {
+		file := &t.Files[i]
+		if first, ok := seen[head.Sum64()]; !ok {
+			seen[head.Sum64()] = file.Name
+		} else if file.Requests > 0 {
+			file.Repeats = first
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"container/heap"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"strings"
 	"time"
@@ -75,13 +76,14 @@ func (r *Reader) Each(visit func(*Request) error) (*Stats, error) {
 	stats := &Stats{Skips: []Skip{}, Files: make([]FileStats, len(r.files))}
 	records := newRecords(&r.options)
 	var open byTime
+	var heads []hash.Hash64
 	for i, file := range r.files {
 		stats.Files[i].Name = file.Name
 		s, err := newStream(file, records, stats, &stats.Files[i])
 		if err != nil {
 			return nil, err
 		}
-		if s.next() {
+		if heads = append(heads, s.lines.head); s.next() {
 			s.first, open = s.stamp, append(open, s)
 		} else if err := s.err(); err != nil {
 			return nil, err
@@ -108,6 +110,7 @@ func (r *Reader) Each(visit func(*Request) error) (*Stats, error) {
 			return nil, s.err()
 		}
 	}
+	stats.findCopies(heads)
 	stats.Missing = records.missing()
 	return stats, stats.usable()
 }

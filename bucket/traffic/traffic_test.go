@@ -136,3 +136,30 @@ func TestATimelineWidensAndLosesNothing(t *testing.T) {
 		t.Errorf("from %v by %v: first %+v, in all %+v", l.From, l.Width, l.Steps[0], total)
 	}
 }
+
+func TestACopyIsPointedOut(t *testing.T) {
+	log := func(lines int) string {
+		var text strings.Builder
+		for second := range lines {
+			text.WriteString(hit("192.0.2.1", second, "/healthz"))
+		}
+		return text.String()
+	}
+	for what, c := range map[string]struct{ a, b, repeats string }{
+		"in gzip":              {log(3), gzipped(log(3)), "a"},
+		"with other line ends": {log(3), strings.ReplaceAll(log(3), "\n", "\r\n"), "a"},
+		"of a log that grew":   {log(1200), gzipped(log(1100)), "a"},
+		"another server's log": {log(900) + hit("192.0.2.2", 900, "/"), log(900) + hit("192.0.2.3", 900, "/"), ""},
+	} {
+		file := func(name, text string) traffic.File { return traffic.File{Name: name, Reader: strings.NewReader(text)} }
+		_, stats, err := each(traffic.Options{}, file("a", c.a), file("b", c.b), file("empty", ""), file("empty too", ""))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, want := range []string{"", c.repeats, "", ""} {
+			if got := stats.Files[i]; got.Repeats != want {
+				t.Errorf("%s: %s repeats %q, not %q", what, got.Name, got.Repeats, want)
+			}
+		}
+	}
+}

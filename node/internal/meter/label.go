@@ -1,8 +1,6 @@
 package meter
 
 import (
-	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -11,28 +9,8 @@ import (
 
 const (
 	labelBytes = 120
-	// A secret shows its last few characters, if it has so many that they give nothing away.
-	hintBytes, leastHinted = 4, 20
-	masked, cut            = "****", "…"
+	cut        = "…"
 )
-
-// plainWords make up the names of the attributes that are no secret. Any other may be one:
-// a policy can call an API key what it likes.
-var plainWords = []string{
-	"account", "addr", "address", "agent", "app", "client", "country", "customer", "domain", "email", "endpoint", "eu",
-	"group", "host", "id", "ip", "method", "model", "name", "org", "organization", "path", "plan", "project", "region",
-	"remote", "route", "service", "team", "tenant", "tier", "user", "username", "workspace",
-}
-
-func isPlain(attribute string) bool {
-	for word := range strings.FieldsFuncSeq(attribute, func(r rune) bool { return r == '_' || r == '-' || r == '.' }) {
-		if !slices.ContainsFunc(plainWords, func(plain string) bool { return strings.EqualFold(plain, word) }) {
-			return false
-		}
-	}
-	// A bare ID may be a session's.
-	return !strings.EqualFold(attribute, "id")
-}
 
 // A label names a subject, in its own memory: `tenant=acme api_key=****9f2c`. A secret is
 // masked as it is written, so it is never kept.
@@ -49,13 +27,11 @@ func (l *label) write(p *policy.Policy, limit *bucket.Limit, attributes []bucket
 		}
 		l.add(name)
 		l.add("=")
-		if isPlain(name) {
-			l.add(value)
-			return
+		shown, masked := policy.Mask(name, value)
+		if masked {
+			l.add(policy.Masked)
 		}
-		if l.add(masked); len(value) >= leastHinted {
-			l.add(value[len(value)-hintBytes:])
-		}
+		l.add(shown)
 	})
 	if known && l.length == 0 {
 		l.add("everyone")

@@ -65,6 +65,7 @@ pairs of rate and burst that would do, go to standard error.
 // settle fills in the goal from the flags that need reading.
 func (f *calibrateFlags) settle(cmd *cobra.Command) (err error) {
 	g := &f.goal
+	g.Reveal = f.input.reveal
 	if g.Zone = policy.Zone(f.input.zone); cmd.Flags().Changed("per") {
 		g.Per = []string{}
 	}

@@ -73,7 +73,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	defer in.close()
-	var options replay.Options
+	options := replay.Options{Reveal: f.input.reveal}
 	if f.output.name == "jsonl" {
 		options.Decided = decisionLines(cmd.OutOrStdout(), len(policies), len(paths) > 1)
 		if !f.input.showProgress {

@@ -25,6 +25,7 @@ type inputFlags struct {
 	zone, dates  string
 	geo          geoFlag
 	showProgress bool
+	reveal       bool
 }
 
 func (f *inputFlags) register(cmd *cobra.Command, zoneIsFor string) {
@@ -33,6 +34,7 @@ func (f *inputFlags) register(cmd *cobra.Command, zoneIsFor string) {
 	flags.StringVar(&f.zone, "timezone", "UTC", "the IANA `zone` of "+zoneIsFor)
 	flags.StringVar(&f.dates, "dates", "", "the `order` of a date such as 01/02/2027: dmy or mdy")
 	flags.BoolVar(&f.showProgress, "progress", false, "show progress even if standard error is no terminal")
+	flags.BoolVar(&f.reveal, "reveal", false, "name subjects in full; without it, what may be a secret, such as an api_key, is masked")
 	f.geo.register(cmd)
 }
 
@@ -183,6 +185,9 @@ func warnOfInput(w io.Writer, s *traffic.Stats) {
 			say(w, "%s: warning: no line could be read (%d skipped)", file.Name, file.Skipped)
 		case more > 0:
 			say(w, "%s: skipped %s", file.Name, plural(more, "more line"))
+		}
+		if file.Repeats != "" {
+			say(w, "%s: warning: it repeats the lines of %s, and they count twice: if it is a copy, leave one out", file.Name, file.Repeats)
 		}
 	}
 	if s.Unsorted > 0 {

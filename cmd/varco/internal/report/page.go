@@ -125,6 +125,11 @@ func newPage(title string, s *traffic.Stats) *page {
 	if s.Unsorted > 0 {
 		p.Warnings = append(p.Warnings, text("Requests that were far out of order, and count as made later: %d, first at %s.", s.Unsorted, s.FirstUnsorted))
 	}
+	for _, f := range s.Files {
+		if f.Repeats != "" {
+			p.Warnings = append(p.Warnings, f.Name+" repeats the lines of "+f.Repeats+", and they count twice.")
+		}
+	}
 	for _, part := range s.Missing {
 		p.Warnings = append(p.Warnings, "No column gives "+part+".")
 	}

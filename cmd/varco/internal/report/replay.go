@@ -102,15 +102,17 @@ func (p *page) addAdaptations(where string, limits []replay.LimitSummary) {
 			continue
 		}
 		s := section{Title: "Adaptive rate: " + l.Name + where, Text: text("Changes: %d, from %.2f to %.2f times the policy's rate.", a.Count, a.Lowest, a.Highest)}
-		if a.Watch {
+		if a.Count == 0 {
+			s.Text = "Demand never moved it."
+		} else if a.Watch {
 			s.Text += " The limit only watches, so none took effect."
 		}
 		if a.Count > maxMoves {
 			s.Text += text(" These are the first %d.", maxMoves)
 		}
-		t := table{Head: []string{"Time, UTC", "Why", "Rate"}, Texts: 2}
+		t := table{Head: []string{"Time, UTC", "Cause", "Why", "Rate"}, Texts: 3}
 		for _, m := range a.Moves[:min(len(a.Moves), maxMoves)] {
-			t.Rows = append(t.Rows, row{Cells: []string{m.At.Format(moment), m.Reason, m.Rate}})
+			t.Rows = append(t.Rows, row{Cells: []string{m.At.Format(moment), string(m.Cause), m.Reason, m.Rate}})
 		}
 		s.Tables = []table{t}
 		p.add(s)

@@ -116,12 +116,12 @@ func TestColumnsAreToScale(t *testing.T) {
 }
 
 func TestAnAdaptiveLimitsChangesAreListed(t *testing.T) {
-	moves := []replay.Move{{At: time.Date(2027, time.March, 1, 9, 0, 0, 0, time.UTC), Scale: 1.25, Rate: "25/s", Reason: "a surge"}}
+	moves := []replay.Move{{At: time.Date(2027, time.March, 1, 9, 0, 0, 0, time.UTC), Scale: 1.25, Rate: "25/s", Cause: "surge", Reason: "a crowd"}}
 	var s replay.Summary
 	s.Timeline.At(moves[0].At).Requests++
 	s.Limits = []replay.LimitSummary{{Name: "api", Adaptive: &replay.Adaptation{Lowest: 1, Highest: 1.25, Count: 1, Moves: moves}}}
 	var page strings.Builder
-	if err := report.Replay(&page, &s, "p"); err != nil || !regexp.MustCompile(`(?s)1\.00 to 1\.25 times.*1 Mar 2027, 09:00:00.*a surge.*25/s`).MatchString(page.String()) {
+	if err := report.Replay(&page, &s, "p"); err != nil || !regexp.MustCompile(`(?s)1\.00 to 1\.25 times.*1 Mar 2027, 09:00:00.*surge.*a crowd.*25/s`).MatchString(page.String()) {
 		t.Errorf("%v\n%s", err, &page)
 	}
 }
