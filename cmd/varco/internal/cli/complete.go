@@ -27,7 +27,7 @@ func completionCommand() *cobra.Command {
 		Use:   "completion SHELL",
 		Short: "Print the script that completes varco in bash, zsh, fish or powershell",
 		Long: `Print the script that completes varco in bash, zsh, fish or powershell. Limits, attributes,
-nodes and revisions are asked of the node that the command would talk to.`,
+nodes, revisions and regions are asked of the node that the command would talk to.`,
 		Example: `  varco completion bash > ~/.local/share/bash-completion/completions/varco
   varco completion zsh > "${fpath[1]}/_varco"
   varco completion fish > ~/.config/fish/completions/varco.fish`,
@@ -136,6 +136,24 @@ func (r *remote) complete(cmd *cobra.Command, args []string, typed string) (offe
 		}
 	}
 	return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+}
+
+// completeRegion offers those where the revision that is given, or else any, was applied.
+func (r *remote) completeRegion(cmd *cobra.Command, args []string, _ string) (offers []string, _ cobra.ShellCompDirective) {
+	number, err := revisionArgument(args)
+	if err != nil || r.connect(cmd) != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	defer r.conn.Close()
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	history, _ := r.admin.PolicyHistory(ctx, &varcov1.PolicyHistoryRequest{})
+	for _, revision := range history.GetRevisions() {
+		if region := printable(revision.Region); (number == 0 || number == revision.Number) && !slices.Contains(offers, region) {
+			offers = append(offers, region)
+		}
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp
 }
 
 func offer(text, description string) string {

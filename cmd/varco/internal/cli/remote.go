@@ -50,6 +50,9 @@ func remoteCommand(timeout time.Duration, cmd *cobra.Command, run func(ctx conte
 	r.output.register(cmd)
 	r.access.register(cmd.Flags())
 	cmd.ValidArgsFunction = r.complete
+	if cmd.Flags().Lookup("region") != nil {
+		cobra.CheckErr(cmd.RegisterFlagCompletionFunc("region", r.completeRegion))
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkEncoding(cmd, args); err != nil {
 			return err
