@@ -23,6 +23,7 @@ func TestRemoveADeadNode(t *testing.T) {
 		s.settle()
 	}, dead)
 	wantMembers(t, others[1], others[0].Name, others[1].Name)
+	others[0].AwaitLog(`msg="admin change" action="node remove" member=` + dead.Name + ` from=127\.`)
 
 	out, code := proc.Run(t, "node", "remove", "--yes", dead.Name, "--addr", others[0].GRPC)
 	if wantText(t, out, "no member is named"); code != 1 {

@@ -79,6 +79,7 @@ func TestEveryNodeReplacedWithoutTraffic(t *testing.T) {
 		c.Settle()
 		old.CLI("node", "drain", "--yes", old.Name)
 		old.Wait()
+		wantText(t, old.Log(), `msg="admin change" action="node drain" member=`+old.Name+" from=127.")
 	}
 	c.Settle()
 	wantMembers(t, c.Node("a2"), "a2", "b2", "c2")
