@@ -16,6 +16,15 @@ import (
 // ErrNeedsForce refuses a restore that would lose something, or is likely a mistake.
 var ErrNeedsForce = errors.New("nothing was restored")
 
+// ErrUnchanged is beside the cause of a failure that is known to have changed nothing,
+// where the cause alone would leave that in doubt.
+var ErrUnchanged = errors.New("nothing changed")
+
+// unchanged adds ErrUnchanged to an error, and nothing to its text.
+type unchanged struct{ error }
+
+func (u unchanged) Unwrap() []error { return []error{u.error, ErrUnchanged} }
+
 // pieceAttempts lets an upload outlive the loss of a leader, or two.
 const pieceAttempts = 3
 
@@ -33,12 +42,31 @@ type Restored struct {
 // The file goes through the log in pieces, and one last entry puts it in force. So a restore
 // that fails has changed nothing, and once one returns, no owner decides by what it replaced.
 func (n *Node) RestoreSnapshot(ctx context.Context, from io.Reader, force bool) (Restored, error) {
-	if err := n.writable(); err != nil {
+	id := state.UploadID(rand.Text())
+	summary, err := n.stage(ctx, id, from, force)
+	if err != nil {
+		return Restored{}, unchanged{err}
+	}
+	result, err := n.command(ctx, state.Command{Restore: &state.Restore{ID: id}})
+	if err != nil {
 		return Restored{}, err
+	}
+	if result.Refusal != "" {
+		return Restored{}, unchanged{refusedUpload(result.Refusal)}
+	}
+	// Within two terms an owner that this node cannot hear has the entry, or has no term.
+	n.await(2*state.Term, func(v *state.View) bool { return n.ownersHave(v, result.Revision) })
+	return Restored{Summary: summary, Revision: n.view().Policies.Stamp().Number}, nil
+}
+
+// stage does all of a restore that comes before its last entry.
+func (n *Node) stage(ctx context.Context, id state.UploadID, from io.Reader, force bool) (backup.Summary, error) {
+	if err := n.writable(); err != nil {
+		return backup.Summary{}, err
 	}
 	file, err := backup.Open(from)
 	if err != nil {
-		return Restored{}, badFile(err)
+		return backup.Summary{}, badFile(err)
 	}
 	vacant := func() error {
 		if force {
@@ -47,27 +75,16 @@ func (n *Node) RestoreSnapshot(ctx context.Context, from io.Reader, force bool) 
 		return n.vacantFor(ctx, file.Summary)
 	}
 	if err := vacant(); err != nil {
-		return Restored{}, err
+		return backup.Summary{}, err
 	}
-	id := state.UploadID(rand.Text())
 	if err = n.upload(ctx, id, file); err == nil {
 		err = vacant() // Callers may have come meanwhile.
 	}
 	if err != nil {
 		// If this is lost too, the replicas drop the upload in their own time.
 		_, _ = n.command(n.ctx, state.Command{Upload: &state.Upload{ID: id, Abandon: true}})
-		return Restored{}, err
 	}
-	result, err := n.command(ctx, state.Command{Restore: &state.Restore{ID: id}})
-	if err != nil {
-		return Restored{}, err
-	}
-	if result.Refusal != "" {
-		return Restored{}, refusedUpload(result.Refusal)
-	}
-	// Within two terms an owner that this node cannot hear has the entry, or has no term.
-	n.await(2*state.Term, func(v *state.View) bool { return n.ownersHave(v, result.Revision) })
-	return Restored{Summary: file.Summary, Revision: n.view().Policies.Stamp().Number}, nil
+	return file.Summary, err
 }
 
 func (n *Node) vacantFor(ctx context.Context, file backup.Summary) error {

@@ -245,4 +245,5 @@ func TestEveryChangeIsLogged(t *testing.T) {
 		"  - {name: extra, match: {key: " + secret + "}, rate: 1/s}\n"
 	logged(must(admin.ApplyPolicy(ctx, &varcov1.ApplyPolicyRequest{Source: []byte(source)})), "revision=2", "~ login: rate: 2/day, burst 2 -> 4/day", "~ north: match", "+ extra: 1/s", "variant v added")
 	logged(must(admin.RollbackPolicy(ctx, &varcov1.RollbackPolicyRequest{})), "revision=3", "~ login: rate: 4/day, burst 4 -> 2/day", "- extra")
+	logged(must(admin.RollbackPolicy(ctx, &varcov1.RollbackPolicyRequest{Revision: 3})))
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -13,12 +14,16 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/node"
 )
 
 // audit logs a change, whatever the log's level. Every method that changes something
 // calls it, with the node's error and with details as slog's pairs. A subject is named
 // by its hash: an attribute's value may be somebody's key.
 func (s *Service) audit(ctx context.Context, action string, err error, details ...any) {
+	if errors.Is(err, node.ErrNotReady) || errors.Is(err, node.ErrUnchanged) {
+		return
+	}
 	record := slog.NewRecord(time.Now(), slog.LevelInfo, "admin change", 0)
 	if err != nil {
 		switch call.Describe(err).Code {

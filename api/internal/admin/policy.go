@@ -81,9 +81,11 @@ func (s *Service) ApplyPolicy(ctx context.Context, r *varcov1.ApplyPolicyRequest
 func (s *Service) RollbackPolicy(ctx context.Context, r *varcov1.RollbackPolicyRequest) (*varcov1.RollbackPolicyResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	before := s.Node.Policy()
+	before, inForce := s.Node.Policy(), s.Node.Status().PolicyRevision
 	revision, err := s.Node.RollbackPolicy(ctx, r.Revision)
-	s.audit(ctx, "policy rollback", err, "revision", revision.Number, "note", revision.Note, "changes", changesTo(before, revision.Source))
+	if revision.Number != inForce || err != nil {
+		s.audit(ctx, "policy rollback", err, "revision", revision.Number, "note", revision.Note, "changes", changesTo(before, revision.Source))
+	}
 	if err != nil {
 		return nil, err
 	}
