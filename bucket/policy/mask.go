@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Masked stands for a value that may be a secret.
@@ -38,5 +39,9 @@ func Mask(name, value string) (shown string, masked bool) {
 	case len(value) < leastHinted:
 		return "", true
 	}
-	return value[len(value)-hintBytes:], true
+	shown = value[len(value)-hintBytes:]
+	for shown != "" && !utf8.RuneStart(shown[0]) {
+		shown = shown[1:]
+	}
+	return shown, true
 }
