@@ -92,7 +92,7 @@ func flatten(prefix string, object json.RawMessage, depth int, into map[string]s
 func members(field string, object json.RawMessage, visit func(name string, value json.RawMessage) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(object))
 	if opening, _ := decoder.Token(); opening != json.Delim('{') && opening != nil {
-		return bucket.Invalid(field, "expected an object, found %.40s", object)
+		return bucket.Invalid(field, "expected an object, found %s", kind(object))
 	}
 	for decoder.More() {
 		key, err := decoder.Token()
@@ -111,11 +111,26 @@ func members(field string, object json.RawMessage, visit func(name string, value
 	return nil
 }
 
+// kind names a value without quoting it, since attributes may be secrets.
+func kind(value json.RawMessage) string {
+	switch value[0] {
+	case '{':
+		return "an object"
+	case '[':
+		return "a list"
+	case '"':
+		return "a string"
+	case 'n', 't', 'f':
+		return string(value)
+	}
+	return "a number"
+}
+
 // textValue reads a number or a boolean as it was written.
 func textValue(field string, value json.RawMessage) (text string, err error) {
 	switch value[0] {
 	case '{', '[', 'n':
-		return "", bucket.Invalid(field, "expected a string, a number or a boolean, found %.40s", value)
+		return "", bucket.Invalid(field, "expected a string, a number or a boolean, found %s", kind(value))
 	case '"':
 		err = json.Unmarshal(value, &text)
 		return text, err

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/varco-limiter/varco/bucket/policy"
 )
 
 // maxSkips is how many skipped lines are listed.
@@ -86,8 +89,25 @@ func (t *Stats) count(s *stream) {
 func (t *Stats) skip(s *stream, why error) {
 	s.counts.Skipped++
 	if t.Skipped++; len(t.Skips) < maxSkips {
-		t.Skips = append(t.Skips, Skip{s.request.File, s.request.Line, strings.Map(printable, fmt.Sprintf("%.400s", why))})
+		t.Skips = append(t.Skips, Skip{s.request.File, s.request.Line, strings.Map(printable, withoutKeys(fmt.Sprintf("%.400s", why)))})
 	}
+}
+
+var longWord = regexp.MustCompile(`[\w.+/=-]{20,}`)
+
+// withoutKeys masks the long words in the value that a reason quotes, but for times and
+// numbers. In a row whose cells have slipped, that value may be a secret.
+func withoutKeys(reason string) string {
+	expected, value, quotes := strings.Cut(reason, " found ")
+	if !quotes {
+		return reason
+	}
+	return expected + " found " + longWord.ReplaceAllStringFunc(value, func(word string) string {
+		if strings.Trim(word, "0123456789.+/-TZ") == "" {
+			return word
+		}
+		return policy.Masked
+	})
 }
 
 // findCopies takes the files' heads, once they are read.

@@ -163,3 +163,22 @@ func TestACopyIsPointedOut(t *testing.T) {
 		}
 	}
 }
+
+func TestASkippedLineGivesNoSecretAway(t *testing.T) {
+	const key, stamp = "sk-test-0123456789-wxyz", `{"time": "2025-01-29T00:00:00Z", `
+	for input, want := range map[string]string{
+		"time,ip\n" + key + ",192.0.2.1":                                       `found "****"`,
+		"time,tokens,key\n2025-01-29 00:00,Bearer " + key:                      `found "Bearer ****"`,
+		"time,ip\n2025-01-29-00.00.00.000000,192.0.2.1":                        `found "2025-01-29-00.00.00.000000"`,
+		stamp + `"cost": "` + key + `"}`:                                       `found "****"`,
+		stamp + `"attributes": "key=` + key + `"}`:                             "found a string",
+		stamp + `"attributes": [{"name": "key", "value": "` + key + `"}]}`:     "found a list",
+		stamp + `"attributes": {"key": ["sk-test"]}}`:                          "found a list",
+		stamp + `"attributes": {"key": {"scheme": "bearer", "v": "sk-test"}}}`: "found an object",
+	} {
+		_, stats, _ := each(traffic.Options{}, traffic.File{Reader: strings.NewReader(input)})
+		if len(stats.Skips) != 1 || !strings.HasSuffix(stats.Skips[0].Reason, want) {
+			t.Errorf("%s: %+v does not end in %s", input, stats.Skips, want)
+		}
+	}
+}
