@@ -94,7 +94,7 @@ type hour struct {
 func peaks(r *calibrate.Result) section {
 	s := section{Title: "Schedule", Text: r.Peaks.Finding}
 	if flat := r.Unscheduled; flat != nil {
-		s.Text += text(" Without a schedule the limit would be %s with a burst of %d, which denies %d requests.", flat.Rate.String(), flat.Burst, flat.Denied)
+		s.Text += text(" Without a schedule the limit would be %s with a burst of %d, which denies %s.", flat.Rate.String(), flat.Burst, plural(flat.Denied, "request"))
 	}
 	levels := slices.Concat(r.Peaks.Demand[:]...)
 	if len(levels) == 0 {

@@ -68,6 +68,9 @@ const (
 	left, top, bottom = 52, 20, 26
 )
 
+// halfLetter is half the width of one in a label, which is centred and must end within its chart.
+const halfLetter = 4
+
 func round(x float64) float64 { return math.Round(100*x) / 100 }
 
 func newChart(title string, width float64, names []key, stacks []stack) chart {
@@ -102,7 +105,7 @@ func newChart(title string, width float64, names []key, stacks []stack) chart {
 		}
 		c.Columns = append(c.Columns, col)
 		if s.label != "" {
-			c.Labels = append(c.Labels, label{round(middle), height - 8, s.label})
+			c.Labels = append(c.Labels, label{round(min(middle, width-halfLetter*float64(len(s.label)))), height - 8, s.label})
 		}
 		if s.note != "" {
 			c.Labels = append(c.Labels, label{round(middle), round(y - 5), s.note})
@@ -141,7 +144,7 @@ func timelineChart(title string, l *traffic.Timeline) chart {
 	for i, s := range l.Steps {
 		at := l.From.Add(time.Duration(i) * l.Width)
 		stacks[i] = stack{
-			tip:   text("%s: %d requests, %d denied", at.Format(moment), s.Requests, s.Denied),
+			tip:   text("%s: %s, %d denied", at.Format(moment), plural(s.Requests, "request"), s.Denied),
 			parts: []part{{allowed, s.Requests - s.Denied - s.Shadowed}, {shadowed, s.Shadowed}, {denied, s.Denied}},
 		}
 		if s.Shadowed > 0 {
@@ -178,8 +181,8 @@ func labelEvery(l *traffic.Timeline) time.Duration {
 func spreadCharts(spread traffic.Spread, refusal series) []chart {
 	var subjects, requests []stack
 	for i, b := range spread {
-		tip := text("%d subjects with %d to %d requests each; %d of them were denied %d of %d requests",
-			b.Subjects, b.Least, b.Most, b.SubjectsDenied, b.Denied, b.Requests)
+		tip := text("%s with %d to %s each; %d of them were denied %d of %s",
+			plural(b.Subjects, "subject"), b.Least, plural(b.Most, "request"), b.SubjectsDenied, b.Denied, plural(b.Requests, "request"))
 		s := stack{tip: tip}
 		if i%(len(spread)/11+1) == 0 {
 			s.label = short(b.Least) + "+"

@@ -88,6 +88,13 @@ func text(format string, args ...any) string {
 
 func number[N ~int | ~int64](n N) string { return text("%d", int64(n)) }
 
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(n) + " " + noun
+}
+
 func percent(n, of int) string {
 	share := 100 * float64(n) / float64(max(of, 1))
 	if n > 0 && share < 0.05 {
@@ -118,7 +125,7 @@ const moment = "2 Jan 2006, 15:04:05"
 
 // newPage starts with what the reader must know of the traffic.
 func newPage(title string, s *traffic.Stats) *page {
-	p := &page{Title: title, Lead: text("%d requests, from %s to %s UTC.", s.Requests, s.From.Format(moment), s.Until.Format(moment))}
+	p := &page{Title: title, Lead: text("%s, from %s to %s UTC.", plural(s.Requests, "request"), s.From.Format(moment), s.Until.Format(moment))}
 	if s.Skipped > 0 {
 		p.Warnings = append(p.Warnings, text("Lines that could not be read, and do not count: %d. See the end of this page.", s.Skipped))
 	}

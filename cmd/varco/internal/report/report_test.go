@@ -125,3 +125,38 @@ func TestAnAdaptiveLimitsChangesAreListed(t *testing.T) {
 		t.Errorf("%v\n%s", err, &page)
 	}
 }
+
+func TestTheLastLabelIsNotCutOff(t *testing.T) {
+	var s replay.Summary
+	monday := time.Date(2027, time.March, 1, 0, 0, 0, 0, time.UTC)
+	s.Timeline.At(monday).Requests++
+	s.Timeline.At(monday.AddDate(0, 0, 21)).Requests++
+	var page strings.Builder
+	if err := report.Replay(&page, &s, "p"); err != nil {
+		t.Fatal(err)
+	}
+	m := regexp.MustCompile(`(?s)viewBox="0 0 (\d+) .*<text x="([\d.]+)"[^>]*>Mon 22 Mar<`).FindStringSubmatch(page.String())
+	if m == nil {
+		t.Fatal("there is no such label")
+	}
+	// It is centred, and 72 wide in a broad font.
+	if must(strconv.ParseFloat(m[2], 64))+36 > must(strconv.ParseFloat(m[1], 64)) {
+		t.Errorf("it is at %s of %s", m[2], m[1])
+	}
+}
+
+func TestOneRequestIsSingular(t *testing.T) {
+	r := calibrate.Result{Unscheduled: &calibrate.Fit{Rate: calibrate.Rate{Rate: bucket.Rate{Count: 1, Period: time.Second}}, Denied: 1}}
+	r.Rate, r.Requests = r.Unscheduled.Rate, 1
+	r.Timeline.At(time.Date(2027, time.March, 1, 0, 0, 0, 0, time.UTC)).Requests++
+	r.Subjects = 2
+	r.Spread.Add(1, 0)
+	r.Spread.Add(2, 0)
+	var page strings.Builder
+	if err := report.Calibration(&page, &r); err != nil {
+		t.Fatal(err)
+	}
+	if found := regexp.MustCompile(`\b1 (request|subject)s`).FindAllString(page.String(), -1); found != nil || !strings.Contains(page.String(), "denies 1 request.") {
+		t.Errorf("the page has %q", found)
+	}
+}
