@@ -21,7 +21,10 @@ import (
 	"github.com/varco-limiter/varco/test/internal/traffic"
 )
 
-func TestMain(m *testing.M) { proc.Main(m) }
+func TestMain(m *testing.M) {
+	os.Setenv("CGO_ENABLED", "0") // The image has no C library for the binary that is built.
+	proc.Main(m)
+}
 
 var (
 	denied = traffic.Quota{Name: "denied", Count: 21, Allowance: 2, OnPartition: history.Deny}

@@ -10,9 +10,6 @@ import (
 	"github.com/varco-limiter/varco/node/internal/ticket"
 )
 
-// blockHeld is how long an owner holds a block: its life, and as long again to be settled.
-const blockHeld = 2 * bucket.BlockLasts
-
 // A grant is a block for some number of repetitions of one check. Its zero value has none.
 type grant struct {
 	checks int64
@@ -39,7 +36,7 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 		d.Rule = nil // It may be of an older revision than v.
 		request := op.Request{
 			Kind: op.Block, Revision: v.Policies.Number, Patience: r.Patience / 2, Draws: []op.Draw{d},
-			Hold: g.hold, TTL: blockHeld, Checks: g.checks,
+			Hold: g.hold, TTL: bucket.BlockHeld, Checks: g.checks,
 		}
 		// It is not sent twice, which could leave two holds of one ID.
 		x, err := r.tell(context.WithoutCancel(ctx), r.OwnerOf(d.Key), request, r.Now())

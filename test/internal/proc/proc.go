@@ -73,14 +73,14 @@ var binary = sync.OnceValues(func() (string, error) {
 	}
 	path := filepath.Join(buildDir, "varco")
 	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", path, "./cmd/varco")
-	build.Dir, build.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
+	build.Dir = dir
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, out)
 	}
 	return path, nil
 })
 
-// Binary returns a static varco binary, built once and without the race detector.
+// Binary returns a varco binary, built once and without the race detector.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := binary()
