@@ -165,7 +165,7 @@ func (n *Node) freeze(ctx context.Context, limit string, f state.Freeze) (change
 	f.Limit, f.By = a.Limit.ID, n.cfg.Name
 	result, err := n.command(ctx, state.Command{Tune: &state.Tune{Freeze: &f}})
 	if err == nil && result.Refusal != "" && result.Refusal != state.Unchanged {
-		err = fmt.Errorf("%w: the policy of %q changed meanwhile; try again", ErrUnavailable, limit)
+		err = unchanged{fmt.Errorf("%w: the policy of %q changed meanwhile; try again", ErrUnavailable, limit)}
 	}
 	return err == nil && result.Refusal == "", err
 }

@@ -7,10 +7,20 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/member"
 )
 
 // commandLimit bounds an operator's change: an election, then a commit.
 const commandLimit = 2 * state.Term
+
+// ErrUnchanged is beside the cause of a failure that is known to have changed nothing,
+// where the cause alone would leave that in doubt.
+var ErrUnchanged = errors.New("nothing changed")
+
+// unchanged adds ErrUnchanged to an error, and nothing to its text.
+type unchanged struct{ error }
+
+func (u unchanged) Unwrap() []error { return []error{u.error, ErrUnchanged} }
 
 // writable refuses a change while the node is cut off.
 func (n *Node) writable() error {
@@ -20,9 +30,9 @@ func (n *Node) writable() error {
 	case !n.answering.Load():
 		return n.notReady()
 	case n.dir.Fault() != nil:
-		return fmt.Errorf("%w: this node cannot write to its data directory (%w), so administration is read-only here", ErrUnavailable, n.dir.Fault())
+		return unchanged{fmt.Errorf("%w: this node cannot write to its data directory (%w), so administration is read-only here", ErrUnavailable, n.dir.Fault())}
 	}
-	return fmt.Errorf("%w: this node is cut off from a majority of its region, so administration is read-only here", ErrUnavailable)
+	return unchanged{fmt.Errorf("%w: this node is cut off from a majority of its region, so administration is read-only here", ErrUnavailable)}
 }
 
 // command puts an operator's change in the log, and returns once this node has seen it.
@@ -40,11 +50,13 @@ func (n *Node) command(ctx context.Context, c state.Command) (state.Result, erro
 	}
 	switch {
 	case result.Refusal == state.Unreadable:
-		return result, fmt.Errorf("%w: the leader cannot read this change, so it must run an older version", ErrUnavailable)
+		return result, unchanged{fmt.Errorf("%w: the leader cannot read this change, so it must run an older version", ErrUnavailable)}
 	case err == nil:
 		return result, nil
 	case ctx.Err() != nil:
 		return result, ctx.Err()
+	case errors.Is(err, member.ErrNoLeader):
+		err = unchanged{err}
 	}
 	return result, fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

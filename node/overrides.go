@@ -104,7 +104,7 @@ func (n *Node) setOverride(ctx context.Context, d bucket.Draw, o *bucket.Overrid
 			return result, err
 		}
 		if n.now().Mono > deadline || !sleep(ctx, 10*time.Millisecond) {
-			return result, fmt.Errorf("%w: limit %q is moving to another region; see `varco status`", ErrUnavailable, d.Rule.Limit.Name)
+			return result, unchanged{fmt.Errorf("%w: limit %q is moving to another region; see `varco status`", ErrUnavailable, d.Rule.Limit.Name)}
 		}
 	}
 }

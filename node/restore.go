@@ -16,15 +16,6 @@ import (
 // ErrNeedsForce refuses a restore that would lose something, or is likely a mistake.
 var ErrNeedsForce = errors.New("nothing was restored")
 
-// ErrUnchanged is beside the cause of a failure that is known to have changed nothing,
-// where the cause alone would leave that in doubt.
-var ErrUnchanged = errors.New("nothing changed")
-
-// unchanged adds ErrUnchanged to an error, and nothing to its text.
-type unchanged struct{ error }
-
-func (u unchanged) Unwrap() []error { return []error{u.error, ErrUnchanged} }
-
 // pieceAttempts lets an upload outlive the loss of a leader, or two.
 const pieceAttempts = 3
 

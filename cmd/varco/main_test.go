@@ -24,6 +24,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"varco": main
 //
 //	start NAME ARG...        run varco in the background
 //	await NAME REGEXP        wait for it to print that; each named group sets $NAME_group
+//	! await NAME REGEXP      expect that it ended without printing that
 //	signal NAME TERM|HUP|KILL
 //	exits NAME CODE          wait for it to end
 //	until CODE REGEXP ARG... run varco until it exits with CODE and prints that
@@ -107,7 +108,7 @@ func eventually(done func() bool) bool {
 	return false
 }
 
-func await(ts *testscript.TestScript, _ bool, args []string) {
+func await(ts *testscript.TestScript, not bool, args []string) {
 	p, pattern := running(ts)[args[0]], regexp.MustCompile(args[1])
 	eventually(func() bool {
 		select {
@@ -117,8 +118,8 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 			return pattern.MatchString(p.printed())
 		}
 	})
-	if !pattern.MatchString(p.printed()) {
-		ts.Fatalf("it printed only:\n%s", p.printed())
+	if pattern.MatchString(p.printed()) == not {
+		ts.Fatalf("it printed:\n%s", p.printed())
 	}
 	for i, value := range pattern.FindStringSubmatch(p.printed()) {
 		if group := pattern.SubexpNames()[i]; group != "" {

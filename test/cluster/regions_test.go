@@ -170,6 +170,9 @@ func TestALostHomeIsForcedAwayAndItsPolicyOverruled(t *testing.T) {
 	}
 	wantLine(t, milano.CLI("policy", "apply", moved, "--force"), `Limit plan was forced from roma to milano, from copies that are \S+s old: what roma admitted after 20\S+ is forgotten\.`)
 	milano.AwaitLog(`admin change.* action="policy apply --force" revision=2 .*forced="plan from roma to milano, with copies as of 20`)
+	if log := milano.Log(); strings.Contains(log, "unknown outcome") {
+		t.Errorf("the refusal is logged as a change:\n%s", log)
+	}
 
 	roma = startRegion(c, "roma")
 	for _, n := range c.Running() {
