@@ -16,7 +16,9 @@ type outbox struct {
 	wake chan struct{}
 	done chan struct{}
 
-	writing sync.Mutex
+	// writing is a lock. It is held across a write that may block, which virtual time allows
+	// only of a channel.
+	writing chan struct{}
 	sending []byte
 
 	mu     sync.Mutex
@@ -25,7 +27,7 @@ type outbox struct {
 }
 
 func newOutbox(conn net.Conn) *outbox {
-	return &outbox{conn: conn, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	return &outbox{conn: conn, wake: make(chan struct{}, 1), done: make(chan struct{}), writing: make(chan struct{}, 1)}
 }
 
 // put queues a whole frame and sends it.
@@ -64,8 +66,8 @@ func (o *outbox) write(gather bool) {
 
 // send writes what is queued, on the caller's goroutine.
 func (o *outbox) send() {
-	o.writing.Lock()
-	defer o.writing.Unlock()
+	o.writing <- struct{}{}
+	defer func() { <-o.writing }()
 	o.mu.Lock()
 	o.sending, o.queued = o.queued, o.sending[:0]
 	o.mu.Unlock()
