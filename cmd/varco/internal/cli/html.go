@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -23,6 +24,9 @@ func (f *htmlFlag) register(cmd *cobra.Command) {
 func (f *htmlFlag) check() error {
 	if f.path == "" {
 		return nil
+	}
+	if f.path == "-" {
+		return errors.New("--html: standard output has the result; name a file for the report")
 	}
 	if _, err := os.Stat(filepath.Dir(f.path)); err != nil {
 		return fmt.Errorf("--html: %w", err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/bucket/traffic"
+	"github.com/varco-limiter/varco/cmd/varco/internal/report"
 )
 
 const trafficHelp = `Each FILE is a common or combined access log, JSON Lines of checks that each have a
@@ -212,5 +213,5 @@ func inputRows(t *table, s *traffic.Stats) {
 
 // outOf spells a count with its share of another.
 func outOf(n, of int) string {
-	return fmt.Sprintf("%d (%.1f%%)", n, 100*float64(n)/float64(max(of, 1)))
+	return fmt.Sprintf("%d (%s)", n, report.Percent(n, of))
 }

@@ -17,8 +17,8 @@ func Calibration(w io.Writer, r *calibrate.Result) error {
 	p.Figures = []figure{
 		{r.Rate.String(), "rate"},
 		{number(r.Burst), "burst"},
-		{number(r.SubjectsDenied) + " of " + number(r.Subjects), "subjects denied, " + percent(r.SubjectsDenied, r.Subjects)},
-		{number(r.Denied) + " of " + number(r.Met), "requests denied, " + percent(r.Denied, r.Met)},
+		{number(r.SubjectsDenied) + " of " + number(r.Subjects), "subjects denied, " + Percent(r.SubjectsDenied, r.Subjects)},
+		{number(r.Denied) + " of " + number(r.Met), "requests denied, " + Percent(r.Denied, r.Met)},
 	}
 	p.add(section{Title: "The policy", Code: r.Policy})
 	p.add(section{Title: "Traffic and denials", Charts: []chart{timelineChart("Requests", &r.Timeline)}})

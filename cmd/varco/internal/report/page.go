@@ -95,7 +95,8 @@ func plural(n int, noun string) string {
 	return number(n) + " " + noun
 }
 
-func percent(n, of int) string {
+// Percent spells n as a share of another count, and never a small one as none.
+func Percent(n, of int) string {
 	share := 100 * float64(n) / float64(max(of, 1))
 	if n > 0 && share < 0.05 {
 		return "<0.1%"
@@ -103,7 +104,7 @@ func percent(n, of int) string {
 	return fmt.Sprintf("%.1f%%", share)
 }
 
-func outOf(n, of int) string { return number(n) + " (" + percent(n, of) + ")" }
+func outOf(n, of int) string { return number(n) + " (" + Percent(n, of) + ")" }
 
 // length spells d in the largest unit that divides it: 5 minutes, 1 hour.
 func length(d time.Duration) string {

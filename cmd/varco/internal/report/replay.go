@@ -18,8 +18,8 @@ const (
 func Replay(w io.Writer, s *replay.Summary, name string) error {
 	p := newPage("Replay of "+name, &s.Stats)
 	p.Figures = []figure{
-		{number(s.Allowed), "allowed, " + percent(s.Allowed, s.Requests)},
-		{number(s.Denied), "denied, " + percent(s.Denied, s.Requests)},
+		{number(s.Allowed), "allowed, " + Percent(s.Allowed, s.Requests)},
+		{number(s.Denied), "denied, " + Percent(s.Denied, s.Requests)},
 	}
 	inShadow := 0
 	for _, step := range s.Timeline.Steps {
@@ -43,7 +43,7 @@ func Comparison(w io.Writer, c *replay.Comparison, names [2]string) error {
 	p := newPage("From "+names[0]+" to "+names[1], &c.Stats)
 	first, second := &c.Policies[0], &c.Policies[1]
 	p.Figures = []figure{
-		{number(first.Denied) + " → " + number(second.Denied), "denied, " + percent(first.Denied, c.Requests) + " → " + percent(second.Denied, c.Requests)},
+		{number(first.Denied) + " → " + number(second.Denied), "denied, " + Percent(first.Denied, c.Requests) + " → " + Percent(second.Denied, c.Requests)},
 		{number(c.NewlyDenied), "newly denied"},
 		{number(c.NewlyAllowed), "newly allowed"},
 		{number(c.SubjectsAffected), "subjects affected"},
