@@ -31,7 +31,9 @@ func (b *Bucket) Clone() Bucket {
 // before b's own counts as b's own.
 func (b *Bucket) Advance(r *Rule, now Instant) {
 	b.pass(r, now)
-	b.Tally = r.counter().retune(b.Tally, r, r.rateFor(b.Rate))
+	if rate := r.rateFor(b.Rate); rate != b.Rate || !r.Limit.Algorithm.Refills() {
+		b.Tally = r.counter().retune(b.Tally, r, rate)
+	}
 }
 
 // rateFor keeps a bucket's rate under a rule that blocks, so that a block does
@@ -87,6 +89,10 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 		b.flow(r, to)
 		return
 	}
+	if r.Limit.Algorithm.Refills() && len(r.Limit.Schedule) == 0 {
+		b.refill(to.Sub(b.At), to)
+		return
+	}
 	b.Tally = c.elapse(b.Tally, r, to)
 }
 
@@ -95,6 +101,10 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 func (b *Bucket) Charge(r *Rule, n Units) {
 	if n > 0 && len(b.Credits) > 0 {
 		n -= b.spendCredit(n - min(n, max(b.free(r), 0)))
+	}
+	if r.Limit.Algorithm.Refills() {
+		b.addTokens(n)
+		return
 	}
 	b.Tally = r.counter().add(b.Tally, n)
 }
@@ -128,7 +138,12 @@ func (b *Bucket) Merge(r *Rule, other Bucket) {
 
 // Counted returns how many units count against r, which in debt is more than its
 // capacity.
-func (b *Bucket) Counted(r *Rule) Units { return r.counter().used(b.Tally, r) }
+func (b *Bucket) Counted(r *Rule) Units {
+	if r.Limit.Algorithm.Refills() {
+		return b.Used
+	}
+	return r.counter().used(b.Tally, r)
+}
 
 // Capacity returns r's capacity at b's time.
 func (b *Bucket) Capacity(r *Rule) Units {

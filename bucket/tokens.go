@@ -7,6 +7,9 @@ import "time"
 // It is short of exactly Used − Rest/Period units, with 0 ≤ Rest < Period: Rest
 // is the progress towards the next whole unit. Carrying it is why frequent
 // checks lose no refill.
+//
+// Most checks are of this kind, so Bucket changes its Level in place. Copying a tally
+// through the interface would be a tenth of a decision.
 type tokens struct{}
 
 func (c tokens) elapse(t Tally, r *Rule, to Instant) Tally {
@@ -14,9 +17,13 @@ func (c tokens) elapse(t Tally, r *Rule, to Instant) Tally {
 	if t.Used > 0 && len(r.Limit.Schedule) > 0 {
 		elapsed = r.Limit.scaled(t.At, to, c.wait(t, 0))
 	}
-	t.At = to
-	if t.Used == 0 {
-		return t
+	t.refill(elapsed, to)
+	return t
+}
+
+func (t *Level) refill(elapsed time.Duration, to Instant) {
+	if t.At = to; t.Used == 0 {
+		return
 	}
 	refill, rest := mulDiv(int64(elapsed), int64(t.Rate.Count), t.Rest, int64(t.Rate.Period))
 	if Units(refill) >= t.Used {
@@ -24,7 +31,6 @@ func (c tokens) elapse(t Tally, r *Rule, to Instant) Tally {
 	} else {
 		t.Used, t.Rest = t.Used-Units(refill), rest
 	}
-	return t
 }
 
 func (tokens) retune(t Tally, _ *Rule, rate Rate) Tally {
@@ -38,10 +44,14 @@ func (tokens) retune(t Tally, _ *Rule, rate Rate) Tally {
 func (tokens) used(t Tally, _ *Rule) Units { return t.Used }
 
 func (tokens) add(t Tally, n Units) Tally {
+	t.addTokens(n)
+	return t
+}
+
+func (t *Level) addTokens(n Units) {
 	if t.Used = t.Used.plus(n); t.Used == 0 {
 		t.Rest = 0
 	}
-	return t
 }
 
 func (tokens) merge(t, u Tally) Tally {

@@ -163,8 +163,8 @@ func (c *Client) Close() (err error) {
 
 // Check takes a request's cost from every limit that it meets, or from none.
 func (c *Client) Check(ctx context.Context, r Request) (Decision, error) {
-	// Nothing here escapes, so a check that a block decides allocates nothing.
-	var buffer [maxHotBytes]byte
+	// Nothing here escapes, so a check of usual size that a block decides allocates nothing.
+	var buffer [256]byte
 	check := r.appendTo(buffer[:0])
 	if c.blocks != nil {
 		if b := c.blocks.spend(check); b != nil {

@@ -2,6 +2,7 @@ package owner
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -20,6 +21,10 @@ type work struct {
 	places []place
 }
 
+// scratch keeps a work in each processor's cache. One in each partition would cross
+// between processors with nearly every check.
+var scratch = sync.Pool{New: func() any { return new(work) }}
+
 // forgotten stands in for a limit that the sender's policy has, and that this node
 // has seen come and go long ago.
 var forgotten = &bucket.Rule{Limit: &bucket.Limit{}, Unlimited: true}
@@ -27,25 +32,66 @@ var forgotten = &bucket.Rule{Limit: &bucket.Limit{}, Unlimited: true}
 // Do carries out an op on buckets that this node owns, and reports whether its
 // response is ready. If not, it waits for a commit and its sink is told.
 func (o *Owner) Do(x *op.Op, now clock.Reading) (ready bool) {
+	term := o.term.Load()
+	if ready = o.decide(x, term, now); ready && x.Kind != op.Conclude {
+		o.confirm(term, x)
+	}
+	return ready
+}
+
+// A Sitting is several ops that share one look at the clock afterwards, which is a tenth of
+// what each costs. Its zero value is ready for use, and so is one that has ended.
+type Sitting struct {
+	term    *clock.Reading
+	decided []*op.Op
+}
+
+// DoIn is Do, but a response that is ready may not be read until s has ended.
+func (o *Owner) DoIn(s *Sitting, x *op.Op, now clock.Reading) (ready bool) {
+	if len(s.decided) == 0 {
+		s.term = o.term.Load()
+	}
+	if ready = o.decide(x, s.term, now); ready && x.Kind != op.Conclude {
+		s.decided = append(s.decided, x)
+	}
+	return ready
+}
+
+// End makes the responses of a sitting final.
+func (o *Owner) End(s *Sitting) {
+	if len(s.decided) > 0 {
+		o.confirm(s.term, s.decided...)
+		s.decided = s.decided[:0]
+	}
+}
+
+// confirm takes back what may have been decided after the term: the process may have been
+// paused anywhere.
+func (o *Owner) confirm(term *clock.Reading, decided ...*op.Op) {
+	if inTerm(term, o.Now()) {
+		return
+	}
+	for _, x := range decided {
+		if x.Outcome == op.Done {
+			x.Outcome = op.NoOwner
+		}
+	}
+}
+
+func (o *Owner) decide(x *op.Op, term *clock.Reading, now clock.Reading) (ready bool) {
 	if len(x.Draws) == 0 {
 		x.Outcome = op.Refused
 		return true
 	}
-	term := o.term.Load()
 	var few [8]bucket.Partition
+	w := scratch.Get().(*work)
 	locked := o.lock(few[:0], x.Draws)
-	w := o.do(x, locked, term, now)
+	wait := o.do(x, w, locked, term, now)
 	for _, p := range locked {
 		o.partitions[p].mu.Unlock()
 	}
-	if w != nil {
-		return !o.await(w, now)
-	}
-	// The process may have been paused anywhere above.
-	if x.Outcome == op.Done && x.Kind != op.Conclude && !inTerm(term, o.Now()) {
-		x.Outcome = op.NoOwner
-	}
-	return true
+	scratch.Put(w)
+	return wait == nil || !o.await(wait, now)
 }
 
 func (o *Owner) lock(ids []bucket.Partition, draws []op.Draw) []bucket.Partition {
@@ -62,7 +108,7 @@ func (o *Owner) lock(ids []bucket.Partition, draws []op.Draw) []bucket.Partition
 	return ids
 }
 
-func (o *Owner) do(x *op.Op, locked []bucket.Partition, term *clock.Reading, now clock.Reading) *waiter {
+func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *clock.Reading, now clock.Reading) *waiter {
 	if x.Kind == op.Conclude {
 		o.conclude(x)
 		return nil
@@ -72,7 +118,6 @@ func (o *Owner) do(x *op.Op, locked []bucket.Partition, term *clock.Reading, now
 	if x.Outcome = o.admissible(x, v, locked, term, now); x.Outcome != op.Done {
 		return nil
 	}
-	w := &o.partitions[locked[0]].work
 	w.cells, w.places = slices.Grow(w.cells[:0], len(x.Draws))[:len(x.Draws)], slices.Grow(w.places[:0], len(x.Draws))[:len(x.Draws)]
 	for i := range x.Draws {
 		d := &x.Draws[i]

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -27,13 +29,17 @@ type partition struct {
 	// busy tells the committer, without the lock, that there is work here.
 	busy atomic.Bool
 
+	// Every check writes these two, and only reads the rest, which each processor can then keep.
+	_  cpu.CacheLinePad
 	mu sync.Mutex
+	// now is the latest time decided at in this tenure. Callers read the clock before the lock.
+	now bucket.Instant
+	_   cpu.CacheLinePad
+
 	tenure
 	// unwanted says that the partition should go to heir.
 	heir     state.MemberID
 	unwanted bool
-	// work is the scratch of the op that locked this partition first.
-	work work
 	// spare is the scratch for one bucket.
 	spare bucket.Bucket
 }
@@ -45,9 +51,7 @@ type tenure struct {
 	// since is when it began, and meters has the demand from then.
 	since  bucket.Instant
 	meters map[bucket.LimitID]*adapt.Meter
-	// now is the latest time decided at. Callers read the clock before the lock.
-	now   bucket.Instant
-	table bucket.Table[note]
+	table  bucket.Table[note]
 	// dirty lists the buckets whose notes say so.
 	dirty []bucket.Key
 	// folded has the last report in each bucket, while the replica still shows it.
@@ -74,7 +78,7 @@ type note struct {
 
 func (o *Owner) reset(p *partition, to phase, epoch state.Epoch) {
 	o.unrecorded.Add(-p.unrecorded)
-	p.tenure = tenure{phase: to, epoch: epoch, since: o.Now().Wall}
+	p.now, p.tenure = 0, tenure{phase: to, epoch: epoch, since: o.Now().Wall}
 }
 
 // place is where a cell's bucket came from, and goes back to.

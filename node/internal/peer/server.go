@@ -9,6 +9,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket/wire"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
 
@@ -147,16 +148,22 @@ func (s *session) read() error {
 	}
 	frames, buffered := streamFrames(s.conn)
 	var x *served
+	var now clock.Reading
 	for {
 		// What arrived together is answered together, without waking the writer.
-		if buffered.Buffered() == 0 {
+		arrived := buffered.Buffered()
+		if arrived == 0 {
 			s.send()
 		}
 		kind, body, err := frames.next()
 		if err != nil {
 			return err
 		}
-		r, now := wire.Read(body), s.mesh.Now()
+		// And it is decided at one time, as a batch is.
+		if arrived < frameHeader+len(body) || kind == framePing {
+			now = s.mesh.Now()
+		}
+		r := wire.Read(body)
 		switch kind {
 		case framePing:
 			pulse := s.mesh.Handler.Pulse(now)

@@ -13,6 +13,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
 )
 
@@ -38,6 +39,7 @@ type call struct {
 	pending atomic.Int32
 	done    chan struct{}
 	links   []*peer.Link
+	sitting owner.Sitting
 	// open has the indexes of the jobs that have no answer yet.
 	open []int
 }
@@ -161,7 +163,13 @@ func (c *call) abandon(group []int) {
 func (c *call) send(to state.MemberID, x *op.Op, now clock.Reading) {
 	x.Sink, x.Span = c, c.span
 	c.pending.Add(1)
-	awaited, link := c.router.send(to, x, now)
+	var awaited bool
+	var link *peer.Link
+	if r := c.router; to == r.Self && !x.Span.Traced() {
+		awaited = !r.Owner.DoIn(&c.sitting, x, now)
+	} else {
+		awaited, link = r.send(to, x, now)
+	}
 	if !awaited {
 		c.pending.Add(-1)
 	}
@@ -170,10 +178,12 @@ func (c *call) send(to state.MemberID, x *op.Op, now clock.Reading) {
 	}
 }
 
+// flush follows any sends, before their responses are read.
 func (c *call) flush() {
 	for _, link := range c.links {
 		link.Flush()
 	}
+	c.router.Owner.End(&c.sitting)
 	c.links = c.links[:0]
 }
 
