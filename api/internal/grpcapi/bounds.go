@@ -17,7 +17,8 @@ const (
 	// maxCalls is how many unary calls of one service may be open, and how many streams.
 	// So watchers of health cannot crowd out checks, nor checks an operator.
 	maxCalls = 16_384
-	// receiveTimeout is how long a unary call's message may follow its headers.
+	// receiveTimeout is how long a unary call's message may follow its headers. It is cut
+	// within twice that.
 	receiveTimeout = 10 * time.Second
 	// messagePrefix is what gRPC puts before each message.
 	messagePrefix = 5
@@ -48,10 +49,9 @@ func (b *bounds) unary(open *atomic.Int32, next grpc.MethodHandler) grpc.MethodH
 		}
 		defer open.Add(-1)
 		answer, err := next(srv, ctx, func(request any) error {
-			// Nothing but the end of its connection interrupts a receive.
-			late := time.AfterFunc(b.receive, c.socket.Cut)
+			waiting := c.late.begin(b.receive, c.cut)
 			err := receive(request)
-			late.Stop()
+			waiting.Add(-1)
 			received = requestBytes(request)
 			return err
 		}, intercept)

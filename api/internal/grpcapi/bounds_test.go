@@ -11,7 +11,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -93,6 +95,29 @@ func message(size int, start []byte) []byte {
 
 func TestACallThatNeverSendsItsMessageIsCut(t *testing.T) {
 	newCramped(t, func(s *Server) { s.grpc.bounds.receive = 50 * time.Millisecond }).rude(1, nil)
+}
+
+func TestOnlyACallThatStaysIsLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var w lateWatch
+		cuts := 0
+		begin := func() *atomic.Int32 { return w.begin(time.Second, func() { cuts++ }) }
+		// Some call is always waiting, and none for a whole turn.
+		call := begin()
+		for range 20 {
+			time.Sleep(450 * time.Millisecond)
+			next := begin()
+			call.Add(-1)
+			call = next
+		}
+		if synctest.Wait(); cuts != 0 {
+			t.Fatal("prompt calls were cut")
+		}
+		time.Sleep(2 * time.Second)
+		if synctest.Wait(); cuts != 1 {
+			t.Errorf("a call that stayed was cut %d times", cuts)
+		}
+	})
 }
 
 type lenientNode struct{ call.Node }

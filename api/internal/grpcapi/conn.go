@@ -23,6 +23,9 @@ type conn struct {
 	socket   *listen.Conn
 	listener *listen.Listener
 	in, out  frameCounter
+	late     lateWatch
+	// cut ends the connection: nothing else interrupts a receive.
+	cut func()
 }
 
 func connOf(ctx context.Context) *conn {
@@ -59,7 +62,7 @@ func (t counting) ServerHandshake(socket net.Conn) (net.Conn, credentials.AuthIn
 		return nil, nil, err
 	}
 	c := &conn{Conn: plain, AuthInfo: info, socket: socket.(*listen.Conn), listener: t.listener}
-	c.in.left = len(http2.ClientPreface)
+	c.cut, c.in.left = c.socket.Cut, len(http2.ClientPreface)
 	return c, c, nil
 }
 
