@@ -24,7 +24,23 @@ type SystemNetwork struct {
 }
 
 // Listen opens a TCP port.
-func (SystemNetwork) Listen(addr string) (net.Listener, error) { return net.Listen("tcp", addr) }
+func (SystemNetwork) Listen(addr string) (net.Listener, error) {
+	l, err := net.Listen("tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return directListener{l.(*net.TCPListener)}, nil
+}
+
+type directListener struct{ *net.TCPListener }
+
+func (l directListener) Accept() (net.Conn, error) {
+	c, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	return Direct(c), nil
+}
 
 // ListenPacket opens a UDP port.
 func (SystemNetwork) ListenPacket(addr string) (net.PacketConn, error) {
@@ -37,7 +53,11 @@ func (n SystemNetwork) Dial(ctx context.Context, addr string) (net.Conn, error) 
 	if n.From.IsValid() && !n.From.IsUnspecified() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(n.From, 0))
 	}
-	return dialer.DialContext(ctx, "tcp", addr)
+	c, err := dialer.DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return Direct(c.(*net.TCPConn)), nil
 }
 
 // Resolve looks up the addresses of a DNS name.

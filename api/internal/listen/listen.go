@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/api/internal/identify"
+	"github.com/varco-limiter/varco/ring"
 )
 
 // MaxConnections is how many connections one port serves at a time.
@@ -78,7 +79,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := &Conn{Conn: tcp, tcp: tcp, listener: l}
+		c := &Conn{Conn: ring.Direct(tcp), tcp: tcp, listener: l}
 		if l.admit(c) {
 			if l.tls != nil {
 				c.secure(l.tls)

@@ -21,7 +21,7 @@ type secured struct{ *tls.Conn }
 
 func (c *Conn) secure(config *tls.Config) {
 	_ = c.tcp.SetWriteDeadline(time.Now().Add(handshakeWrites))
-	c.Conn = secured{tls.Server(c.tcp, config)}
+	c.Conn = secured{tls.Server(c.Conn, config)}
 }
 
 func (s secured) Read(p []byte) (int, error) {

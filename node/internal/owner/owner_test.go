@@ -84,6 +84,15 @@ func TestAPauseAfterTheClockWasReadAdmitsNothing(t *testing.T) {
 		x := &op.Op{Request: op.Request{Draws: []op.Draw{op.DrawOf(&d)}}}
 		r.Do(x, before)
 		equal(t, "outcome", x.Outcome, op.NoOwner)
+
+		var sitting owner.Sitting
+		r.renew()
+		r.DoIn(&sitting, x, r.Now())
+		equal(t, "within a sitting", x.Outcome, op.Done)
+		time.Sleep(state.Term)
+		r.renew()
+		r.End(&sitting)
+		equal(t, "once that has outlasted its term", x.Outcome, op.NoOwner)
 	})
 }
 
