@@ -187,7 +187,7 @@ func (d *Dir) loadSnapshots(log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	d.snapshots = snapshots
+	d.snapshots = trickling{snapshots, d.path}
 	return d.entries(func(_ state.Index, entry []byte) error { return state.Verify(entry) })
 }
 
