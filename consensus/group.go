@@ -192,6 +192,12 @@ func (g *Group) Append(ctx context.Context, p state.Proposal) (state.Result, err
 	return done.result, done.err
 }
 
+// Announce tells the followers now of what has been committed, at the cost of an empty entry.
+// Otherwise they hear with the next one, or after commitNotice.
+func (g *Group) Announce(ctx context.Context) {
+	_ = g.await(ctx, func() raft.Future { return g.raft.Barrier(rpcTimeout) }) // They still hear later.
+}
+
 // await waits for a call into Raft, but only as long as ctx lasts: Raft's own
 // timeouts cover just the queueing.
 func (g *Group) await(ctx context.Context, call func() raft.Future) error {

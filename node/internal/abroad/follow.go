@@ -127,7 +127,11 @@ func (f *follower) follow(ctx context.Context, v *state.View, nodes []Node) erro
 	if len(r.Revisions) > 0 {
 		unadopted = f.adopt(ctx, r.Revisions)
 	}
-	return errors.Join(unadopted, f.append(ctx, state.Command{Import: &state.Import{Digest: r.Digest, After: known.Imports}}))
+	err = f.append(ctx, state.Command{Import: &state.Import{Digest: r.Digest, After: known.Imports}})
+	if err == nil && len(r.Digest.Pages) > 0 && len(v.Members) > 1 {
+		go f.Group.Announce(ctx)
+	}
+	return errors.Join(unadopted, err)
 }
 
 // pick keeps to the cluster that it knows by the region's name while any of it is in reach.
