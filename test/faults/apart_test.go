@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -147,5 +148,28 @@ func TestACutInTheRateReachesBucketsThatALateHomeHandsOver(t *testing.T) {
 		c.applyOn(milano[0], homed("rate: 60/day, allowance: 0, home: milano"))
 		time.Sleep(recovery)
 		want(c, "at the new home", c.passes("anna", 20, milano...), 0)
+	})
+}
+
+func TestNoCheckIsDegradedOnTheWayToANewHome(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		milano, _, _ := c.italy(homed("rate: 1000/day"))
+		for _, home := range []string{"roma", "milano", "napoli", "roma"} {
+			var checks sync.WaitGroup
+			for _, p := range milano {
+				checks.Go(func() {
+					for _, name := range users("u", 100) {
+						time.Sleep(2 * ms)
+						if d := c.check(p, name, 1); d.Degraded {
+							t.Errorf("%s degraded a check on the way to %s", p.name, home)
+							return
+						}
+					}
+				})
+			}
+			c.applyOn(milano[0], homed("rate: 1000/day, home: "+home))
+			checks.Wait()
+			c.awaitRest()
+		}
 	})
 }

@@ -27,7 +27,9 @@ type follower struct {
 	// cluster is the one that they were announced for.
 	cluster string
 	// homes has the other regions that checks go to.
-	homes     []bucket.Region
+	homes []bucket.Region
+	// needed is when each last was one. Its streams outlast that, for the checks in flight.
+	needed    map[bucket.Region]time.Duration
 	peers     map[state.MemberID]bool
 	described ring.Member
 	// liveAt is when this member's term first began.
@@ -35,7 +37,7 @@ type follower struct {
 }
 
 func (m *Member) follow(ctx context.Context) {
-	f := &follower{Member: m}
+	f := &follower{Member: m, needed: map[bucket.Region]time.Duration{}}
 	ticker := time.NewTicker(2 * tick)
 	defer ticker.Stop()
 	for {
@@ -43,7 +45,7 @@ func (m *Member) follow(ctx context.Context) {
 		if v := m.Group.Machine().View(); v != f.view {
 			f.take(v, now)
 		}
-		f.connect(servers)
+		f.connect(servers, now)
 		f.survey(servers, now)
 		f.claimUnowned(servers, now)
 		f.observeOwners(now)
@@ -65,6 +67,7 @@ func (f *follower) take(v *state.View, now clock.Reading) {
 	if f.view == nil || f.view.Regrouped != v.Regrouped {
 		f.homes = abroad.Homes(v)
 		f.Leases.Homes.Keep(f.homes)
+		f.Atlas.Dial(f.homes, now.Mono)
 	}
 	if f.view == nil || f.view.Owners != v.Owners {
 		f.Routes.Merge(&v.Owners, now.Mono)
@@ -92,7 +95,7 @@ func (f *follower) place(v *state.View) {
 }
 
 // connect keeps the streams, and what this node tells others, in step with the view.
-func (f *follower) connect(servers []consensus.Server) {
+func (f *follower) connect(servers []consensus.Server, now clock.Reading) {
 	owners := f.Routes.Owners()
 	peers := map[state.MemberID]bool{}
 	for _, s := range servers {
@@ -106,10 +109,15 @@ func (f *follower) connect(servers []consensus.Server) {
 			peers[id] = true
 		}
 	}
-	// The leader follows every region, and the others need only those.
-	if leads := f.Group.Leader() == f.Self.ID; leads || len(f.homes) > 0 {
+	for _, home := range f.homes {
+		f.needed[home] = now.Mono
+	}
+	maps.DeleteFunc(f.needed, func(_ bucket.Region, last time.Duration) bool { return now.Mono-last > state.Term })
+	// The leader follows every region, and the others need only the homes.
+	if leads := f.Group.Leader() == f.Self.ID; leads || len(f.needed) > 0 {
 		for region, nodes := range abroad.Regions(f.view, f.Gossip.Members()) {
-			for i := 0; i < len(nodes) && (leads || slices.Contains(f.homes, region)); i++ {
+			_, needed := f.needed[region]
+			for i := 0; i < len(nodes) && (leads || needed); i++ {
 				peers[nodes[i].ID] = true
 			}
 		}

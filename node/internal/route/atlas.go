@@ -3,6 +3,7 @@ package route
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -12,7 +13,11 @@ import (
 
 // Atlas has a table for each other region. They are kept by cluster, because a region that
 // is founded again under its name counts its epochs from the start.
-type Atlas struct{ tables sync.Map }
+type Atlas struct {
+	tables sync.Map
+	// homes has the regions that checks go to, each with when this node began to dial it.
+	homes atomic.Pointer[map[bucket.Region]time.Duration]
+}
 
 // nowhere is the table of a region that has not been heard from.
 var nowhere = NewTable(math.MinInt64 / 2)
@@ -21,6 +26,25 @@ var nowhere = NewTable(math.MinInt64 / 2)
 func (a *Atlas) Merge(cluster string, owners *peer.Owners, now time.Duration) {
 	t, _ := a.tables.LoadOrStore(cluster, NewTable(now))
 	t.(*Table).Merge(owners, now)
+}
+
+// Dial notes which regions this node keeps streams to. One goroutine calls it.
+func (a *Atlas) Dial(homes []bucket.Region, now time.Duration) {
+	since := map[bucket.Region]time.Duration{}
+	for _, home := range homes {
+		since[home] = now - a.dialled(home, now)
+	}
+	a.homes.Store(&since)
+}
+
+// dialled returns for how long this node has wanted streams to a region.
+func (a *Atlas) dialled(region bucket.Region, now time.Duration) time.Duration {
+	if homes := a.homes.Load(); homes != nil {
+		if since, ok := (*homes)[region]; ok {
+			return now - since
+		}
+	}
+	return 0
 }
 
 // Table returns that of another region.
@@ -39,6 +63,16 @@ func (r *Router) tableOf(v *state.View, id bucket.LimitID) *Table {
 		}
 	}
 	return r.Table
+}
+
+// unsettled reports whether the way to a bucket has only just changed: it has a new owner, or
+// a home that this node has had no time to reach.
+func (r *Router) unsettled(key bucket.Key, now time.Duration) bool {
+	v := r.Owner.View()
+	if k := v.Homed[key.Limit]; k != nil && k.Holder != v.Region && r.Atlas.dialled(k.Holder, now) < r.Patience {
+		return true
+	}
+	return now-r.tableOf(v, key.Limit).routes.Load().changed[key.Subject.Partition()] < r.Patience
 }
 
 // OwnerOf returns whom to ask about a bucket, in whichever region, or nothing.

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -109,12 +110,7 @@ func (r *Router) worthRetrying(x *op.Op, now clock.Reading) bool {
 	case op.Moving:
 		return true
 	case op.NoOwner, op.Unknown, op.Uncommitted:
-		for i := range x.Draws {
-			key := x.Draws[i].Key
-			if now.Mono-r.tableOf(r.Owner.View(), key.Limit).routes.Load().changed[key.Subject.Partition()] < r.Patience {
-				return true
-			}
-		}
+		return slices.ContainsFunc(x.Draws, func(d op.Draw) bool { return r.unsettled(d.Key, now.Mono) })
 	}
 	return false
 }
