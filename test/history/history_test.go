@@ -105,6 +105,11 @@ func TestVerify(t *testing.T) {
 		story  func(pick) *story
 	}{
 		{"a burst", WithinLimit, func(p pick) *story { return token().check(0, 4, Allowed).check(0, p(6, 7), Allowed) }},
+		{"only what a lease granted is settled through one later", ExactWhenWell, func(p pick) *story {
+			h := split(FixedWindow).reserve(19*s, "1", 1, time.Minute)
+			h.last().Degraded = p(1, 0) == 1
+			return h.settle(30*s, "1", 1, Changed).leased("a")
+		}},
 		{"refill is exact", WithinLimit, func(p pick) *story { return token().check(0, 10, Allowed).check(at(p, s, s-1), 1, Allowed) }},
 		{"idle time is not saved up", WithinLimit, func(p pick) *story {
 			return token().check(0, 1, Allowed).check(100*s, 10, Allowed).check(102*s, p(2, 3), Allowed)

@@ -88,7 +88,7 @@ func (l *ledger) enter(t *timeline, o *Op, d Draw, r *reservation) {
 		if o.Degraded {
 			p.ends = max(p.ends, t.delivered(o)) // when it is reported
 		}
-		if l.possible = append(l.possible, p); o.Degraded || !t.mayForget(l.limit, o, p.ends) {
+		if l.possible = append(l.possible, p); s.source != byOwner || !t.mayForget(l.limit, o, p.ends) {
 			l.add(s)
 		}
 	}

@@ -13,6 +13,15 @@ func (h *story) spread() *story {
 
 func (h *story) in(region string) *story { h.last().Region = region; return h }
 
+// besideALease makes the limit one that only owners admit, and the last check one that a lease
+// of another limit had a part in.
+func besideALease(h *story) {
+	other := h.Limits[0]
+	other.Name, other.OnPartition, h.Limits[0].OnPartition = "other", Allow, Deny
+	h.Limits = append(h.Limits, other)
+	h.last().Degraded, h.last().Draws = true, append(h.last().Draws, Draw{Limit: other.Name, Subject: "another", Units: 1})
+}
+
 func TestVerifyAcrossRegions(t *testing.T) {
 	split := func() *story { return tell(FixedWindow, 9, time.Hour).spread().event(Divide, "", 10*s, 20*s) }
 	forced := func() *story {
@@ -41,6 +50,11 @@ func TestVerifyAcrossRegions(t *testing.T) {
 			WithinLimit,
 			forced().check(9*s, 9, Allowed).in("roma").check(16*s, 1, Allowed).in("milano"),
 			forced().check(8*s, 9, Allowed).in("roma").check(16*s, 1, Allowed).in("milano"),
+		},
+		"the old home's owners count by themselves, though another limit degraded the answer": {
+			WithinLimit,
+			forced().check(16*s, 9, Allowed).in("roma").with(besideALease).check(17*s, 1, Allowed).in("milano"),
+			forced().check(16*s, 9, Allowed).in("napoli").with(besideALease).check(17*s, 1, Allowed).in("milano"),
 		},
 		"only the old home counts by itself afterwards": {
 			WithinLimit,

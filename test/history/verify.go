@@ -23,7 +23,7 @@ func (h *History) Verify() ([]Violation, error) {
 
 	reservations := map[string]*reservation{}
 	for _, o := range ops {
-		v.answer(o)
+		v.answer(o, reservations[o.Reservation])
 		if o.Verb == Reserve && o.Answer == Allowed {
 			reservations[o.Reservation] = &reservation{grant: o}
 		} else if r := reservations[o.Reservation]; r != nil {
@@ -72,13 +72,15 @@ func (v *verifier) broken(p Promise, l *ledger, at time.Duration, format string,
 	}
 }
 
-// answer checks what can be told from one answer alone.
-func (v *verifier) answer(o *Op) {
+// answer checks what can be told from one answer, and from the reservation that it amends, if any.
+func (v *verifier) answer(o *Op, amended *reservation) {
 	exposed := v.regional
 	if v.crosses(o) {
 		exposed = v.timeline
 	}
-	if _, troubled := exposed.trouble(o.span()); !troubled && (o.Degraded || o.Answer == Failed || o.Answer == Partitioned) {
+	// What a lease granted is amended through that lease, however long the fault has been over.
+	degraded := o.Degraded && (amended == nil || !amended.grant.Degraded)
+	if _, troubled := exposed.trouble(o.span()); !troubled && (degraded || o.Answer == Failed || o.Answer == Partitioned) {
 		v.broken(ExactWhenWell, nil, o.Return, "%v", o)
 	}
 	late := o.Answer == Failed || o.Return-o.Call > v.Deadline
