@@ -46,40 +46,18 @@ func (l *Limit) Follow(old *Limit, at Instant) {
 	})
 }
 
-// Naturalize gives a bucket from another region the rate that was in force here when it was
-// last touched. That region may have heard of a change much later than eraGrace, and
-// the bucket would then never enter the era. The subject's override may be nil.
-func (l *Limit) Naturalize(b *Bucket, o *Override) {
-	if l.CallerRate || b.At == 0 || o != nil && o.Rate.Period != 0 {
-		return
-	}
-	if rate := l.rateAt(b.At, b.Rate); rate != b.Rate {
+// ChangedAt reports whether l's numbers last changed at t.
+func (l *Limit) ChangedAt(t Instant) bool { return len(l.eras) > 0 && l.eras[len(l.eras)-1].since == t }
+
+// EnterEra brings b past l's last change, for another region. That one heard of the change at
+// another time, and must not go by its own. The subject's override may be nil.
+func (l *Limit) EnterEra(b *Bucket, o *Override) {
+	ownRate := l.CallerRate || o != nil && o.Rate.Period != 0
+	if n := len(l.eras); n > 0 && l.eras[n-1].awaits(b) && b.At != 0 && !ownRate {
 		var rule Rule
 		l.Resting(b, o, &rule)
-		b.Tally = rule.counter().retune(b.Tally, &rule, rate)
+		b.Advance(&rule, l.eras[n-1].since)
 	}
-}
-
-// rateAt returns what had become of a variant's rate by a given time.
-func (l *Limit) rateAt(t Instant, rate Rate) Rate {
-	begun := l.eras
-	for len(begun) > 0 && begun[len(begun)-1].since > t {
-		begun = begun[:len(begun)-1]
-	}
-	switch {
-	case len(l.eras) == 0: // It may be of a policy that was overruled.
-		return era{rates: l.rates()}.rateFor(l.Algorithm, rate)
-	case len(begun) == 0 || slices.Contains(begun[len(begun)-1].rates, rate):
-		return rate
-	}
-	missed := len(begun) - 1
-	for missed > 0 && !slices.Contains(begun[missed-1].rates, rate) {
-		missed--
-	}
-	for _, e := range begun[missed:] {
-		rate = e.rateFor(l.Algorithm, rate)
-	}
-	return rate
 }
 
 // scheduledAt is ScaleAt under the policy that was in force at t.

@@ -89,7 +89,7 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 	if a.Round.Since > 0 && a.Round.Until == 0 {
 		a.Current = a.Round.Began
 	}
-	m.copyIn(v, &in.Digest, records, a.Round.Limits)
+	m.copyIn(v, in.Pages, records, a.Round.Limits)
 	v.receive(in.Region, slices.DeleteFunc(in.Released, func(id bucket.LimitID) bool { return !has(a.Round.Limits, id) }))
 	m.takeReports(v, &in.Digest, reports)
 
@@ -114,18 +114,11 @@ func (m *Machine) surrender(v *View, limits []bucket.LimitID) bool {
 }
 
 // copyIn stores the copies of some limits, in place of what was here.
-func (m *Machine) copyIn(v *View, from *Digest, records [][]Record, limits []bucket.LimitID) {
-	// Under a policy that has yet to come here, a rate that is not known is not an old one.
-	ahead := from.Policy.Compare(v.Policies.Stamp()) > 0
-	for i := range from.Pages {
-		page := &from.Pages[i]
+func (m *Machine) copyIn(v *View, pages []Page, records [][]Record, limits []bucket.LimitID) {
+	for i := range pages {
+		page := &pages[i]
 		if page.Overrides != nil {
 			v.overrides = v.overrides.replacing(page.Partition, limits, page.Overrides, v.Index)
-		}
-		for j := range records[i] {
-			if r := &records[i][j]; !ahead && has(limits, r.Key.Limit) {
-				v.Policies.Known(r.Key.Limit).Naturalize(&r.Bucket, v.Override(r.Key, r.Bucket.At))
-			}
 		}
 		m.edit(page.Partition, func(s *Shard) { s.copyIn(page, records[i], limits, v.Owners[page.Partition].Epoch) })
 	}

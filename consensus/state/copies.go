@@ -101,7 +101,9 @@ func (s *Shard) page(v *View, r *Round, room int) Page {
 			break
 		}
 		if slot, ok := s.records.Find(at.key()); ok {
-			p.Records = AppendRecord(p.Records, &Record{Key: at.key(), Bucket: s.charged(v, slot)})
+			leaving := Record{Key: at.key(), Bucket: s.charged(v, slot)}
+			v.Policies.Known(leaving.Key.Limit).EnterEra(&leaving.Bucket, v.Override(leaving.Key, v.At))
+			p.Records = AppendRecord(p.Records, &leaving)
 		}
 	}
 	return p

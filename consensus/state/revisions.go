@@ -129,5 +129,11 @@ func (m *Machine) enact(v *View, r Revision) error {
 	}
 	v.Policies = next
 	v.reconcile(old)
+	for id, k := range v.Homed {
+		// Until they hear of new numbers, the others refill and drop their copies by the old.
+		if k.Own && next.Known(id).ChangedAt(v.At) {
+			v.Rewritten = v.Index
+		}
+	}
 	return nil
 }

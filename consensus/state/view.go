@@ -124,7 +124,7 @@ type View struct {
 	Restored Index `json:"restored,omitempty"`
 
 	// Homed has the limits with a home. Regrouped is the last entry that changed it, or the
-	// policy, and Rewritten the last that made a limit's records this region's.
+	// policy, and Rewritten the last after which other regions need all of its records again.
 	Homed     map[bucket.LimitID]*Keeping `json:"homed,omitempty"`
 	Regrouped Index                       `json:"regrouped,omitempty"`
 	Rewritten Index                       `json:"rewritten,omitempty"`
