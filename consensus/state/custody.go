@@ -76,6 +76,16 @@ func (v *View) Decides(id bucket.LimitID) bool {
 	return k == nil || k.Holder == v.Region && k.From == ""
 }
 
+// IsHome reports whether other regions send checks to this one.
+func (v *View) IsHome() bool {
+	for id, k := range v.Homed {
+		if k.Holder == v.Region && v.Policies.InForce(id) != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // owns reports whether this region's records of a limit are its own.
 func (v *View) owns(id bucket.LimitID) bool {
 	k := v.Homed[id]

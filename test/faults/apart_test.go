@@ -9,6 +9,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
+	"github.com/varco-limiter/varco/node/secret"
 )
 
 // homed is a policy of one limit, "l", per user, that three regions share.
@@ -145,9 +146,10 @@ func TestACutInTheRateReachesBucketsThatALateHomeHandsOver(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		want(c, "at the old rate", c.check(roma, "anna", 60).Allowed, true)
 		heal()
+		left := 60 - int(c.used(roma, "anna"))
 		c.applyOn(milano[0], homed("rate: 60/day, allowance: 0, home: milano"))
 		time.Sleep(recovery)
-		want(c, "at the new home", c.passes("anna", 20, milano...), 0)
+		want(c, "at the new home", c.passes("anna", 20, milano...), left)
 	})
 }
 
@@ -171,5 +173,43 @@ func TestNoCheckIsDegradedOnTheWayToANewHome(t *testing.T) {
 			checks.Wait()
 			c.awaitRest()
 		}
+	})
+}
+
+func TestACutInTheRateReachesCopiesInARegionThatHeardLate(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		milano, roma, _ := c.italy(homed("rate: 60/minute, allowance: 0, home: roma"))
+		want(c, "one that refills", c.check(roma, "anna", 2).Allowed, true)
+		want(c, "one that does not", c.check(roma, "bea", 60).Allowed, true)
+		time.Sleep(100 * ms)
+		mend := c.isolate(c.in("milano")...)
+		c.applyOn(roma, homed("rate: 60/day, allowance: 0, home: roma"))
+		time.Sleep(5 * time.Second)
+		mend()
+		time.Sleep(recovery)
+		c.applyOn(roma, homed("rate: 60/day, allowance: 0, home: milano"))
+		c.awaitRest()
+		want(c, "a copy that was dropped as full", c.passes("anna", 60, milano...), 58)
+		want(c, "one that was kept", c.passes("bea", 20, milano...), 0)
+	})
+}
+
+func TestNoCheckIsDegradedWhileADistantHomeRestartsANode(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		key := secret.New()
+		c.settings = func(cfg *node.Config) { cfg.Secret = &key }
+		c.foundRegions(map[string]int{"milano": 3, "roma": 1, "napoli": 1}, 70*ms, homed("rate: 1000/s, home: milano"))
+		leaving, far := c.running()[0], c.running()[3]
+		c.stop(leaving)
+		var checks sync.WaitGroup
+		for i, name := range users("u", 300) {
+			checks.Go(func() {
+				if time.Sleep(time.Duration(i) * 10 * ms); c.check(far, name, 1).Degraded {
+					t.Errorf("a check was degraded at %v", c.now())
+				}
+			})
+		}
+		c.start(leaving.machine)
+		checks.Wait()
 	})
 }

@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"slices"
 
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
@@ -24,7 +25,7 @@ type renewal struct {
 // It does not wait on one renewal past the time for the next: what counts is that the
 // replica accepts it.
 func (m *Member) renew(ctx context.Context) {
-	last := &renewal{}
+	last, began := &renewal{}, m.Now()
 	for settled := false; sleep(ctx, tick); {
 		now := m.Now()
 		next := &renewal{sequence: last.sequence + 1, sent: now, intent: state.Serving, sound: !m.Agreement.Off(now)}
@@ -35,6 +36,9 @@ func (m *Member) renew(ctx context.Context) {
 			next.intent = state.Aside
 		}
 		if settled && next.intent == last.intent && now.Within(renewEvery-tick/2, last.sent) || !m.mayRenew() {
+			continue
+		}
+		if !m.Joined() && now.Mono-began.Mono < state.Term && m.awaitsOtherRegions() {
 			continue
 		}
 		m.mu.Lock()
@@ -63,6 +67,22 @@ func (m *Member) renew(ctx context.Context) {
 func (m *Member) mayRenew() bool {
 	leader := m.Group.Leader()
 	return leader != "" && m.Group.Has(m.Self.ID) && (m.Joined() || m.surveyed.Load())
+}
+
+// awaitsOtherRegions reports whether this member would take partitions from the others before
+// all who send checks to this region can reach it. Their handshakes can outlast a check.
+func (m *Member) awaitsOtherRegions() bool {
+	v := m.Owner.View()
+	relieved := slices.ContainsFunc(v.Members, func(other state.Member) bool { return other.ID != m.Self.ID && other.Eligible() })
+	if !relieved || v.Owned(m.Self.ID) > 0 || !v.IsHome() {
+		return false
+	}
+	for _, a := range v.Abroad {
+		if slices.ContainsFunc(a.Peers, func(p state.Peer) bool { return !m.Mesh.CalledBy(p.ID) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // accept extends the term if a view shows a new renewal of this process.

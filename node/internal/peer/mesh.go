@@ -91,6 +91,18 @@ func NewMesh(cfg Config) *Mesh {
 // Link returns the stream to a member, or nil if it is not a peer.
 func (m *Mesh) Link(to state.MemberID) *Link { return (*m.links.Load())[to] }
 
+// CalledBy reports whether a member has a stream to this one.
+func (m *Mesh) CalledBy(id state.MemberID) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for s := range m.sessions {
+		if s.from.From.ID == id {
+			return true
+		}
+	}
+	return false
+}
+
 // SetPeers keeps a stream open to each of these members, and to no other.
 func (m *Mesh) SetPeers(peers map[state.MemberID]bool) {
 	m.mu.Lock()
