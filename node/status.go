@@ -147,7 +147,9 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 		}
 	}
 	for _, seen := range n.gossip.Members() {
-		if seen.Region == n.cfg.Region && seen.Cluster != "" && seen.Cluster != v.Cluster {
+		// One that died within a second of its founding has a log, and does not know whose.
+		foreign := seen.Cluster != "" || seen.Joined && !n.group.Has(state.MemberID(seen.ID))
+		if seen.Region == n.cfg.Region && seen.Cluster != v.Cluster && foreign {
 			add("stranger "+seen.ID, "%q at %s is of another cluster with this region's name: to join this one it needs an empty data directory", seen.Name, seen.PeerAddr)
 		}
 	}
