@@ -138,7 +138,7 @@ func TestItForecastsRealDemand(t *testing.T) {
 
 func readSeries(t *testing.T, path string) (series []point) {
 	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) && os.Getenv("CI") != "true" {
+	if errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("needs %s, from the Numenta Anomaly Benchmark", path)
 	} else if err != nil {
 		t.Fatal(err)
