@@ -100,8 +100,8 @@ func TestACallThatNeverSendsItsMessageIsCut(t *testing.T) {
 func TestOnlyACallThatStaysIsLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w lateWatch
-		cuts := 0
-		begin := func() *atomic.Int32 { return w.begin(time.Second, func() { cuts++ }) }
+		var cuts atomic.Int32
+		begin := func() *atomic.Int32 { return w.begin(time.Second, func() { cuts.Add(1) }) }
 		// Some call is always waiting, and none for a whole turn.
 		call := begin()
 		for range 20 {
@@ -110,12 +110,12 @@ func TestOnlyACallThatStaysIsLate(t *testing.T) {
 			call.Add(-1)
 			call = next
 		}
-		if synctest.Wait(); cuts != 0 {
+		if synctest.Wait(); cuts.Load() != 0 {
 			t.Fatal("prompt calls were cut")
 		}
 		time.Sleep(2 * time.Second)
-		if synctest.Wait(); cuts != 1 {
-			t.Errorf("a call that stayed was cut %d times", cuts)
+		if synctest.Wait(); cuts.Load() != 1 {
+			t.Errorf("a call that stayed was cut %d times", cuts.Load())
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package owner_test
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -193,12 +194,17 @@ const twoLimits = `limits:
 func TestADecisionAllocatesNothing(t *testing.T) {
 	onVirtualTime(t, twoLimits, func(t *testing.T, r *rig) {
 		decide := decider(r, 1)
-		allocations := testing.AllocsPerRun(1000, func() {
-			if !decide(0) {
-				t.Fatal("not admitted at once")
-			}
-		})
-		equal(t, "allocations", allocations, 0)
+		allocations := make([]float64, 1000)
+		for i := range allocations {
+			allocations[i] = testing.AllocsPerRun(1, func() {
+				if !decide(0) {
+					t.Fatal("not admitted at once")
+				}
+			})
+		}
+		// Not the mean: under the race detector a sync.Pool drops a quarter of what it is given.
+		slices.Sort(allocations)
+		equal(t, "the median of allocations", allocations[len(allocations)/2], 0)
 	})
 }
 
