@@ -97,7 +97,8 @@ func (s *site) follow(section string) (onMachines bool) {
 // release builds for this platform alone, and gives every machine the result. With paths
 // trimmed, the build would share nothing with the other tests'.
 func (s *site) release(commands string) {
-	env := []string{"VERSION=" + version, "DIST=" + s.path("dist"), "GOFLAGS=-trimpath=false -buildvcs=false"}
+	flags := os.Getenv("GOFLAGS") + " -trimpath=false -buildvcs=false"
+	env := []string{"VERSION=" + version, "DIST=" + s.path("dist"), "GOFLAGS=" + flags}
 	must(s.t, command(clone(s.t), env, "bash", "-ec", strings.TrimSpace(commands)+" "+runtime.GOOS+"/"+runtime.GOARCH))
 	for _, machine := range machines {
 		noError(s.t, os.CopyFS(s.path(machine), os.DirFS(s.path("dist"))))
