@@ -162,3 +162,11 @@ groups:
         annotations:
           summary: "No node of region {{ $labels.region }} reads top-ups, so they wait in their topic."
           action: "The nodes' logs say why. Mend the brokers, or the way to them."
+
+      - alert: VarcoTopUpsWaiting
+        expr: max by (region) (varco_kafka_topups_waiting) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Region {{ $labels.region }} cannot grant a top-up, and those behind it wait too."
+          action: "The nodes' logs name the cause. Mend the region, or the way to the limit's home."

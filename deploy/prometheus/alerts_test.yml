@@ -280,3 +280,17 @@ tests:
             exp_annotations:
               summary: "No node of region eu reads top-ups, so they wait in their topic."
               action: "The nodes' logs say why. Mend the brokers, or the way to them."
+
+  - name: a top-up waits for a moment, then for long
+    interval: 1m
+    input_series:
+      - {series: 'varco_kafka_topups_waiting{region="eu", instance="a"}', values: 1x2 0 1x6}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: VarcoTopUpsWaiting}
+      - eval_time: 9m
+        alertname: VarcoTopUpsWaiting
+        exp_alerts:
+          - exp_labels: {region: eu, severity: warning}
+            exp_annotations:
+              summary: "Region eu cannot grant a top-up, and those behind it wait too."
+              action: "The nodes' logs name the cause. Mend the region, or the way to the limit's home."
