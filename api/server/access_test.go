@@ -246,4 +246,10 @@ func TestEveryChangeIsLogged(t *testing.T) {
 	logged(must(admin.ApplyPolicy(ctx, &varcov1.ApplyPolicyRequest{Source: []byte(source)})), "revision=2", "~ login: rate: 2/day, burst 2 -> 4/day", "~ north: match", "+ extra: 1/s", "variant v added")
 	logged(must(admin.RollbackPolicy(ctx, &varcov1.RollbackPolicyRequest{})), "revision=3", "~ login: rate: 4/day, burst 4 -> 2/day", "- extra")
 	logged(must(admin.RollbackPolicy(ctx, &varcov1.RollbackPolicyRequest{Revision: 3})))
+
+	var err error
+	for file := must(admin.SaveSnapshot(ctx, &varcov1.SaveSnapshotRequest{})); err == nil; {
+		_, err = file.Recv()
+	}
+	logged(nil, `action="snapshot save" whole=true`)
 }

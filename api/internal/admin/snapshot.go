@@ -20,9 +20,10 @@ const stallTimeout = state.UploadPatience / 2
 
 // SaveSnapshot streams the region's state.
 func (s *Service) SaveSnapshot(r *varcov1.SaveSnapshotRequest, stream grpc.ServerStreamingServer[varcov1.SaveSnapshotResponse]) error {
-	err := s.Node.SaveSnapshot(stream.Context(), download{stream}, r.AllowStale)
-	if err == nil { // It changes nothing, but takes everything out.
-		s.audit(stream.Context(), "snapshot save", nil)
+	file := &download{stream: stream}
+	err := s.Node.SaveSnapshot(stream.Context(), file, r.AllowStale)
+	if file.begun { // It changes nothing, but takes data out, even if it is broken off.
+		s.audit(stream.Context(), "snapshot save", nil, "whole", err == nil)
 	}
 	return err
 }
@@ -43,9 +44,11 @@ func (s *Service) RestoreSnapshot(stream grpc.ClientStreamingServer[varcov1.Rest
 
 type download struct {
 	stream grpc.ServerStreamingServer[varcov1.SaveSnapshotResponse]
+	begun  bool
 }
 
-func (d download) Write(data []byte) (int, error) {
+func (d *download) Write(data []byte) (int, error) {
+	d.begun = true
 	for part := range slices.Chunk(data, backup.FrameBytes) {
 		message := &varcov1.SaveSnapshotResponse{Data: bytes.Clone(part)} // gRPC may keep it
 		if err := promptly(func() error { return d.stream.Send(message) }); err != nil {

@@ -207,6 +207,9 @@ func (r *remote) upload(ctx context.Context, file io.Reader, force bool) (*varco
 		// A send fails once the node has answered.
 		if stream.Send(&varcov1.RestoreSnapshotRequest{Data: data[:n], Force: force}) != nil || err != nil {
 			restored, err := stream.CloseAndRecv()
+			if status.Code(err) == codes.DeadlineExceeded {
+				return nil, errors.New("the node did not answer in time, and the restore may still take effect: to be sure, restore again with --force and a longer --timeout")
+			}
 			return restored, streamFailure(err)
 		}
 	}
