@@ -68,7 +68,7 @@ func TestAdministering(t *testing.T) {
 		must(t, err)
 		equal(t, "changed", changed && revision.Number == 2, true)
 		equal(t, "without the limit", c.passes(3, "tenant", "p"), 3)
-		revision, err = c.each(2).RollbackPolicy(ctx, 0)
+		revision, _, err = c.each(2).RollbackPolicy(ctx, 0)
 		must(t, err)
 		equal(t, "revision", revision.Number, 3)
 		equal(t, "with it again", c.passes(3, "tenant", "p"), 0)

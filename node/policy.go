@@ -137,19 +137,18 @@ func (n *Node) peersHave(v *state.View, revision state.RevisionNumber) bool {
 }
 
 // RollbackPolicy applies an earlier revision again, as a new one. Zero is the one before
-// the current.
-func (n *Node) RollbackPolicy(ctx context.Context, to uint64) (Revision, error) {
+// the current. As with ApplyPolicy, one that is in force already changes nothing.
+func (n *Node) RollbackPolicy(ctx context.Context, to uint64) (_ Revision, changed bool, _ error) {
 	if to == 0 {
 		if to = max(n.view().Policies.Stamp().Number, 1) - 1; to == 0 {
-			return Revision{}, fmt.Errorf("%w: there is no earlier revision to roll back to", ErrNotFound)
+			return Revision{}, false, fmt.Errorf("%w: there is no earlier revision to roll back to", ErrNotFound)
 		}
 	}
 	old, err := n.revision(to)
 	if err != nil {
-		return Revision{}, err
+		return Revision{}, false, err
 	}
-	revision, _, err := n.ApplyPolicy(ctx, old.Source, fmt.Sprintf("rollback to revision %d", to))
-	return revision, err
+	return n.ApplyPolicy(ctx, old.Source, fmt.Sprintf("rollback to revision %d", to))
 }
 
 // OfferPolicy takes the policy file as it was just read. If it is valid it is applied in

@@ -1449,10 +1449,12 @@ func (x *RollbackPolicyRequest) GetRevision() uint64 {
 }
 
 type RollbackPolicyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Revision      *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	Regions       []*Region              `protobuf:"bytes,2,rep,name=regions,proto3" json:"regions,omitempty"`
-	Moves         []*Move                `protobuf:"bytes,3,rep,name=moves,proto3" json:"moves,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Regions  []*Region              `protobuf:"bytes,2,rep,name=regions,proto3" json:"regions,omitempty"`
+	Moves    []*Move                `protobuf:"bytes,3,rep,name=moves,proto3" json:"moves,omitempty"`
+	// False if that policy was in force already.
+	Changed       bool `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1506,6 +1508,13 @@ func (x *RollbackPolicyResponse) GetMoves() []*Move {
 		return x.Moves
 	}
 	return nil
+}
+
+func (x *RollbackPolicyResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
 }
 
 type BucketRequest struct {
@@ -3562,11 +3571,12 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\tcopied_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bcopiedAt\x12\x15\n" +
 	"\x06age_ms\x18\x05 \x01(\x03R\x05ageMs\"3\n" +
 	"\x15RollbackPolicyRequest\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"\x9a\x01\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"\xb4\x01\n" +
 	"\x16RollbackPolicyResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12*\n" +
 	"\aregions\x18\x02 \x03(\v2\x10.varco.v1.RegionR\aregions\x12$\n" +
-	"\x05moves\x18\x03 \x03(\v2\x0e.varco.v1.MoveR\x05moves\"\xad\x01\n" +
+	"\x05moves\x18\x03 \x03(\v2\x0e.varco.v1.MoveR\x05moves\x12\x18\n" +
+	"\achanged\x18\x04 \x01(\bR\achanged\"\xad\x01\n" +
 	"\rBucketRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12G\n" +
 	"\n" +

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -61,7 +62,10 @@ func (s *Service) ApplyPolicy(ctx context.Context, r *varcov1.ApplyPolicyRequest
 		applied.Revision, applied.Changed, err = s.Node.ApplyPolicy(ctx, r.Source, r.Note)
 	}
 	if applied.Changed || err != nil {
-		details := []any{"revision", applied.Revision.Number, "note", r.Note, "changes", changesTo(before, r.Source)}
+		details := []any{"note", r.Note, "changes", changesTo(before, r.Source)}
+		if err == nil {
+			details = append([]any{"revision", applied.Revision.Number}, details...)
+		}
 		if len(applied.Takeovers) > 0 {
 			details = append(details, "forced", describeTakeovers(applied.Takeovers))
 		}
@@ -82,15 +86,18 @@ func (s *Service) RollbackPolicy(ctx context.Context, r *varcov1.RollbackPolicyR
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	before, inForce := s.Node.Policy(), s.Node.Status().PolicyRevision
-	revision, err := s.Node.RollbackPolicy(ctx, r.Revision)
-	if revision.Number != inForce || err != nil {
-		s.audit(ctx, "policy rollback", err, "revision", revision.Number, "note", revision.Note, "changes", changesTo(before, revision.Source))
-	}
+	revision, changed, err := s.Node.RollbackPolicy(ctx, r.Revision)
 	if err != nil {
+		s.audit(ctx, "policy rollback", err, "to", cmp.Or(r.Revision, inForce-1))
 		return nil, err
 	}
+	if changed {
+		s.audit(ctx, "policy rollback", nil, "revision", revision.Number, "note", revision.Note, "changes", changesTo(before, revision.Source))
+	}
 	regions := s.Node.Regions()
-	return &varcov1.RollbackPolicyResponse{Revision: revisionOf(revision), Regions: regionsOf(regions), Moves: movesOf(s.Node.Policy(), regions)}, nil
+	return &varcov1.RollbackPolicyResponse{
+		Revision: revisionOf(revision), Changed: changed, Regions: regionsOf(regions), Moves: movesOf(s.Node.Policy(), regions),
+	}, nil
 }
 
 func revisionOf(r node.Revision) *varcov1.Revision {

@@ -229,7 +229,11 @@ func rollbackCommand() *cobra.Command {
 		}
 		defer r.warnUnheard(back.Regions)
 		return r.print(back, func(w io.Writer) {
-			say(w, "Rolled back: revision %d is in force.", back.Revision.Number)
+			if back.Changed {
+				say(w, "Rolled back: revision %d is in force.", back.Revision.Number)
+			} else {
+				say(w, "Nothing changed: that is the same as revision %d, in force already.", back.Revision.Number)
+			}
 			printReach(w, back.Regions, back.Moves)
 		})
 	})
