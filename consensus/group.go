@@ -173,13 +173,14 @@ func (g *Group) Append(ctx context.Context, p state.Proposal) (state.Result, err
 	if g.leads() == 0 {
 		return state.Result{}, ErrNotLeader
 	}
-	if !p.Readable() {
-		return state.Result{Refusal: state.Unreadable}, nil
-	}
 	now, _ := g.Now()
+	entry, refusal := g.Machine().View().Admit(p, now)
+	if refusal != "" {
+		return state.Result{Refusal: refusal}, nil
+	}
 	var future raft.ApplyFuture
 	err := g.await(ctx, func() raft.Future {
-		future = g.raft.Apply(p.Entry(now), rpcTimeout)
+		future = g.raft.Apply(entry, rpcTimeout)
 		return future
 	})
 	switch {

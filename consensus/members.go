@@ -22,6 +22,10 @@ const (
 type Candidate struct {
 	state.Process
 	Name string
+	// Bears is the highest feature level that it can bear. Holds says that its operator does
+	// not want the region's level to rise yet.
+	Bears state.Level
+	Holds bool
 }
 
 // action is one step in keeping the membership in order.
@@ -103,13 +107,13 @@ func (r *roster) stepDown() (action, state.MemberID) {
 	return nothing, ""
 }
 
-// arrivals admits new nodes. One with a live member's name waits for that
-// member's term to end.
+// arrivals admits new nodes that can bear the region's level. One with a live member's name
+// waits for that member's term to end.
 func (r *roster) arrivals() (action, state.MemberID) {
 	for _, c := range r.candidates {
 		rival := r.view.Named(c.Name)
 		_, inGroup := r.server(c.ID)
-		if !inGroup && !r.view.IsBanned(c.Process) && len(r.servers) <= state.MaxMembers &&
+		if !inGroup && max(c.Bears, state.Level1) >= r.view.Level() && !r.view.IsBanned(c.Process) && len(r.servers) <= state.MaxMembers &&
 			(rival == nil || rival.ID == c.ID || !rival.Live) {
 			return admit, c.ID
 		}
@@ -162,10 +166,8 @@ func (r *roster) departures() (action, state.MemberID) {
 // gone reports whether a server was banned, and has not been started again since.
 func (r *roster) gone(id state.MemberID) bool {
 	running := state.Process{ID: id}
-	for _, c := range r.candidates {
-		if c.ID == id {
-			running = c.Process
-		}
+	if c, ok := r.candidate(id); ok {
+		running = c.Process
 	}
 	return r.view.IsBanned(running)
 }

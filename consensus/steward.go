@@ -2,10 +2,12 @@ package consensus
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
@@ -18,6 +20,14 @@ func (g *Group) tendMembers() {
 				r.stalled = append(r.stalled, s.ID)
 			}
 		}
+		// One goroutine both raises the level and admits nodes, so none is admitted that a
+		// raise on its way has not counted.
+		if g.raiseLevel(ctx, &r) {
+			return
+		}
+		if v.Cluster == "" && !r.awaitsFounders() {
+			g.found(ctx)
+		}
 		act, id := r.next()
 		if act == nothing || !g.take(ctx, act, id) {
 			return
@@ -26,10 +36,8 @@ func (g *Group) tendMembers() {
 		if m := v.Member(id); m != nil {
 			who = m.Name
 		}
-		for _, c := range r.candidates {
-			if c.ID == id {
-				who = c.Name
-			}
+		if c, ok := r.candidate(id); ok {
+			who = c.Name
 		}
 		if act == forget {
 			g.take(ctx, expel, id)
@@ -38,6 +46,13 @@ func (g *Group) tendMembers() {
 			g.Logger.Info(news, "member", who)
 		}
 	})
+}
+
+// found gives a new region its identity.
+func (g *Group) found(ctx context.Context) {
+	founding := &state.Founding{Region: bucket.Region(g.dir.identity.Region), Cluster: newID(), Key: make([]byte, 32)}
+	_, _ = rand.Read(founding.Key) // It never fails.
+	g.do(ctx, state.Command{Found: founding})
 }
 
 var actionNews = map[action]string{

@@ -2,10 +2,8 @@ package consensus
 
 import (
 	"context"
-	"crypto/rand"
 	"time"
 
-	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
@@ -19,8 +17,9 @@ const termWait = state.Term + state.Term/20
 // which this leader could not have heard anyone.
 type watch struct {
 	raftTerm uint64
-	last     time.Duration
-	members  map[state.MemberID]*watched
+	// began is when it last started afresh, and last when it last looked.
+	began, last time.Duration
+	members     map[state.MemberID]*watched
 }
 
 type watched struct {
@@ -36,7 +35,7 @@ type watched struct {
 func (w *watch) look(raftTerm uint64, v *state.View, servers []Server, now time.Duration) {
 	old := w.members
 	if raftTerm != w.raftTerm || now-w.last > state.Term/2 {
-		old = nil
+		old, w.began = nil, now
 	}
 	w.raftTerm, w.last, w.members = raftTerm, now, map[state.MemberID]*watched{}
 	see := func(m *state.Member) {
@@ -103,11 +102,6 @@ func (g *Group) lead(interval time.Duration, f func(ctx context.Context, v *stat
 
 func (g *Group) endTerms() {
 	g.lead(state.Term/80, func(ctx context.Context, v *state.View, _ []Server, w *watch) {
-		if v.Cluster == "" {
-			founding := &state.Founding{Region: bucket.Region(g.dir.identity.Region), Cluster: newID(), Key: make([]byte, 32)}
-			_, _ = rand.Read(founding.Key) // It never fails.
-			g.do(ctx, state.Command{Found: founding})
-		}
 		for _, end := range w.expired() {
 			name, owned := v.Member(end.ID).Name, v.Owned(end.ID)
 			if g.do(ctx, state.Command{End: &end}) && owned > 0 {

@@ -51,6 +51,8 @@ func (n *Node) command(ctx context.Context, c state.Command) (state.Result, erro
 	switch {
 	case result.Refusal == state.Unreadable:
 		return result, unchanged{fmt.Errorf("%w: the leader cannot read this change, so it must run an older version", ErrUnavailable)}
+	case result.Refusal == state.Early:
+		return result, unchanged{fmt.Errorf("%w: the leader has yet to see the region's feature level rise", ErrUnavailable)}
 	case err == nil:
 		return result, nil
 	case ctx.Err() != nil:

@@ -55,6 +55,9 @@ type Config struct {
 	RemoveAfter time.Duration
 	// MaxBuckets is how many buckets the node keeps before new subjects share one.
 	MaxBuckets int
+	// HoldUpgrade keeps the region's feature level from rising while this node is a member,
+	// so that any node can still go back to the version before.
+	HoldUpgrade bool
 	// Secret closes the cluster. It is required off loopback.
 	Secret *secret.Secret
 	Logger *slog.Logger

@@ -42,6 +42,9 @@ var (
 	ErrNotReady    = errors.New("this node is not ready")
 	ErrUnavailable = errors.New("unavailable")
 	ErrNotFound    = errors.New("not found")
+	// ErrOutcomeUnknown is beside ErrUnavailable for a refund without an ID that may have been
+	// made. Sending it again could refund twice.
+	ErrOutcomeUnknown = errors.New("the outcome is unknown")
 )
 
 // Why a node that is in order must stop.
@@ -183,7 +186,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 	}
 	machine := n.group.Machine()
 	n.gossip, err = ring.Start(ring.Config{
-		Self: member.Describe(n.self, n.contact, cfg.Region, n.group),
+		Self: member.Describe(n.self, n.contact, cfg.Region, cfg.HoldUpgrade, n.group),
 		Bind: netip.AddrPortFrom(cfg.Bind, cfg.GossipPort), Advertise: cfg.Advertise,
 		Join: cfg.Join, Known: n.knownAddresses, Keys: gossipKeys, Network: cfg.Network, Logger: cfg.Logger,
 	})
@@ -212,7 +215,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 	})
 	n.meter, n.census = meter.New(n.Policy), meter.NewCensus(n.survey)
 	n.member = member.New(member.Config{
-		Self: n.self, Contact: n.contact, Region: cfg.Region, Founders: cfg.Bootstrap,
+		Self: n.self, Contact: n.contact, Region: cfg.Region, Founders: cfg.Bootstrap, HoldUpgrade: cfg.HoldUpgrade,
 		Group: n.group, Proposer: n.proposer, Gossip: n.gossip, Mesh: n.mesh, Owner: n.owner, Leases: n.leases,
 		Routes: n.router.Table, Atlas: &n.router.Atlas, Now: n.now, Agreement: n.agreement, Logger: cfg.Logger,
 	})

@@ -28,6 +28,9 @@ type RegionStatus struct {
 	SamePolicy     bool
 	// Limits has the names of those with a home that it decides.
 	Limits []string
+	// Level is its feature level. Another region's is zero until it has been heard from while
+	// this one is past level 1.
+	Level Level
 }
 
 // RegionState is whether a region is heard from.
@@ -65,7 +68,11 @@ func (n *Node) Regions() (all []RegionStatus) {
 		switch a := v.Abroad[name]; {
 		case name == here:
 			r.State, r.Nodes, r.PolicyRevision, r.SamePolicy = Here, len(v.Members), v.Policies.Stamp().Number, true
+			r.Level = v.Level()
 		case r.State != NeverHeard:
+			if v.Level() > state.Level1 {
+				r.Level = v.LevelOf(name)
+			}
 			r.Nodes, r.PolicyRevision, r.SamePolicy = len(a.Peers), a.Policy.Number, a.Policy == v.Policies.Stamp()
 			if a.Current != 0 {
 				r.Lag = max(now.Sub(a.Current), 0)

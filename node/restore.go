@@ -11,6 +11,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/backup"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
 )
 
 // ErrNeedsForce refuses a restore that would lose something, or is likely a mistake.
@@ -58,6 +59,9 @@ func (n *Node) stage(ctx context.Context, id state.UploadID, from io.Reader, for
 	file, err := backup.Open(from)
 	if err != nil {
 		return backup.Summary{}, badFile(err)
+	}
+	if err := n.requireLevel("this snapshot", file.Format, upgrade.ThisRegion); err != nil {
+		return backup.Summary{}, err
 	}
 	vacant := func() error {
 		if force {
@@ -122,7 +126,7 @@ func (n *Node) upload(ctx context.Context, id state.UploadID, file *backup.Reade
 func (n *Node) sendPiece(ctx context.Context, piece *state.Upload) (state.Refusal, error) {
 	for attempt := 1; ; attempt++ {
 		result, err := n.command(ctx, state.Command{Upload: piece})
-		if err == nil || result.Refusal == state.Unreadable {
+		if err == nil || result.Refusal != "" {
 			return result.Refusal, nil
 		}
 		if attempt == pieceAttempts || ctx.Err() != nil {
@@ -143,6 +147,8 @@ func refusedUpload(why state.Refusal) error {
 	switch why {
 	case state.Unreadable:
 		return bucket.Invalid("snapshot", "%v than the region's leader runs", state.ErrNewerFormat)
+	case state.Early:
+		return bucket.Invalid("snapshot", "%v: it holds a newer format than it states", state.ErrDamaged)
 	case state.Elsewhere:
 		return bucket.Invalid("snapshot", "has limits with a home, so it fits only a region of the same name")
 	case state.Unsound:

@@ -48,7 +48,7 @@ func (n *Node) SaveSnapshot(ctx context.Context, to io.Writer, stale bool) error
 		PolicyRevision: v.Policies.Stamp().Number, Charged: bucket.Partitions - v.Owned(""),
 	}
 	summary.Buckets, summary.Overrides = machine.Holdings()
-	err = backup.Write(to, summary, func(w io.Writer) error {
+	err = backup.WriteFormat(to, v.Level(), summary, func(w io.Writer) error {
 		if err := snapshot.Write(w); err != nil {
 			return err
 		}

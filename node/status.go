@@ -22,6 +22,7 @@ type Status struct {
 	// Unowned is how many partitions have no owner.
 	Unowned             int
 	Buckets, MaxBuckets int
+	Upgrade             Upgrade
 	// Stale says that the node is cut off, and the rest is what it last knew.
 	Stale bool
 	// Problems has a sentence for anything that is degraded.
@@ -37,8 +38,10 @@ type MemberStatus struct {
 	// Losses is how often it was lost while it owned partitions, each of which cost
 	// their subjects one allowance.
 	Losses uint64
-	// Version is empty while gossip does not have the member.
+	// Version is its build's, and Level the highest that it can bear. Both are zero while
+	// gossip does not have the member.
 	Version string
+	Level   Level
 }
 
 // MemberState is what a member is doing.
@@ -67,11 +70,11 @@ func (n *Node) Status() Status {
 	s := Status{
 		Region: n.cfg.Region, Node: n.cfg.Name, PolicyRevision: v.Policies.Stamp().Number,
 		Unowned: v.Owned(""), Buckets: n.owner.Buckets(), MaxBuckets: n.cfg.MaxBuckets, Stale: n.Stale(),
-		Regions: n.Regions(),
+		Regions: n.Regions(), Upgrade: n.upgrade(v),
 	}
 	add := func(id state.MemberID, m MemberStatus) {
 		m.ID, m.Leader, m.Reachable = string(id), id == leader, id == n.self.ID || n.mesh.Link(id).Up()
-		m.Version = n.versionOf(id)
+		m.Version, m.Level = n.versionOf(id)
 		if m.Voter = slices.Contains(servers, consensus.Server{ID: id, Voter: true}); m.Leader {
 			s.Leader = m.Name
 		}
@@ -153,5 +156,5 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 			add("stranger "+seen.ID, "%q at %s is of another cluster with this region's name: to join this one it needs an empty data directory", seen.Name, seen.PeerAddr)
 		}
 	}
-	return append(all, n.regionProblems(v, now)...)
+	return slices.Concat(all, n.tooOld(v), n.regionProblems(v, now))
 }

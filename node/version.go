@@ -6,6 +6,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/build"
 	"github.com/varco-limiter/varco/node/internal/peer"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
 )
 
 // What this build can share with another.
@@ -20,13 +21,13 @@ const (
 func Version() string { return build.Version() }
 
 // versionOf returns what a member runs, or nothing if gossip does not have it.
-func (n *Node) versionOf(id state.MemberID) string {
+func (n *Node) versionOf(id state.MemberID) (version string, bears Level) {
 	for _, seen := range n.gossip.Members() {
 		if seen.ID == string(id) {
-			return seen.Version
+			return seen.Version, upgrade.Bears(seen)
 		}
 	}
-	return ""
+	return "", 0
 }
 
 // strangeProtocols has a problem for each node in sight that this one cannot talk to.

@@ -27,6 +27,10 @@ type Member struct {
 	// Version is its build's, and Protocols the oldest and newest that it speaks to peers.
 	Version   string `json:"version,omitempty"`
 	Protocols [2]int `json:"protocols"`
+	// Bears is the highest feature level that it can bear, and Holds says that it keeps its
+	// region's level from rising.
+	Bears int  `json:"bears,omitempty"`
+	Holds bool `json:"holds,omitempty"`
 	// GossipAddr is filled in by this package.
 	GossipAddr string `json:"-"`
 }

@@ -20,6 +20,8 @@ var errCutShort = fmt.Errorf("%w: it is cut short", state.ErrDamaged)
 // Read has returned io.EOF, which it does only for a file that is whole.
 type Reader struct {
 	Summary Summary
+	// Format is the level that a region needs to restore the file.
+	Format state.Level
 
 	from io.Reader
 	sum  hash.Hash
@@ -39,8 +41,9 @@ func Open(from io.Reader) (*Reader, error) {
 	case !bytes.HasPrefix(start, []byte(magic)):
 		return nil, ErrForeign
 	}
-	if format := start[len(magic)]; format > state.Format {
-		return nil, fmt.Errorf("%w (format %d; this one reads up to %d)", state.ErrNewerFormat, format, state.Format)
+	r.Format = state.Level(start[len(magic)])
+	if r.Format > state.NewestLevel {
+		return nil, fmt.Errorf("%w (format %d; this one reads up to %d)", state.ErrNewerFormat, r.Format, state.Format)
 	}
 	summary, err := r.frame()
 	if err != nil {

@@ -14,6 +14,12 @@ import (
 // Write writes a file around what snapshot writes. If that fails, the file has no end, and
 // so no reader takes it.
 func Write(to io.Writer, s Summary, snapshot func(io.Writer) error) error {
+	return WriteFormat(to, state.NewestLevel, s, snapshot)
+}
+
+// WriteFormat is Write for the snapshot of a region at some level, so that the versions which
+// can bear that level can read the file.
+func WriteFormat(to io.Writer, format state.Level, s Summary, snapshot func(io.Writer) error) error {
 	summary, err := json.Marshal(s)
 	if err != nil {
 		return err
@@ -21,7 +27,7 @@ func Write(to io.Writer, s Summary, snapshot func(io.Writer) error) error {
 	// The buffer keeps the first failure, for the next frame or the flush to return.
 	out, sum := bufio.NewWriterSize(to, FrameBytes), sha256.New()
 	f := &framer{to: io.MultiWriter(out, sum)}
-	_, _ = f.to.Write(append([]byte(magic), state.Format))
+	_, _ = f.to.Write(append([]byte(magic), byte(format)))
 	_ = f.frame(summary)
 	if err := snapshot(f); err != nil {
 		return err

@@ -12,6 +12,8 @@ import (
 type Abroad struct {
 	Progress
 	Heritage string `json:"heritage"`
+	// Level is zero unless both it and this region are past level 1.
+	Level Level `json:"level,omitempty"`
 	// Imports counts its digests.
 	Imports Sequence `json:"imports"`
 	// Heard is when the last one came, and Current the time up to which the copies have
@@ -70,7 +72,7 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 		a.Progress, a.Heritage = Progress{Cluster: in.Cluster}, in.Heritage
 	}
 	a.Imports, a.Seen, a.Heard, a.Policy = a.Imports+1, in.Index, v.At, in.Policy
-	a.Hears, a.Follows = in.Hears, in.Follows
+	a.Hears, a.Follows, a.Level = in.Hears, in.Follows, in.Level
 	if in.Peers != nil {
 		a.Peers = in.Peers
 	}

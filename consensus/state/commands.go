@@ -25,6 +25,7 @@ type Command struct {
 	Tune     *Tune        `json:"tune,omitempty"`
 	Upload   *Upload      `json:"upload,omitempty"`
 	Restore  *Restore     `json:"restore,omitempty"`
+	Raise    *Raise       `json:"raise,omitempty"`
 }
 
 // Refusal is why a command changed nothing; empty if it was accepted.
@@ -86,6 +87,8 @@ func (m *Machine) command(v *View, c *Command) (Refusal, error) {
 		return m.takePiece(v, c.Upload), nil
 	case c.Restore != nil:
 		return m.restore(v, c.Restore)
+	case c.Raise != nil:
+		return m.raise(v, c.Raise)
 	case c.Tune != nil:
 		return v.tune(c.Tune), nil
 	case c.Override != nil:

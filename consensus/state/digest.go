@@ -18,6 +18,8 @@ const digestBytes = 256 << 10
 type Query struct {
 	Region  bucket.Region `json:"region"`
 	Cluster string        `json:"cluster"`
+	// Level is its View.Raised. The answer has no record that it could not read.
+	Level Level `json:"level,omitempty"`
 	// Revisions are the ones that it has, and Floor the oldest that it would keep.
 	Revisions []Stamp `json:"revisions"`
 	Floor     Stamp   `json:"floor"`
@@ -60,6 +62,8 @@ type Digest struct {
 	At       bucket.Instant `json:"at"`
 	Policy   Stamp          `json:"policy"`
 	Peers    []Peer         `json:"peers,omitempty"`
+	// Level is its View.Raised.
+	Level Level `json:"level,omitempty"`
 	// Hears says that it follows the region that asked, and Copied of which limits.
 	Hears  bool             `json:"hears,omitempty"`
 	Copied []bucket.LimitID `json:"copied,omitempty"`
@@ -86,7 +90,7 @@ type Peer struct {
 
 // Query returns what to ask another region.
 func (v *View) Query(of bucket.Region) *Query {
-	q := &Query{Region: v.Region, Cluster: v.Cluster, Floor: v.Policies.floor(), Progress: v.Abroad[of].Progress}
+	q := &Query{Region: v.Region, Cluster: v.Cluster, Level: v.Raised, Floor: v.Policies.floor(), Progress: v.Abroad[of].Progress}
 	for _, r := range v.Policies.All() {
 		q.Revisions = append(q.Revisions, r.Stamp)
 	}
@@ -159,7 +163,7 @@ func (v *View) sourced(limits []bucket.LimitID) []bucket.LimitID {
 // q has heard from one that was further on.
 func (m *Machine) Digest(q *Query, at bucket.Instant) *Digest {
 	applied, v := m.Applied(), m.View()
-	d := &Digest{Region: v.Region, Cluster: v.Cluster, Index: applied, At: at, Policy: v.Policies.Stamp(), Regrouped: v.Regrouped}
+	d := &Digest{Region: v.Region, Cluster: v.Cluster, Level: v.Raised, Index: applied, At: at, Policy: v.Policies.Stamp(), Regrouped: v.Regrouped}
 	d.Heritage = fmt.Sprintf("%.8x", sha256.Sum256(v.Key))
 	for i := range v.Members {
 		d.Peers = append(d.Peers, Peer{v.Members[i].ID, v.Members[i].Contact})

@@ -13,9 +13,9 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
-// Format is the version of the entries and snapshots that this code writes. It
-// reads every version up to it.
-const Format = 1
+// Format is the newest version of entries and snapshots. This code reads every version up to
+// it, and writes the one of its region's [Level].
+const Format = 2
 
 // What can be wrong with stored bytes.
 var (
@@ -44,20 +44,36 @@ func (c Command) Proposal() Proposal {
 // Readable reports whether this version could apply p. A leader asks first: an entry
 // that cannot be read stops every replica, at every start.
 func (p Proposal) Readable() bool {
-	switch {
-	case len(p) == 0:
-		return false
-	case p[0] == kindCommit:
-		return Commit(p).whole()
-	case p[0] == kindReport:
-		return Report(p).whole()
-	case p[0] != kindCommand:
-		return false
+	_, readable := p.read()
+	return readable
+}
+
+// reading is what a proposal asks of a region's level.
+type reading struct{ needs, raises Level }
+
+func (p Proposal) read() (_ reading, readable bool) {
+	if len(p) == 0 {
+		return reading{}, false
 	}
-	var c Command
-	if decodeJSON(p[1:], &c) != nil || c == (Command{}) {
-		return false
+	switch p[0] {
+	case kindCommit:
+		return reading{}, Commit(p).whole()
+	case kindReport:
+		return reading{}, Report(p).whole()
+	case kindCommand:
+		var c Command
+		if decodeJSON(p[1:], &c) != nil || !c.readable() {
+			return reading{}, false
+		}
+		if c.Raise != nil {
+			return reading{raises: c.Raise.To}, true
+		}
+		return reading{needs: c.needs()}, true
 	}
+	return reading{}, false
+}
+
+func (c *Command) readable() bool {
 	unreadable := func(r Revision) bool {
 		_, err := policy.Parse(r.Source)
 		return err != nil
@@ -70,8 +86,10 @@ func (p Proposal) Readable() bool {
 	case c.Import != nil:
 		_, _, err := c.Import.unpack()
 		return err == nil
+	case c.Raise != nil:
+		return c.Raise.To <= NewestLevel
 	}
-	return true
+	return *c != Command{}
 }
 
 // An entry is its CRC-32C, the format, the leader's time, then the proposal. The
@@ -80,9 +98,23 @@ const envelopeBytes = 4 + 1 + 8
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Entry returns p as the log holds it.
-func (p Proposal) Entry(at bucket.Instant) []byte {
-	entry := append(make([]byte, 4, envelopeBytes+len(p)), Format)
+// Entry returns p as the log of a region at the newest level holds it.
+func (p Proposal) Entry(at bucket.Instant) []byte { return p.entry(NewestLevel, at) }
+
+// Admit returns p as the log holds it, or why the region's leader must not append it.
+func (v *View) Admit(p Proposal, at bucket.Instant) (entry []byte, _ Refusal) {
+	r, readable := p.read()
+	switch {
+	case !readable:
+		return nil, Unreadable
+	case r.needs > v.Level():
+		return nil, Early
+	}
+	return p.entry(max(v.Level(), r.raises), at), ""
+}
+
+func (p Proposal) entry(format Level, at bucket.Instant) []byte {
+	entry := append(make([]byte, 4, envelopeBytes+len(p)), byte(format))
 	entry = append(binary.BigEndian.AppendUint64(entry, uint64(at)), p...)
 	binary.BigEndian.PutUint32(entry, crc32.Checksum(entry[4:], castagnoli))
 	return entry

@@ -45,6 +45,7 @@ func (m *Machine) restore(v *View, r *Restore) (Refusal, error) {
 	// Whatever else a view has is the snapshot's.
 	*v = *saved
 	v.Founding, v.Index, v.At, v.Restored = old.Founding, old.Index, old.At, old.Index
+	v.Raised = old.Raised
 	v.Members, v.Banned, v.Owners, v.Opened = old.Members, old.Banned, old.Owners, old.Opened
 	v.Turning, v.Turned, v.Rewritten, v.Regrouped = old.Turning, old.Index, old.Index, 0
 	v.regroup()

@@ -146,7 +146,7 @@ func TestARestoreTakesThePolicyAndLeavesTheCluster(t *testing.T) {
 func TestAnUploadChangesNothingUnlessItIsRestored(t *testing.T) {
 	file := newRegion(t).backup("a")
 	newer := bytes.Clone(file)
-	newer[len("varco snapshot\n")]++
+	newer[len("varco snapshot\n")] = state.Format + 1
 	piece := func(id state.UploadID, n int) state.Command {
 		return state.Command{Upload: &state.Upload{ID: id, Piece: n, Data: file[n : n+1]}}
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -16,6 +17,9 @@ import (
 // A snapshot is this line, the format as one byte, then blocks that each start
 // with their length as eight bytes: a head in JSON, and one for each partition.
 const snapshotMagic = "varco snapshot\n"
+
+// errRaised gives up a snapshot whose later shards may be in a newer format than it states.
+var errRaised = errors.New("the region's feature level rose while the snapshot was written")
 
 type snapshotHead struct {
 	Applied   Index                 `json:"applied"`
@@ -60,13 +64,16 @@ func (s *Snapshot) Write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := w.Write(append([]byte(snapshotMagic), Format)); err != nil {
+	if _, err := w.Write(append([]byte(snapshotMagic), byte(head.View.Level()))); err != nil {
 		return err
 	}
 	err = writeBlock(w, block)
 	for p := 0; p < bucket.Partitions && err == nil; p++ {
 		block = s.machine.shards[p].encode(block[:0])
 		err = writeBlock(w, block)
+	}
+	if err == nil && s.machine.View().Level() != head.View.Level() {
+		return errRaised
 	}
 	return err
 }

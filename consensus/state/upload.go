@@ -91,6 +91,8 @@ func (m *Machine) takePiece(v *View, piece *Upload) Refusal {
 		return Unreadable
 	case u.err != nil:
 		return Unsound
+	case u.head != nil && u.head.View.Level() > v.Level():
+		return Early
 	case u.head != nil && u.head.View.Region != v.Region && len(u.head.View.Homed) > 0:
 		return Elsewhere // Its custodies are by another region's name.
 	}

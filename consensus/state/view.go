@@ -112,6 +112,8 @@ type View struct {
 	// Index is that entry, and At its stamp.
 	Index Index          `json:"index"`
 	At    bucket.Instant `json:"at"`
+	// Raised is the feature level, or zero at level 1, whose format has no such field.
+	Raised Level `json:"level,omitempty"`
 	// Members are in order of name.
 	Members []Member `json:"members"`
 	// Banned has the processes that were drained, removed or replaced. Starting

@@ -15,8 +15,8 @@ func TestOnlyAVersionThatSharesAProtocolIsAdmitted(t *testing.T) {
 	scenario(t, func(c *cluster) {
 		a := c.found(1, oneLimit("rate: 1/s"))[0]
 		for i, later := range []ring.Member{
-			{ID: "1", Name: "next", Version: "v2", Protocols: [2]int{node.Protocol, node.Protocol + 1}},
-			{ID: "2", Name: "beyond", Version: "v3", Protocols: [2]int{node.Protocol + 1, node.Protocol + 2}},
+			{ID: "1", Name: "next", Version: "v2", Bears: node.Format + 1, Protocols: [2]int{node.Protocol, node.Protocol + 1}},
+			{ID: "2", Name: "beyond", Version: "v3", Bears: node.Format + 2, Protocols: [2]int{node.Protocol + 1, node.Protocol + 2}},
 		} {
 			addr := netip.AddrFrom4([4]byte{127, 0, 2, byte(i + 1)})
 			later.Region, later.PeerAddr = "default", netip.AddrPortFrom(addr, 7429).String()

@@ -184,14 +184,14 @@ var errUnchanged = errors.New("the policy in force stays")
 func (f *follower) append(ctx context.Context, c state.Command) error {
 	ctx, cancel := context.WithTimeout(ctx, state.Term)
 	defer cancel()
-	result, err := f.Group.Append(ctx, c.Proposal())
+	result, err := f.Group.Append(ctx, c.Within(f.view().Level()).Proposal())
 	if err != nil || result.Refusal == "" {
 		return err
 	}
 	switch fresh := result.Refusal != f.refusal; {
 	case result.Refusal == state.Unchanged:
 		return errUnchanged
-	case result.Refusal == state.Unreadable && fresh:
+	case (result.Refusal == state.Unreadable || result.Refusal == state.Early) && fresh:
 		f.Logger.Warn("cannot read what another region sends: upgrade this region to its version", "region", f.region)
 	case result.Refusal == state.Full && fresh:
 		f.Logger.Warn("a region is left out, because there are too many", "region", f.region, "most", bucket.MaxRegions)

@@ -9,6 +9,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/build"
 	"github.com/varco-limiter/varco/node/internal/peer"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -61,7 +62,7 @@ func Founders(seen []ring.Member, region string, names []string) (ids []state.Me
 func Candidates(seen []ring.Member, region, cluster string) (all []consensus.Candidate) {
 	for _, node := range seen {
 		if node.Region == region && peer.Protocols(node.Protocols).Understood() && (!node.Joined || node.Cluster == cluster) {
-			all = append(all, consensus.Candidate{Process: processOf(node), Name: node.Name})
+			all = append(all, consensus.Candidate{Process: processOf(node), Name: node.Name, Bears: upgrade.Bears(node), Holds: node.Holds})
 		}
 	}
 	return all
@@ -89,10 +90,10 @@ func Address(seen []ring.Member, v *state.View, id state.MemberID) (addr string)
 }
 
 // Describe returns what a node says of itself in gossip.
-func Describe(self state.Process, contact state.Contact, region string, g *consensus.Group) ring.Member {
+func Describe(self state.Process, contact state.Contact, region string, holdUpgrade bool, g *consensus.Group) ring.Member {
 	return ring.Member{
 		ID: string(self.ID), Incarnation: uint64(self.Incarnation), Name: contact.Name, Region: region,
 		PeerAddr: contact.PeerAddr, Joined: g.Joined(), Cluster: g.Machine().View().Cluster,
-		Version: build.Version(), Protocols: peer.Spoken,
+		Version: build.Version(), Protocols: peer.Spoken, Bears: int(state.NewestLevel), Holds: holdUpgrade,
 	}
 }

@@ -31,6 +31,8 @@ type Config struct {
 	// Founders are the names that form the region once all have met. With none, the
 	// node waits to be admitted.
 	Founders []string
+	// HoldUpgrade keeps the region's feature level from rising.
+	HoldUpgrade bool
 
 	Group     *consensus.Group
 	Proposer  *Proposer

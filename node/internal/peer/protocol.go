@@ -4,10 +4,10 @@ import "fmt"
 
 // Protocol is the newest version of the peer protocol that this code speaks.
 //
-// For a region to be upgraded a node at a time, a version that raises it also speaks the
-// one before. It writes a newer state.Format only once every member speaks the protocol
-// that came with that, since a replica stops at an entry that it cannot read.
-const Protocol = 1
+// A version that raises it still speaks the ones before, so that a region can be upgraded a
+// node at a time. What a protocol adds is sent only at the state.Level that came with it:
+// protocol 2 adds the ID of a charge.
+const Protocol = 2
 
 // Spoken is what this code speaks.
 var Spoken = Protocols{1, Protocol}

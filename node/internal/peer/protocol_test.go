@@ -11,9 +11,10 @@ func TestALaterVersionIsAnsweredInTheNewestProtocolThatBothSpeak(t *testing.T) {
 	_, addr := pair(t, func(_, _ *Config) {})
 	for theirs, want := range map[string]welcome{
 		"[1,1]": {Protocol: 1},
-		"[1,2]": {Protocol: 1},
-		"[2,3]": {Refusal: "it speaks peer protocol 1, not 2 to 3"},
-		"null":  {Refusal: "it speaks peer protocol 1, not 0"},
+		"[1,2]": {Protocol: 2},
+		"[2,3]": {Protocol: 2},
+		"[3,4]": {Refusal: "it speaks peer protocol 1 to 2, not 3 to 4"},
+		"null":  {Refusal: "it speaks peer protocol 1 to 2, not 0"},
 	} {
 		conn, err := net.Dial("tcp", addr)
 		if err != nil {

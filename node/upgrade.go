@@ -1,0 +1,43 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
+)
+
+// ErrNeedsUpgrade refuses what needs a higher feature level than the region has. The error
+// names who is behind. No other node would answer differently.
+var ErrNeedsUpgrade = errors.New("the upgrade is not finished")
+
+type (
+	// Upgrade is how far a region has come towards the newest feature level.
+	Upgrade = upgrade.Status
+	// Behind is a member, or another region, that a level waits for.
+	Behind = upgrade.Behind
+	// Level is a feature level.
+	Level = state.Level
+)
+
+func (n *Node) upgrade(v *state.View) Upgrade { return upgrade.Of(v, n.gossip.Members()) }
+
+// requireLevel refuses something, such as "a charge with an id", until a level is in force.
+func (n *Node) requireLevel(what string, level Level, reach upgrade.Reach) error {
+	v := n.view()
+	if v.Level() >= level && (reach == upgrade.ThisRegion || v.SharedLevel() >= level) {
+		return nil
+	}
+	return unchanged{fmt.Errorf("%w: %s %s", ErrNeedsUpgrade, what, n.upgrade(v).Lacks(level, v.Region, reach))}
+}
+
+// tooOld has a problem for each node that is not admitted because of its version.
+func (n *Node) tooOld(v *state.View) (all []problem) {
+	for _, node := range upgrade.TooOld(v, n.gossip.Members()) {
+		all = append(all, problem{"level of " + node.ID, fmt.Sprintf(
+			"%q at %s runs Varco %q, which cannot bear this region's feature level %d, so it is not admitted: upgrade it",
+			node.Name, node.PeerAddr, node.Version, v.Level())})
+	}
+	return all
+}
