@@ -13,8 +13,6 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy/internal/tree"
 )
 
-var normalised = map[string]filter.Slot{"ip": filter.IP, "method": filter.Method, "path": filter.Path}
-
 // maxAttributeNames is how many different attributes a policy can name.
 const maxAttributeNames = 1000
 
@@ -29,14 +27,11 @@ func (p *parser) attribute(name string, line int) attribute {
 	case len(p.policy.slots) == maxAttributeNames:
 		p.fail(line, "the policy names more than %d different attributes", maxAttributeNames)
 	default:
-		if slot, known = normalised[name]; !known {
-			slot = filter.Path + 1 + filter.Slot(len(p.policy.slots))
+		lower := strings.ToLower(name)
+		if _, special := normalised[lower]; special && name != lower {
+			p.warn(line, "%q is not the attribute %q: letter case matters in names", name, lower)
 		}
-		p.policy.slots[name] = slot
-		if _, special := normalised[strings.ToLower(name)]; special && !known {
-			p.warn(line, "%q is not the attribute %q: letter case matters in names", name, strings.ToLower(name))
-		}
-		return attribute{name, slot}
+		return p.policy.slotted(name)
 	}
 	if !known {
 		slot = filter.MaxSlots - 1 // no attribute's, so that its values get no special reading

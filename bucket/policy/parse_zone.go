@@ -7,7 +7,7 @@ import (
 )
 
 // zoneNames has the zones that are built into the binary, one a line. Every node
-// parses the policy from the log and stops if it cannot, so this list says which
+// loads the policy from the log and stops if it cannot, so this list says which
 // names exist, and never the host: time.LoadLocation alone also takes localtime,
 // posix/Europe/Rome, a zone newer than ours, and on some file systems any letter
 // case. A name can be added, but never removed.

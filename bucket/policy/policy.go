@@ -2,6 +2,9 @@
 //
 // [Parse] compiles a policy once, and refuses one that cannot mean what it
 // says. A [Policy] never changes afterwards, and is safe for concurrent use.
+//
+// The parser may change from one version to the next. To store a policy, keep
+// what [Policy.Compiled] returns, which [Load] reads without the parser.
 package policy
 
 import (
@@ -34,6 +37,7 @@ type Policy struct {
 	// Regions share the limits that have a home.
 	Regions []bucket.Region
 	// Warnings are about parts that are valid but cannot do what they seem to.
+	// Only Parse gives them.
 	Warnings []Problem
 	Fallback Fallback
 	Gateway

@@ -67,10 +67,16 @@ func (p *parser) linkReplacements() {
 			if slices.Contains(target.replaces, r.by.limit) {
 				p.warn(r.line, "replaces: %q and %q replace each other, so a request that meets both has neither", r.name, r.by.limit.Name)
 			}
-			r.by.replaces, target.replacedBy = append(r.by.replaces, target.limit), append(target.replacedBy, r.by.limit.Name)
-			p.policy.replacing = true
+			p.policy.replace(r.by, target)
 		}
 	}
+}
+
+// replace makes one limit replace another, in a policy that is being built.
+func (p *Policy) replace(by, target *selector) {
+	by.replaces = append(by.replaces, target.limit)
+	target.replacedBy = append(target.replacedBy, by.limit.Name)
+	p.replacing = true
 }
 
 func (s *selector) replacesSetting() setting {
