@@ -5,58 +5,112 @@ import "time"
 // remembered is how long a node may repeat an owner's denial without asking.
 const remembered = 500 * time.Millisecond
 
-// denials checks that each of an owner's denials has an explanation: the units
-// were admitted, in flight, of unknown outcome, or charged for a lost node.
-func (v *verifier) denials(l *ledger, m *model) {
-	var scratch []charge
+// inquiry looks for the causes of one bucket's denials.
+type inquiry struct {
+	*ledger
+	model   model
+	carries *carries
+	scratch []charge
+}
+
+// denials checks that each of an owner's denials has an explanation: the subject was blocked,
+// or the units were admitted, in flight, of unknown outcome, or charged for a lost node.
+func (v *verifier) denials(l *ledger, course rules) {
+	q := &inquiry{ledger: l, model: model{limit: l.limit, rules: course, start: v.Start, skew: v.Skew}, carries: v.carriesOf(l.limit, course)}
 	for i, r := range l.refusals {
-		if r.op.Degraded || r.op.Answer != Exhausted && r.op.Answer != TooLarge {
+		if r.op.Degraded || r.op.doubtful || r.op.Answer != Exhausted && r.op.Answer != TooLarge {
 			continue
 		}
 		s := span{decidedSince(l.refusals[:i], r), r.op.Return}
-		used, capacity := m.mostUsed(l.possible, r.op, s, &scratch), m.rules.during(s).least.capacity
-		if r.op.Answer == TooLarge && len(r.op.Draws) == 1 {
-			used = 0
-		}
-		if used+units(r.draw.Units) <= capacity {
-			v.broken(NothingLost, l, r.op.Return, "%v, though at most %v of %v can have been in use", r.op, used, capacity)
+		if left, caused := q.cause(r, s); !caused {
+			v.broken(NothingLost, l, r.op.Return, "%v, though at least %v were left", r.op, left)
 			return
 		}
 	}
 }
 
+// cause reports whether any rule that r may have met in s could have denied it, and if not,
+// the least that was left.
+func (q *inquiry) cause(r drawing, s span) (least amount, caused bool) {
+	least = plenty
+	for _, e := range q.tenures.met(r.draw.Variant, s) {
+		if e.blocked {
+			return 0, true
+		}
+		if e.unlimited {
+			continue
+		}
+		need, left := units(r.draw.Units*e.cost), q.left(&e, r.op, s)
+		if r.op.Answer == TooLarge && len(r.op.Draws) == 1 {
+			left = max(left, e.capacity) // it says that the draw will never fit
+		}
+		if need > left {
+			return left, true
+		}
+		least = min(least, left)
+	}
+	return least, false
+}
+
+// left returns the least that o can have found in s under one rule, credit included.
+func (q *inquiry) left(e *tenure, o *Op, s span) amount {
+	q.model.calendar = e.calendar
+	left := e.capacity - q.mostUsed(o, s)
+	for _, g := range q.grants {
+		if !g.coversSurely(s) {
+			continue
+		}
+		// Each unit since the grant came out of the limit or of credit, never both. Old use
+		// that is carried into this calendar may take the limit's part.
+		var free amount
+		if len(q.carries.all) == 0 {
+			free = max(e.capacity-q.mostUsed(o, span{g.from, g.from}), 0)
+		}
+		left = max(left, free+q.creditLeft(g.from, o, s))
+	}
+	return left
+}
+
 // decidedSince returns the earliest that r's denial can have been decided: at
 // its own call, or at that of an earlier one which its node still remembered.
-func decidedSince(earlier []refusal, r refusal) time.Duration {
+func decidedSince(earlier []drawing, r drawing) time.Duration {
 	since := r.op.Call
 	for _, e := range earlier {
 		lasts := remembered
 		if e.op.Answer == Exhausted {
 			lasts = min(lasts, e.op.RetryAfter)
 		}
-		if e.op.Node == r.op.Node && e.draw.Units <= r.draw.Units && r.op.Call <= e.op.Return+lasts {
+		if r.op.Call <= e.op.Return+lasts && e.op.Node == r.op.Node && e.draw.Units <= r.draw.Units {
 			since = min(since, e.op.Call)
 		}
 	}
 	return since
 }
 
-// mostUsed returns the most that others than o can have had in use at any time
-// in s.
-func (m *model) mostUsed(entries []possible, o *Op, s span, scratch *[]charge) amount {
+// mostUsed returns the most that others than o can have had in use at any time in s.
+func (q *inquiry) mostUsed(o *Op, s span) amount {
 	var held amount
-	charges := (*scratch)[:0]
-	for _, e := range entries {
+	charges := q.scratch[:0]
+	for _, e := range q.possible {
 		switch {
 		case e.op == o || e.begins > s.until:
 		case e.ends < s.from:
 			charges = append(charges, charge{e.ends, e.charged})
-		case m.limit.Algorithm == Concurrency:
+		case q.limit.Algorithm == Concurrency:
 			held += e.held
 		default:
 			held += max(e.held, e.charged)
 		}
 	}
-	*scratch = charges
-	return held + m.used(charges, s.from, mostUsed)
+	if s.until < q.carries.overflow { // a refund does not reach a count that was dropped
+		charges = withSureRefunds(charges, q.refunds, s.from)
+	}
+	q.scratch = charges
+	if len(q.carries.all) > 0 {
+		if oldest, carried := q.carries.reach(q.model.calendar, s); carried {
+			return held + since(net(charges), oldest)
+		}
+	}
+	used, _ := q.model.used(charges, s.from, mostUsed)
+	return held + used
 }

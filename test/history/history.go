@@ -14,6 +14,7 @@ package history
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -27,13 +28,16 @@ type History struct {
 	Limits []Limit
 	Ops    []Op
 	Events []Event
+	// Restores are in order, and each was saved after the one before it had ended.
+	Restores  []Restore
+	StepsBack []StepBack
 	// Members is how many the region had at the start.
 	Members int
 	// Regions, if there are several, has the size of each. Those do not change.
 	Regions map[string]int
 
 	// Skew is the most that a clock which decided was ahead of the true one, or
-	// behind it.
+	// behind it, apart from StepsBack.
 	Skew time.Duration
 	// Recovery is how soon after a fault ends the cluster must be exact again.
 	Recovery time.Duration
@@ -53,63 +57,6 @@ type History struct {
 	Crowded bool
 }
 
-// Algorithm is how a limit counts, as a policy spells it.
-type Algorithm string
-
-// The algorithms.
-const (
-	TokenBucket   Algorithm = "token_bucket"
-	LeakyBucket   Algorithm = "leaky_bucket"
-	FixedWindow   Algorithm = "fixed_window"
-	SlidingLog    Algorithm = "sliding_log"
-	SlidingWindow Algorithm = "sliding_window"
-	Concurrency   Algorithm = "concurrency"
-)
-
-// OnPartition is a limit's row of the promise, as a policy spells it.
-type OnPartition string
-
-// The rows.
-const (
-	Lease OnPartition = "lease"
-	Deny  OnPartition = "deny"
-	Allow OnPartition = "allow"
-)
-
-// Month is the Period of a fixed window that follows the calendar in UTC.
-const Month time.Duration = -1
-
-// Limit is one limit of the policy, through all its revisions.
-type Limit struct {
-	Name        string
-	Algorithm   Algorithm
-	OnPartition OnPartition
-	// Period is the rate's. Windows are aligned to the Unix epoch.
-	Period time.Duration
-	// HasUnit says that a reservation holds this limit's units until it is
-	// settled. A concurrency limit's are held in any case.
-	HasUnit bool
-	// Blocks says that nodes or clients may take units ahead of the checks that
-	// spend them. Those are in flight: an allowance at most, for about a second.
-	Blocks bool
-	// Shared says that it has a home. A subject of any other is named apart in each region.
-	Shared bool
-	// Rules has the numbers of each revision. Between them they cover the run,
-	// and they overlap while nodes may disagree.
-	Rules []Rule
-}
-
-// Rule is a limit's numbers while one revision may have been in force.
-type Rule struct {
-	// From and Until bound when any node decided by it. Until zero is Forever.
-	From, Until time.Duration
-	// Count is the units in each period, or a concurrency limit's slots.
-	Count int64
-	// Burst is a token or leaky bucket's capacity. Zero is Count.
-	Burst     int64
-	Allowance int64
-}
-
 // Verb is what a call asks for.
 type Verb uint8
 
@@ -119,9 +66,18 @@ const (
 	Reserve
 	Settle
 	Extend
+	// Charge takes units whether or not they are there. Negative units are a refund.
+	Charge
+	// The rest are an operator's. Each has one draw, which names the bucket.
+	Grant
+	Reset
+	SetOverride
+	DeleteOverride
 )
 
-func (v Verb) String() string { return [...]string{"check", "reserve", "settle", "extend"}[v] }
+func (v Verb) String() string {
+	return [...]string{"check", "reserve", "settle", "extend", "charge", "grant", "reset", "set override", "delete override"}[v]
+}
 
 // Answer is how a call ended.
 type Answer uint8
@@ -133,7 +89,7 @@ const (
 	Exhausted
 	Partitioned
 	TooLarge
-	Changed   // a settle or an extend took effect
+	Changed   // a settle, an extend or an operator's call took effect
 	Unchanged // it was late or repeated
 )
 
@@ -147,18 +103,27 @@ type Op struct {
 	// Node names the process that was called. One that restarts takes a new name.
 	Node, Region string
 	Call, Return time.Duration
-	// Draws has every limit that a check or a reservation met. For a settle it
-	// has what was used; a limit left out is charged as held.
+	// Draws has every limit that a check, a charge or a reservation met. For a settle
+	// it has what was used; a limit left out is charged as held.
 	Draws []Draw
 	// Reservation ties a settle or an extend to the Reserve that returned it.
 	Reservation string
 	TTL         time.Duration
+	// ID is the same for each attempt at one grant or charge, which then counts once.
+	ID string
+	// Override is what SetOverride sets.
+	Override Override
+	// Expires ends an override or a grant. Zero is never.
+	Expires time.Duration
 
 	Answer            Answer
 	Degraded          bool
 	RetryAfter, Delay time.Duration
 	// Error is shown in a violation, for a call that Failed.
 	Error string
+
+	// doubtful says that a restore may have undone the call, or changed its rules.
+	doubtful bool
 }
 
 // Draw is what a call asked of one bucket.
@@ -169,10 +134,21 @@ type Draw struct {
 	Units   int64
 	// Denied says that the answer listed this limit as not allowed.
 	Denied bool
+	// Variant names the one that the call's attributes fit, if any.
+	Variant string
 }
 
 func (o *Op) String() string {
 	text := fmt.Sprintf("%v on %s from %v to %v %v: %v", o.Verb, o.Node, o.Call, o.Return, o.Draws, o.Answer)
+	if o.Verb == SetOverride {
+		text += fmt.Sprintf(", %+v", o.Override)
+	}
+	if o.Expires != 0 {
+		text += fmt.Sprintf(", expires at %v", o.Expires)
+	}
+	if o.ID != "" {
+		text += ", id " + o.ID
+	}
 	if o.Degraded {
 		text += ", degraded"
 	}
@@ -191,6 +167,15 @@ func (o *Op) spansOwners() bool {
 		}
 	}
 	return false
+}
+
+// needsOwner reports whether o fails without an owner, where other calls get a
+// degraded answer.
+func (o *Op) needsOwner() bool {
+	if o.Verb == Charge {
+		return o.ID != "" || slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Units < 0 })
+	}
+	return o.Verb == Extend || o.Verb >= Grant
 }
 
 // EventKind is what was done to the cluster.
@@ -224,6 +209,9 @@ const (
 	Takeover
 	// Deposed is the time in which the region Node may not know of a takeover.
 	Deposed
+	// Homeless is the time in which limits may be without their homes, or their counts
+	// not yet added up again. Each region then counts by itself.
+	Homeless
 )
 
 // Event is one thing that was done to the cluster.
@@ -249,6 +237,8 @@ const (
 	FollowsPolicy Promise = "without an owner, a limit does what on_partition says"
 	ExactWhenWell Promise = "without a fault, every answer is an owner's"
 	AnswersInTime Promise = "a live node answers in time"
+	StaysBlocked  Promise = "a subject that is blocked is denied"
+	CountsOnce    Promise = "a grant or a charge with an id counts once"
 	SettlesOnce   Promise = "a reservation lasts until its deadline and settles once"
 )
 

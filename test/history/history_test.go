@@ -47,7 +47,7 @@ func (h *story) event(kind EventKind, node string, from, until time.Duration) *s
 // check adds an instant check on node a. The methods after it amend that call.
 func (h *story) check(at time.Duration, cost int64, answer Answer) *story {
 	denied := answer != Allowed && answer != Failed
-	h.Ops = append(h.Ops, Op{Node: "a", Call: at, Return: at, Answer: answer, Draws: []Draw{{"l", "x", cost, denied}}})
+	h.Ops = append(h.Ops, Op{Node: "a", Call: at, Return: at, Answer: answer, Draws: []Draw{{Limit: "l", Subject: "x", Units: cost, Denied: denied}}})
 	return h
 }
 
@@ -62,9 +62,9 @@ func (h *story) delay(wait time.Duration) *story { h.last().Delay = wait; return
 // also makes the last call draw on another owner, which denies it if anyone did.
 func (h *story) also() *story {
 	o := h.last()
-	o.Draws = append(o.Draws, Draw{"l", "other", 0, false})
+	o.Draws = append(o.Draws, Draw{Limit: "l", Subject: "other"})
 	if o.Draws[0].Denied {
-		o.Draws[0].Denied, o.Draws[1] = false, Draw{"l", "other", 1000, true}
+		o.Draws[0].Denied, o.Draws[1] = false, Draw{Limit: "l", Subject: "other", Units: 1000, Denied: true}
 	}
 	return h
 }
@@ -85,25 +85,14 @@ func (h *story) extend(at time.Duration, id string, ttl time.Duration, answer An
 	return h
 }
 
-// A pair is two histories that differ in one thing, on either side of a bound.
 func TestVerify(t *testing.T) {
 	token := func() *story { return tell(TokenBucket, 10, 10*s) }
 	hourly := func(a Algorithm) *story { return tell(a, 10, time.Hour) }
 	minutely := func(a Algorithm) *story { return tell(a, 100, time.Minute) }
 	split := func(a Algorithm) *story { return hourly(a).event(Fault, "", 10*s, 20*s) }
 	slots := func() *story { return tell(Concurrency, 2, 0).reserve(0, "1", 1, 5*s).reserve(0, "2", 1, 5*s) }
-	// pick returns the value for the history that keeps the promise, or the other.
-	type pick func(kept, broken int64) int64
-	at := func(p pick, kept, broken time.Duration) time.Duration {
-		return time.Duration(p(int64(kept), int64(broken)))
-	}
-	answer := func(p pick, kept, broken Answer) Answer { return Answer(p(int64(kept), int64(broken))) }
 
-	pairs := []struct {
-		name   string
-		breaks Promise
-		story  func(pick) *story
-	}{
+	verifyPairs(t, []pair{
 		{"a burst", WithinLimit, func(p pick) *story { return token().check(0, 4, Allowed).check(0, p(6, 7), Allowed) }},
 		{"only what a lease granted is settled through one later", ExactWhenWell, func(p pick) *story {
 			h := split(FixedWindow).reserve(19*s, "1", 1, time.Minute)
@@ -281,7 +270,28 @@ func TestVerify(t *testing.T) {
 		{"a forgotten extend", SettlesOnce, func(p pick) *story {
 			return slots().extend(s, "1", 9*s, Changed).settle(at(p, 10*s, 9*s), "1", 1, Unchanged)
 		}},
-	}
+	})
+}
+
+// A pair is two histories that differ in one thing, on either side of a bound.
+type pair struct {
+	name   string
+	breaks Promise
+	story  func(pick) *story
+}
+
+// pick returns the value for the history that keeps the promise, or the other.
+type pick func(kept, broken int64) int64
+
+func at(p pick, kept, broken time.Duration) time.Duration {
+	return time.Duration(p(int64(kept), int64(broken)))
+}
+
+func answer(p pick, kept, broken Answer) Answer { return Answer(p(int64(kept), int64(broken))) }
+
+func name(p pick, kept, broken string) string { return []string{kept, broken}[p(0, 1)] }
+
+func verifyPairs(t *testing.T, pairs []pair) {
 	for _, pair := range pairs {
 		t.Run(pair.name, func(t *testing.T) {
 			found, err := pair.story(func(kept, _ int64) int64 { return kept }).Verify()
@@ -299,14 +309,19 @@ func TestVerify(t *testing.T) {
 func TestVerifyRefusesNonsense(t *testing.T) {
 	token := func() *story { return tell(TokenBucket, 10, s) }
 	for want, h := range map[string]*story{
-		"Members":            token().with(func(h *story) { h.Members = 0 }),
-		"unknown algorithm":  tell("gcra", 1, s),
-		"needs a Period":     tell(TokenBucket, 1, Month),
-		"no rule after 1s":   token().with(func(h *story) { h.Limits[0].Rules[0].Until = s }),
-		"before its call":    token().check(s, 1, Allowed).until(0),
-		"known limit":        token().check(0, 1, Allowed).with(func(h *story) { h.last().Draws[0].Limit = "m" }),
-		"must add up":        token().check(0, 1<<62, Allowed),
-		"has a draw that is": token().check(0, 1, Allowed).with(func(h *story) { h.last().Answer = Exhausted }),
+		"Members":             token().with(func(h *story) { h.Members = 0 }),
+		"unknown algorithm":   tell("gcra", 1, s),
+		"needs a Period":      tell(TokenBucket, 1, Month),
+		"no rule after 1s":    token().with(func(h *story) { h.Limits[0].Rules[0].Until = s }),
+		"before its call":     token().check(s, 1, Allowed).until(0),
+		"known limit":         token().check(0, 1, Allowed).with(func(h *story) { h.last().Draws[0].Limit = "m" }),
+		"must add up":         token().check(0, 1<<62, Allowed),
+		"never has a variant": token().check(0, 1, Allowed).as("vip"),
+		"billing day":         token().override(0, Override{StartsOn: 32}),
+		"two times of day":    token().schedule(Scaling{From: s, Until: s, Percent: 50}),
+		"needs its ID":        token().grant(0, "", 1),
+		"after its save":      token().restore(2*s, s),
+		"has a draw that is":  token().check(0, 1, Allowed).with(func(h *story) { h.last().Answer = Exhausted }),
 	} {
 		if _, err := h.Verify(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -1,8 +1,11 @@
 package history
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
-// charge is units taken from a bucket at a time.
+// charge is units taken from a bucket at a time. Negative ones are given back.
 type charge struct {
 	at     time.Duration
 	amount amount
@@ -16,47 +19,69 @@ const (
 	mostUsed  doubt = -1 // as recent
 )
 
-// model is one algorithm under one set of rules.
+// model is one algorithm in one calendar.
 type model struct {
-	limit *Limit
-	rules rules
-	start time.Time
-	skew  time.Duration
+	limit    *Limit
+	calendar calendar
+	// rules has the numbers that the bucket may have been under, and variants those
+	// that each kind of draw met.
+	rules    rules
+	variants map[string]rules
+	// A lease has neither of these.
+	refunds []refund
+	grants  []grant
+	start   time.Time
+	skew    time.Duration
 }
 
-// used returns how much of the charges still counts at now. They come newest
-// first, and none is later than now.
-func (m *model) used(charges []charge, now time.Duration, lean doubt) (used amount) {
+// modelOf returns the model of a bucket under some tenures of one calendar. With sharers
+// it is that of a lease, which is one of so many at each time.
+func (t *timeline) modelOf(l *Limit, all tenures, sharers func(time.Duration) int) *model {
+	m := &model{limit: l, calendar: all.calendar(), rules: t.rulesOf(all, sharers), variants: map[string]rules{}, start: t.Start, skew: t.Skew}
+	for _, name := range l.variantNames() {
+		m.variants[name] = t.rulesOf(all.where(func(e *tenure) bool { return e.variant == name }), sharers)
+	}
+	return m
+}
+
+// used returns how much of the charges still counts at now, and a time before which
+// none does. They come newest first, and none is later than now.
+func (m *model) used(charges []charge, now time.Duration, lean doubt) (used amount, from time.Duration) {
 	shift := time.Duration(lean) * m.skew
+	switch {
+	case m.limit.Algorithm.refills():
+		return m.level(charges, now+shift, lean)
+	case m.limit.Algorithm == Concurrency: // only what is held counts
+		return 0, now
+	}
 	now += shift
-	switch m.limit.Algorithm {
-	case TokenBucket, LeakyBucket:
-		// A bucket lacks what it lacks by its worst span: all that was taken
-		// since some moment, less what has come back since.
-		var sum amount
-		for _, c := range charges {
-			sum += c.amount
-			back, most := m.rules.refill(span{c.at - shift, now}, m.limit.Period)
-			if lean == leastUsed {
-				back = most
-			}
-			used = max(used, sum-back)
-		}
-	case FixedWindow:
-		used = since(charges, m.window(now).from+shift)
-	case SlidingLog:
-		used = since(charges, now-m.limit.Period+shift+1)
-	case SlidingWindow:
-		w := m.window(now)
-		used = since(charges, w.from+shift)
-		previous := (since(charges, w.from-m.limit.Period+shift) - used).times(w.until-now, m.limit.Period)
+	charges = net(charges)
+	from = m.calendar.horizon(m.limit.Algorithm, m.start, now) + shift
+	used = since(charges, from)
+	if m.limit.Algorithm == SlidingWindow {
+		w := m.calendar.window(m.start, now)
+		current := since(charges, w.from+shift)
+		previous := (used - current).times(w.until-now, m.calendar.period)
 		if lean == mostUsed {
 			previous = previous.ceil()
 		}
-		used += previous
-	case Concurrency: // only what is held counts
+		used = current + previous
 	}
-	return used
+	return used, from
+}
+
+// level is used for a bucket that refills.
+func (m *model) level(charges []charge, now time.Duration, lean doubt) (level amount, from time.Duration) {
+	last, from := now, now
+	for _, c := range slices.Backward(charges) {
+		at := min(c.at-time.Duration(lean)*m.skew, now)
+		level = m.rules.drain(level, span{last, at}, lean)
+		if level == 0 {
+			from = c.at
+		}
+		level, last = max(level+c.amount, 0), at
+	}
+	return m.rules.drain(level, span{last, now}, lean), from
 }
 
 func since(charges []charge, from time.Duration) (sum amount) {
@@ -69,19 +94,18 @@ func since(charges []charge, from time.Duration) (sum amount) {
 	return sum
 }
 
-// regained returns the most that a bucket gets back over s, beyond the capacity
+// regained returns the most that time gives back to a bucket over s, beyond the capacity
 // that it may start with.
 func (m *model) regained(s span) amount {
 	capacity := m.rules.during(s).most.capacity
-	s = span{s.from - m.skew, s.until + m.skew}
+	s = s.widened(m.skew)
 	switch m.limit.Algorithm {
 	case TokenBucket, LeakyBucket:
-		_, most := m.rules.refill(s, m.limit.Period)
-		return most
+		return m.rules.refill(s)
 	case SlidingLog:
-		return capacity.times((s.until-s.from)/m.limit.Period, 1)
+		return capacity.times((s.until-s.from)/m.calendar.period, 1)
 	case FixedWindow, SlidingWindow:
-		first, last := m.window(s.from), m.window(s.until)
+		first, last := m.calendar.window(m.start, s.from), m.calendar.window(m.start, s.until)
 		length := first.until - first.from
 		return capacity.times((last.from-first.from+length/2)/length, 1) // months differ in length
 	}
@@ -89,15 +113,13 @@ func (m *model) regained(s span) amount {
 }
 
 // bound returns the most that a bucket admits over s.
-func (m *model) bound(s span) amount { return m.rules.during(s).most.capacity + m.regained(s) }
-
-// window returns the window that holds t. Its end belongs to the next.
-func (m *model) window(t time.Duration) span {
-	if m.limit.Period == Month {
-		year, month, _ := m.start.Add(t).UTC().Date()
-		first := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
-		return span{first.Sub(m.start), first.AddDate(0, 1, 0).Sub(m.start)}
+func (m *model) bound(s span) amount {
+	capacity := m.rules.during(s).most.capacity
+	bound := capacity + m.regained(s) + granted(m.grants, s)
+	for _, r := range m.refunds {
+		if r.overlaps(s) {
+			bound += min(r.most, capacity)
+		}
 	}
-	from := t - (time.Duration(m.start.UnixNano())+t)%m.limit.Period
-	return span{from, from + m.limit.Period}
+	return bound
 }

@@ -29,24 +29,24 @@ func (h *History) crosses(o *Op) bool {
 	return o.Verb == Settle || o.Verb == Extend || slices.ContainsFunc(o.Draws, func(d Draw) bool { return h.limit(d.Limit).Shared })
 }
 
-// mayForget reports whether a takeover may have dropped what a call did to a limit. It did
-// so by until at the latest.
+// mayForget reports whether a restore, a takeover or the want of a home may have dropped what
+// a call did to a limit. It did so by until at the latest.
 func (h *History) mayForget(l *Limit, o *Op, until time.Duration) bool {
-	return l.Shared && slices.ContainsFunc(h.Events, func(e Event) bool {
-		return e.Kind == Takeover && e.span().overlaps(span{o.Call, until}) ||
+	return o.doubtful || l.Shared && slices.ContainsFunc(h.Events, func(e Event) bool {
+		return (e.Kind == Takeover || e.Kind == Homeless) && e.span().overlaps(span{o.Call, until}) ||
 			e.Kind == Deposed && e.Node == o.Region && e.span().overlaps(o.span())
 	})
 }
 
 // regionLeases checks that each region's nodes together kept within its 1/R.
-func (v *verifier) regionLeases(l *ledger) {
+func (v *verifier) regionLeases(l *ledger, c *count) {
 	leased := map[string][]sure{}
-	for _, s := range l.sure {
+	for _, s := range c.sure {
 		if s.source == byLease {
 			leased[s.op.Region] = append(leased[s.op.Region], s)
 		}
 	}
-	share := v.modelOf(l.limit, func(time.Duration) int { return len(v.Regions) })
+	share := v.modelOf(l.limit, c.tenures, func(time.Duration) int { return len(v.Regions) })
 	for _, region := range slices.Sorted(maps.Keys(leased)) {
 		// A process starts with fresh leases once its last one's use has been reported, so
 		// only an outage that it did not outlast bounds the two together.

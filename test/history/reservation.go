@@ -10,18 +10,18 @@ import (
 type reservation struct {
 	grant  *Op
 	amends []*Op // in order of call
-	// shaken says that a takeover may have dropped it, or its end.
+	// shaken says that a takeover or a restore may have dropped it, or its end.
 	shaken bool
 }
 
 // certain reports whether o is known to have changed every hold of r.
 func (r *reservation) certain(o *Op) bool {
-	return o.Answer == Changed && !o.Degraded && !r.grant.Degraded && !r.shaken
+	return o.Answer == Changed && !o.Degraded && !o.doubtful && !r.grant.Degraded && !r.shaken
 }
 
 // void reports whether o is known to have changed nothing.
 func (r *reservation) void(o *Op) bool {
-	return o.Answer == Unchanged && !o.Degraded && !r.grant.Degraded && !r.shaken
+	return o.Answer == Unchanged && !o.Degraded && !o.doubtful && !r.grant.Degraded && !r.shaken
 }
 
 // deadline returns when r runs out unless it is settled, given the extends that
@@ -48,28 +48,29 @@ func (r *reservation) inTime(t *timeline, o *Op, known, open span) bool {
 	return !r.grant.spansOwners() || o.Return < min(known.from, open.from)-2*t.Skew
 }
 
-// resolve works out how the hold of one draw ended.
-func (r *reservation) resolve(t *timeline, d Draw, s *sure, p *possible) {
+// resolve works out how the hold of one draw ended. What a settle used is
+// multiplied by the cost of its own moment, which lies in costs.
+func (r *reservation) resolve(t *timeline, d Draw, costs costs, s *sure, p *possible) {
 	deadline := r.deadline(t, Forever)
 	s.ends, p.ends = deadline.from, deadline.until
 	for i, o := range r.amends {
 		if o.Verb != Settle || r.void(o) {
 			continue
 		}
-		used := units(d.Units)
+		least, most := s.held, p.held
 		if at := slices.IndexFunc(o.Draws, func(u Draw) bool { return u.Limit == d.Limit }); at >= 0 {
-			used = units(o.Draws[at].Units)
+			least, most = costs.of(o.Draws[at].Units)
 		}
-		s.ends, s.charged = min(s.ends, o.Call), min(s.charged, used)
+		s.ends, s.charged = min(s.ends, o.Call), min(s.charged, least)
 		first := !slices.ContainsFunc(r.amends[:i], func(e *Op) bool { return e.Verb == Settle && !r.void(e) })
 		if r.certain(o) && r.inTime(t, o, deadline, deadline) {
 			p.ends = min(p.ends, o.Return)
 			if first && !r.raced(o) {
-				s.debt, s.debtBy, p.charged = max(used-s.held, 0), o.Return, used
+				s.debt, s.debtBy, p.charged = max(least-s.held, 0), o.Return, most
 				break
 			}
 		}
-		p.charged = max(p.charged, used)
+		p.charged = max(p.charged, most)
 	}
 	s.ends = max(s.ends, r.grant.Call)
 }

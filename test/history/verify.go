@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,53 +13,97 @@ func (h *History) Verify() ([]Violation, error) {
 	if err := h.validate(); err != nil {
 		return nil, err
 	}
-	v := &verifier{timeline: newTimeline(h, Crash, Pause, Fault, Divide), regional: newTimeline(h, Crash, Pause, Fault), seen: map[Violation]bool{}}
-	ops := make([]*Op, len(h.Ops))
-	for i := range ops {
-		ops[i] = &h.Ops[i]
+	h = h.withStepsBack()
+	found := &findings{seen: map[Violation]bool{}}
+	newVerifier(h, found).answers()
+	for _, b := range h.branches() {
+		newVerifier(b, found).buckets()
 	}
-	slices.SortStableFunc(ops, func(a, b *Op) int { return cmp.Compare(a.Call, b.Call) })
-
-	reservations := map[string]*reservation{}
-	for _, o := range ops {
-		v.answer(o, reservations[o.Reservation])
-		if o.Verb == Reserve && o.Answer == Allowed {
-			reservations[o.Reservation] = &reservation{grant: o}
-		} else if r := reservations[o.Reservation]; r != nil {
-			r.amends = append(r.amends, o)
-		}
-	}
-	for _, o := range ops {
-		if r := reservations[o.Reservation]; r != nil && r.grant == o {
-			until := r.deadline(v.timeline, Forever).until
-			r.shaken = slices.ContainsFunc(o.Draws, func(d Draw) bool { return h.mayForget(h.limit(d.Limit), o, until) })
-			if problem, at := r.verify(v.timeline); problem != "" {
-				v.broken(SettlesOnce, nil, at, "%s", problem)
-			}
-		}
-	}
-	for _, e := range h.Events {
-		_, found := v.regional.trouble(e.span())
-		if e.Kind == Loss && !found && !v.happened(e.Node, e.span(), Deposed) {
-			v.broken(NothingLost, nil, e.From, "%s was lost at %v, without a fault", e.Node, e.From)
-		}
-	}
-	for _, l := range v.ledgers(ops, reservations) {
-		v.bucket(l)
-	}
-	slices.SortStableFunc(v.violations, func(a, b Violation) int { return cmp.Compare(a.At, b.At) })
-	return v.violations, nil
+	slices.SortStableFunc(found.violations, func(a, b Violation) int { return cmp.Compare(a.At, b.At) })
+	return found.violations, nil
 }
 
 type verifier struct {
 	*timeline
 	// regional has only the troubles that a region's own limits may notice.
-	regional   *timeline
+	regional *timeline
+	// ops are in order of call.
+	ops          []*Op
+	reservations map[string]*reservation
+	*findings
+}
+
+func newVerifier(h *History, found *findings) *verifier {
+	v := &verifier{
+		timeline: newTimeline(h, Crash, Pause, Fault, Divide), regional: newTimeline(h, Crash, Pause, Fault),
+		reservations: map[string]*reservation{}, findings: found,
+	}
+	for i := range h.Ops {
+		v.ops = append(v.ops, &h.Ops[i])
+	}
+	slices.SortStableFunc(v.ops, func(a, b *Op) int { return cmp.Compare(a.Call, b.Call) })
+	for _, o := range v.ops {
+		if o.Verb == Reserve && o.Answer == Allowed {
+			v.reservations[o.Reservation] = &reservation{grant: o}
+		} else if r := v.reservations[o.Reservation]; r != nil {
+			r.amends = append(r.amends, o)
+		}
+	}
+	return v
+}
+
+// answers checks what needs no knowledge of any bucket.
+func (v *verifier) answers() {
+	for _, o := range v.ops {
+		amended := v.reservations[o.Reservation]
+		if o.Verb == Reserve {
+			amended = nil
+		}
+		v.answer(o, amended)
+	}
+	for _, e := range v.Events {
+		_, found := v.regional.trouble(e.span())
+		if e.Kind == Loss && !found && !v.happened(e.Node, e.span(), Deposed) {
+			v.broken(NothingLost, nil, e.From, "%s was lost at %v, without a fault", e.Node, e.From)
+		}
+	}
+}
+
+// buckets checks each reservation, and then each bucket.
+func (v *verifier) buckets() {
+	for _, o := range v.ops {
+		if r := v.reservations[o.Reservation]; r != nil && r.grant == o {
+			until := r.deadline(v.timeline, Forever).until
+			r.shaken = slices.ContainsFunc(o.Draws, func(d Draw) bool { return v.mayForget(v.limit(d.Limit), o, until) })
+			if problem, at := r.verify(v.timeline); problem != "" {
+				v.broken(SettlesOnce, nil, at, "%s", problem)
+			}
+		}
+	}
+	for _, calls := range v.byBucket() {
+		l := newLedger(v.timeline, calls, v.reservations)
+		course := v.courseOf(l)
+		v.blocked(l, calls)
+		v.grantedOnce(l, calls)
+		for _, c := range l.counts() {
+			v.admissions(l, c, course)
+			if l.limit.Shared {
+				v.regionLeases(l, c)
+			}
+		}
+		if !v.Crowded {
+			v.denials(l, course)
+		}
+	}
+}
+
+// findings keeps the first proof against each part of the promise on each bucket.
+type findings struct {
 	violations []Violation
 	seen       map[Violation]bool
 }
 
-func (v *verifier) broken(p Promise, l *ledger, at time.Duration, format string, args ...any) {
+func (v *findings) broken(p Promise, l *ledger, at time.Duration, format string, args ...any) {
 	found := Violation{Promise: p}
 	if l != nil {
 		found.Limit, found.Subject = l.limit.Name, l.subject
@@ -78,14 +121,21 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 	if v.crosses(o) {
 		exposed = v.timeline
 	}
-	// What a lease granted is amended through that lease, however long the fault has been over.
-	degraded := o.Degraded && (amended == nil || !amended.grant.Degraded)
-	if _, troubled := exposed.trouble(o.span()); !troubled && (degraded || o.Answer == Failed || o.Answer == Partitioned) {
+	// What a lease granted is amended through that lease, however long the fault has been
+	// over. If its node is gone, an extension fails.
+	leased := amended != nil && amended.grant.Degraded
+	degraded := o.Degraded && !leased
+	failed := o.Answer == Failed && (!leased || o.Verb != Extend)
+	if _, troubled := exposed.trouble(o.span()); !troubled && (degraded || failed || o.Answer == Partitioned) {
 		v.broken(ExactWhenWell, nil, o.Return, "%v", o)
 	}
-	late := o.Answer == Failed || o.Return-o.Call > v.Deadline
+	// An operator waits for the log, for as long as that takes.
+	late := o.Verb < Grant && (o.Answer == Failed && !o.needsOwner() || o.Return-o.Call > v.Deadline)
 	if v.Deadline > 0 && late && !v.happened(o.Node, o.span(), Crash, Pause) {
 		v.broken(AnswersInTime, nil, o.Return, "%v", o)
+	}
+	if degraded && o.needsOwner() && o.Verb != Extend {
+		v.broken(FollowsPolicy, nil, o.Return, "%v, though only an owner can answer it", o)
 	}
 	if o.Verb != Check && o.Verb != Reserve {
 		return
@@ -98,40 +148,29 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 	}
 	for _, d := range o.Draws {
 		row := v.limit(d.Limit).OnPartition
-		if row == Deny && o.Answer == Allowed || row == Allow && d.Denied && o.Answer != TooLarge {
+		if row == Deny && o.Answer == Allowed && !v.limit(d.Limit).mayBeUnlimited(d.Variant) || row == Allow && d.Denied && o.Answer != TooLarge {
 			v.broken(FollowsPolicy, nil, o.Return, "%v, though %s says %s", o, d.Limit, row)
 		}
 	}
 }
 
-// ledgers sorts the draws by bucket.
-func (v *verifier) ledgers(ops []*Op, reservations map[string]*reservation) (all []*ledger) {
-	byBucket := map[[2]string]*ledger{}
-	for _, o := range ops {
-		if o.Verb != Check && o.Verb != Reserve {
+// byBucket sorts the draws by bucket. Those of a settle belong to its reservation.
+func (v *verifier) byBucket() (all [][]drawing) {
+	index := map[[2]string]int{}
+	for _, o := range v.ops {
+		if o.Verb == Settle || o.Verb == Extend {
 			continue
 		}
 		for _, d := range o.Draws {
-			l := byBucket[[2]string{d.Limit, d.Subject}]
-			if l == nil {
-				l = &ledger{limit: v.limit(d.Limit), subject: d.Subject, plain: true}
-				byBucket[[2]string{d.Limit, d.Subject}], all = l, append(all, l)
+			key := [2]string{d.Limit, d.Subject}
+			if _, known := index[key]; !known {
+				index[key] = len(all)
+				all = append(all, nil)
 			}
-			l.enter(v.timeline, o, d, reservations[o.Reservation])
+			all[index[key]] = append(all[index[key]], drawing{o, d})
 		}
 	}
 	return all
-}
-
-func (v *verifier) bucket(l *ledger) {
-	owner := v.modelOf(l.limit, nil)
-	l.close(v.timeline, owner)
-	if v.admissions(l, owner); l.limit.Shared {
-		v.regionLeases(l)
-	}
-	if !v.Crowded {
-		v.denials(l, owner)
-	}
 }
 
 func (h *History) limit(name string) *Limit {
@@ -139,62 +178,6 @@ func (h *History) limit(name string) *Limit {
 		if h.Limits[i].Name == name {
 			return &h.Limits[i]
 		}
-	}
-	return nil
-}
-
-func (h *History) validate() error {
-	if h.Members < 1 || h.Start.Unix() <= 0 {
-		return errors.New("a history needs its Start and its number of Members")
-	}
-	for _, l := range h.Limits {
-		if err := l.validate(); err != nil {
-			return fmt.Errorf("limit %s: %w", l.Name, err)
-		}
-	}
-	drawn := map[[2]string]int64{}
-	for i := range h.Ops {
-		o := &h.Ops[i]
-		denial := o.Answer == Exhausted || o.Answer == Partitioned || o.Answer == TooLarge
-		switch {
-		case o.Return < o.Call:
-			return fmt.Errorf("%v: it returns before its call", o)
-		case o.Verb == Reserve && o.Answer == Allowed && (o.Reservation == "" || o.TTL <= 0):
-			return fmt.Errorf("%v: it needs its Reservation and TTL", o)
-		case denial != slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Denied }):
-			return fmt.Errorf("%v: a denial, and nothing else, has a draw that is Denied", o)
-		}
-		for _, d := range o.Draws {
-			key := [2]string{d.Limit, d.Subject}
-			drawn[key] += min(d.Units, maxUnits+1)
-			if h.limit(d.Limit) == nil || d.Units < 0 || drawn[key] > maxUnits {
-				return fmt.Errorf("%v: a draw needs a known limit, and a bucket's units must add up to between 0 and %d", o, maxUnits)
-			}
-		}
-	}
-	return nil
-}
-
-func (l *Limit) validate() error {
-	switch {
-	case !slices.Contains([]Algorithm{TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingWindow, Concurrency}, l.Algorithm):
-		return fmt.Errorf("unknown algorithm %q", l.Algorithm)
-	case !slices.Contains([]OnPartition{Lease, Deny, Allow}, l.OnPartition):
-		return fmt.Errorf("unknown on_partition %q", l.OnPartition)
-	case l.Period <= 0 && l.Algorithm != Concurrency && (l.Period != Month || l.Algorithm != FixedWindow):
-		return errors.New("it needs a Period")
-	}
-	var covered time.Duration
-	for _, r := range slices.SortedFunc(slices.Values(l.Rules), func(a, b Rule) int { return cmp.Compare(a.From, b.From) }) {
-		if max(r.Count, r.Burst, r.Allowance) > maxUnits {
-			return fmt.Errorf("its numbers may be at most %d", maxUnits)
-		}
-		if r.From <= covered {
-			covered = max(covered, cmp.Or(r.Until, Forever))
-		}
-	}
-	if covered < Forever {
-		return fmt.Errorf("it has no rule after %v", covered)
 	}
 	return nil
 }

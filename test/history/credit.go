@@ -1,0 +1,98 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// grant is credit that may have been there to spend in its span.
+type grant struct {
+	span
+	units amount
+	// surely is when it was there, but for what had been spent of it.
+	surely span
+}
+
+func (l *ledger) enterGrant(t *timeline, o *Op, d Draw) {
+	expires := cmp.Or(o.Expires, Forever)
+	g := grant{span: span{o.Call, expires + 2*t.Skew}, units: units(d.Units), surely: span{Forever, -Forever}}
+	if t.tookEffect(l.limit, o) {
+		g.surely = span{o.Return, expires - 2*t.Skew}
+	}
+	l.grants = append(l.grants, g)
+}
+
+// granted returns the most credit that can have been spent in s.
+func granted(grants []grant, s span) (sum amount) {
+	for _, g := range grants {
+		if g.overlaps(s) {
+			sum += g.units
+		}
+	}
+	return sum
+}
+
+// purse follows how much credit a bucket's admissions prove to be spent.
+type purse struct {
+	grants []grant
+	// proofs has the least that was spent in all by each time.
+	proofs []charge
+	// holds says that an admission may only have set its credit aside, which proves nothing later.
+	holds bool
+}
+
+func newPurse(grants []grant, entries []sure) *purse {
+	holds := slices.ContainsFunc(entries, func(e sure) bool { return e.op != nil && (e.op.Verb == Reserve || e.op.spansOwners()) })
+	return &purse{grants: grants, holds: holds}
+}
+
+// pays reports whether credit explains an admission in s, of at least need units, that put
+// the bucket over its capacity with what was charged since a time. Either credit paid for all
+// of that excess, or the bucket was in debt and credit paid for all of this admission.
+func (p *purse) pays(s span, since time.Duration, over, need amount) bool {
+	if over > granted(p.grants, span{min(since, s.from), s.until}) && need > granted(p.grants, s) || len(p.grants) == 0 {
+		return false
+	}
+	spent := min(p.spentBefore(since)+over, p.spentBefore(s.from)+need)
+	if !p.holds {
+		p.proofs = append(p.proofs, charge{s.until, spent})
+	}
+	return spent <= granted(p.grants, span{-Forever, s.until})
+}
+
+func (p *purse) spentBefore(t time.Duration) (spent amount) {
+	for _, proof := range p.proofs {
+		if proof.at < t {
+			spent = max(spent, proof.amount)
+		}
+	}
+	return spent
+}
+
+// String ends the sentence of a violation.
+func (p *purse) String() string {
+	if len(p.grants) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", which is more than credit explains (%v granted in all)", granted(p.grants, always))
+}
+
+// creditLeft returns the least that is left in s of the grants that were made since a time,
+// if every unit that others than o took since then came out of them. It may be negative.
+func (l *ledger) creditLeft(since time.Duration, o *Op, s span) (left amount) {
+	for _, g := range l.grants {
+		if g.from >= since && g.coversSurely(s) {
+			left += g.units
+		}
+	}
+	for _, e := range l.possible {
+		if e.op != o && e.begins <= s.until && e.ends >= since {
+			left -= max(e.held, e.charged)
+		}
+	}
+	return left
+}
+
+func (g grant) coversSurely(s span) bool { return g.surely.from < s.from && s.until < g.surely.until }

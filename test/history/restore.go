@@ -1,0 +1,80 @@
+package history
+
+import (
+	"slices"
+	"time"
+)
+
+// Restore is a snapshot that was saved, and later put in the place of the region's state. The
+// policy comes back with it, so the limits need a Rule for that from Call on.
+type Restore struct {
+	SaveCall, SaveReturn time.Duration
+	Call, Return         time.Duration
+	// Charged says that the save found an owner out of reach, and charged its allowance.
+	Charged bool
+	// Failed says that it is not known whether the restore took effect.
+	Failed bool
+}
+
+// branches returns a history without restores for each state that the region went on from.
+// The first ends at the first restore. The next is as if nobody had called between that
+// one's save and the restore itself, and so on.
+func (h *History) branches() (all []*History) {
+	t := newTimeline(h, Crash, Pause, Fault, Divide)
+	for _, r := range h.Restores {
+		// Until then a node may not have heard, or a client may be spending an older block.
+		over := t.delivered(&Op{Call: r.Call, Return: r.Return + blockHold})
+		all = append(all, h.before(span{r.Call, over}))
+		h = h.after(r, t, over)
+	}
+	return append(all, h)
+}
+
+func (h *History) before(restore span) *History {
+	b := *h
+	b.Ops = nil
+	for _, o := range h.Ops {
+		if o.Call <= restore.until {
+			o.doubtful = o.doubtful || o.Return >= restore.from
+			b.Ops = append(b.Ops, o)
+		}
+	}
+	return &b
+}
+
+func (h *History) after(r Restore, t *timeline, over time.Duration) *History {
+	b := *h
+	b.Ops = nil
+	for _, o := range h.Ops {
+		// What a lease admitted is reported whenever its node can, and so is a lost call delivered.
+		ends := o.Return
+		if _, troubled := t.trouble(o.span()); troubled || o.Degraded || o.Answer == Failed {
+			ends = t.delivered(&o)
+		}
+		switch {
+		case o.Call > over, o.Return < r.SaveCall && !o.Degraded:
+		case o.Call > r.SaveReturn && ends < r.Call && !r.Failed:
+			continue
+		default:
+			o.doubtful = true
+		}
+		b.Ops = append(b.Ops, o)
+	}
+	// For what was in flight, a save is like a fault: the file never hears how that ended.
+	b.Events = append(slices.Clip(h.Events), Event{Kind: Fault, From: r.SaveCall, Until: r.SaveReturn}, Event{Kind: Move, From: r.Call, Until: over})
+	if r.Charged {
+		b.Events = append(b.Events, Event{Kind: Loss, From: r.SaveCall})
+	}
+	// The saved buckets have gone on under the saved policy.
+	b.Limits = slices.Clone(h.Limits)
+	for i := range b.Limits {
+		rules := slices.Clone(b.Limits[i].Rules)
+		for j, rule := range rules {
+			if rule.From <= r.SaveReturn && rule.Until >= r.SaveCall {
+				rules[j].Until = max(rule.Until, over)
+			}
+		}
+		b.Limits[i].Rules = rules
+	}
+	return &b
+}
