@@ -1,8 +1,10 @@
 // Package compose runs the repository's Dockerfile and docker-compose.yml through faults.
 //
-// It takes about three minutes, and needs Linux, root, Docker Compose and nftables:
+// It takes about three minutes, and needs Linux, root, a Docker engine, Compose and nftables:
 //
 //	VARCO_TEST_COMPOSE=1 go test ./test/compose
+//
+// Where no engine runs, only the file is checked, by Compose itself.
 package compose
 
 import (
@@ -46,10 +48,16 @@ type region struct {
 	nodes map[string]*container
 }
 
-func needFirewall(t *testing.T) {
+// needContainers skips a test that cannot run containers and cut them off. A missing engine
+// is no failure even in CI: unlike a program, a script cannot install one.
+func needContainers(t *testing.T) {
 	t.Helper()
 	if os.Getenv("VARCO_TEST_COMPOSE") == "" {
 		t.Skip("this test takes minutes and needs root and Docker: set VARCO_TEST_COMPOSE=1 to run it")
+	}
+	err := exec.Command("docker", "info").Run()
+	if err != nil {
+		t.Skipf("this test needs a Docker engine, and none runs here: docker info: %v", err)
 	}
 	for _, tool := range []string{"nsenter", "nft"} {
 		_, err := exec.LookPath(tool)
@@ -61,7 +69,7 @@ func needFirewall(t *testing.T) {
 }
 
 func TestCompose(t *testing.T) {
-	needFirewall(t)
+	needContainers(t)
 	r := &region{project: newProject(t), nodes: map[string]*container{}}
 	r.compose("up", "--build", "--detach")
 	for _, service := range []string{"a", "b", "c"} {

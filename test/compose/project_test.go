@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -41,15 +42,23 @@ LABEL varco.test=%s
 COPY host /
 `
 
+// composeTool returns the command of Compose 2 or later, as Docker's plugin or by itself.
+func composeTool(t *testing.T) []string {
+	t.Helper()
+	for _, tool := range [][]string{{"docker", "compose"}, {"docker-compose"}} {
+		version, err := exec.Command(tool[0], slices.Concat(tool[1:], []string{"version", "--short"})...).Output()
+		if err == nil && !bytes.HasPrefix(version, []byte("1.")) {
+			return tool
+		}
+	}
+	proc.Need(t, "Docker Compose 2 or later", errors.New("neither `docker compose` nor `docker-compose` is one"))
+	return nil
+}
+
 // newProject gives every Compose command these flags.
 func newProject(t *testing.T, flags ...string) *project {
 	t.Helper()
-	p := &project{t: t, name: "varcotest" + strings.ToLower(rand.Text()[:8]), dir: t.TempDir(), tool: []string{"docker", "compose"}}
-	proc.Need(t, "a running Docker", exec.Command("docker", "info").Run())
-	if exec.Command("docker", "compose", "version").Run() != nil {
-		p.tool = []string{"docker-compose"}
-		proc.Need(t, "Docker Compose", exec.Command("docker-compose", "version").Run())
-	}
+	p := &project{t: t, name: "varcotest" + strings.ToLower(rand.Text()[:8]), dir: t.TempDir(), tool: composeTool(t)}
 	p.tool = append(p.tool, flags...)
 
 	read := func(path ...string) string {

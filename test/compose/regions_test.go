@@ -10,7 +10,7 @@ import (
 )
 
 func TestComposeRegions(t *testing.T) {
-	needFirewall(t)
+	needContainers(t)
 	p := newProject(t, "--profile", "regions")
 	p.compose("up", "--build", "--detach", "milano", "roma", "napoli")
 	milano, roma, napoli := p.container("milano"), p.container("roma"), p.container("napoli")

@@ -78,7 +78,8 @@ function Varco:access(conf)
     if conf.fault_tolerant then
       return
     end
-    return kong.response.exit(503, { message = "The rate limit cannot be checked right now." }, { ["Retry-After"] = "1" })
+    local body = { message = "The rate limit cannot be checked right now." }
+    return kong.response.exit(503, body, { ["Retry-After"] = "1" })
   end
 
   local headers = client_headers(conf, answer)
