@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// rpcTimeout bounds one exchange with a peer; a snapshot gets more by its size.
+	// rpcTimeout is how long an exchange with a peer may stand still.
 	rpcTimeout = 2 * time.Second
 	// redialEvery is how soon a follower that has come back is noticed.
 	redialEvery = 100 * time.Millisecond
@@ -45,7 +45,7 @@ func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
-	return s.own(conn), nil
+	return &askingConn{Conn: s.own(conn), allowed: timeout}, nil
 }
 
 func (s *streams) offer(conn net.Conn) {
@@ -59,7 +59,7 @@ func (s *streams) offer(conn net.Conn) {
 func (s *streams) Accept() (net.Conn, error) {
 	select {
 	case conn := <-s.accepted:
-		return s.own(conn), nil
+		return &answeringConn{Conn: s.own(conn)}, nil
 	case <-s.ctx.Done():
 		return nil, net.ErrClosed
 	}
