@@ -11,6 +11,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/abroad"
 )
 
 // maxNoteBytes bounds an operator's note on a revision or an override.
@@ -103,6 +104,9 @@ func (n *Node) applyPolicy(ctx context.Context, source []byte, note string, forc
 			return Forced{}, err
 		}
 		v := n.view()
+		if err := abroad.MayApply(v, n.agreement.Time(n.now()), force); err != nil {
+			return Forced{}, unchanged{err}
+		}
 		takeovers, err := n.takeovers(v, parsed.Limits, force)
 		if err != nil {
 			return Forced{}, err
@@ -179,7 +183,11 @@ func (n *Node) applyOffered(ctx context.Context) {
 			continue
 		}
 		hash, current := fmt.Sprintf("%x\n", sha256.Sum256(*source)), n.view().Policies.Number
-		if current == 0 || last != "" && last != hash {
+		due := current == 0 || last != "" && last != hash
+		barred := abroad.MayApply(n.view(), n.agreement.Time(n.now()), false)
+		if due && barred != nil {
+			n.cfg.Logger.Warn("the policy file is not applied", "error", barred)
+		} else if due {
 			before := n.Policy()
 			set := &state.SetPolicy{Source: *source, By: n.cfg.Name, Note: "from the policy file", Over: current}
 			result, err := n.command(ctx, state.Command{Policy: set})

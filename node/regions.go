@@ -109,6 +109,12 @@ func (n *Node) regionProblems(v *state.View, now clock.Reading) (all []problem) 
 			add("unlisted", "this region, %s, is not among the policy's regions: it has no lease of a limit whose home is out of reach", r.Name)
 		}
 	}
+	for _, region := range slices.Sorted(maps.Keys(v.Abroad)) {
+		dispute := abroad.Dispute(v, region)
+		if dispute != "" && stateOfRegion(v, region, wall) == InTouch {
+			add("policy of "+string(region), "%s", dispute)
+		}
+	}
 	for _, home := range abroad.Homes(v) {
 		if partitions, longest := n.leases.Homes.Of(home).Over(n.cfg.patience(), now); partitions > 0 && holdsAny(v, home) {
 			halvings := lease.Halvings(v, longest)

@@ -88,10 +88,19 @@ type follower struct {
 	// failures picks another node after each.
 	failures int
 	refusal  state.Refusal
+	// declined has the revisions that the region sent and may not put in force here, as judged
+	// under the policy of judgedBy. Queries name them, so that they are not sent again.
+	declined []state.Revision
+	judgedBy state.Stamp
+	// answered is when the cluster that is known by the region's name last answered this
+	// follower, or else when that began, on the monotonic clock.
+	answered time.Duration
 }
 
 func (f *follower) run(ctx context.Context) {
-	for began := f.Now(); f.leads(); {
+	began := f.Now()
+	f.answered = began.Mono
+	for f.leads() {
 		v, asked := f.view(), f.Now()
 		nodes, known := Regions(v, f.Gossip.Members())[f.region]
 		if !known {
@@ -116,17 +125,19 @@ func (f *follower) run(ctx context.Context) {
 // follow asks for one digest, and puts it in the log.
 func (f *follower) follow(ctx context.Context, v *state.View, nodes []Node) error {
 	known := v.Abroad[f.region]
-	r, err := f.ask(ctx, f.pick(nodes, known.Cluster), v.Query(f.region))
+	silence := f.silence(known, nodes)
+	r, err := f.ask(ctx, f.pick(nodes, known.Cluster, silence), f.query(v))
 	if err != nil {
 		return err
 	}
-	if f.leader = r.Leader; slices.Equal(r.Digest.Peers, known.Peers) {
+	if !silence.accepts(known, &r.Digest) {
+		return errors.New("the node asked is of another cluster with the region's name")
+	}
+	f.leader, f.answered = r.Leader, f.Now().Mono
+	if slices.Equal(r.Digest.Peers, known.Peers) {
 		r.Digest.Peers = nil
 	}
-	var unadopted error
-	if len(r.Revisions) > 0 {
-		unadopted = f.adopt(ctx, r.Revisions)
-	}
+	unadopted := f.reconcile(ctx, r)
 	err = f.append(ctx, state.Command{Import: &state.Import{Digest: r.Digest, After: known.Imports}})
 	if err == nil && len(r.Digest.Pages) > 0 && len(v.Members) > 1 {
 		go f.Group.Announce(ctx)
@@ -134,12 +145,23 @@ func (f *follower) follow(ctx context.Context, v *state.View, nodes []Node) erro
 	return errors.Join(unadopted, err)
 }
 
-// pick keeps to the cluster that it knows by the region's name while any of it is in reach.
-func (f *follower) pick(nodes []Node, cluster string) state.MemberID {
-	nodes = slices.DeleteFunc(nodes, func(n Node) bool { return !f.Mesh.Link(n.ID).Up() })
-	if slices.ContainsFunc(nodes, func(n Node) bool { return n.Cluster == cluster }) {
-		nodes = slices.DeleteFunc(nodes, func(n Node) bool { return n.Cluster != cluster })
+// silence says how silent the cluster is that is known by the region's name.
+func (f *follower) silence(known state.Abroad, nodes []Node) silence {
+	if f.Now().Mono-f.answered <= state.Term {
+		return answering
 	}
+	inReach := slices.ContainsFunc(nodes, func(n Node) bool { return n.Cluster == known.Cluster && f.Mesh.Link(n.ID).Up() })
+	if inReach || gossips(f.Gossip.Members(), known.Cluster) {
+		return mute
+	}
+	return gone
+}
+
+// pick keeps to the cluster that it knows by the region's name while that answers.
+func (f *follower) pick(nodes []Node, cluster string, s silence) state.MemberID {
+	nodes = slices.DeleteFunc(nodes, func(n Node) bool {
+		return !f.Mesh.Link(n.ID).Up() || s == answering && cluster != "" && n.Cluster != cluster
+	})
 	switch {
 	case len(nodes) == 0:
 		return ""
@@ -147,6 +169,17 @@ func (f *follower) pick(nodes []Node, cluster string) state.MemberID {
 		return f.leader
 	}
 	return nodes[f.failures%len(nodes)].ID
+}
+
+func (f *follower) query(v *state.View) *state.Query {
+	if inForce := v.Policies.Stamp(); inForce != f.judgedBy {
+		f.declined, f.judgedBy = nil, inForce
+	}
+	q := v.Query(f.region)
+	for _, r := range f.declined {
+		q.Revisions = append(q.Revisions, r.Stamp)
+	}
+	return q
 }
 
 func (f *follower) ask(ctx context.Context, to state.MemberID, q *state.Query) (*reply, error) {
@@ -166,6 +199,28 @@ func (f *follower) ask(ctx context.Context, to state.MemberID, q *state.Query) (
 		return nil, fmt.Errorf("the node asked is in region %q", r.Digest.Region)
 	}
 	return r, nil
+}
+
+// reconcile takes those of a reply's revisions that may change the policy here. If the region
+// is left with one that it should give up, the policy in force is issued again above it.
+func (f *follower) reconcile(ctx context.Context, r *reply) error {
+	v := f.view() // The query may have waited while a policy was applied.
+	taken, declined := sift(v, f.region, r.Revisions)
+	f.declined = append(f.declined, declined...)
+	// A region keeps no more than this, so the older ones will not come again.
+	f.declined = f.declined[max(0, len(f.declined)-2*state.KeptRevisions):]
+	if len(taken) > 0 {
+		return f.adopt(ctx, taken)
+	}
+	again, due := reissue(v, f.region, r.Digest.Policy, f.declined)
+	if !due || v.Policies.Stamp() != f.judgedBy {
+		return nil
+	}
+	err := f.append(ctx, state.Command{Adopt: &state.Adopt{Revisions: []state.Revision{again}}})
+	if err == nil {
+		f.Logger.Warn("issued the policy again, to overrule one that may not replace it", "revision", again.Stamp.Number, "region", f.region)
+	}
+	return err
 }
 
 func (f *follower) adopt(ctx context.Context, revisions []state.Revision) error {
