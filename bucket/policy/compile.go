@@ -11,6 +11,9 @@ import (
 // Compiled returns what p means, in a form that [Load] reads the same way in every later
 // version. It leaves out Source and Warnings. The bytes are compressed and hold line
 // numbers, so compare policies with [Policy.SameMeaning].
+//
+// A large policy's form is mostly smaller than its source, but aliases can make it several
+// MiB. A caller with a bound of its own must check the length.
 func (p *Policy) Compiled() []byte { return compiled.Encode(p.form()) }
 
 // SameMeaning reports whether p and other have one compiled form, apart from line numbers.
