@@ -17,102 +17,123 @@ type Bucket struct {
 	Credits []Credit
 	// Conduct is zero but under a limit with a reputation.
 	Conduct Conduct
+	// Past is nil unless the subject's rule has changed, or it has had a charge with an ID.
+	Past *Past
 }
 
 // Clone returns a copy of b that shares nothing with it.
 func (b *Bucket) Clone() Bucket {
 	return Bucket{
 		Tally: Tally{Level: b.Level, Log: slices.Clone(b.Log)},
-		Holds: slices.Clone(b.Holds), Credits: slices.Clone(b.Credits), Conduct: b.Conduct,
+		Holds: slices.Clone(b.Holds), Credits: slices.Clone(b.Credits), Conduct: b.Conduct, Past: b.Past.clone(),
 	}
 }
 
-// Advance brings b up to now, and makes it run at r's rate from there. A time
-// before b's own counts as b's own.
+// Advance brings b up to now by the rule that it was under, and puts it under r from there. A
+// time before b's own counts as b's own.
 func (b *Bucket) Advance(r *Rule, now Instant) {
-	b.pass(r, now)
-	if rate := r.rateFor(b.Rate); rate != b.Rate || !r.Limit.Algorithm.Refills() {
-		b.Tally = r.counter().retune(b.Tally, r, rate)
-	}
+	b.run(r, now)
+	b.enter(r)
+	b.forgetRule()
 }
 
-// rateFor keeps a bucket's rate under a rule that blocks, so that a block does
-// not also stop the refill of what was used before it.
-func (r *Rule) rateFor(current Rate) Rate {
-	if r.counts() {
-		return r.Rate
-	}
-	return current
-}
-
-// pass moves b to a later time. Each hold that runs out on the way is charged at
-// its deadline.
+// pass is Advance that leaves b under the rule that it was under.
 func (b *Bucket) pass(r *Rule, to Instant) {
+	b.run(r, to)
+	b.forgetRule()
+}
+
+// run moves b to a later time. Each hold that runs out on the way is charged at its deadline.
+func (b *Bucket) run(r *Rule, to Instant) {
 	if b.At == 0 {
-		b.At, b.Rate = to, r.Rate
-		b.Tally = r.counter().retune(b.Tally, r, r.Rate)
+		b.begin(r, to)
+	}
+	b.recallRule(r)
+	rezoned := r.Limit.Algorithm.windowed() && b.Under.Zone != r.Limit.zoneHash()
+	if rezoned {
+		b.leaveZone(r)
 	}
 	for len(b.Holds) > 0 && b.Holds[0].Deadline <= to {
 		hold := b.Holds[0]
 		b.elapse(r, hold.Deadline)
 		b.Holds = b.Holds[1:]
-		b.Charge(r, hold.Units)
+		b.spend(r, hold.Units, b.leastRoom(r))
 	}
 	b.elapse(r, to)
+	if rezoned {
+		b.enterZone(r)
+	}
 }
 
-// elapse moves b to a later time, through each change of policy on the way.
+// begin makes a bucket that nobody has touched a full one at some time. A loss can make that
+// a time when its variant had another rate.
+func (b *Bucket) begin(r *Rule, at Instant) {
+	t := r.terms()
+	if l := r.Limit; l.Algorithm.Refills() && len(l.erasAfter(at)) > 0 && !t.has(unnamed) {
+		t = t.following(heirIn(l.rulesAt(at), t.Variant))
+	}
+	if r.Limit.format1.Load() {
+		t.Flags |= inFormat1
+	}
+	b.At, b.Rate = at, t.rate
+	b.Tally = r.retuned(b.Tally, t)
+}
+
+// elapse moves b to a later time, through each change of its rule on the way.
 func (b *Bucket) elapse(r *Rule, to Instant) {
 	for len(b.Credits) > 0 && b.Credits[0].Expires <= max(to, b.At) {
 		b.Credits = b.Credits[1:]
 	}
-	if to <= b.At {
-		return
-	}
-	c := r.counter()
-	eras := r.Limit.eras
-	changed := len(eras) > 0 && eras[len(eras)-1].since.Add(eraGrace) > b.At
-	if changed {
-		for i, e := range eras {
-			if !e.awaits(b) || e.since > to {
-				continue
-			}
-			rate := e.rateFor(r.Limit.Algorithm, b.Rate)
-			if i == len(eras)-1 {
-				rate = r.rateFor(rate)
-			}
-			b.flow(r, max(e.since, b.At))
-			b.Tally = c.retune(b.Tally, r, rate)
-		}
-	}
-	if changed || b.paced(r) {
+	eras := r.Limit.erasAfter(b.At)
+	switch {
+	case to <= b.At:
+	case len(eras) > 0 || b.Past != nil || b.paced(r):
+		b.enterEras(r, eras, to)
+		b.lapseBy(r, to)
 		b.flow(r, to)
-		return
-	}
-	if r.Limit.Algorithm.Refills() && len(r.Limit.Schedule) == 0 {
+	case r.Limit.Algorithm.Refills() && len(r.Limit.Schedule) == 0:
 		b.refill(to.Sub(b.At), to)
-		return
+	default:
+		b.Tally = r.counter().elapse(b.Tally, r, to)
 	}
-	b.Tally = c.elapse(b.Tally, r, to)
 }
 
-// Charge is the one place where units are spent: from the limit while it has
-// some, then from credit, then into debt. A negative n refunds, up to full.
+// flow moves b to a later time under one rule.
+func (b *Bucket) flow(r *Rule, to Instant) {
+	switch {
+	case to <= b.At:
+	case b.Past != nil:
+		b.flowWithPast(r, to)
+	default:
+		b.flowLevel(r, to)
+	}
+}
+
+// Charge spends n units under r. A negative n refunds, up to full.
 func (b *Bucket) Charge(r *Rule, n Units) {
-	if n > 0 && len(b.Credits) > 0 {
-		n -= b.spendCredit(n - min(n, max(b.free(r), 0)))
-	}
-	if r.Limit.Algorithm.Refills() {
-		b.addTokens(n)
+	if len(b.Credits) == 0 {
+		b.add(r, n)
 		return
 	}
-	b.Tally = r.counter().add(b.Tally, n)
+	b.spend(r, n, b.roomUnder(r))
 }
 
-// Reset forgets what was used, and what reputation was lost. Holds and credit stay:
-// they belong to calls in progress, and to whoever paid.
+// spend takes n units from the limit while it has room, then from credit, then into debt.
+func (b *Bucket) spend(r *Rule, n, room Units) {
+	if n > 0 && len(b.Credits) > 0 {
+		n -= b.spendCredit(n - min(n, max(room, 0)))
+	}
+	b.add(r, n)
+}
+
+// Reset forgets what was used, in every period, and what reputation was lost. Holds and credit
+// stay: they belong to calls in progress, and to whoever paid.
 func (b *Bucket) Reset(r *Rule) {
-	b.Tally = r.counter().add(b.Tally, -maxDebt)
+	b.add(r, -maxDebt)
+	if b.Past != nil {
+		b.edit().Dropped = Floor{}
+		b.tidy()
+	}
 	b.Conduct.pardon(r.Limit.Reputation)
 }
 
@@ -122,16 +143,25 @@ func (b *Bucket) Merge(r *Rule, other Bucket) {
 	now := max(b.At, other.At)
 	b.Advance(r, now)
 	other.Advance(r, now)
+	if other.Past != nil && other.Past.Whole {
+		b.DropShared(r)
+	}
+	if b.NeedsFormat2() {
+		b.mergePeriods(r, &other)
+		b.mergeReceipts(&other)
+	}
 	c := r.counter()
 	b.Tally = c.merge(b.Tally, c.retune(other.Tally, r, b.Rate))
 	if over := min(-b.free(r), other.Counted(r)); over > 0 && len(b.Credits) > 0 {
-		spent := b.spendCredit(over)
-		b.Tally = c.add(b.Tally, -spent)
+		b.add(r, -b.spendCredit(over))
 	}
 	for _, h := range other.Holds {
 		if b.find(h.ID) < 0 {
 			b.hold(h)
 		}
+	}
+	if len(other.Holds) > 0 {
+		b.keepPeriodsForHolds(r)
 	}
 	b.mergeCredits(other.Credits)
 }
@@ -156,7 +186,7 @@ func (b *Bucket) Full(r *Rule) bool { return b.Conduct.At == 0 && b.Refilled(r) 
 
 // Refilled reports whether b is full but for its conduct.
 func (b *Bucket) Refilled(r *Rule) bool {
-	return len(b.Holds) == 0 && len(b.Credits) == 0 && b.Counted(r) == 0
+	return len(b.Holds) == 0 && len(b.Credits) == 0 && b.Counted(r) == 0 && (b.Past == nil || !b.Past.counts(r))
 }
 
 // free is what the limit itself has left, before holds; negative in debt.
@@ -174,24 +204,31 @@ func (b *Bucket) Available(r *Rule) Units {
 // Standing returns how b stands, if its holds are all used.
 func (b *Bucket) Standing(r *Rule) Standing {
 	s := Standing{Remaining: min(max(b.Available(r), 0), MaxUnits)}
-	end := b.Tally
-	if len(b.Holds) > 0 {
+	var full Instant
+	if len(b.Holds) == 0 {
+		full = b.until(r, 0)
+	} else {
 		ahead := b.Recorded()
 		if n := len(ahead.Holds); n > 0 {
 			ahead.pass(r, ahead.Holds[n-1].Deadline)
 		}
-		end = ahead.Tally
-	}
-	var full Instant
-	if b.paced(r) {
-		full = b.pacedUntil(end, r, 0)
-	} else {
-		full = r.counter().until(end, r, 0)
+		full = ahead.until(r, 0)
 	}
 	if full != Never {
 		s.Reset = full.Sub(b.At)
 	}
 	return s
+}
+
+// until returns when the count that b is under first falls to most, if nothing is taken.
+func (b *Bucket) until(r *Rule, most Units) Instant {
+	switch {
+	case b.Past != nil && b.Past.Excess.Used > 0:
+		return b.untilWithExcess(r, most)
+	case b.paced(r):
+		return b.pacedUntil(r, most)
+	}
+	return r.counter().until(b.Tally, r, most)
 }
 
 // wait returns how long it is until need units are available, if all holds are
@@ -219,13 +256,7 @@ func (b *Bucket) wait(r *Rule, need Units) (time.Duration, bool) {
 			return ahead.At.Sub(b.At), true
 		}
 		if want <= capacity {
-			var at Instant
-			if ahead.paced(r) {
-				at = ahead.pacedUntil(ahead.Tally, r, capacity-want)
-			} else {
-				at = r.counter().until(ahead.Tally, r, capacity-want)
-			}
-			if at < next {
+			if at := ahead.until(r, capacity-want); at < next {
 				return at.Sub(b.At), true
 			}
 		}

@@ -28,6 +28,9 @@ type Check struct {
 	Cost  Units
 	Units []Amount
 	Rates []CallerRate
+	// ChargeID, if set, makes a charge or a refund count once in each bucket, however often it
+	// is sent within ChargeKept. Only a charge reads it.
+	ChargeID string
 }
 
 // Attribute is one fact about a request.

@@ -9,8 +9,9 @@ type Level struct {
 	Used Units
 	// Rest means what the algorithm says.
 	Rest int64
-	// Rate is what the bucket runs at until it is next touched.
-	Rate Rate
+	// Rate and Under are the rule that the bucket runs by until something moves it.
+	Rate  Rate
+	Under Mark
 }
 
 // Tally is what an algorithm counts with.
@@ -34,6 +35,8 @@ type counter interface {
 	used(t Tally, r *Rule) Units
 	// add charges n units, or refunds them down to none used.
 	add(t Tally, n Units) Tally
+	// dropOldest takes out the n units that would stop counting first.
+	dropOldest(t Tally, r *Rule, n Units) Tally
 	// merge adds u, which has the same time and rate, to t.
 	merge(t, u Tally) Tally
 	// until is when used first falls to most, which is not negative.
@@ -54,9 +57,10 @@ func (r *Rule) counter() counter { return counters[r.Limit.Algorithm] }
 // slots counts nothing: a concurrency limit is its holds alone.
 type slots struct{}
 
-func (slots) elapse(t Tally, _ *Rule, to Instant) Tally { t.At = to; return t }
-func (slots) retune(t Tally, _ *Rule, _ Rate) Tally     { return t }
-func (slots) used(Tally, *Rule) Units                   { return 0 }
-func (slots) add(t Tally, _ Units) Tally                { return t }
-func (slots) merge(t, _ Tally) Tally                    { return t }
-func (slots) until(t Tally, _ *Rule, _ Units) Instant   { return t.At }
+func (slots) elapse(t Tally, _ *Rule, to Instant) Tally  { t.At = to; return t }
+func (slots) retune(t Tally, _ *Rule, _ Rate) Tally      { return t }
+func (slots) used(Tally, *Rule) Units                    { return 0 }
+func (slots) add(t Tally, _ Units) Tally                 { return t }
+func (slots) dropOldest(t Tally, _ *Rule, _ Units) Tally { return t }
+func (slots) merge(t, _ Tally) Tally                     { return t }
+func (slots) until(t Tally, _ *Rule, _ Units) Instant    { return t.At }

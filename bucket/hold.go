@@ -136,8 +136,13 @@ func (b *Bucket) Unpool(n Units, e Ending, now Instant) (outdated bool) {
 // Recorded returns b as a record shows it: with its short holds charged, since
 // whoever reads the record cannot learn how their checks ended.
 func (b *Bucket) Recorded() Bucket {
-	out := Bucket{Tally: b.Tally, Holds: b.Holds, Credits: b.Credits, Conduct: b.Conduct}
+	out := Bucket{Tally: b.Tally, Holds: b.Holds, Credits: b.Credits, Conduct: b.Conduct, Past: b.Past}
 	out.Log = slices.Clip(out.Log)
+	if b.Past != nil && len(b.Past.Periods) > 0 {
+		for i := range out.edit().Periods {
+			out.Past.Periods[i].Log = slices.Clip(out.Past.Periods[i].Log)
+		}
+	}
 	var rule *Rule
 	var units Units
 	short := 0
@@ -192,6 +197,7 @@ func (b *Bucket) Amend(r *Rule, a Amendment) bool {
 	case a.Deadline != 0:
 		h.Deadline = max(a.Deadline, b.At+1)
 		b.hold(h)
+		b.keepPeriodsForHolds(r)
 	case a.Used == AsHeld:
 		b.Charge(r, h.Units)
 	default:

@@ -52,6 +52,8 @@ func (s Share) Lease(r *Rule, subject Subject) *Rule {
 	lease.share = portion{regions: deal(s.Regions, s.RegionRank, subject.Lo>>32), members: deal(s.Members, s.Rank, subject.Lo)}
 	lease.share.members.among <<= s.Halvings
 	if r.Limit.Algorithm.Refills() && r.Rate.Period > 0 {
+		// Its rate is no variant's, and it is not this member's to say when an override ends.
+		lease.flags, lease.lapses = lease.flags|unnamed, 0
 		// A period ends at 292 years. Past that the count gives way, down to one.
 		parts := int64(lease.share.regions.among * lease.share.members.among)
 		lease.share.stretch = min(parts, math.MaxInt64/int64(r.Rate.Period))
@@ -76,7 +78,7 @@ func (b *Bucket) Confine(lease *Rule, left Units) {
 	if lease.Limit.Algorithm == Concurrency {
 		lease.Capacity = min(lease.Capacity, left)
 	} else if excess := b.Available(lease) - lease.share.of(left); excess > 0 {
-		b.Charge(lease, excess)
+		b.Tally = lease.counter().add(b.Tally, excess) // Other periods have their own share.
 	}
 }
 
@@ -85,7 +87,7 @@ func (b *Bucket) Confine(lease *Rule, left Units) {
 func (b *Bucket) Redeal(from, to *Rule, left Units) {
 	earned := to.share.of(max(left, 0)) - from.share.of(max(left, 0))
 	if unearned := b.Capacity(to) - b.Capacity(from) - earned; unearned > 0 {
-		b.Charge(to, unearned)
+		b.Tally = to.counter().add(b.Tally, unearned)
 	}
 }
 

@@ -68,6 +68,11 @@ type Limit struct {
 	eras  []era
 	spans []span
 	pace  atomic.Pointer[Pace]
+	// format1 is set by KeepFormat1.
+	format1 atomic.Bool
+	// These two are worked out when they are first needed.
+	hashOfZone atomic.Uint32
+	ruleTerms  atomic.Pointer[[]terms]
 }
 
 // Rule is a limit's numbers for one kind of caller: its own, or a variant's.
@@ -97,6 +102,12 @@ type Rule struct {
 	// outlasts says that units count for longer than under any rule of the policy.
 	outlasts bool
 	pacing   pacing
+	// flags go into the mark of a bucket under the rule.
+	flags MarkFlags
+	// resting says that the rule is for looking at a bucket, and moves it nowhere.
+	resting bool
+	// lapses is when the override that made the rule ends, or zero.
+	lapses Instant
 	// share divides the capacity of a lease's rule.
 	share portion
 }
@@ -120,6 +131,7 @@ func (l *Limit) Holds() bool { return l.Unit != "" || l.Algorithm == Concurrency
 func (r *Rule) WithCallerRate(rate Rate) *Rule {
 	own := *r
 	own.Rate, own.Capacity, own.Unlimited, own.FromCaller = rate, rate.Count, false, true
+	own.flags |= callersRate
 	return own.personal()
 }
 

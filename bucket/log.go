@@ -51,6 +51,19 @@ func (c slidingLog) add(t Tally, n Units) Tally {
 	return t
 }
 
+func (slidingLog) dropOldest(t Tally, _ *Rule, n Units) Tally {
+	n = min(n, t.Used)
+	t.Used -= n
+	for n > 0 && t.Log[0].Units <= n {
+		n, t.Log = n-t.Log[0].Units, t.Log[1:]
+	}
+	if n > 0 {
+		t.Log = slices.Clone(t.Log)
+		t.Log[0].Units -= n
+	}
+	return t
+}
+
 func (c slidingLog) merge(t, u Tally) Tally {
 	if t.Used+u.Used > maxDebt {
 		return c.add(t, u.Used)

@@ -24,12 +24,18 @@ func (o *Override) On(r *Rule) *Rule {
 	if o.Rate.Period != 0 {
 		own.Rate, own.Capacity, own.Unlimited = o.Rate, o.Rate.Count, false
 		own.Adaptive, own.pacing = nil, steady
+		own.flags = own.flags&^callersRate | ownRate
 	}
 	if o.Capacity != 0 && (!own.Unlimited || r.Limit.Algorithm == Concurrency) {
 		own.Capacity, own.Unlimited = o.Capacity, false
+		own.flags |= ownCapacity
 	}
 	if o.StartsOn != 0 {
 		own.StartsOn = o.StartsOn
+		own.flags |= ownDay
+	}
+	if own.flags != r.flags {
+		own.lapses = o.Expires
 	}
 	if o.Block {
 		own.Capacity, own.Unlimited, own.barred = 0, false, true

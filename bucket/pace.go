@@ -170,9 +170,13 @@ func (l *Limit) followSpans(old *Limit, at Instant) {
 	}
 }
 
-// bandAt returns the band of a bucket that runs at a rate, and until when it has that
-// one. Between checks a bucket has only that rate to tell its variant by.
-func (r *Rule) bandAt(rate Rate, t Instant) (_ band, until Instant) {
+// bandAt returns a bucket's band at t, and until when it has that one. If the bucket does not
+// name its variant, that is the strictest band of those with its rate.
+func (r *Rule) bandAt(b *Level, t Instant) (_ band, until Instant) {
+	variant, named := b.Under.Variant, b.Under.Flags&unnamed == 0
+	if b.Under.Flags&marked == 0 {
+		variant, named = r.VariantID, r.pacing != unvaried
+	}
 	spans, until := r.Limit.spans, Never
 	if spans == nil {
 		return unmoved, until
@@ -187,8 +191,8 @@ func (r *Rule) bandAt(rate Rate, t Instant) (_ band, until Instant) {
 	strictest, found := unmoved, false
 	for _, each := range s.rules {
 		switch {
-		case each.rate != rate:
-		case each.variant == r.VariantID && r.pacing != unvaried:
+		case each.rate != b.Rate:
+		case each.variant == variant && named:
 			return each.band, until
 		case found:
 			strictest = strictest.and(each.band)
@@ -204,7 +208,7 @@ type pacing uint8
 
 const (
 	inForce  pacing = iota
-	unvaried        // as in force, for a subject whose variant is not known
+	unvaried        // as in force, for a bucket that may not name its variant
 	steady          // not at all: the rate is the subject's own
 	slowest         // at the lowest scale that could be in force, for who cannot know it
 )
@@ -225,7 +229,7 @@ func (b *Bucket) paced(r *Rule) bool { return r.Limit.Paced() || b.Conduct.At !=
 func (b *Bucket) scaleAt(r *Rule, t Instant) (Scale, Instant) {
 	l := r.Limit
 	scheduled, until := l.scheduledAt(t)
-	if r.pacing == steady && b.Rate == r.Rate {
+	if b.Under.Flags&ownRate != 0 || r.pacing == steady && b.Rate == r.Rate {
 		return scheduled, until
 	}
 	earned := b.Conduct.scale(l.Reputation)
@@ -233,7 +237,7 @@ func (b *Bucket) scaleAt(r *Rule, t Instant) (Scale, Instant) {
 		earned = min(earned, l.Reputation.Min)
 	}
 	pace, paceEnds := l.Pace().At(t)
-	band, bandEnds := r.bandAt(b.Rate, t)
+	band, bandEnds := r.bandAt(&b.Level, t)
 	product := scheduled * min(max(pace, band.low), band.high) * earned / (Unscaled * Unscaled)
 	return min(max(product, MinScale), band.ceiling), min(until, paceEnds, bandEnds)
 }
@@ -247,8 +251,9 @@ func (b *Bucket) Scale(r *Rule) Scale {
 // unscheduled is a rule for time that has been stretched already.
 var unscheduled = &Rule{Limit: &Limit{}}
 
-// flow is a counter's elapse, for a bucket that is paced or has a change of policy behind it.
-func (b *Bucket) flow(r *Rule, to Instant) {
+// flowLevel is a counter's elapse, for a bucket that may be paced or have a change of policy
+// behind it.
+func (b *Bucket) flowLevel(r *Rule, to Instant) {
 	if !r.Limit.Algorithm.Refills() {
 		b.Tally = r.counter().elapse(b.Tally, r, to)
 		return
@@ -260,8 +265,9 @@ func (b *Bucket) flow(r *Rule, to Instant) {
 	b.Conduct.fade(r.Limit.Reputation, to)
 }
 
-// pacedUntil is a counter's until, for a paced bucket that has come to t.
-func (b *Bucket) pacedUntil(t Tally, r *Rule, most Units) Instant {
+// pacedUntil is a counter's until, for a paced bucket.
+func (b *Bucket) pacedUntil(r *Rule, most Units) Instant {
+	t := b.Tally
 	wait := tokens{}.wait(t, most)
 	if wait == time.Duration(Never) { // No scale brings that within reach.
 		return tokens{}.until(t, unscheduled, most)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 )
 
 // Slot is a bucket's place in a Table, from zero to below its length. It is good
@@ -15,7 +16,7 @@ type Slot int32
 //
 // Buckets lie packed in one slice, found through a small open-addressed index.
 // Unlike a map it is changed in place, can be walked in steps, and gives its
-// memory back as it empties. The few buckets with a log, holds or credit keep
+// memory back as it empties. The few buckets with a log, holds, credit or a past keep
 // those aside, so that the garbage collector has nothing to scan in the rest.
 type Table[M any] struct {
 	rows []row[M]
@@ -24,6 +25,10 @@ type Table[M any] struct {
 	// seed keeps callers, who choose the subjects, from choosing collisions.
 	seed   uint64
 	extras map[Key]*extras
+	// rules has the terms that the rows run by, each once: a table has few, and many rows.
+	// numbers finds one's place. Those that no row has any more go at the next renumber.
+	rules   []terms
+	numbers map[terms]uint32
 	// conducts are aside too. scored has a bit for each limit that has had one, so that
 	// the other limits do not look.
 	conducts map[Key]Conduct
@@ -31,15 +36,20 @@ type Table[M any] struct {
 }
 
 type row[M any] struct {
-	note  M
-	key   Key
-	level Level
+	note M
+	// rule is a place in rules plus one, or zero for no terms.
+	rule uint32
+	key  Key
+	at   Instant
+	used Units
+	rest int64
 }
 
 type extras struct {
 	log     []Entry
 	holds   []Hold
 	credits []Credit
+	past    *Past
 }
 
 // Len returns how many buckets t has.
@@ -73,7 +83,13 @@ func (t *Table[M]) Insert(k Key) Slot {
 
 // Load copies the bucket in s to b. The two share their slices.
 func (t *Table[M]) Load(s Slot, b *Bucket) {
-	*b = Bucket{Tally: Tally{Level: t.rows[s].level}}
+	r := &t.rows[s]
+	*b = Bucket{}
+	b.At, b.Used, b.Rest = r.at, r.used, r.rest
+	if r.rule != 0 {
+		rule := &t.rules[r.rule-1]
+		b.Rate, b.Under = rule.rate, rule.Mark
+	}
 	if key := &t.rows[s].key; t.scored&bitOf(key) != 0 {
 		b.Conduct = t.conducts[*key]
 	}
@@ -81,18 +97,21 @@ func (t *Table[M]) Load(s Slot, b *Bucket) {
 		return
 	}
 	if x := t.extras[t.rows[s].key]; x != nil {
-		b.Log, b.Holds, b.Credits = x.log, x.holds, x.credits
+		b.Log, b.Holds, b.Credits, b.Past = x.log, x.holds, x.credits, x.past
 	}
 }
 
 // Store makes b the bucket in s.
 func (t *Table[M]) Store(s Slot, b *Bucket) {
 	r := &t.rows[s]
-	r.level = b.Level
+	r.at, r.used, r.rest = b.At, b.Used, b.Rest
+	if r.rule == 0 || t.rules[r.rule-1] != b.terms() {
+		r.rule = t.number(b.terms())
+	}
 	if b.Conduct.At != 0 || t.scored&bitOf(&r.key) != 0 {
 		t.storeConduct(r.key, &b.Conduct)
 	}
-	if len(b.Log)+len(b.Holds)+len(b.Credits) == 0 {
+	if len(b.Log)+len(b.Holds)+len(b.Credits) == 0 && b.Past == nil {
 		t.dropExtras(r.key)
 		return
 	}
@@ -103,7 +122,42 @@ func (t *Table[M]) Store(s Slot, b *Bucket) {
 		}
 		t.extras[r.key] = x
 	}
-	*x = extras{log: b.Log, holds: b.Holds, credits: b.Credits}
+	*x = extras{log: b.Log, holds: b.Holds, credits: b.Credits, past: b.Past}
+}
+
+// number returns a row's rule for some terms.
+func (t *Table[M]) number(rule terms) uint32 {
+	// Most tables have a rule or two, which are quicker to compare than to look up.
+	if i := slices.Index(t.rules[:min(len(t.rules), fewRules)], rule); i >= 0 {
+		return uint32(i + 1)
+	}
+	if n, ok := t.numbers[rule]; ok {
+		return n
+	}
+	if len(t.rules) > 2*len(t.rows)+fewRules {
+		t.renumber()
+	}
+	t.rules = append(t.rules, rule)
+	if len(t.rules) > fewRules {
+		if t.numbers == nil {
+			t.numbers = map[terms]uint32{}
+		}
+		t.numbers[rule] = uint32(len(t.rules))
+	}
+	return uint32(len(t.rules))
+}
+
+const fewRules = 4
+
+// renumber drops the terms that no row has. Callers can bring ever new rates.
+func (t *Table[M]) renumber() {
+	old := t.rules
+	t.rules, t.numbers = nil, nil
+	for i := range t.rows {
+		if r := &t.rows[i]; r.rule != 0 {
+			r.rule = t.number(old[r.rule-1])
+		}
+	}
 }
 
 func bitOf(k *Key) uint64 { return 1 << (k.Limit % 64) }

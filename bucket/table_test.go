@@ -49,3 +49,20 @@ func TestATableIsAMap(t *testing.T) {
 		})
 	})
 }
+
+func TestATableKeepsEachRowsRuleAsRulesComeAndGo(t *testing.T) {
+	var table bucket.Table[struct{}]
+	level := func(n int) bucket.Level {
+		return bucket.Level{At: start, Rate: bucket.Rate{Count: bucket.Units(n), Period: second}, Under: bucket.Mark{Variant: bucket.VariantID(n)}}
+	}
+	const rows = 10
+	for n := range 1000 {
+		table.Put(bucket.Key{Limit: bucket.LimitID(n % rows)}, &bucket.Bucket{Tally: bucket.Tally{Level: level(n)}})
+		for earlier := max(n-rows+1, 0); earlier <= n; earlier++ {
+			var b bucket.Bucket
+			slot, _ := table.Find(bucket.Key{Limit: bucket.LimitID(earlier % rows)})
+			table.Load(slot, &b)
+			equal(t, "level", b.Level, level(earlier))
+		}
+	}
+}

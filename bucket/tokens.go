@@ -34,11 +34,17 @@ func (t *Level) refill(elapsed time.Duration, to Instant) {
 }
 
 func (tokens) retune(t Tally, _ *Rule, rate Rate) Tally {
-	if rate.Period != t.Rate.Period {
-		t.Rest, _ = mulDiv(t.Rest, int64(rate.Period), 0, int64(t.Rate.Period))
-	}
-	t.Rate = rate
+	t.Rest, t.Rate = progressAt(rate, &t.Level), rate
 	return t
+}
+
+// progressAt returns a level's Rest as it is under another rate.
+func progressAt(rate Rate, l *Level) int64 {
+	if rate.Period == l.Rate.Period {
+		return l.Rest
+	}
+	rest, _ := mulDiv(l.Rest, int64(rate.Period), 0, int64(l.Rate.Period))
+	return rest
 }
 
 func (tokens) used(t Tally, _ *Rule) Units { return t.Used }
@@ -53,6 +59,8 @@ func (t *Level) addTokens(n Units) {
 		t.Rest = 0
 	}
 }
+
+func (c tokens) dropOldest(t Tally, _ *Rule, n Units) Tally { return c.add(t, -n) }
 
 func (tokens) merge(t, u Tally) Tally {
 	t.Used = t.Used.plus(u.Used)

@@ -7,21 +7,22 @@ type fixedWindow struct{}
 
 func (fixedWindow) elapse(t Tally, r *Rule, to Instant) Tally {
 	if t.At = to; to >= Instant(t.Rest) {
-		t.Used, t.Rest = 0, int64(r.windowEnd(to, t.Rate.Period))
+		t.Used, t.Rest = 0, int64(r.Limit.windowEnd(to, t.Rate.Period, int(t.Under.StartsOn)))
 	}
 	return t
 }
 
-// retune finds the end again even at the same rate: the zone or the billing day
-// may have changed.
+// retune finds the end again even at the same rate: the billing day may have changed.
 func (fixedWindow) retune(t Tally, r *Rule, rate Rate) Tally {
-	t.Rate, t.Rest = rate, int64(r.windowEnd(t.At, rate.Period))
+	t.Rate, t.Rest = rate, int64(r.Limit.windowEnd(t.At, rate.Period, int(t.Under.StartsOn)))
 	return t
 }
 
 func (fixedWindow) used(t Tally, _ *Rule) Units { return t.Used }
 func (fixedWindow) add(t Tally, n Units) Tally  { t.Used = t.Used.plus(n); return t }
 func (c fixedWindow) merge(t, u Tally) Tally    { return c.add(t, u.Used) }
+
+func (c fixedWindow) dropOldest(t Tally, _ *Rule, n Units) Tally { return c.add(t, -n) }
 
 func (fixedWindow) until(t Tally, _ *Rule, most Units) Instant {
 	if t.Used <= most {
@@ -67,6 +68,17 @@ func (slidingWindow) used(t Tally, r *Rule) Units {
 // add refunds from this window first, then from the last.
 func (slidingWindow) add(t Tally, n Units) Tally {
 	t.Used, t.Rest = t.Used.plus(n), int64(Units(t.Rest).plus(min(t.Used+n, 0)))
+	return t
+}
+
+// dropOldest takes from the last window's part first, by its weight.
+func (c slidingWindow) dropOldest(t Tally, r *Rule, n Units) Tally {
+	fading := c.used(t, r) - t.Used
+	if n < fading {
+		t.Rest = mulDivUp(t.Rest, int64(fading-n), 0, int64(fading))
+	} else {
+		t.Used, t.Rest = t.Used.plus(fading-n), 0
+	}
 	return t
 }
 

@@ -40,6 +40,9 @@ type Config struct {
 	Dial Dialer
 	// Now returns the time that the voters agree on, and a monotonic clock.
 	Now func() (bucket.Instant, time.Duration)
+	// KnowsTime, if set, reports whether Now has been held against the other voters' clocks. A
+	// leader stamps nothing until then: the region's time could not come back from a fast clock.
+	KnowsTime func() bool
 	// Candidates returns the running nodes that belong in this region.
 	Candidates  func() []Candidate
 	RemoveAfter time.Duration
@@ -172,6 +175,9 @@ func (g *Group) leads() uint64 {
 func (g *Group) Append(ctx context.Context, p state.Proposal) (state.Result, error) {
 	if g.leads() == 0 {
 		return state.Result{}, ErrNotLeader
+	}
+	if g.KnowsTime != nil && !g.KnowsTime() {
+		return state.Result{}, ErrBusy
 	}
 	now, _ := g.Now()
 	entry, refusal := g.Machine().View().Admit(p, now)

@@ -19,7 +19,9 @@ type watch struct {
 	raftTerm uint64
 	// began is when it last started afresh, and last when it last looked.
 	began, last time.Duration
-	members     map[state.MemberID]*watched
+	// unready is when some member last seemed not ready for a higher feature level.
+	unready time.Duration
+	members map[state.MemberID]*watched
 }
 
 type watched struct {
@@ -35,7 +37,7 @@ type watched struct {
 func (w *watch) look(raftTerm uint64, v *state.View, servers []Server, now time.Duration) {
 	old := w.members
 	if raftTerm != w.raftTerm || now-w.last > state.Term/2 {
-		old, w.began = nil, now
+		old, w.began, w.unready = nil, now, now
 	}
 	w.raftTerm, w.last, w.members = raftTerm, now, map[state.MemberID]*watched{}
 	see := func(m *state.Member) {

@@ -19,23 +19,35 @@ func (r *roster) candidate(id state.MemberID) (Candidate, bool) {
 // raise returns the command that lifts the region to the newest level, or nil while that must
 // wait. It waits for everyone who gets the log, or may come back to get it: a member that is
 // down or stopping may return as an older version.
+//
+// Gossip goes on describing a process for seconds after it has ended. So once all seem ready,
+// each member must still renew, unless the region is only being founded.
 func (r *roster) raise() *state.Raise {
-	if r.view.Level() >= state.NewestLevel {
+	bearers := r.bearers()
+	if bearers == nil || r.view.Level() >= state.NewestLevel {
+		r.watch.unready = r.watch.last
 		return nil
 	}
-	raise := &state.Raise{To: state.NewestLevel}
+	silent := func(m state.Member) bool { return r.watch.members[m.ID].renewed <= r.watch.unready }
+	if r.view.Cluster != "" && slices.ContainsFunc(r.view.Members, silent) {
+		return nil
+	}
+	return &state.Raise{To: state.NewestLevel, Bearers: bearers}
+}
+
+// bearers returns every process that gets the log, or nil unless all are ready for the newest level.
+func (r *roster) bearers() (all []state.Process) {
 	for id := range r.watch.members {
 		c, running := r.candidate(id)
-		if !running || c.Holds || c.Bears < raise.To {
+		if !running || c.Holds || c.Bears < state.NewestLevel {
 			return nil
 		}
-		// Gossip may still describe a process that has ended.
 		if m := r.view.Member(id); m != nil && (m.Process != c.Process || !r.present(id)) {
 			return nil
 		}
-		raise.Bearers = append(raise.Bearers, c.Process)
+		all = append(all, c.Process)
 	}
-	return raise
+	return all
 }
 
 // raiseLevel lifts the region's level if it can, and reports whether it tried.

@@ -80,20 +80,20 @@ func (n *Node) Grant(ctx context.Context, limit string, attrs []bucket.Attribute
 		return BucketInfo{}, false, err
 	}
 	credit := bucket.Credit{ID: bucket.CreditNamed(g.ID), Left: g.Units, Expires: bucket.Never}
-	switch now := n.agreement.Time(n.now()).Time(); {
+	switch now := n.Now(); {
 	case g.ID == "" || len(g.ID) > bucket.MaxNameBytes:
 		err = bucket.Invalid("id", "must have from 1 to %d bytes; it makes a grant that is sent again count once", bucket.MaxNameBytes)
 	case g.Units < 1 || g.Units > bucket.MaxUnits:
 		err = bucket.Invalid("units", "must be from 1 to %d", bucket.MaxUnits)
 	case d.Rule.Limit.Algorithm == bucket.Concurrency:
 		err = bucket.Invalid("limit", "%q counts slots, which are not spent: give the subject more with an override", limit)
-	case d.Rule.Counting(n.view().Override(d.Key(), bucket.At(now))) == nil:
+	case d.Rule.Counting(n.view().Override(d.Key(), n.agreement.Time(n.now()))) == nil:
 		err = bucket.Invalid("limit", "%q is unlimited, so credit would never be spent", limit)
 	case g.Expires.IsZero():
 	case !g.Expires.After(now) || g.Expires.After(now.AddDate(100, 0, 0)):
 		err = bucket.Invalid("expires", "must be in the next 100 years, and %s is not", g.Expires.Format(time.RFC3339))
 	default:
-		credit.Expires = bucket.At(g.Expires)
+		credit.Expires = moved(bucket.At(g.Expires), n.lead())
 	}
 	if err != nil {
 		return BucketInfo{}, false, err
@@ -135,6 +135,9 @@ func (n *Node) describeBucket(d bucket.Draw, b route.Inspected) BucketInfo {
 		Capacity: b.Capacity, Remaining: b.Remaining, Used: b.Used, Held: b.Held, Debt: max(b.Used-b.Capacity, 0),
 		Reset: b.Reset, Credits: b.Credits, Override: v.Override(d.Key(), n.agreement.Time(n.now())), Stale: b.Stale,
 		Scale: b.Scale, Repute: b.Repute,
+	}
+	if lead := n.lead(); lead > 0 {
+		info.showExpiries(-lead)
 	}
 	owner := n.router.OwnerOf(d.Key())
 	if m := v.Member(owner); m != nil {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/route"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
 )
 
 // Check decides a check, and takes its units if every limit that it meets has them. A
@@ -47,9 +50,30 @@ func (n *Node) Limits(ctx context.Context, c *bucket.Check, d *bucket.Decision) 
 }
 
 // Charge takes usage after the fact, into debt if need be, and never denies. A negative
-// amount refunds, up to full; that needs the bucket's owner.
+// amount refunds, up to full; that needs the bucket's owner, and so does a charge with a
+// ChargeID. After an error, only one with an ID is safe to send again: see ErrOutcomeUnknown.
 func (n *Node) Charge(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
-	return n.decide(ctx, route.Ask{Kind: op.Spend}, c, d)
+	if c.ChargeID != "" && n.answering.Load() {
+		if err := n.acceptChargeID(c); err != nil {
+			return err
+		}
+	}
+	return n.decide(ctx, route.Ask{Kind: op.Spend, Charge: bucket.ChargeNamed(c.ChargeID)}, c, d)
+}
+
+// acceptChargeID refuses an ID that some owner of the charge's buckets could not keep.
+func (n *Node) acceptChargeID(c *bucket.Check) error {
+	if len(c.ChargeID) > bucket.MaxNameBytes {
+		return bucket.Invalid("id", "has %d bytes; the most is %d", len(c.ChargeID), bucket.MaxNameBytes)
+	}
+	reach := upgrade.ThisRegion
+	if v := n.view(); len(v.Homed) > 0 {
+		draws, _ := v.Policies.Current.MatchCharge(c, nil) // The router reports a fault in c.
+		if slices.ContainsFunc(draws, func(d bucket.Draw) bool { return d.Rule.Limit.Home != "" }) {
+			reach = upgrade.EveryRegion
+		}
+	}
+	return n.requireLevel("a charge with an id", state.Level2, reach)
 }
 
 // Reserve is Check, except that limits with a unit and concurrency limits hold their
@@ -109,7 +133,8 @@ func (n *Node) Settle(ctx context.Context, reservation string, used []bucket.Amo
 	return n.amend(ctx, reservation, used, 0)
 }
 
-// Extend makes a reservation run out ttl from now.
+// Extend makes a reservation run out ttl from now. It needs whoever granted the reservation: with
+// that one out of reach it fails with ErrUnavailable, and the old deadline may still hold.
 func (n *Node) Extend(ctx context.Context, reservation string, ttl time.Duration) (Amended, error) {
 	if err := checkTTL(ttl); err != nil {
 		return Amended{}, err
@@ -133,7 +158,7 @@ func checkTTL(ttl time.Duration) error {
 }
 
 func unavailable(err error) error {
-	if err != nil && (errors.Is(err, route.ErrOverloaded) || errors.Is(err, route.ErrNoOwner)) {
+	if err != nil && (errors.Is(err, route.ErrOverloaded) || errors.Is(err, route.ErrNoOwner) || errors.Is(err, route.ErrNoReceipt)) {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return err

@@ -23,5 +23,5 @@ func (n *Node) Identity() Identity {
 	return self
 }
 
-// Now returns the region's time, which holds even if this node's own clock is off.
-func (n *Node) Now() time.Time { return n.agreement.Time(n.now()).Time() }
+// Now returns the time by the region's clocks, which holds even if this node's own is off.
+func (n *Node) Now() time.Time { return n.agreement.Time(n.now()).Add(-n.lead()).Time() }

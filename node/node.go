@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/abroad"
@@ -42,9 +43,9 @@ var (
 	ErrNotReady    = errors.New("this node is not ready")
 	ErrUnavailable = errors.New("unavailable")
 	ErrNotFound    = errors.New("not found")
-	// ErrOutcomeUnknown is beside ErrUnavailable for a refund without an ID that may have been
-	// made. Sending it again could refund twice.
-	ErrOutcomeUnknown = errors.New("the outcome is unknown")
+	// ErrOutcomeUnknown is beside ErrUnavailable for a charge or a refund without an ID that
+	// may have been made. Sending it again could make it twice.
+	ErrOutcomeUnknown = route.ErrOutcomeUnknown
 )
 
 // Why a node that is in order must stop.
@@ -86,7 +87,7 @@ type Node struct {
 	// ban is set once a peer knows this process to have left the region.
 	ban atomic.Pointer[state.Ban]
 	// offered has the policy file, until it has been dealt with.
-	offered atomic.Pointer[[]byte]
+	offered atomic.Pointer[policy.Policy]
 	// overflowed is when an overflow bucket was last drawn on, on the monotonic clock.
 	overflowed atomic.Int64
 
@@ -131,6 +132,7 @@ func Start(cfg Config) (_ *Node, err error) {
 	}
 	n.self, n.started = n.dir.Process(), n.now()
 	n.agreement = clock.NewAgreement(n.started)
+	n.now = n.agreement.Forward(n.now)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.doomed, n.doom = context.WithCancelCause(context.Background())
 	if err := n.assemble(gossipKeys); err != nil {
@@ -177,6 +179,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 			now := n.now()
 			return n.agreement.Time(now), now.Mono
 		},
+		KnowsTime: func() bool { return n.agreement.Confirmed() || n.now().Mono-n.started.Mono > 2*state.Term },
 		Candidates: func() []consensus.Candidate {
 			return member.Candidates(n.gossip.Members(), cfg.Region, n.view().Cluster)
 		},
@@ -185,6 +188,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 		return err
 	}
 	machine := n.group.Machine()
+	member.FollowTime(machine.View(), n.agreement, n.now)
 	n.gossip, err = ring.Start(ring.Config{
 		Self: member.Describe(n.self, n.contact, cfg.Region, cfg.HoldUpgrade, n.group),
 		Bind: netip.AddrPortFrom(cfg.Bind, cfg.GossipPort), Advertise: cfg.Advertise,

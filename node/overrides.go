@@ -25,11 +25,13 @@ type OverrideInfo struct {
 // place of any override that it had. What it has used stays used.
 func (n *Node) SetOverride(ctx context.Context, limit string, attrs []bucket.Attribute, o bucket.Override) (OverrideInfo, error) {
 	d, err := n.selectBucket(limit, attrs)
+	stored := o
+	stored.Expires = moved(o.Expires, n.lead())
 	if err == nil {
-		err = checkOverride(d.Rule, &o, n.agreement.Time(n.now()))
+		err = checkOverride(d.Rule, &stored, n.agreement.Time(n.now()))
 	}
 	if err == nil {
-		err = n.override(ctx, d, &o)
+		err = n.override(ctx, d, &stored)
 	}
 	return OverrideInfo{Limit: limit, Subject: d.Subject, Override: o}, err
 }
@@ -140,10 +142,12 @@ func (n *Node) serveOverride(x *op.Op) {
 
 // Overrides returns those in force, by limit and then subject.
 func (n *Node) Overrides() (all []OverrideInfo) {
-	v, now := n.view(), n.agreement.Time(n.now())
+	v, now, lead := n.view(), n.agreement.Time(n.now()), n.lead()
 	for key, o := range v.Overrides() {
 		if l := v.Policies.InForce(key.Limit); l != nil && o.InForce(now) {
-			all = append(all, OverrideInfo{Limit: l.Name, Subject: key.Subject, Override: *o})
+			info := OverrideInfo{Limit: l.Name, Subject: key.Subject, Override: *o}
+			info.Expires = moved(o.Expires, -lead)
+			all = append(all, info)
 		}
 	}
 	slices.SortFunc(all, func(a, b OverrideInfo) int {

@@ -33,7 +33,7 @@ func (p peers) Do(x *op.Op, now clock.Reading) bool {
 }
 
 func (p peers) Pulse(now clock.Reading) peer.Pulse {
-	return peer.Pulse{Wall: now.Wall, Revision: p.n.view().Policies.Number, InTerm: p.n.owner.InTerm(now)}
+	return peer.Pulse{Wall: now.Own(), Revision: p.n.view().Policies.Number, InTerm: p.n.owner.InTerm(now)}
 }
 
 func (p peers) Hear(r *peer.Routes) {

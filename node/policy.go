@@ -27,6 +27,8 @@ type Revision struct {
 	Source     []byte
 	// Overruled says that it was applied on one side of a split, and the other side's won.
 	Overruled bool
+
+	compiled []byte
 }
 
 // Policy returns the policy in force, or nil before the first.
@@ -55,7 +57,7 @@ func (n *Node) PolicyHistory() (history []Revision) {
 }
 
 func revisionOf(r *state.Revision) Revision {
-	return Revision{Number: r.Stamp.Number, At: r.Stamp.At.Time(), By: r.By, Region: string(r.Stamp.Region), Note: r.Note, Source: r.Source}
+	return Revision{Number: r.Stamp.Number, At: r.Stamp.At.Time(), By: r.By, Region: string(r.Stamp.Region), Note: r.Note, Source: r.Source, compiled: r.Compiled}
 }
 
 func (n *Node) revision(number uint64) (Revision, error) {
@@ -96,6 +98,10 @@ func (n *Node) applyPolicy(ctx context.Context, source []byte, note string, forc
 	if err != nil {
 		return Forced{}, err
 	}
+	return n.enact(ctx, parsed, note, force)
+}
+
+func (n *Node) enact(ctx context.Context, parsed *policy.Policy, note string, force bool) (Forced, error) {
 	if len(note) > maxNoteBytes {
 		return Forced{}, bucket.Invalid("note", "has %d bytes; the most is %d", len(note), maxNoteBytes)
 	}
@@ -111,7 +117,11 @@ func (n *Node) applyPolicy(ctx context.Context, source []byte, note string, forc
 		if err != nil {
 			return Forced{}, err
 		}
-		set := &state.SetPolicy{Source: source, By: n.cfg.Name, Note: note, Over: v.Policies.Number}
+		compiled, err := n.stored(parsed)
+		if err != nil {
+			return Forced{}, err
+		}
+		set := &state.SetPolicy{Source: parsed.Source, Compiled: compiled, By: n.cfg.Name, Note: note, Over: v.Policies.Number}
 		for _, t := range takeovers {
 			if gone := bucket.Region(t.From); !slices.Contains(set.Gone, gone) {
 				set.Gone = append(set.Gone, gone)
@@ -152,16 +162,23 @@ func (n *Node) RollbackPolicy(ctx context.Context, to uint64) (_ Revision, chang
 	if err != nil {
 		return Revision{}, false, err
 	}
-	return n.ApplyPolicy(ctx, old.Source, fmt.Sprintf("rollback to revision %d", to))
+	// It comes back as it was meant then, whatever its text would mean today.
+	meant, err := (&state.Revision{Source: old.Source, Compiled: old.compiled}).Policy()
+	if err != nil {
+		return Revision{}, false, err
+	}
+	applied, err := n.enact(ctx, meant, fmt.Sprintf("rollback to revision %d", to), false)
+	return applied.Revision, applied.Changed, err
 }
 
 // OfferPolicy takes the policy file as it was just read. If it is valid it is applied in
 // the background, as Config.Policy is.
 func (n *Node) OfferPolicy(source []byte) error {
-	if _, err := policy.Parse(source); err != nil {
+	parsed, err := policy.Parse(source)
+	if err != nil {
 		return err
 	}
-	n.offered.Store(new(slices.Clone(source)))
+	n.offered.Store(parsed)
 	return nil
 }
 
@@ -174,22 +191,31 @@ const policyNote = "policy-file"
 // policy: a new node with an old file rolls nothing back.
 func (n *Node) applyOffered(ctx context.Context) {
 	last, _ := n.dir.Note(policyNote)
+	var refused *policy.Policy
 	for interval := 10 * time.Millisecond; sleep(ctx, interval); {
 		if n.answering.Load() {
 			interval = 100 * time.Millisecond
 		}
-		source := n.offered.Load()
-		if source == nil || n.Stale() {
+		file := n.offered.Load()
+		if file == nil || n.Stale() {
 			continue
 		}
-		hash, current := fmt.Sprintf("%x\n", sha256.Sum256(*source)), n.view().Policies.Number
+		hash, current := fmt.Sprintf("%x\n", sha256.Sum256(file.Source)), n.view().Policies.Number
 		due := current == 0 || last != "" && last != hash
 		barred := abroad.MayApply(n.view(), n.agreement.Time(n.now()), false)
 		if due && barred != nil {
 			n.cfg.Logger.Warn("the policy file is not applied", "error", barred)
 		} else if due {
 			before := n.Policy()
-			set := &state.SetPolicy{Source: *source, By: n.cfg.Name, Note: "from the policy file", Over: current}
+			compiled, err := n.stored(file)
+			if err != nil {
+				if refused != file {
+					n.cfg.Logger.Warn("the policy file waits for the upgrade", "cause", err)
+				}
+				refused, interval = file, time.Second
+				continue
+			}
+			set := &state.SetPolicy{Source: file.Source, Compiled: compiled, By: n.cfg.Name, Note: "from the policy file", Over: current}
 			result, err := n.command(ctx, state.Command{Policy: set})
 			if err != nil || result.Refusal == state.Stale {
 				continue
@@ -201,7 +227,7 @@ func (n *Node) applyOffered(ctx context.Context) {
 				}
 				n.cfg.Logger.Info("applied the policy file", details...)
 			}
-		} else if in := n.Policy(); last == "" && !slices.Equal(in.Source, *source) {
+		} else if in := n.Policy(); last == "" && !slices.Equal(in.Source, file.Source) {
 			n.cfg.Logger.Warn("the policy file differs from the region's policy, and is not applied because this node is new; use `varco policy apply` if it should be")
 		}
 		if last != hash {
@@ -210,6 +236,6 @@ func (n *Node) applyOffered(ctx context.Context) {
 			}
 		}
 		last = hash
-		n.offered.CompareAndSwap(source, nil)
+		n.offered.CompareAndSwap(file, nil)
 	}
 }

@@ -156,5 +156,5 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 			add("stranger "+seen.ID, "%q at %s is of another cluster with this region's name: to join this one it needs an empty data directory", seen.Name, seen.PeerAddr)
 		}
 	}
-	return slices.Concat(all, n.tooOld(v), n.regionProblems(v, now))
+	return slices.Concat(all, n.steppedBack(now), n.tooOld(v), n.regionProblems(v, now))
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
 )
@@ -41,3 +43,28 @@ func (n *Node) tooOld(v *state.View) (all []problem) {
 	}
 	return all
 }
+
+// stored returns a policy as the log is to hold it, or refuses one that some region could not
+// read as it is meant. Every region gets every policy.
+func (n *Node) stored(p *policy.Policy) (compiled []byte, _ error) {
+	v := n.view()
+	if v.SharedLevel() < state.NewestLevel {
+		if err := n.requireLevel("this policy", state.PolicyLevel(p), upgrade.EveryRegion); err != nil {
+			return nil, err
+		}
+	}
+	if v.Level() < state.Level2 {
+		return nil, nil
+	}
+	compiled = p.Compiled()
+	switch {
+	case len(compiled) <= maxCompiledBytes:
+		return compiled, nil
+	case state.PolicyLevel(p) == state.Level1:
+		return nil, nil // Its source alone says the same, for ever.
+	}
+	return nil, bucket.Invalid("policy", "is too large once its aliases are spelt out: it compiles to %d bytes, and the most is %d", len(compiled), maxCompiledBytes)
+}
+
+// maxCompiledBytes leaves room in a peer's frame for the source, and a digest, beside it.
+const maxCompiledBytes = policy.MaxSourceBytes

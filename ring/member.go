@@ -31,6 +31,8 @@ type Member struct {
 	// region's level from rising.
 	Bears int  `json:"bears,omitempty"`
 	Holds bool `json:"holds,omitempty"`
+	// Yields is the ID of a cluster with the region's name, for whose sake the node's has stopped deciding.
+	Yields string `json:"yields,omitempty"`
 	// GossipAddr is filled in by this package.
 	GossipAddr string `json:"-"`
 }

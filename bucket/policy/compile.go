@@ -4,7 +4,7 @@ import (
 	"reflect"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 	"github.com/varco-limiter/varco/bucket/policy/internal/filter"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // These checks are what matching and the arithmetic rely on: no zero to divide by, no

@@ -1,6 +1,6 @@
 // Package wire is the binary form of buckets, as the log, snapshots and peers
 // carry them. It has no version of its own: whatever contains it does, and must
-// raise it for any change here.
+// raise it for any change here. A bucket without a mark and a past has the bytes of format 1.
 //
 // Hashes are eight big-endian bytes. Every other number is a signed varint, and a
 // list starts with its length.
@@ -55,33 +55,6 @@ func RuleRef(to []byte, ref bucket.RuleRef) []byte { return Rate(Int(to, ref.Var
 // Amendment appends a.
 func Amendment(to []byte, a bucket.Amendment) []byte {
 	return Int(Int(Int(Hash(to, a.Hold), a.Used), a.Deadline), a.At)
-}
-
-// withConduct is no bucket's time. It starts one that has a conduct, so that the others
-// pay nothing for it.
-const withConduct bucket.Instant = -1
-
-// Bucket appends b. Log entries go by the time since the one before.
-func Bucket(to []byte, b *bucket.Bucket) []byte {
-	if c := &b.Conduct; c.At != 0 {
-		to = Int(Int(Int(Int(Int(to, withConduct), c.At), c.Earned), c.Lost), c.Scale)
-		to = Int(Int(Int(to, c.Denied), c.Heat), c.Calm)
-	}
-	to = Rate(Int(Int(Int(to, b.At), b.Used), b.Rest), b.Rate)
-	to = Int(to, len(b.Log))
-	last := b.At
-	for _, e := range b.Log {
-		to, last = Int(Int(to, e.At-last), e.Units), e.At
-	}
-	to = Int(to, len(b.Holds))
-	for _, h := range b.Holds {
-		to = Int(Int(Hash(to, h.ID), h.Units), h.Deadline-b.At)
-	}
-	to = Int(to, len(b.Credits))
-	for _, c := range b.Credits {
-		to = Int(Int(Hash(to, c.ID), c.Left), c.Expires)
-	}
-	return to
 }
 
 // Reader reads what the functions above append. After its first error it gives
@@ -185,32 +158,6 @@ func (r *Reader) RuleRef() bucket.RuleRef {
 // Amendment reads an amendment.
 func (r *Reader) Amendment() bucket.Amendment {
 	return bucket.Amendment{Hold: bucket.HoldID(r.Hash()), Used: r.Units(), Deadline: r.Instant(), At: r.Instant()}
-}
-
-// Bucket reads a bucket. Its slices have no room to spare, so an append to a copy
-// of it never writes where another copy could see.
-func (r *Reader) Bucket() (b bucket.Bucket) {
-	at := r.Instant()
-	if at == withConduct {
-		b.Conduct = bucket.Conduct{
-			At: r.Instant(), Earned: bucket.Merit(r.Int()), Lost: bucket.Merit(r.Int()),
-			Scale: bucket.Scale(r.Below(int(bucket.MaxScale) + 1)), Denied: r.Instant(), Heat: r.Units(), Calm: r.Instant(),
-		}
-		at = r.Instant()
-	}
-	b.Level = bucket.Level{At: at, Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
-	last := b.At
-	b.Log = list(r, func() bucket.Entry {
-		last += r.Instant()
-		return bucket.Entry{At: last, Units: r.Units()}
-	})
-	b.Holds = list(r, func() bucket.Hold {
-		return bucket.Hold{ID: bucket.HoldID(r.Hash()), Units: r.Units(), Deadline: b.At + r.Instant()}
-	})
-	b.Credits = list(r, func() bucket.Credit {
-		return bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
-	})
-	return b
 }
 
 func list[T any](r *Reader, item func() T) (items []T) {

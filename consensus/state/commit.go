@@ -55,18 +55,20 @@ func readPart(r *wire.Reader) Part {
 	return p
 }
 
-func (c Commit) whole() bool {
+// needs returns the level that a region needs to take c, or an error if it is malformed.
+func (c Commit) needs() (level Level, _ error) {
 	r := wire.Read(c[1:])
 	for readSender(&r); r.More(); {
 		records := wire.Read(readPart(&r).Records)
 		for records.More() {
-			readRecord(&records)
+			record := readRecord(&records)
+			level = max(level, levelOf(&record.Bucket))
 		}
-		if records.End() != nil {
-			return false
+		if err := records.End(); err != nil {
+			return 0, err
 		}
 	}
-	return r.End() == nil
+	return level, r.End()
 }
 
 func appendSender(to []byte, from Process, sequence Sequence) []byte {

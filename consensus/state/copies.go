@@ -76,7 +76,7 @@ func has(sorted []bucket.LimitID, id bucket.LimitID) bool {
 }
 
 // page returns the next page of a round, with records until they fill the room.
-func (s *Shard) page(v *View, r *Round, room int) Page {
+func (s *Shard) page(v *View, r *Round, room int, reader Level) Page {
 	p := Page{Partition: r.Partition, After: r.After}
 	if r.After == nil && (r.Since == 0 || v.overrides.changed[r.Partition] > r.Since) {
 		p.Overrides = []*SetOverride{}
@@ -103,6 +103,7 @@ func (s *Shard) page(v *View, r *Round, room int) Page {
 		if slot, ok := s.records.Find(at.key()); ok {
 			leaving := Record{Key: at.key(), Bucket: s.charged(v, slot)}
 			v.Policies.Known(leaving.Key.Limit).EnterEra(&leaving.Bucket, v.Override(leaving.Key, v.At))
+			leaving.Bucket = readableAt(reader, leaving.Bucket)
 			p.Records = AppendRecord(p.Records, &leaving)
 		}
 	}
@@ -207,9 +208,8 @@ func (s *Shard) surrender(v *View, limits []bucket.LimitID) {
 		if rested.Advance(&rule, v.At); rested.Full(&rule) {
 			continue
 		}
-		if i := slices.IndexFunc(l.Rules, func(r *bucket.Rule) bool { return r.Rate == u.Used.Rate }); i >= 0 {
-			u.Rule = l.Rules[i].Ref()
-		}
+		u.Rule = l.Rule(rule.VariantID).Ref()
+		v.withoutOverlap(&u.Used, &rule)
 		s.addReport(Reported{ID: firstReport(v.Index) + ReportID(key.Subject.Lo%reportsPerEntry), Usage: u})
 	}
 	maps.DeleteFunc(s.losses, func(id bucket.LimitID, _ []loss) bool { return has(limits, id) })

@@ -120,7 +120,8 @@ func (v *View) Lacking(q *Query) (lacking []Revision) {
 		if r.Stamp.Compare(q.Floor) <= 0 || slices.Contains(q.Revisions, r.Stamp) {
 			continue
 		}
-		if size += len(r.Source); size > 4*digestBytes && lacking != nil {
+		size += len(r.Source) + len(r.Compiled)
+		if size > 4*digestBytes && lacking != nil {
 			break
 		}
 		lacking = append(lacking, r)
@@ -210,7 +211,7 @@ func (m *Machine) copyOut(v *View, q *Query, d *Digest) {
 			d.Round = r
 			return
 		}
-		page := m.shards[r.Partition].page(v, &r, room)
+		page := m.shards[r.Partition].page(v, &r, room, q.Level)
 		if page.Whole || page.Records != nil || page.Overrides != nil {
 			d.Pages, room = append(d.Pages, page), room-page.size()
 		}
@@ -250,7 +251,9 @@ func (m *Machine) reportsOut(v *View, q *Query, applied Index) (encoded []byte) 
 		if len(encoded) >= digestBytes && r.ID != due[i-1].ID {
 			break
 		}
-		encoded = appendUsage(wire.Int(encoded, r.ID), &r.Usage)
+		usage := r.Usage
+		usage.Used = readableAt(q.Level, usage.Used)
+		encoded = appendUsage(wire.Int(encoded, r.ID), &usage)
 	}
 	return encoded
 }

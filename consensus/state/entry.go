@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy"
 )
 
 // Format is the newest version of entries and snapshots. This code reads every version up to
@@ -41,57 +39,6 @@ func (c Command) Proposal() Proposal {
 	return append(Proposal{kindCommand}, body...)
 }
 
-// Readable reports whether this version could apply p. A leader asks first: an entry
-// that cannot be read stops every replica, at every start.
-func (p Proposal) Readable() bool {
-	_, readable := p.read()
-	return readable
-}
-
-// reading is what a proposal asks of a region's level.
-type reading struct{ needs, raises Level }
-
-func (p Proposal) read() (_ reading, readable bool) {
-	if len(p) == 0 {
-		return reading{}, false
-	}
-	switch p[0] {
-	case kindCommit:
-		return reading{}, Commit(p).whole()
-	case kindReport:
-		return reading{}, Report(p).whole()
-	case kindCommand:
-		var c Command
-		if decodeJSON(p[1:], &c) != nil || !c.readable() {
-			return reading{}, false
-		}
-		if c.Raise != nil {
-			return reading{raises: c.Raise.To}, true
-		}
-		return reading{needs: c.needs()}, true
-	}
-	return reading{}, false
-}
-
-func (c *Command) readable() bool {
-	unreadable := func(r Revision) bool {
-		_, err := policy.Parse(r.Source)
-		return err != nil
-	}
-	switch {
-	case c.Policy != nil:
-		return !unreadable(Revision{Source: c.Policy.Source})
-	case c.Adopt != nil:
-		return !slices.ContainsFunc(c.Adopt.Revisions, unreadable)
-	case c.Import != nil:
-		_, _, err := c.Import.unpack()
-		return err == nil
-	case c.Raise != nil:
-		return c.Raise.To <= NewestLevel
-	}
-	return *c != Command{}
-}
-
 // An entry is its CRC-32C, the format, the leader's time, then the proposal. The
 // checksum is here because the log's store has none.
 const envelopeBytes = 4 + 1 + 8
@@ -100,18 +47,6 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Entry returns p as the log of a region at the newest level holds it.
 func (p Proposal) Entry(at bucket.Instant) []byte { return p.entry(NewestLevel, at) }
-
-// Admit returns p as the log holds it, or why the region's leader must not append it.
-func (v *View) Admit(p Proposal, at bucket.Instant) (entry []byte, _ Refusal) {
-	r, readable := p.read()
-	switch {
-	case !readable:
-		return nil, Unreadable
-	case r.needs > v.Level():
-		return nil, Early
-	}
-	return p.entry(max(v.Level(), r.raises), at), ""
-}
 
 func (p Proposal) entry(format Level, at bucket.Instant) []byte {
 	entry := append(make([]byte, 4, envelopeBytes+len(p)), byte(format))

@@ -78,16 +78,37 @@ func (m *Machine) raise(v *View, r *Raise) (Refusal, error) {
 		return Stale, nil
 	}
 	v.Raised = r.To
+	v.dropOrphanedOverrides()
+	// The copies here came in format 1, without what their records may have had beyond it.
+	v.Abroad = maps.Clone(v.Abroad)
+	for region, a := range v.Abroad {
+		a.Round, a.Imports = Round{}, a.Imports+1
+		v.Abroad[region] = a
+	}
 	return "", nil
 }
 
-// needs returns the level that a region must have for its log to take c. A Raise needs
-// none: it is the first entry of the level that it names.
-func (c *Command) needs() Level {
-	if c.Import != nil && c.Import.Level > 0 {
+// tellLimits tells each limit which format its buckets must keep to.
+func (v *View) tellLimits() {
+	for l := range v.Policies.known() {
+		l.KeepFormat1(v.Level() < Level2)
+	}
+}
+
+// levelOf returns the level that a region needs to read a bucket.
+func levelOf(b *bucket.Bucket) Level {
+	if b.NeedsFormat2() {
 		return Level2
 	}
 	return Level1
+}
+
+// readableAt returns b as a region at some level can read it.
+func readableAt(level Level, b bucket.Bucket) bucket.Bucket {
+	if level < Level2 {
+		return b.InFormat1()
+	}
+	return b
 }
 
 // Within returns c without the parts that a region at some level cannot keep, and can do
@@ -100,6 +121,13 @@ func (c Command) Within(level Level) Command {
 		in := *c.Import
 		in.Level = 0
 		c.Import = &in
+	}
+	if c.Adopt != nil {
+		adopt := &Adopt{}
+		for _, r := range c.Adopt.Revisions {
+			adopt.Revisions = append(adopt.Revisions, r.inFormat1())
+		}
+		c.Adopt = adopt
 	}
 	return c
 }

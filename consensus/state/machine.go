@@ -95,6 +95,9 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if v := m.View(); v.Level() >= Level2 {
+		at = max(at, v.At) // The region's time never runs backwards.
+	}
 	switch kind, body := proposal[0], proposal[1:]; kind {
 	case kindCommit:
 		return m.commit(at, body)
@@ -109,6 +112,9 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 		refusal, err := m.command(v, &c)
 		if err != nil {
 			return Result{}, err
+		}
+		if v.Policies != m.View().Policies || v.Raised != m.View().Raised {
+			v.tellLimits()
 		}
 		if v.Policies != m.View().Policies || v.Regrouped == v.Index {
 			v.retune()

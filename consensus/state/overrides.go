@@ -57,6 +57,22 @@ func (o *overrides) having(p bucket.Partition, changed map[bucket.Key]*bucket.Ov
 	return &next
 }
 
+// dropOrphanedOverrides deletes the overrides of the limits that have left the policy's
+// history. Otherwise a new limit that is given such a name, years later, would have them.
+func (v *View) dropOrphanedOverrides() {
+	orphaned := func(key bucket.Key, _ *bucket.Override) bool { return v.Policies.Known(key.Limit) == nil }
+	for p := range bucket.Partition(bucket.Partitions) {
+		for key, o := range v.overrides.of[p] {
+			if orphaned(key, o) {
+				kept := maps.Clone(v.overrides.of[p])
+				maps.DeleteFunc(kept, orphaned)
+				v.overrides = v.overrides.having(p, kept, v.Index)
+				break
+			}
+		}
+	}
+}
+
 // Override returns the override that is in force on a bucket, or nil.
 func (v *View) Override(key bucket.Key, now bucket.Instant) *bucket.Override {
 	if v.overrides.count == 0 {

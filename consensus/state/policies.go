@@ -1,7 +1,7 @@
 package state
 
 import (
-	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -25,6 +25,8 @@ type Revision struct {
 	By     string `json:"by"`
 	Note   string `json:"note,omitempty"`
 	Source []byte `json:"source"`
+	// Compiled is what Source meant when it was applied. It is nil in format 1.
+	Compiled []byte `json:"compiled,omitempty"`
 	// Gone has the regions that the limits' homes are not to wait for.
 	Gone []bucket.Region `json:"gone,omitempty"`
 }
@@ -64,6 +66,18 @@ func (p *Policies) Known(id bucket.LimitID) *bucket.Limit {
 	return p.retired[id].Limit
 }
 
+// known yields the limits that are in force or retired.
+func (p *Policies) known() iter.Seq[*bucket.Limit] {
+	var all []*bucket.Limit
+	if p.Current != nil {
+		all = slices.Clone(p.Current.Limits)
+	}
+	for _, l := range p.retired {
+		all = append(all, l.Limit)
+	}
+	return slices.Values(all)
+}
+
 // allowances adds the current allowances to a ceiling, without changing it.
 func (p *Policies) allowances(ceiling map[bucket.LimitID]bucket.Units) map[bucket.LimitID]bucket.Units {
 	all := map[bucket.LimitID]bucket.Units{}
@@ -82,9 +96,9 @@ func (p *Policies) allowances(ceiling map[bucket.LimitID]bucket.Units) map[bucke
 
 // then returns p with r in force.
 func (p *Policies) then(r Revision) (*Policies, error) {
-	parsed, err := policy.Parse(r.Source)
+	parsed, err := r.Policy()
 	if err != nil {
-		return nil, fmt.Errorf("%w: revision %d of the policy: %w", ErrNewerFormat, r.Number, err)
+		return nil, err
 	}
 	kept := p.History[max(0, len(p.History)-KeptRevisions+1):]
 	next := &Policies{

@@ -74,12 +74,14 @@ func NewReport(from Process, sequence Sequence) Report {
 // Add appends usage.
 func (r Report) Add(u *Usage) Report { return appendUsage(r, u) }
 
-func (r Report) whole() bool {
+// needs returns the level that a region needs to take r, or an error if it is malformed.
+func (r Report) needs() (level Level, _ error) {
 	body := wire.Read(r[1:])
 	for readSender(&body); body.More(); {
-		readUsage(&body)
+		usage := readUsage(&body)
+		level = max(level, levelOf(&usage.Used))
 	}
-	return body.End() == nil
+	return level, body.End()
 }
 
 func appendUsage(to []byte, u *Usage) []byte {

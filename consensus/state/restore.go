@@ -48,6 +48,10 @@ func (m *Machine) restore(v *View, r *Restore) (Refusal, error) {
 	v.Raised = old.Raised
 	v.Members, v.Banned, v.Owners, v.Opened = old.Members, old.Banned, old.Owners, old.Opened
 	v.Turning, v.Turned, v.Rewritten, v.Regrouped = old.Turning, old.Index, old.Index, 0
+	if v.Level() >= Level2 {
+		v.At = max(v.At, saved.At) // Or its buckets would stand still until the clocks got there.
+		v.dropOrphanedOverrides()
+	}
 	v.regroup()
 	return "", m.rejoin(v, &old, replaced)
 }

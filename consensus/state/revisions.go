@@ -58,8 +58,10 @@ func (p *Policies) floor() (floor Stamp) {
 // SetPolicy puts a policy in force. The proposer has parsed it.
 type SetPolicy struct {
 	Source []byte `json:"source"`
-	By     string `json:"by"`
-	Note   string `json:"note,omitempty"`
+	// Compiled is as in a Revision.
+	Compiled []byte `json:"compiled,omitempty"`
+	By       string `json:"by"`
+	Note     string `json:"note,omitempty"`
 	// Over is the revision that this one follows. So one that is sent twice, or
 	// arrives late, cannot undo a later change.
 	Over RevisionNumber  `json:"over"`
@@ -68,14 +70,18 @@ type SetPolicy struct {
 
 func (m *Machine) setPolicy(v *View, s *SetPolicy) (Refusal, error) {
 	old := v.Policies
+	stamp := Stamp{Number: old.Stamp().Number + 1, At: v.At, Region: v.Region}
+	r := Revision{Stamp: stamp, Parent: old.Stamp(), By: s.By, Note: s.Note, Source: s.Source, Compiled: s.Compiled, Gone: s.Gone}
 	if old.Current != nil && bytes.Equal(old.Current.Source, s.Source) && len(s.Gone) == 0 {
-		return Unchanged, nil
+		// The same text may mean something new to a later parser.
+		if p, err := r.Policy(); err != nil || p.SameMeaning(old.Current) {
+			return Unchanged, err
+		}
 	}
 	if s.Over != old.Number {
 		return Stale, nil
 	}
-	stamp := Stamp{Number: old.Stamp().Number + 1, At: v.At, Region: v.Region}
-	err := m.enact(v, Revision{Stamp: stamp, Parent: old.Stamp(), By: s.By, Note: s.Note, Source: s.Source, Gone: s.Gone})
+	err := m.enact(v, r)
 	if err == nil {
 		m.seize(v)
 	}
@@ -127,8 +133,13 @@ func (m *Machine) enact(v *View, r Revision) error {
 			member.Ceiling = old.allowances(member.Ceiling)
 		}
 	}
+	homed := maps.Clone(v.Homed)
 	v.Policies = next
 	v.reconcile(old)
+	if v.Level() >= Level2 {
+		v.dropOrphanedOverrides()
+		m.noteLostHomes(v, homed)
+	}
 	for id, k := range v.Homed {
 		// Until they hear of new numbers, the others refill and drop their copies by the old.
 		if k.Own && next.Known(id).ChangedAt(v.At) {

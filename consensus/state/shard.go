@@ -1,6 +1,7 @@
 package state
 
 import (
+	"iter"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,16 @@ type contents struct {
 type loss struct {
 	epoch Epoch
 	bucket.Loss
+}
+
+func each(losses []loss) iter.Seq[bucket.Loss] {
+	return func(yield func(bucket.Loss) bool) {
+		for i := range losses {
+			if !yield(losses[i].Loss) {
+				return
+			}
+		}
+	}
 }
 
 // Has reports whether a bucket has a record.
@@ -95,6 +106,18 @@ func (s *Shard) chargeLosses(b *bucket.Bucket, r *bucket.Rule, written Epoch) {
 	}
 }
 
+// Advance is b.Advance for a bucket of this shard. If that starts a count for another period,
+// the count includes the losses that fall in it.
+func (s *Shard) Advance(b *bucket.Bucket, r *bucket.Rule, now bucket.Instant) {
+	b.Advance(r, now)
+	if !b.Started() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.CoverLosses(r, each(s.losses[r.Limit.ID]))
+}
+
 // Estimate makes b the best that a replica knows of a bucket at the given time:
 // its record, or else the overflow bucket's, with losses and reported usage.
 func (s *Shard) Estimate(key bucket.Key, r *bucket.Rule, now bucket.Instant, b *bucket.Bucket) {
@@ -108,7 +131,7 @@ func (s *Shard) Estimate(key bucket.Key, r *bucket.Rule, now bucket.Instant, b *
 		s.Load(key.Overflow(), r.Crowded(bucket.Rate{}), reports, b)
 		b.Advance(r.Crowded(b.Rate), now)
 	}
-	b.Advance(r, now)
+	s.Advance(b, r, now)
 	reports.Merge(b, r)
 }
 

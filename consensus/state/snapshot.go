@@ -159,6 +159,7 @@ func readHead(r io.Reader) (*snapshotHead, error) {
 	}
 	v.Policies.Missed = head.Missed
 	v.pace()
+	v.tellLimits()
 	v.overrides.count, head.View = len(head.Overrides), v
 	return head, nil
 }

@@ -61,14 +61,7 @@ func (s *sweep) begin(v *View) {
 		s.spent = map[bucket.LimitID]Epoch{}
 	}
 	for id, losses := range s.losses {
-		each := func(yield func(bucket.Loss) bool) {
-			for i := range losses {
-				if !yield(losses[i].Loss) {
-					return
-				}
-			}
-		}
-		if l := v.Policies.Known(id); l == nil || l.Outlived(each, s.by) {
+		if l := v.Policies.Known(id); l == nil || l.Outlived(each(losses), s.by) {
 			s.spent[id] = losses[len(losses)-1].epoch + 1
 		}
 	}

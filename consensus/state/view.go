@@ -130,6 +130,8 @@ type View struct {
 	Homed     map[bucket.LimitID]*Keeping `json:"homed,omitempty"`
 	Regrouped Index                       `json:"regrouped,omitempty"`
 	Rewritten Index                       `json:"rewritten,omitempty"`
+	// WasHome has the limits that lost their home while it was this region.
+	WasHome map[bucket.LimitID]bool `json:"was_home,omitempty"`
 	// Turning has the partitions whose owners must release them, and Turned the last entry
 	// that changed it.
 	Turning [bucket.Partitions]bool  `json:"turning,omitzero"`

@@ -14,7 +14,9 @@ import (
 type Agreement struct {
 	origin atomic.Int64
 	// confirmed says that a majority has been heard at some time.
-	confirmed bool
+	confirmed atomic.Bool
+	// carried is the log's latest time, as an origin on the slowed monotonic clock.
+	carried atomic.Int64
 }
 
 // Survey is the voters' wall clocks, each as an origin on the local monotonic one.
@@ -37,7 +39,7 @@ func NewAgreement(now Reading) *Agreement {
 // the time so far, or at first the leader's. Without a majority the time runs on.
 func (a *Agreement) Update(s Survey) {
 	origin := bucket.Instant(a.origin.Load())
-	if !a.confirmed && s.Leader != 0 {
+	if !a.confirmed.Load() && s.Leader != 0 {
 		origin = s.Leader
 	}
 	if n := len(s.Origins); 2*n > s.Voters {
@@ -48,10 +50,15 @@ func (a *Agreement) Update(s Survey) {
 		} else {
 			origin = high
 		}
-		a.confirmed = true
 	}
 	a.origin.Store(int64(origin))
+	if 2*len(s.Origins) > s.Voters {
+		a.confirmed.Store(true)
+	}
 }
+
+// Confirmed reports whether a majority of the voters' clocks has ever been heard.
+func (a *Agreement) Confirmed() bool { return a.confirmed.Load() }
 
 // Skew returns how far the local wall clock is ahead of the agreed time.
 func (a *Agreement) Skew(now Reading) time.Duration {
@@ -61,10 +68,13 @@ func (a *Agreement) Skew(now Reading) time.Duration {
 // Off reports whether the local wall clock is too far out to decide with.
 func (a *Agreement) Off(now Reading) bool { return a.Skew(now).Abs() > MaxSkew }
 
-// Time returns the local wall clock, or the agreed time if that clock is off.
-func (a *Agreement) Time(now Reading) bucket.Instant {
+// Time returns the region's time, even if the local clock is off.
+func (a *Agreement) Time(now Reading) bucket.Instant { return max(a.wall(now), a.floor(now.Mono)) }
+
+// wall returns the local wall clock, or the voters' if that one is off.
+func (a *Agreement) wall(now Reading) bucket.Instant {
 	if a.Off(now) {
-		return now.Wall.Add(-a.Skew(now).Truncate(time.Microsecond))
+		return now.Own().Add(-a.Skew(now).Truncate(time.Microsecond))
 	}
-	return now.Wall
+	return now.Own()
 }

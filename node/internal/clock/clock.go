@@ -16,7 +16,12 @@ const MaxSkew = 500 * time.Millisecond
 type Reading struct {
 	Wall bucket.Instant
 	Mono time.Duration
+	// Ahead is how far Wall was moved past the node's own clock: see Agreement.Forward.
+	Ahead time.Duration
 }
+
+// Own returns what the node's own wall clock showed.
+func (r Reading) Own() bucket.Instant { return r.Wall.Add(-r.Ahead) }
 
 // Source reads the clocks. It is never called under a lock.
 type Source func() Reading
@@ -32,10 +37,10 @@ func System() Source {
 
 // Origin is what the wall clock would have shown when the monotonic one showed
 // zero. It changes only when one of the two steps or stands still.
-func (r Reading) Origin() bucket.Instant { return r.Wall.Add(-r.Mono) }
+func (r Reading) Origin() bucket.Instant { return r.Own().Add(-r.Mono) }
 
 // Within reports whether less than d has passed since an earlier reading, on both
 // clocks, with no step between. A pause may freeze either clock, but not both.
 func (r Reading) Within(d time.Duration, since Reading) bool {
-	return r.Mono-since.Mono < d && r.Wall.Sub(since.Wall) < d && r.Origin().Sub(since.Origin()).Abs() <= MaxSkew
+	return r.Mono-since.Mono < d && r.Own().Sub(since.Own()) < d && r.Origin().Sub(since.Origin()).Abs() <= MaxSkew
 }

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -116,6 +117,9 @@ func (l *Leases) judge(c, actual *bucket.Cell, share bucket.Share, usable bool) 
 		c.Bucket.Empty(c.Rule, at)
 	}
 	c.Bucket.Advance(c.Rule, l.now)
+	if c.Bucket.Started() { // A lease that began empty did so in every period.
+		c.Bucket.CoverLosses(c.Rule, slices.Values([]bucket.Loss{{At: l.emptiedAt(), Allowance: c.Bucket.Capacity(c.Rule)}}))
+	}
 	left := actual.Bucket.Available(rule) - rule.Allowance()
 	if ok && *l.table.Note(slot) != share {
 		c.Bucket.Redeal(l.table.Note(slot).Lease(rule, c.Subject), c.Rule, left)

@@ -88,22 +88,12 @@ func (l *Leases) advance(v *state.View, now clock.Reading, wall bucket.Instant) 
 		return
 	}
 	var b bucket.Bucket
-	var rule bucket.Rule
 	for slot := range bucket.Slot(l.table.Len()) {
-		key := l.table.Key(slot)
-		l.table.Load(slot, &b)
-		b.At = b.At.Add(leap)
-		for i := range b.Log {
-			b.Log[i].At = b.Log[i].At.Add(leap)
+		if limit := v.Policies.Known(l.table.Key(slot).Limit); limit != nil {
+			l.table.Load(slot, &b)
+			b.Shift(limit, leap)
+			l.table.Store(slot, &b)
 		}
-		for i := range b.Holds {
-			b.Holds[i].Deadline = b.Holds[i].Deadline.Add(leap)
-		}
-		if limit := v.Policies.Known(key.Limit); limit != nil {
-			limit.Resting(&b, v.Override(key, wall), &rule)
-			b.Advance(&rule, b.At) // finds the end of its window again
-		}
-		l.table.Store(slot, &b)
 	}
 }
 

@@ -61,6 +61,7 @@ func (m *Member) follow(ctx context.Context) {
 // take acts on a new view. The owner hears of it before the term is extended by it,
 // and before anyone is sent here by it.
 func (f *follower) take(v *state.View, now clock.Reading) {
+	FollowTime(v, f.Agreement, f.Now)
 	f.place(v)
 	f.Owner.Follow(v, &f.heirs)
 	f.accept(v)
@@ -74,6 +75,14 @@ func (f *follower) take(v *state.View, now clock.Reading) {
 	}
 	if f.view = v; f.liveAt == 0 && f.Joined() {
 		f.liveAt = now.Mono
+	}
+}
+
+// FollowTime keeps a node's time from falling behind a view's. That waits for level 2, since
+// an older member would go by its clock alone.
+func FollowTime(v *state.View, a *clock.Agreement, now clock.Source) {
+	if v.Level() >= state.Level2 {
+		a.Logged(v.At, now())
 	}
 }
 

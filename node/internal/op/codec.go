@@ -11,7 +11,7 @@ import (
 func (o *Op) AppendRequest(to []byte) []byte {
 	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Payload != nil
 	traced := o.Span.Traced()
-	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced), o.Revision), o.Patience)
+	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
 	for i := range o.Draws {
 		d := &o.Draws[i]
@@ -19,6 +19,9 @@ func (o *Op) AppendRequest(to []byte) []byte {
 	}
 	if traced {
 		to = o.Span.append(to)
+	}
+	if o.Charge != 0 {
+		to = wire.Hash(to, o.Charge)
 	}
 	if !rare {
 		return to
@@ -31,15 +34,18 @@ func (o *Op) AppendRequest(to []byte) []byte {
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
 func (o *Op) ReadRequest(r *wire.Reader) {
 	o.Clear()
-	var rare, traced bool
+	var rare, traced, identified bool
 	o.Kind = Kind(r.Below(int(kinds)))
-	r.Flags(&o.Tentative, &rare, &traced)
+	r.Flags(&o.Tentative, &rare, &traced, &identified)
 	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
 	for range r.Len() {
 		o.Draws = append(o.Draws, Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()})
 	}
 	if traced {
 		o.Span.read(r)
+	}
+	if identified {
+		o.Charge = bucket.ChargeID(r.Hash())
 	}
 	if !rare {
 		return

@@ -113,6 +113,8 @@ type Request struct {
 	At bucket.Instant
 	// Checks is how many a block is wanted for.
 	Checks int64
+	// Charge is the ID of a Spend, which may then be repeated. It needs feature level 2.
+	Charge bucket.ChargeID
 	Span   Span
 }
 

@@ -62,9 +62,11 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) (
 	p := at.partition
 	shown := v.Overridden(c.Rule, c.Subject, p.now)
 	override := v.Override(c.Key(), p.now)
-	if c.Rule = c.Rule.Counting(override); c.Rule != nil {
+	named := c.Rule
+	c.Rule = named.Counting(override)
+	if c.Rule != nil {
 		if x.Kind != op.Inspect && p.find(c.Key(), c.Rule, nil, &c.Bucket, at) {
-			c.Rule = c.Rule.Unvaried(&c.Bucket, override, x.Kind == op.Retune)
+			c.Rule = named.Unvaried(&c.Bucket, override, x.Kind == op.Retune)
 		}
 		o.load(p, c, at, nil, false)
 	}

@@ -176,7 +176,8 @@ func resolve(v *state.View, revision state.RevisionNumber, d *op.Draw) *bucket.R
 }
 
 func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *waiter {
-	crowded, learns := o.Buckets() >= o.MaxBuckets, false
+	// An overflow bucket would take one subject's receipt for another's.
+	crowded, learns := o.Buckets() >= o.MaxBuckets && x.Charge == 0, false
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		plain := c.Rule
@@ -197,7 +198,10 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 		x.Passed = x.Passed && x.Granted > 0
 	}
 	var wait *waiter
-	if x.Kind != op.Peek {
+	switch {
+	case x.Charge != 0:
+		wait = o.chargeOnce(x, w, now)
+	case x.Kind != op.Peek:
 		if learns {
 			o.observe(x.Kind, w)
 		}
@@ -270,7 +274,7 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 	}
 	bucket.Apply(w.cells, x.Passed, &act)
 	for i := range w.cells {
-		if at := &w.places[i]; at.changes || at.retuned || at.observed {
+		if at := &w.places[i]; at.changes || at.moved || at.observed {
 			o.store(at, &w.cells[i].Bucket, at.due)
 		}
 	}

@@ -89,8 +89,9 @@ type place struct {
 	slot   bucket.Slot
 	listed bool
 	note   note
-	// retuned says that the draw's rule changed the rate of a bucket in use.
-	retuned bool
+	// moved says that the draw put a bucket in use under another rule, and retuned that the two
+	// differ in their numbers.
+	moved, retuned bool
 	// observed says that the check changed its subject's conduct, and reckoned that a record must follow.
 	observed, reckoned bool
 	// changes says that the check changes the bucket, and due that a record must follow.
@@ -121,10 +122,12 @@ func (o *Owner) load(p *partition, c *bucket.Cell, at *place, reports state.Repo
 			o.loadOverflow(p, c, at, crowded)
 		}
 	}
-	rate := c.Bucket.Rate
-	c.Bucket.Advance(c.Rule, p.now)
+	rate, under := c.Bucket.Rate, c.Bucket.Under
+	p.shard.Advance(&c.Bucket, c.Rule, p.now)
 	if !c.Bucket.Refilled(c.Rule) {
-		at.retuned = c.Bucket.Rate != rate && (at.listed || at.note.recorded)
+		is := &c.Bucket.Level
+		at.moved = (is.Rate != rate || is.Under != under) && (at.listed || at.note.recorded)
+		at.retuned = at.moved && (is.Rate != rate || is.Under.Capacity != under.Capacity || is.Under.StartsOn != under.StartsOn)
 	} else if !at.note.dirty && !at.note.sending {
 		// No record could show less than a full bucket has, so these need none.
 		at.note.unlogged = 0

@@ -23,6 +23,8 @@ type Ask struct {
 	Kind op.Kind
 	// TTL makes each check a reservation.
 	TTL time.Duration
+	// Charge is the ID of an op.Spend, if it has one.
+	Charge bucket.ChargeID
 }
 
 // A call is the checks of one request on their way. All go out before any is

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -112,6 +113,10 @@ func (j *job) start(c *call, now clock.Reading) {
 		l := &j.legs[i]
 		l.Kind, l.Revision, l.Patience = c.Kind, c.view.Policies.Number, r.patience(now.Mono-c.began.Mono)
 		l.Hold, l.Tentative, l.TTL = j.hold, tentative, c.TTL
+		if c.Charge != 0 {
+			// No lease answers in its place, so it waits as long as an operator's change does.
+			l.Charge, l.Patience = c.Charge, state.Term
+		}
 		c.send(l.to, &l.Op, now)
 	}
 }
@@ -168,7 +173,9 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 			passed = passed && l.Passed
 		case l.Outcome == op.Overloaded:
 			err = ErrOverloaded
-		case c.Kind == op.Spend && l.Outcome >= op.Uncommitted && j.refunds():
+		case l.Outcome == op.Refused && c.Charge != 0:
+			err = fmt.Errorf("%w: %s", ErrNoReceipt, l.Payload)
+		case l.Outcome >= op.Uncommitted && c.Charge == 0 && j.needsOwners(c):
 			err = ErrNoOwner // It may have been made, and must not be made twice.
 		case r.worthRetrying(&l.Op, now) && now.Mono-c.began.Mono < r.Patience:
 			again = true
@@ -176,8 +183,11 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 			orphaned = true
 		}
 	}
-	if orphaned && c.Kind == op.Spend && j.refunds() {
+	if orphaned && j.needsOwners(c) {
 		err = ErrNoOwner
+	}
+	if err != nil && c.Kind == op.Spend {
+		err = j.chargeFailure(c, err)
 	}
 	if !passed && !again && !orphaned && c.Kind == op.Check && j.onlyContended() && now.Mono-c.began.Mono < r.Patience/2 {
 		j.contended, again = j.contended+1, true
@@ -220,10 +230,6 @@ func (j *job) reopen(c *call) {
 			j.sources[draw] = unanswered
 		}
 	}
-}
-
-func (j *job) refunds() bool {
-	return slices.ContainsFunc(j.draws, func(d bucket.Draw) bool { return d.Cost < 0 })
 }
 
 // onlyContended reports whether a denial is worth another attempt.

@@ -126,7 +126,8 @@ func amendmentsOf(t *ticket.Ticket, v *state.View, used usage, ttl time.Duration
 }
 
 // amend goes to the owner, or to the lease that granted the hold. If that one is out
-// of reach, this node reports the amendment in its place.
+// of reach, this node reports a settlement in its place. An extension cannot wait so: the hold
+// may run out first, and its units go to somebody else while its holder counts on them.
 func (r *Router) amend(ctx context.Context, a *amendment) (Amended, error) {
 	var x *op.Op
 	var err error
@@ -142,7 +143,11 @@ func (r *Router) amend(ctx context.Context, a *amendment) (Amended, error) {
 	if x.Outcome == op.Done {
 		return Amended{Changed: x.Passed, Degraded: a.issuer != ""}, nil
 	}
-	if r.amendLease(x); x.Outcome != op.Done || a.issuer != "" && !r.relays.add(a) {
+	if a.request.TTL > 0 {
+		return Amended{}, ErrNoOwner
+	}
+	r.amendLease(x)
+	if x.Outcome != op.Done || a.issuer != "" && !r.relays.add(a) {
 		return Amended{}, ErrNoOwner
 	}
 	return Amended{Changed: true, Degraded: true}, nil

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 var (

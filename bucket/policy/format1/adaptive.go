@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // turnedOff reports whether a key that takes a map or a flag is left out or false.

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/varco-limiter/varco/bucket/policy"
-	"github.com/varco-limiter/varco/consensus/state/internal/format1"
+	"github.com/varco-limiter/varco/bucket/policy/format1"
 )
 
 // movedOn has texts that mark a source as one that the parser no longer reads as format 1 did.

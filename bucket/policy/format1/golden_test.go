@@ -17,7 +17,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
-	"github.com/varco-limiter/varco/consensus/state/internal/format1"
+	"github.com/varco-limiter/varco/bucket/policy/format1"
 )
 
 // draws spells what a check of name=value words meets, a draw on each line.
@@ -121,7 +121,7 @@ func TestSamplesKeepTheirMeaningAndLoad(t *testing.T) {
 
 // The YAML library is the one part of the reader that is not a copy.
 func TestTheYAMLLibraryIsTheOneThatFormat1Had(t *testing.T) {
-	if !bytes.Contains(read(t, "../../../../go.mod"), []byte("github.com/goccy/go-yaml v1.19.2\n")) {
+	if !bytes.Contains(read(t, "../../../go.mod"), []byte("github.com/goccy/go-yaml v1.19.2\n")) {
 		t.Error("another version of go-yaml may read a stored source another way; " +
 			"show that its lexer and parser do not, or keep the old ones for this package")
 	}

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // Compile returns the compiled form of a source, for policy.Load.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // attribute checks and counts a name that n gives.

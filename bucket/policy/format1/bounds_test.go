@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/varco-limiter/varco/bucket/policy"
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
-	"github.com/varco-limiter/varco/consensus/state/internal/format1"
+	"github.com/varco-limiter/varco/bucket/policy/format1"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // numbered joins n copies of an item, with each one's number in place of #.

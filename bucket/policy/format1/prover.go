@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // A prover finds conditions that no request fits together, whose shares can then have the

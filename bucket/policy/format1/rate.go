@@ -7,7 +7,7 @@ import (
 	"unicode"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // A month and a year have their mean lengths, which stand for the calendar's.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/varco-limiter/varco/bucket/policy/compiled"
+	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
 )
 
 // rule returns what it inherits, with what fs sets.

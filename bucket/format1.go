@@ -1,0 +1,92 @@
+package bucket
+
+import "slices"
+
+// All that only data format 1 needs of this package. Its records have no Mark and no Past, so
+// their rule is told from their rate. A region that has yet to rise above feature level 1 must
+// go on writing such records: there a bucket has a mark only while it is being advanced, and a
+// change of period still replaces its one count.
+
+// KeepFormat1 says whether l's buckets must stay ones that format 1 can hold. It may be
+// turned off while l is in use.
+func (l *Limit) KeepFormat1(keep bool) { l.format1.Store(keep) }
+
+// NeedsFormat2 reports whether b has anything that format 1 cannot hold.
+func (b *Bucket) NeedsFormat2() bool { return b.Under != Mark{} || b.Past != nil }
+
+// InFormat1 returns b without that, for a region that cannot read it.
+func (b *Bucket) InFormat1() Bucket {
+	plain := *b
+	plain.Under, plain.Past = Mark{}, nil
+	return plain
+}
+
+// recallRule gives a mark to a bucket that has none. The rule is that of the check at hand.
+func (b *Bucket) recallRule(r *Rule) {
+	if b.Under.Flags&marked != 0 {
+		return
+	}
+	b.Under = r.Limit.guess(&b.Level, r).Mark
+	if r.Limit.format1.Load() {
+		b.Under.Flags |= inFormat1
+	}
+}
+
+// forgetRule undoes recallRule where format 1 is still written.
+func (b *Bucket) forgetRule() {
+	if b.Under.Flags&inFormat1 != 0 {
+		b.Under = Mark{}
+	}
+}
+
+// guess returns the terms that a record of format 1 was most likely written under. The rule of
+// the check at hand, which may be nil, is the likeliest if it fits.
+func (l *Limit) guess(record *Level, atHand *Rule) terms {
+	fits := func(t terms) bool {
+		return t.rate == record.Rate && (l.Algorithm != FixedWindow || t.rate.Period != Month ||
+			l.windowEnd(record.At, Month, int(t.StartsOn)) == Instant(record.Rest))
+	}
+	if atHand != nil && !atHand.resting && fits(atHand.terms()) {
+		return atHand.terms()
+	}
+	guess := terms{record.Rate, Mark{Capacity: record.Rate.Count, Zone: l.zoneHash(), Flags: marked | unnamed}}
+	if l.Algorithm == FixedWindow && record.Rate.Period == Month {
+		offset, _ := l.zoneAt(Instant(record.Rest))
+		guess.StartsOn = uint8(Instant(record.Rest).Add(offset).Time().Day())
+	}
+	if l.CallerRate { // A caller's rate could be mistaken for a variant's.
+		return guess
+	}
+	// An owner may have heard of a change of policy late.
+	for _, rules := range [...][]terms{l.rulesAt(record.At), l.rulesAt(record.At.Add(-eraGrace))} {
+		if slices.ContainsFunc(rules, fits) {
+			return l.strictestOf(rules, fits)
+		}
+	}
+	return guess
+}
+
+// strictestOf chooses among the variants that had one rate: the one under which what was used
+// now counts for longest, with the largest capacity of them all.
+func (l *Limit) strictestOf(rules []terms, fits func(terms) bool) (chosen terms) {
+	var chosenRate Rate
+	for _, t := range rules {
+		if !fits(t) {
+			continue
+		}
+		rate := t.following(l.Rule(t.Variant).terms()).rate
+		if !chosen.has(marked) {
+			chosen, chosenRate = t, rate
+			continue
+		}
+		if l.Algorithm.stricter(chosenRate, rate) != chosenRate {
+			chosen.Variant, chosenRate = t.Variant, rate
+		}
+		chosen.Capacity = max(chosen.Capacity, t.Capacity)
+		if l.Paced() {
+			chosen.Flags |= unnamed // They may differ in how far demand moves them.
+		}
+	}
+	chosen.Zone = l.zoneHash()
+	return chosen
+}

@@ -1,0 +1,147 @@
+package bucket
+
+import (
+	"slices"
+	"time"
+)
+
+// Past is what a bucket must remember beyond its one count. Few buckets have any.
+//
+// Copies of a bucket share it, so it is never changed in place: see Bucket.edit.
+type Past struct {
+	// Periods has the counts of the other periods that the subject has met, and Current the
+	// notes on the one that it is under.
+	Periods []Period
+	Current PeriodNotes
+	// Dropped stands for the counts that Periods had no room for.
+	Dropped Floor
+	// Excess is the part of a token bucket's Used that drains at an earlier rule's rate.
+	Excess Level
+	// Lapses is when the override that the bucket runs by ends, or zero.
+	Lapses Instant
+	// Charges has the charges with an ID that a retry must still find, oldest first.
+	Charges []Receipt
+	// Whole says that the bucket includes all that the regions shared. See Bucket.MarkShared.
+	Whole bool
+}
+
+// edit gives b a Past of its own to change, and returns it. Call tidy once that is done, if it
+// may have become empty.
+func (b *Bucket) edit() *Past {
+	own := new(Past)
+	if b.Past != nil {
+		*own = *b.Past
+		own.Periods = slices.Clone(own.Periods)
+	}
+	b.Past = own
+	return own
+}
+
+// tidy drops a Past that has nothing left, which returns b to the fast path.
+func (b *Bucket) tidy() {
+	p := b.Past
+	if p != nil && len(p.Periods)+len(p.Charges) == 0 && p.Current == (PeriodNotes{}) && p.Dropped == (Floor{}) &&
+		p.Excess.Used == 0 && p.Lapses == 0 && !p.Whole {
+		b.Past = nil
+	}
+}
+
+// clone returns a copy of p that shares no log with it.
+func (p *Past) clone() *Past {
+	if p == nil || len(p.Periods) == 0 {
+		return p
+	}
+	own := *p
+	own.Periods = slices.Clone(p.Periods)
+	for i := range own.Periods {
+		own.Periods[i].Log = slices.Clone(own.Periods[i].Log)
+	}
+	return &own
+}
+
+// counts reports whether p has anything that a bucket must be kept for.
+func (p *Past) counts(r *Rule) bool {
+	return p.Dropped.Units > 0 || len(p.Charges) > 0 ||
+		slices.ContainsFunc(p.Periods, func(period Period) bool { return r.counter().used(period.Tally, r) > 0 })
+}
+
+// flowWithPast is flow for a bucket that has a Past.
+func (b *Bucket) flowWithPast(r *Rule, to Instant) {
+	p, before := b.Past, b.Counted(r)
+	if p.Excess.Used > 0 {
+		b.drainExcess(r, to)
+	}
+	b.flowLevel(r, to)
+	if p.Current.Shared > 0 {
+		b.edit().Current.fade(before - b.Counted(r))
+	}
+	if len(p.Periods) > 0 || p.Dropped.Units > 0 {
+		b.elapsePeriods(r)
+	}
+	b.expireReceipts()
+	b.tidy()
+}
+
+// add charges n units to every count that b keeps, or refunds them.
+func (b *Bucket) add(r *Rule, n Units) {
+	if r.Limit.Algorithm.Refills() {
+		b.addTokens(n)
+	} else {
+		b.Tally = r.counter().add(b.Tally, n)
+	}
+	if b.Past == nil || n >= 0 && len(b.Past.Periods) == 0 {
+		return
+	}
+	p, c := b.edit(), r.counter()
+	for i := range p.Periods {
+		period := &p.Periods[i]
+		period.Tally = c.add(period.Tally, n)
+		period.Shared = min(period.Shared, c.used(period.Tally, r))
+	}
+	p.Current.Shared = min(p.Current.Shared, b.Counted(r))
+	p.Excess.addTokens(min(n, 0))
+	b.tidy()
+}
+
+// Shift moves all that has happened to b so much later. It is for a holder that finds its own
+// clock to have been behind.
+func (b *Bucket) Shift(l *Limit, later time.Duration) {
+	by := Instant(later)
+	var r Rule
+	l.Resting(b, nil, &r)
+	*b = b.Clone()
+	b.Tally = r.shifted(b.Tally, by)
+	for i := range b.Holds {
+		b.Holds[i].Deadline += by
+	}
+	if b.Past == nil {
+		return
+	}
+	p := b.edit()
+	for i := range p.Periods {
+		period := &p.Periods[i]
+		period.Tally = r.shifted(period.Tally, by)
+		period.Until = max(period.Until+by, r.counter().until(period.Tally, &r, 0))
+	}
+	if p.Dropped.Units > 0 {
+		p.Dropped.Until += by
+	}
+}
+
+func (r *Rule) shifted(t Tally, by Instant) Tally {
+	if t.At == 0 {
+		return t
+	}
+	startsOn := int(t.Under.StartsOn)
+	if t.Under.Flags&marked == 0 {
+		startsOn = r.StartsOn
+	}
+	t.At += by
+	for i := range t.Log {
+		t.Log[i].At += by
+	}
+	if r.Limit.Algorithm == FixedWindow {
+		t.Rest = int64(r.Limit.windowEnd(t.At, t.Rate.Period, startsOn))
+	}
+	return t
+}

@@ -1,0 +1,139 @@
+package wire
+
+import "github.com/varco-limiter/varco/bucket"
+
+// A bucket starts with its time. These are no bucket's time: each starts a part that comes
+// before it, in this order, so that a bucket without that part pays nothing for it.
+const (
+	withPast    bucket.Instant = -3 // since format 2
+	withMark    bucket.Instant = -2 // since format 2
+	withConduct bucket.Instant = -1
+)
+
+// Bucket appends b.
+func Bucket(to []byte, b *bucket.Bucket) []byte {
+	if b.Past != nil {
+		to = past(Int(to, withPast), b.Past)
+	}
+	if b.Under != (bucket.Mark{}) {
+		to = mark(Int(to, withMark), b.Under)
+	}
+	if c := &b.Conduct; c.At != 0 {
+		to = Int(Int(Int(Int(Int(to, withConduct), c.At), c.Earned), c.Lost), c.Scale)
+		to = Int(Int(Int(to, c.Denied), c.Heat), c.Calm)
+	}
+	to = tally(Int(to, b.At), &b.Tally)
+	to = Int(to, len(b.Holds))
+	for _, h := range b.Holds {
+		to = Int(Int(Hash(to, h.ID), h.Units), h.Deadline-b.At)
+	}
+	to = Int(to, len(b.Credits))
+	for _, c := range b.Credits {
+		to = Int(Int(Hash(to, c.ID), c.Left), c.Expires)
+	}
+	return to
+}
+
+// Bucket reads a bucket. Its slices have no room to spare, so an append to a copy
+// of it never writes where another copy could see.
+func (r *Reader) Bucket() (b bucket.Bucket) {
+	var under bucket.Mark
+	at := r.Instant()
+	if at == withPast {
+		b.Past = r.past()
+		at = r.Instant()
+	}
+	if at == withMark {
+		under = r.mark()
+		at = r.Instant()
+	}
+	if at == withConduct {
+		b.Conduct = bucket.Conduct{
+			At: r.Instant(), Earned: bucket.Merit(r.Int()), Lost: bucket.Merit(r.Int()),
+			Scale: bucket.Scale(r.Below(int(bucket.MaxScale) + 1)), Denied: r.Instant(), Heat: r.Units(), Calm: r.Instant(),
+		}
+		at = r.Instant()
+	}
+	b.Tally = r.tally(at, under)
+	b.Holds = list(r, func() bucket.Hold {
+		return bucket.Hold{ID: bucket.HoldID(r.Hash()), Units: r.Units(), Deadline: b.At + r.Instant()}
+	})
+	b.Credits = list(r, func() bucket.Credit {
+		return bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
+	})
+	return b
+}
+
+// tally appends all of t but its time and its mark. Log entries go by the time since the one before.
+func tally(to []byte, t *bucket.Tally) []byte {
+	to = Int(Rate(Int(Int(to, t.Used), t.Rest), t.Rate), len(t.Log))
+	last := t.At
+	for _, e := range t.Log {
+		to, last = Int(Int(to, e.At-last), e.Units), e.At
+	}
+	return to
+}
+
+func (r *Reader) tally(at bucket.Instant, under bucket.Mark) (t bucket.Tally) {
+	t.Level = bucket.Level{At: at, Used: r.Units(), Rest: r.Int(), Rate: r.Rate(), Under: under}
+	t.Log = list(r, func() bucket.Entry {
+		at += r.Instant()
+		return bucket.Entry{At: at, Units: r.Units()}
+	})
+	return t
+}
+
+func mark(to []byte, m bucket.Mark) []byte {
+	return Int(Int(Int(Int(Int(to, m.Flags), m.Capacity), m.Variant), m.Zone), m.StartsOn)
+}
+
+func (r *Reader) mark() bucket.Mark {
+	return bucket.Mark{
+		Flags: bucket.MarkFlags(r.Below(1 << 8)), Capacity: r.Units(), Variant: bucket.VariantID(r.Int()),
+		Zone: uint16(r.Below(1 << 16)), StartsOn: uint8(r.Below(32)),
+	}
+}
+
+func past(to []byte, p *bucket.Past) []byte {
+	to = Int(to, len(p.Periods))
+	for i := range p.Periods {
+		period := &p.Periods[i]
+		to = tally(mark(Int(to, period.At), period.Under), &period.Tally)
+		to = Int(notes(to, period.PeriodNotes), period.Until)
+	}
+	to = Int(Int(notes(to, p.Current), p.Dropped.Units), p.Dropped.Until)
+	to = Rate(Int(Int(to, p.Excess.Used), p.Excess.Rest), p.Excess.Rate)
+	to = Int(Flags(Int(to, p.Lapses), p.Whole), len(p.Charges))
+	var last bucket.Instant
+	for _, c := range p.Charges {
+		to, last = Int(Hash(to, c.ID), c.Expires-last), c.Expires
+	}
+	return to
+}
+
+func (r *Reader) past() *bucket.Past {
+	p := new(bucket.Past)
+	p.Periods = list(r, func() bucket.Period {
+		return bucket.Period{Tally: r.tally(r.Instant(), r.mark()), PeriodNotes: r.notes(), Until: r.Instant()}
+	})
+	p.Current = r.notes()
+	p.Dropped = bucket.Floor{Units: r.Units(), Until: r.Instant()}
+	p.Excess = bucket.Level{Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
+	p.Lapses = r.Instant()
+	r.Flags(&p.Whole)
+	var last bucket.Instant
+	p.Charges = list(r, func() bucket.Receipt {
+		id := bucket.ChargeID(r.Hash())
+		last += r.Instant()
+		return bucket.Receipt{ID: id, Expires: last}
+	})
+	return p
+}
+
+func notes(to []byte, n bucket.PeriodNotes) []byte { return Int(Flags(to, n.Started), n.Shared) }
+
+func (r *Reader) notes() (n bucket.PeriodNotes) {
+	r.Flags(&n.Started)
+	n.Shared = r.Units()
+	return n
+}
