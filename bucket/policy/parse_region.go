@@ -55,8 +55,7 @@ func regionNames(regions []bucket.Region) (names []string) {
 
 func homeSetting(l *bucket.Limit) setting {
 	if l.Home == "" {
-		return setting{key: "home", warning: "each region counts by itself from here, starting from what all of them have used" +
-			"; giving it a home again, as a rollback does, counts that use once for each region"}
+		return setting{key: "home", warning: "each region counts by itself from here, starting from what all of them have used"}
 	}
 	return setting{key: "home", shown: string(l.Home), warning: "what was used moves to " + string(l.Home) +
 		"; if the limit had no home, the regions' counts are added up and only the overrides of " + string(l.Home) + " stay"}
