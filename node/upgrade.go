@@ -23,7 +23,9 @@ type (
 	Level = state.Level
 )
 
-func (n *Node) upgrade(v *state.View) Upgrade { return upgrade.Of(v, n.gossip.Members()) }
+func (n *Node) upgrade(v *state.View) Upgrade {
+	return upgrade.Of(v, n.group.Servers(), n.gossip.Members())
+}
 
 // requireLevel refuses something, such as "a charge with an id", until a level is in force.
 func (n *Node) requireLevel(what string, level Level, reach upgrade.Reach) error {

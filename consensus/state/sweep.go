@@ -85,17 +85,22 @@ func (s *sweep) dropRecords(v *View) {
 }
 
 func (s *sweep) refilled(l *bucket.Limit, o *bucket.Override, written Epoch) bool {
-	if len(s.losses[l.ID]) > 0 {
-		// Without its record, a bucket that was reset would be charged again.
-		if _, spent := s.spent[l.ID]; !spent {
-			return false
-		}
-	}
 	s.records.Load(s.next, &s.bucket)
 	l.Resting(&s.bucket, o, &s.rule)
-	s.chargeLosses(&s.bucket, &s.rule, written)
-	s.bucket.Advance(&s.rule, s.by)
-	return s.bucket.At <= s.by && s.bucket.Full(&s.rule)
+	if !s.fullBy(&s.bucket, written) {
+		return false
+	}
+	// Without its record a bucket is charged for every loss, so one that was reset would be
+	// charged again. Losses that count only under other rules than its own keep no record.
+	_, spent := s.spent[l.ID]
+	return spent || len(s.losses[l.ID]) == 0 || s.fullBy(new(bucket.Bucket), 0)
+}
+
+// fullBy reports whether a bucket that was written in an epoch has refilled, losses and all.
+func (s *sweep) fullBy(b *bucket.Bucket, written Epoch) bool {
+	s.chargeLosses(b, &s.rule, written)
+	b.Advance(&s.rule, s.by)
+	return b.At <= s.by && b.Full(&s.rule)
 }
 
 func (s *sweep) dropLosses(*View) {

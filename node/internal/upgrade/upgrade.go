@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/ring"
 )
@@ -41,11 +42,11 @@ func (b Behind) String() string {
 // Bears returns the highest level that a node can bear. The first release states none.
 func Bears(node ring.Member) state.Level { return max(state.Level(node.Bears), state.Level1) }
 
-// Of returns the state of the upgrade, from a view and the nodes that gossip shows.
-func Of(v *state.View, seen []ring.Member) Status {
+// Of returns the state of the upgrade, from a view, the Raft group and the nodes that gossip shows.
+func Of(v *state.View, servers []consensus.Server, seen []ring.Member) Status {
 	s := Status{Level: v.Level(), Shared: v.SharedLevel(), Newest: state.NewestLevel}
 	if s.Level < s.Newest {
-		s.Behind = membersBehind(v, seen)
+		s.Behind = append(membersBehind(v, seen), joinersBehind(v, servers, seen)...)
 	}
 	for _, region := range v.RegionsBelow(s.Newest) {
 		s.Behind = append(s.Behind, regionBehind(v, region, seen)...)
@@ -62,6 +63,20 @@ func membersBehind(v *state.View, seen []ring.Member) (all []Behind) {
 		}
 		if reason != "" {
 			all = append(all, Behind{Name: m.Name, Region: v.Region, Reason: reason})
+		}
+	}
+	return all
+}
+
+// joinersBehind has those that get the log and have yet to become members.
+func joinersBehind(v *state.View, servers []consensus.Server, seen []ring.Member) (all []Behind) {
+	for _, server := range servers {
+		joiner := Behind{Name: string(server.ID), Region: v.Region, Reason: "went down while it was joining, and is removed after --remove-after"}
+		if i := slices.IndexFunc(seen, func(node ring.Member) bool { return node.ID == string(server.ID) }); i >= 0 {
+			joiner.Name, joiner.Reason = seen[i].Name, obstacle(seen[i])
+		}
+		if v.Member(server.ID) == nil && joiner.Reason != "" {
+			all = append(all, joiner)
 		}
 	}
 	return all
@@ -108,9 +123,9 @@ const (
 // Lacks explains why something that needs a level cannot be done yet. It returns nothing if
 // it can.
 func (s Status) Lacks(level state.Level, here bucket.Region, reach Reach) string {
-	has := s.Level
+	has, where := s.Level, fmt.Sprintf(", and level %d is in force", s.Level)
 	if reach == EveryRegion {
-		has = s.Shared
+		has, where = s.Shared, " in every region"
 	}
 	if has >= level {
 		return ""
@@ -121,8 +136,7 @@ func (s Status) Lacks(level state.Level, here bucket.Region, reach Reach) string
 			behind = append(behind, b.String())
 		}
 	}
-	return fmt.Sprintf("needs feature level %d, and level %d is in force: %s", level, has,
-		cmp.Or(strings.Join(behind, "; "), "it is about to rise"))
+	return fmt.Sprintf("needs feature level %d%s: %s", level, where, cmp.Or(strings.Join(behind, "; "), "it is about to rise"))
 }
 
 // TooOld returns the nodes in sight that ask to join the region, and cannot bear its level.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -49,7 +50,9 @@ func (t *Target) Over(n int) Limiter {
 // turns away from now on is left out of the history, and so must have taken nothing.
 func (t *Target) Stopping() { t.stopping.Store(true) }
 
-var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+// The transport dials spare connections, and a node gives one that has never had a request ten
+// seconds before it answers 408. Closing them long before keeps that from racing a real call.
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Second}}
 
 type overHTTP string
 
