@@ -26,6 +26,9 @@ type Candidate struct {
 	// not want the region's level to rise yet.
 	Bears state.Level
 	Holds bool
+	// Unbound says that it has not chosen this cluster, though it may be one of the founders.
+	// It is not admitted, since it may mean another with the region's name.
+	Unbound bool
 }
 
 // action is one step in keeping the membership in order.
@@ -113,7 +116,7 @@ func (r *roster) arrivals() (action, state.MemberID) {
 	for _, c := range r.candidates {
 		rival := r.view.Named(c.Name)
 		_, inGroup := r.server(c.ID)
-		if !inGroup && max(c.Bears, state.Level1) >= r.view.Level() && !r.view.IsBanned(c.Process) && len(r.servers) <= state.MaxMembers &&
+		if !inGroup && !c.Unbound && max(c.Bears, state.Level1) >= r.view.Level() && !r.view.IsBanned(c.Process) && len(r.servers) <= state.MaxMembers &&
 			(rival == nil || rival.ID == c.ID || !rival.Live) {
 			return admit, c.ID
 		}

@@ -7,8 +7,8 @@
 //
 // A Node only joins up the parts under internal: route takes a check to its owners,
 // owner decides and commits, lease stands in for an owner, member keeps the node's
-// place in the region, abroad follows the other regions, peer carries what they say to
-// each other, and meter counts.
+// place in the region, belong keeps it from other clusters of that name, abroad follows
+// the other regions, peer carries what they say to each other, and meter counts.
 package node
 
 import (
@@ -27,6 +27,7 @@ import (
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/abroad"
+	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
@@ -65,6 +66,7 @@ type Node struct {
 
 	dir      *consensus.Dir
 	group    *consensus.Group
+	belongs  *belong.Keeper
 	gossip   *ring.Gossip
 	mesh     *peer.Mesh
 	secret   *secret.Keeper // nil without one
@@ -187,10 +189,17 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 	if err != nil {
 		return err
 	}
+	n.belongs, err = belong.New(belong.Config{
+		Self: n.self.ID, Name: cfg.Name, Region: cfg.Region, Founders: cfg.Bootstrap,
+		Disk: n.dir, Group: n.group, Time: func() bucket.Instant { return n.agreement.Time(n.now()) }, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return errors.Join(err, n.group.Close())
+	}
 	machine := n.group.Machine()
 	member.FollowTime(machine.View(), n.agreement, n.now)
 	n.gossip, err = ring.Start(ring.Config{
-		Self: member.Describe(n.self, n.contact, cfg.Region, cfg.HoldUpgrade, n.group),
+		Self: member.Describe(n.self, n.contact, cfg.Region, cfg.HoldUpgrade, n.belongs),
 		Bind: netip.AddrPortFrom(cfg.Bind, cfg.GossipPort), Advertise: cfg.Advertise,
 		Join: cfg.Join, Known: n.knownAddresses, Keys: gossipKeys, Network: cfg.Network, Logger: cfg.Logger,
 	})
@@ -201,7 +210,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 
 	n.mesh = peer.NewMesh(peer.Config{
 		Self: n.self, Region: cfg.Region, Network: cfg.Network, Secret: n.secret, Timeout: cfg.PeerTimeout,
-		Now: n.now, View: machine.View, Handler: peers{n}, Logger: cfg.Logger,
+		Now: n.now, View: machine.View, Belonging: n.belongs, Handler: peers{n}, Logger: cfg.Logger,
 		Address: func(id state.MemberID) string { return member.Address(n.gossip.Members(), machine.View(), id) },
 	})
 	n.proposer = &member.Proposer{Self: n.self.ID, Group: n.group, Mesh: n.mesh}
@@ -220,7 +229,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 	n.meter, n.census = meter.New(n.Policy), meter.NewCensus(n.survey)
 	n.member = member.New(member.Config{
 		Self: n.self, Contact: n.contact, Region: cfg.Region, Founders: cfg.Bootstrap, HoldUpgrade: cfg.HoldUpgrade,
-		Group: n.group, Proposer: n.proposer, Gossip: n.gossip, Mesh: n.mesh, Owner: n.owner, Leases: n.leases,
+		Group: n.group, Belonging: n.belongs, Proposer: n.proposer, Gossip: n.gossip, Mesh: n.mesh, Owner: n.owner, Leases: n.leases,
 		Routes: n.router.Table, Atlas: &n.router.Atlas, Now: n.now, Agreement: n.agreement, Logger: cfg.Logger,
 	})
 	n.liaison = &abroad.Liaison{Config: abroad.Config{
@@ -233,7 +242,7 @@ func (n *Node) assemble(gossipKeys [][]byte) (err error) {
 
 func (n *Node) run(listener net.Listener) {
 	v := n.view()
-	n.answering.Store(v.Opened && (v.Policies.Current != nil || n.cfg.Policy == nil))
+	n.answering.Store(v.Opened && !n.belongs.Yielded() && (v.Policies.Current != nil || n.cfg.Policy == nil))
 	n.answeringAt.Store(int64(n.started.Mono))
 	n.mesh.Serve(listener)
 	n.group.Run()

@@ -37,10 +37,13 @@ func (p peers) Pulse(now clock.Reading) peer.Pulse {
 }
 
 func (p peers) Hear(r *peer.Routes) {
-	if r.Region == p.n.cfg.Region {
-		p.n.router.Table.Merge(&r.Owners, p.n.now().Mono)
-	} else if r.Cluster != "" {
+	switch {
+	case r.Cluster == "":
+	case r.Region != p.n.cfg.Region:
 		p.n.router.Atlas.Merge(r.Cluster, &r.Owners, p.n.now().Mono)
+	// Another cluster's epochs mean nothing here, and a higher one would never be undone.
+	case r.Cluster == p.n.belongs.Cluster():
+		p.n.router.Table.Merge(&r.Owners, p.n.now().Mono)
 	}
 }
 

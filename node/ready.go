@@ -43,7 +43,7 @@ func (n *Node) inReach(owners *peer.Owners) bool {
 // mayAnswer reports whether a node that has never answered knows enough to.
 func (n *Node) mayAnswer() bool {
 	v := n.view()
-	return n.member.Joined() && v.Opened && v.Cluster != "" && (v.Policies.Current != nil || n.cfg.Policy == nil)
+	return n.member.Joined() && !n.belongs.Yielded() && v.Opened && v.Cluster != "" && (v.Policies.Current != nil || n.cfg.Policy == nil)
 }
 
 func (n *Node) notReady() error { return fmt.Errorf("%w: %s", ErrNotReady, n.waitingFor()) }
@@ -52,9 +52,11 @@ func (n *Node) waitingFor() string {
 	v, seen := n.view(), n.gossip.Members()
 	_, missing, formed := member.Founders(seen, n.cfg.Region, n.cfg.Bootstrap)
 	twin := slices.ContainsFunc(seen, func(m ring.Member) bool {
-		return m.Region == n.cfg.Region && m.Name == n.cfg.Name && m.ID != string(n.self.ID)
+		return m.Region == n.cfg.Region && m.Name == n.cfg.Name && m.ID != string(n.self.ID) && (m.Cluster == "" || m.Cluster == n.belongs.Cluster())
 	})
-	switch {
+	switch obstacle := n.belongs.Obstacle(); {
+	case obstacle != "":
+		return obstacle
 	case n.dir.Fault() != nil:
 		return fmt.Sprintf("it cannot write to its data directory (%v)", n.dir.Fault())
 	case !n.group.Joined() && !formed && n.gossip.SecretsDiffer():
@@ -63,6 +65,8 @@ func (n *Node) waitingFor() string {
 		return "it waits to meet exactly one node each named " + strings.Join(missing, ", ")
 	case !n.group.Joined() && !formed && len(n.cfg.Bootstrap) == 0:
 		return fmt.Sprintf("it has met no member of region %s at %s; a new region needs --bootstrap", n.cfg.Region, strings.Join(n.cfg.Join, ", "))
+	case !n.group.Joined() && formed && n.belongs.Cluster() == "":
+		return fmt.Sprintf("it sees region %s, but joins only the cluster of a member at %s, and has met none there", n.cfg.Region, strings.Join(n.cfg.Join, ", "))
 	case !n.member.Joined() && (twin || n.member.Refusal() == state.NameTaken):
 		return fmt.Sprintf("another node is named %s; this one takes its place once that one is gone", n.cfg.Name)
 	case n.member.Refusal() == state.Full:

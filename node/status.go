@@ -121,7 +121,11 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 	add := func(kind, format string, args ...any) { all = append(all, problem{kind, fmt.Sprintf(format, args...)}) }
 	all = n.strangeProtocols()
 	if !n.answering.Load() {
-		add("not ready", "this node is not ready: %s", n.waitingFor())
+		kind := "not ready"
+		if n.belongs.Yielded() {
+			kind = "second founding" // so that it is logged even if the node was never ready
+		}
+		add(kind, "this node is not ready: %s", n.waitingFor())
 		return all
 	}
 	v := n.view()
@@ -149,12 +153,8 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 			add("clock of "+m.Name, "%s stands aside: its clock is more than %s off the voters' median", m.Name, clock.MaxSkew)
 		}
 	}
-	for _, seen := range n.gossip.Members() {
-		// One that died within a second of its founding has a log, and does not know whose.
-		foreign := seen.Cluster != "" || seen.Joined && !n.group.Has(state.MemberID(seen.ID))
-		if seen.Region == n.cfg.Region && seen.Cluster != v.Cluster && foreign {
-			add("stranger "+seen.ID, "%q at %s is of another cluster with this region's name: to join this one it needs an empty data directory", seen.Name, seen.PeerAddr)
-		}
+	for _, stranger := range n.belongs.Strangers(n.gossip.Members()) {
+		add("stranger "+stranger.ID, "%s", stranger.Problem)
 	}
 	return slices.Concat(all, n.steppedBack(now), n.tooOld(v), n.regionProblems(v, now))
 }

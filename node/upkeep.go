@@ -37,7 +37,10 @@ func (n *Node) watch(ctx context.Context) {
 			n.answeringAt.Store(int64(now.Mono))
 			n.answering.Store(true)
 		}
-		if n.answering.Load() {
+		if n.belongs.Yielded() {
+			n.answering.Store(false)
+		}
+		if n.answering.Load() || n.belongs.Yielded() {
 			interval = 100 * time.Millisecond
 		}
 		if count := n.owner.Overflows(); count != w.overflows {

@@ -59,6 +59,7 @@ type Gossip struct {
 	transport *transport
 	roster    *roster
 	journal   *journal
+	joiner    *joiner
 	tried     chan struct{}
 	updated   chan struct{}
 
@@ -107,13 +108,14 @@ func Start(cfg Config) (*Gossip, error) {
 		_ = transport.Shutdown()
 		return nil, fmt.Errorf("cannot start gossip: %w", err)
 	}
-	joiner := &joiner{
+	g.joiner = &joiner{
 		gossip: g, listed: listed, known: cfg.Known, started: time.Now(),
 		running: map[string]bool{}, notBefore: map[string]time.Time{}, resolved: map[string][]netip.Addr{},
+		indirect: map[string]bool{},
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	g.cancel = cancel
-	g.tasks.Go(func() { joiner.run(ctx) })
+	g.tasks.Go(func() { g.joiner.run(ctx) })
 	g.tasks.Go(func() { g.announce(ctx) })
 	return g, nil
 }

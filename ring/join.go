@@ -64,6 +64,8 @@ type joiner struct {
 	running   map[string]bool
 	notBefore map[string]time.Time
 	resolved  map[string][]netip.Addr
+	// indirect has the addresses at which the last join worked, and found no member.
+	indirect map[string]bool
 }
 
 func (j *joiner) run(ctx context.Context) {
@@ -135,7 +137,9 @@ func (j *joiner) join(addrs []netip.Addr, port uint16, attempts *sync.WaitGroup)
 			continue
 		}
 		j.attempt(addr, attempts, func() time.Duration {
-			if _, err := j.gossip.list.Join([]string{addr}); err != nil {
+			_, err := j.gossip.list.Join([]string{addr})
+			j.noteIndirect(addr, err == nil && !j.gossip.roster.has(addr))
+			if err != nil {
 				j.failed(addr, err)
 				return 0
 			}

@@ -19,10 +19,23 @@ type Member struct {
 	Region string `json:"region"`
 	// Incarnation grows each time that the process of this ID starts.
 	Incarnation uint64 `json:"inc"`
-	// Cluster is empty until the node knows its region's identity.
+	// Cluster is the ID of the node's region. It is empty until the node has chosen or learnt it.
 	Cluster string `json:"cluster,omitempty"`
-	// Joined says that the node has a log, and so belongs to a region already.
-	Joined   bool   `json:"joined,omitempty"`
+	// Joined says that no leader may admit the node but that of its Cluster.
+	Joined bool `json:"joined,omitempty"`
+	// Fresh says that the node has no log yet. The first release never says so: its nodes
+	// have a log exactly when they are Joined.
+	Fresh bool `json:"fresh,omitempty"`
+	// FoundedMillis is when this node founded its cluster, since the Unix epoch, and Founders
+	// how many nodes that took. Both are zero on every other node.
+	FoundedMillis int64 `json:"founded,omitempty"`
+	Founders      int   `json:"founders,omitempty"`
+	// These are IDs of other clusters with the region's name. Replaces is the one that the
+	// node's was recovered from, Precedes one that is a second founding of the node's, and
+	// Yields one for whose sake the node's has stopped deciding.
+	Replaces string `json:"replaces,omitempty"`
+	Precedes string `json:"precedes,omitempty"`
+	Yields   string `json:"yields,omitempty"`
 	PeerAddr string `json:"peer"`
 	// Version is its build's, and Protocols the oldest and newest that it speaks to peers.
 	Version   string `json:"version,omitempty"`
@@ -43,7 +56,7 @@ const (
 	maxNameBytes   = 128
 	maxRegionBytes = 64
 	// maxLateBytes is the room kept for what a node learns after it starts.
-	maxLateBytes = 96
+	maxLateBytes = 144
 )
 
 // check refuses a member that might ever outgrow memberlist's limit, past which
@@ -55,7 +68,8 @@ func (m Member) check() error {
 	case len(m.Region) > maxRegionBytes:
 		return fmt.Errorf("the region's name has %d bytes, and may have at most %d", len(m.Region), maxRegionBytes)
 	}
-	m.Cluster, m.Joined = "", false
+	m.Cluster, m.Joined, m.Fresh, m.FoundedMillis, m.Founders = "", false, false, 0, 0
+	m.Replaces, m.Precedes, m.Yields = "", "", ""
 	if len(m.meta())+maxLateBytes > memberlist.MetaMaxSize {
 		return fmt.Errorf("the names %q and %q are too long to gossip together", m.Name, m.Region)
 	}

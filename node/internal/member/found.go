@@ -7,6 +7,7 @@ import (
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/abroad"
+	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/build"
 	"github.com/varco-limiter/varco/node/internal/peer"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
@@ -27,7 +28,7 @@ func (m *Member) found(ctx context.Context) {
 	}
 	for !m.Group.Joined() {
 		if ids, missing, formed := Founders(m.Gossip.Members(), m.Region, m.Founders); !formed && len(missing) == 0 {
-			if err := m.Group.Found(ids); err == nil {
+			if err := m.Belonging.Found(ids); err == nil {
 				m.Logger.Info("founded the region", "region", m.Region, "founders", m.Founders)
 			}
 		}
@@ -44,7 +45,7 @@ func Founders(seen []ring.Member, region string, names []string) (ids []state.Me
 	named := map[string][]state.MemberID{}
 	for _, node := range seen {
 		if node.Region == region {
-			named[node.Name], formed = append(named[node.Name], state.MemberID(node.ID)), formed || node.Joined
+			named[node.Name], formed = append(named[node.Name], state.MemberID(node.ID)), formed || belong.HasLog(node)
 		}
 	}
 	for _, name := range names {
@@ -57,13 +58,17 @@ func Founders(seen []ring.Member, region string, names []string) (ids []state.Me
 	return ids, missing, formed
 }
 
-// Candidates returns the nodes in sight that belong in this cluster: its own, and
-// those of its region that belong to none yet, if they share a protocol with this one.
+// Candidates returns the nodes in sight that belong in this cluster, or belong to none yet, if
+// they share a protocol with this one.
 func Candidates(seen []ring.Member, region, cluster string) (all []consensus.Candidate) {
 	for _, node := range seen {
-		if node.Region == region && peer.Protocols(node.Protocols).Understood() && (!node.Joined || node.Cluster == cluster) {
-			all = append(all, consensus.Candidate{Process: processOf(node), Name: node.Name, Bears: upgrade.Bears(node), Holds: node.Holds})
+		if node.Region != region || !peer.Protocols(node.Protocols).Understood() || node.Cluster != "" && node.Cluster != cluster {
+			continue
 		}
+		all = append(all, consensus.Candidate{
+			Process: processOf(node), Name: node.Name, Bears: upgrade.Bears(node), Holds: node.Holds,
+			Unbound: !belong.Admissible(node, cluster, seen),
+		})
 	}
 	return all
 }
@@ -90,10 +95,9 @@ func Address(seen []ring.Member, v *state.View, id state.MemberID) (addr string)
 }
 
 // Describe returns what a node says of itself in gossip.
-func Describe(self state.Process, contact state.Contact, region string, holdUpgrade bool, g *consensus.Group) ring.Member {
-	return ring.Member{
-		ID: string(self.ID), Incarnation: uint64(self.Incarnation), Name: contact.Name, Region: region,
-		PeerAddr: contact.PeerAddr, Joined: g.Joined(), Cluster: g.Machine().View().Cluster,
+func Describe(self state.Process, contact state.Contact, region string, holdUpgrade bool, k *belong.Keeper) ring.Member {
+	return k.Describe(ring.Member{
+		ID: string(self.ID), Incarnation: uint64(self.Incarnation), Name: contact.Name, Region: region, PeerAddr: contact.PeerAddr,
 		Version: build.Version(), Protocols: peer.Spoken, Bears: int(state.NewestLevel), Holds: holdUpgrade,
-	}
+	})
 }

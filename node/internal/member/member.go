@@ -12,6 +12,7 @@ import (
 
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/owner"
@@ -35,6 +36,7 @@ type Config struct {
 	HoldUpgrade bool
 
 	Group     *consensus.Group
+	Belonging *belong.Keeper
 	Proposer  *Proposer
 	Gossip    *ring.Gossip
 	Mesh      *peer.Mesh
@@ -70,6 +72,7 @@ func New(cfg Config) *Member { return &Member{Config: cfg, claims: make(chan sta
 // Run keeps the member's standing until ctx ends.
 func (m *Member) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
+	tasks.Go(func() { m.Belonging.Run(ctx, m.Gossip, m.Joined) })
 	tasks.Go(func() { m.found(ctx) })
 	tasks.Go(func() { m.renew(ctx) })
 	tasks.Go(func() { m.claim(ctx) })

@@ -63,10 +63,10 @@ func (m *Member) renew(ctx context.Context) {
 }
 
 // mayRenew holds the first renewal back until the clock has been compared with the
-// leader's.
+// leader's. A cluster that has yielded lets its terms lapse, so that it has no owners.
 func (m *Member) mayRenew() bool {
 	leader := m.Group.Leader()
-	return leader != "" && m.Group.Has(m.Self.ID) && (m.Joined() || m.surveyed.Load())
+	return leader != "" && !m.Belonging.Yielded() && m.Group.Has(m.Self.ID) && (m.Joined() || m.surveyed.Load())
 }
 
 // awaitsOtherRegions reports whether this member would take partitions from the others before

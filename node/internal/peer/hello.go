@@ -43,19 +43,22 @@ type welcome struct {
 	Ban *state.Ban `json:"ban,omitempty"`
 }
 
-// answer decides on a hello. A node that does not know its cluster yet is joining.
+// answer decides on a hello.
 func (m *Mesh) answer(h *hello) welcome {
 	v := m.View()
 	switch {
 	case !h.Protocols.Understood():
 		return welcome{Refusal: fmt.Sprintf("it speaks peer protocol %s, not %s", Spoken, h.Protocols)}
 	case h.To != m.Self.ID:
+		if h.Region == m.Region {
+			m.Belonging.Missed(h.Cluster)
+		}
 		return welcome{Refusal: "another node has that address now"}
 	case h.Region != m.Region && h.Purpose == forStream:
 	case h.Region != m.Region:
 		return welcome{Refusal: fmt.Sprintf("it is in region %q", m.Region)}
-	case h.Cluster != "" && v.Cluster != "" && h.Cluster != v.Cluster:
-		return welcome{Refusal: "it belongs to another cluster with this region's name"}
+	case !m.Belonging.Admits(h.From.ID, h.Cluster, h.Purpose == forRaft):
+		return welcome{Refusal: "it belongs to another cluster with this region's name, or to none yet"}
 	case h.Purpose == forStream && v.IsBanned(h.From):
 		return welcome{Refusal: "this node has left the region", Ban: banOf(v, h.From)}
 	}
@@ -120,7 +123,7 @@ func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <
 		conn = m.Secret.Client(raw)
 	}
 	var w welcome
-	h := hello{Protocols: Spoken, Purpose: why, Region: m.Region, Cluster: m.View().Cluster, From: m.Self, To: to}
+	h := hello{Protocols: Spoken, Purpose: why, Region: m.Region, Cluster: m.Belonging.Cluster(), From: m.Self, To: to}
 	if _, err = conn.Write(jsonFrame(frameHello, &h)); err == nil {
 		err = readHello(conn, &w)
 	}

@@ -48,6 +48,16 @@ type Handler interface {
 	Banned(*state.Ban)
 }
 
+// Belonging is which of the clusters with its region's name a node is part of.
+type Belonging interface {
+	// Cluster returns that cluster's ID, or nothing while the node has none.
+	Cluster() string
+	// Admits reports whether a node with this region's name may connect.
+	Admits(from state.MemberID, cluster string, forRaft bool) bool
+	// Missed is told that a node with this region's name looked for another at this address.
+	Missed(cluster string)
+}
+
 // Config is what a Mesh needs of its node.
 type Config struct {
 	Self    state.Process
@@ -56,9 +66,10 @@ type Config struct {
 	// Secret is nil in a region without one.
 	Secret *secret.Keeper
 	// Timeout is the silence that makes a peer unreachable.
-	Timeout time.Duration
-	Now     clock.Source
-	View    func() *state.View
+	Timeout   time.Duration
+	Now       clock.Source
+	View      func() *state.View
+	Belonging Belonging
 	// Address returns where a member listens, or nothing.
 	Address func(state.MemberID) string
 	Handler Handler

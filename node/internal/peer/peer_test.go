@@ -27,6 +27,15 @@ func (echo) Hear(*Routes)                  {}
 func (echo) Raft(conn net.Conn)            { conn.Close() }
 func (echo) Banned(*state.Ban)             {}
 
+// within belongs to one cluster.
+type within string
+
+func (w within) Cluster() string { return string(w) }
+func (within) Missed(string)     {}
+func (w within) Admits(_ state.MemberID, cluster string, _ bool) bool {
+	return cluster == string(w)
+}
+
 // pair returns a mesh "a" that can dial a mesh "b", and b's address.
 func pair(t *testing.T, change func(a, b *Config)) (*Mesh, string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -37,7 +46,7 @@ func pair(t *testing.T, change func(a, b *Config)) (*Mesh, string) {
 		return Config{
 			Self: state.Process{ID: id}, Region: "roma", Network: ring.SystemNetwork{}, Timeout: time.Second, Now: clock.System(),
 			View: viewOf("ours"), Address: func(state.MemberID) string { return listener.Addr().String() },
-			Handler: echo{}, Logger: slog.New(slog.DiscardHandler),
+			Belonging: within("ours"), Handler: echo{}, Logger: slog.New(slog.DiscardHandler),
 		}
 	}
 	ca, cb := config("a"), config("b")
@@ -62,10 +71,11 @@ func TestWhoIsRefused(t *testing.T) {
 	}{
 		"a member":          {func(a, b *Config) { a.Secret, b.Secret = ours, ours }, ""},
 		"a joiner":          {func(a, _ *Config) { a.View = viewOf("") }, ""},
+		"by a joiner":       {func(_, b *Config) { b.View, b.Belonging = viewOf(""), within("theirs") }, "another cluster"},
 		"another secret":    {func(a, b *Config) { a.Secret, b.Secret = theirs, ours }, "?"},
 		"no secret":         {func(_, b *Config) { b.Secret = ours }, "?"},
-		"another region":    {func(a, _ *Config) { a.Region, a.View = "milano", viewOf("theirs") }, ""},
-		"another cluster":   {func(a, _ *Config) { a.View = viewOf("theirs") }, "another cluster"},
+		"another region":    {func(a, _ *Config) { a.Region, a.Belonging = "milano", within("theirs") }, ""},
+		"another cluster":   {func(a, _ *Config) { a.Belonging = within("theirs") }, "another cluster"},
 		"a reused address":  {func(_, b *Config) { b.Self.ID = "c" }, "another node"},
 		"one that has left": {func(_, b *Config) { b.View = viewOf("ours", state.Ban{Process: state.Process{ID: "a"}}) }, "has left"},
 	} {
