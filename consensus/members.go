@@ -29,6 +29,8 @@ type Candidate struct {
 	// Unbound says that it has not chosen this cluster, though it may be one of the founders.
 	// It is not admitted, since it may mean another with the region's name.
 	Unbound bool
+	// Leasing says that it may yet have use of a lease to report.
+	Leasing bool
 }
 
 // action is one step in keeping the membership in order.
@@ -154,7 +156,7 @@ func (r *roster) votes() (action, state.MemberID) {
 func (r *roster) departures() (action, state.MemberID) {
 	for i := range r.view.Members {
 		m := &r.view.Members[i]
-		if m.Departure != state.Staying && r.view.Owned(m.ID) == 0 && r.spare(m.ID) {
+		if m.Departure != state.Staying && r.view.Owned(m.ID) == 0 && !r.reporting(m) && r.spare(m.ID) {
 			return ban, m.ID
 		}
 	}
@@ -164,6 +166,13 @@ func (r *roster) departures() (action, state.MemberID) {
 		}
 	}
 	return nothing, ""
+}
+
+// reporting reports whether a drain must wait for what a member's leases admitted: the log takes
+// no report from one that has left. Nobody waits for a member that is down, or is being removed.
+func (r *roster) reporting(m *state.Member) bool {
+	c, running := r.candidate(m.ID)
+	return m.Departure == state.Draining && m.Live && running && c.Leasing
 }
 
 // gone reports whether a server was banned, and has not been started again since.

@@ -67,8 +67,11 @@ func rosterOf(words string) *roster {
 			r.view.Owners[0].Owner = m.ID
 		}
 		if is("outside") {
-			r.candidates = append(r.candidates, Candidate{Process: m.Process, Name: m.Name})
+			r.candidates = append(r.candidates, Candidate{Process: m.Process, Name: m.Name, Unbound: is("unbound")})
 			continue
+		}
+		if is("leasing") {
+			r.candidates = append(r.candidates, Candidate{Process: m.Process, Name: m.Name, Leasing: true})
 		}
 		r.servers, r.watch.members[m.ID] = append(r.servers, Server{ID: m.ID, Voter: is("voter")}), seen
 		if !is("banned") {
@@ -84,10 +87,13 @@ func TestTheLeadersNextStep(t *testing.T) {
 		act action
 		id  state.MemberID
 	}{
-		three:                      {},
-		three + "d:outside":        {admit, "d"},
-		three + "d:outside,banned": {},
-		three + "c2:outside":       {},
+		three:                                         {},
+		three + "d:outside":                           {admit, "d"},
+		three + "d:outside,banned":                    {},
+		three + "d:outside,unbound":                   {},
+		three + "d:draining,leasing":                  {},
+		three + "d:draining,leasing,down":             {ban, "d"},
+		three + "c2:outside":                          {},
 		"a:voter b:voter c:voter,down c2:outside":     {admit, "c2"},
 		three + "d:fresh":                             {},
 		three + "d:":                                  {promote, "d"},

@@ -56,6 +56,9 @@ func (n *Node) depart(ctx context.Context, name string, how state.Departure) err
 		if m.ID == n.self.ID && n.Err() != nil {
 			break // The last word of the log need not reach the one that it is about.
 		}
+		if n.Err() != nil {
+			return fmt.Errorf("%w: %s is leaving, but this node stops before it can see that end; see `varco status` on another", ErrUnavailable, name)
+		}
 		if !sleep(limited, 10*time.Millisecond) {
 			return fmt.Errorf("%w: %s is still leaving; see `varco status`", ErrUnavailable, name)
 		}

@@ -128,6 +128,10 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 		add(kind, "this node is not ready: %s", n.waitingFor())
 		return all
 	}
+	if n.hasLeft() {
+		add("left", "this node has left its region, and is about to exit")
+		return all
+	}
 	v := n.view()
 	if err := n.dir.Fault(); err != nil {
 		add("disk", "this node cannot write to its data directory, and admits nothing that it cannot record: %v", err)

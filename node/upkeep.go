@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 )
@@ -64,24 +65,34 @@ type watcher struct {
 	leader    state.MemberID
 }
 
-// noticeDeparture dooms a node that has left its region, once the region no longer
-// needs its vote to take it out of the Raft group.
+// noticeDeparture withdraws a node that is leaving its region, once it has handed everything
+// over. It dooms one that has left, once the region no longer needs its vote to take it out of
+// the Raft group.
 func (w *watcher) noticeDeparture(n *Node, now clock.Reading) {
 	v, told := n.view(), n.ban.Load()
-	if told == nil && !v.IsBanned(n.self) {
+	left, self := n.hasLeft(), v.Running(n.self)
+	if left || self != nil && self.Departure != state.Staying && v.Owned(n.self.ID) == 0 {
+		n.stopping.Store(true)
+		n.leases.Seal()
+	}
+	if !left {
 		return
 	}
 	if w.bannedAt == 0 {
 		w.bannedAt = now.Mono
 	}
+	votes := slices.Contains(n.group.Servers(), consensus.Server{ID: n.self.ID, Voter: true})
 	switch waited := now.Mono - w.bannedAt; {
-	case waited < farewell, waited < state.Term && n.group.Has(n.self.ID):
+	case waited < farewell, waited < state.Term && votes:
 	case v.Drained(n.self), told != nil && told.How == state.Draining:
 		n.doom(ErrDrained)
 	default:
 		n.doom(ErrRemoved)
 	}
 }
+
+// hasLeft reports whether this process is out of its region, by its own replica or a peer's word.
+func (n *Node) hasLeft() bool { return n.ban.Load() != nil || n.view().IsBanned(n.self) }
 
 // logProblems logs each problem when it starts and when it ends, so that a node is quiet
 // while nothing changes.

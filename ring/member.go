@@ -44,8 +44,8 @@ type Member struct {
 	// region's level from rising.
 	Bears int  `json:"bears,omitempty"`
 	Holds bool `json:"holds,omitempty"`
-	// Yields is the ID of a cluster with the region's name, for whose sake the node's has stopped deciding.
-	Yields string `json:"yields,omitempty"`
+	// Leasing says that it may yet have use of a lease to report, which a drain waits for.
+	Leasing bool `json:"leasing,omitempty"`
 	// GossipAddr is filled in by this package.
 	GossipAddr string `json:"-"`
 }
@@ -56,7 +56,7 @@ const (
 	maxNameBytes   = 128
 	maxRegionBytes = 64
 	// maxLateBytes is the room kept for what a node learns after it starts.
-	maxLateBytes = 144
+	maxLateBytes = 160
 )
 
 // check refuses a member that might ever outgrow memberlist's limit, past which
@@ -69,7 +69,7 @@ func (m Member) check() error {
 		return fmt.Errorf("the region's name has %d bytes, and may have at most %d", len(m.Region), maxRegionBytes)
 	}
 	m.Cluster, m.Joined, m.Fresh, m.FoundedMillis, m.Founders = "", false, false, 0, 0
-	m.Replaces, m.Precedes, m.Yields = "", "", ""
+	m.Replaces, m.Precedes, m.Yields, m.Leasing = "", "", "", false
 	if len(m.meta())+maxLateBytes > memberlist.MetaMaxSize {
 		return fmt.Errorf("the names %q and %q are too long to gossip together", m.Name, m.Region)
 	}

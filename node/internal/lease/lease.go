@@ -53,6 +53,7 @@ type Leases struct {
 	Homes   Homes
 	// leaving says that the node is about to stop.
 	leaving atomic.Bool
+	gate    gate
 
 	mu sync.Mutex
 

@@ -139,7 +139,7 @@ func (f *follower) connect(servers []consensus.Server, now clock.Reading) {
 		f.Mesh.Announce(owners)
 		f.announced, f.cluster = owners, f.view.Cluster
 	}
-	if self := Describe(f.Self, f.Contact, f.Region, f.HoldUpgrade, f.Belonging); self != f.described {
+	if self := f.describe(); self != f.described {
 		f.Gossip.Update(self)
 		f.described = self
 	}

@@ -67,7 +67,7 @@ func Candidates(seen []ring.Member, region, cluster string) (all []consensus.Can
 		}
 		all = append(all, consensus.Candidate{
 			Process: processOf(node), Name: node.Name, Bears: upgrade.Bears(node), Holds: node.Holds,
-			Unbound: !belong.Admissible(node, cluster, seen),
+			Unbound: !belong.Admissible(node, cluster, seen), Leasing: node.Leasing,
 		})
 	}
 	return all
@@ -100,4 +100,11 @@ func Describe(self state.Process, contact state.Contact, region string, holdUpgr
 		ID: string(self.ID), Incarnation: uint64(self.Incarnation), Name: contact.Name, Region: region, PeerAddr: contact.PeerAddr,
 		Version: build.Version(), Protocols: peer.Spoken, Bears: int(state.NewestLevel), Holds: holdUpgrade,
 	})
+}
+
+// describe is Describe for a node that has started, and so has leases.
+func (m *Member) describe() ring.Member {
+	self := Describe(m.Self, m.Contact, m.Region, m.HoldUpgrade, m.Belonging)
+	self.Leasing = !m.Leases.Settled()
+	return self
 }

@@ -186,6 +186,13 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 	if orphaned && j.needsOwners(c) {
 		err = ErrNoOwner
 	}
+	if orphaned && !again && err == nil {
+		if r.Leases.Enter() {
+			defer r.Leases.Exit()
+		} else {
+			err = ErrNoOwner // This node is leaving, and another can serve from its lease.
+		}
+	}
 	if err != nil && c.Kind == op.Spend {
 		err = j.chargeFailure(c, err)
 	}

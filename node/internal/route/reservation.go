@@ -154,6 +154,11 @@ func (r *Router) amend(ctx context.Context, a *amendment) (Amended, error) {
 }
 
 func (r *Router) amendLease(x *op.Op) {
+	if !r.Leases.Enter() {
+		x.Outcome = op.NoOwner
+		return
+	}
+	defer r.Leases.Exit()
 	x.Outcome, x.Passed = op.Done, true
 	for _, d := range x.Draws {
 		a := bucket.Amendment{Hold: x.Hold, Used: d.Cost, At: x.At}
