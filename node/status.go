@@ -149,7 +149,7 @@ func (n *Node) problems(now clock.Reading) (all []problem) {
 			partitions, longest.Round(100*time.Millisecond), max(len(v.Members), 1)<<halvings)
 	}
 	if at := time.Duration(n.overflowed.Load()); at != 0 && now.Mono-at < overflowLasts {
-		add("overflow", "this node is at its limit of %d buckets, so new subjects share overflow buckets, which is stricter: %d checks so far; raise --max-buckets",
+		add("overflow", "this node is at its limit of %d buckets, or its partitions at their share of it, so new subjects share overflow buckets, which is stricter: %d checks so far; raise --max-buckets",
 			n.cfg.MaxBuckets, n.owner.Overflows())
 	}
 	for i := range v.Members {

@@ -24,6 +24,7 @@ func (n *Node) sweep(ctx context.Context) {
 		for p := range bucket.Partition(bucket.Partitions) {
 			machine.Sweep(p, by)
 		}
+		n.owner.Recount()
 		n.leases.Sweep()
 		pause = min(max(time.Second, 50*(n.now().Mono-began.Mono)), time.Minute)
 	}

@@ -13,3 +13,10 @@ func (s *Shard) Keys(from bucket.Slot, into []bucket.Key) []bucket.Key {
 	}
 	return into
 }
+
+// Len returns how many buckets have a record.
+func (s *Shard) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.records.Len()
+}

@@ -108,7 +108,7 @@ func (o *Owner) commitRound(ctx context.Context) (again bool) {
 
 	c.stuckSince.CompareAndSwap(0, int64(now.Mono)+1)
 	ok := o.send(ctx, r.parts)
-	o.account(&r, ok)
+	o.accountInRoom(&r, ok)
 	if !ok {
 		return true
 	}
@@ -202,7 +202,7 @@ func (o *Owner) account(r *round, ok bool) {
 			n := p.table.Note(slot)
 			if n.sending = false; ok {
 				n.unlogged -= sent[0].units
-				o.markRecorded(p, n)
+				o.markLogged(p, n)
 			} else {
 				o.markDirty(p, slot)
 			}

@@ -12,7 +12,7 @@ import (
 // observe adds an op that was judged to its subjects' conduct and its limits' demand.
 func (o *Owner) observe(kind op.Kind, w *work) {
 	// Scores outlast their buckets' use by days, and must not crowd out other buckets.
-	room := o.Buckets() < o.MaxBuckets/2
+	room := !o.reached(o.MaxBuckets / 2)
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		if c.Rule.Bucketless() {

@@ -48,6 +48,7 @@ type Owner struct {
 	// unrecorded counts the buckets that have no record, and overflows the draws on
 	// overflow buckets.
 	unrecorded, overflows atomic.Int64
+	room                  room
 
 	committer committer
 	waiters   waiters
@@ -77,7 +78,10 @@ type Heirs [bucket.Partitions]state.MemberID
 // Follow takes up the partitions that a view gives this node, drops the ones it
 // does not, and starts to hand over those that should be another's, or nobody's.
 func (o *Owner) Follow(v *state.View, heirs *Heirs) {
-	o.view.Store(v)
+	before := o.view.Swap(v)
+	if before.Owners != v.Owners {
+		o.Recount()
+	}
 	running := v.Running(o.Self) != nil
 	for i := range o.partitions {
 		p, owned := &o.partitions[i], v.Owners[i]
