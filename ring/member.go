@@ -55,8 +55,9 @@ type Member struct {
 const (
 	maxNameBytes   = 128
 	maxRegionBytes = 64
-	// maxLateBytes is the room kept for what a node learns after it starts.
-	maxLateBytes = 160
+	// maxLateBytes is the room kept for what a node learns after it starts. It never
+	// has both FoundedMillis and Replaces, nor both Precedes and Yields.
+	maxLateBytes = 128
 )
 
 // check refuses a member that might ever outgrow memberlist's limit, past which

@@ -161,7 +161,10 @@ func (k *Keeper) Describe(self ring.Member) ring.Member {
 	// A leader of the first release admits whatever is not Joined, and a founder of that
 	// release founds nothing beside a node that is.
 	self.Joined = !self.Fresh || self.Cluster != "" || !k.awaited
-	self.Replaces, self.Precedes, self.Yields = k.record.Replaces, k.precedes, k.record.Yields
+	self.Replaces, self.Yields = k.record.Replaces, k.record.Yields
+	if self.Yields == "" {
+		self.Precedes = k.precedes
+	}
 	if k.record.Founders > 0 {
 		self.FoundedMillis, self.Founders = k.record.Founded.Time().UnixMilli(), k.record.Founders
 	}

@@ -34,7 +34,7 @@ func frameOf(kind byte, body []byte) []byte {
 func loneMesh(t *testing.T) *Mesh {
 	m := NewMesh(Config{
 		Self: state.Process{ID: "b"}, Region: "roma", Timeout: time.Hour, Now: clock.System(),
-		View: viewOf("ours"), Belonging: within(""), Handler: echo{}, Logger: slog.New(slog.DiscardHandler),
+		View: viewOf("ours"), Belonging: within("ours"), Handler: echo{}, Logger: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(m.Close)
 	return m

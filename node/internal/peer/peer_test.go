@@ -33,7 +33,7 @@ type within string
 func (w within) Cluster() string { return string(w) }
 func (within) Missed(string)     {}
 func (w within) Admits(_ state.MemberID, cluster string, _ bool) bool {
-	return cluster == string(w)
+	return cluster == "" || cluster == string(w)
 }
 
 // pair returns a mesh "a" that can dial a mesh "b", and b's address.
@@ -69,15 +69,15 @@ func TestWhoIsRefused(t *testing.T) {
 		// want is part of the error; "?" stands for any.
 		want string
 	}{
-		"a member":          {func(a, b *Config) { a.Secret, b.Secret = ours, ours }, ""},
-		"a joiner":          {func(a, _ *Config) { a.View = viewOf("") }, ""},
-		"by a joiner":       {func(_, b *Config) { b.View, b.Belonging = viewOf(""), within("theirs") }, "another cluster"},
-		"another secret":    {func(a, b *Config) { a.Secret, b.Secret = theirs, ours }, "?"},
-		"no secret":         {func(_, b *Config) { b.Secret = ours }, "?"},
-		"another region":    {func(a, _ *Config) { a.Region, a.Belonging = "milano", within("theirs") }, ""},
-		"another cluster":   {func(a, _ *Config) { a.Belonging = within("theirs") }, "another cluster"},
-		"a reused address":  {func(_, b *Config) { b.Self.ID = "c" }, "another node"},
-		"one that has left": {func(_, b *Config) { b.View = viewOf("ours", state.Ban{Process: state.Process{ID: "a"}}) }, "has left"},
+		"a member":                       {func(a, b *Config) { a.Secret, b.Secret = ours, ours }, ""},
+		"a joiner":                       {func(a, _ *Config) { a.Belonging = within("") }, ""},
+		"by a joiner that chose another": {func(_, b *Config) { b.View, b.Belonging = viewOf(""), within("theirs") }, "another cluster"},
+		"another secret":                 {func(a, b *Config) { a.Secret, b.Secret = theirs, ours }, "?"},
+		"no secret":                      {func(_, b *Config) { b.Secret = ours }, "?"},
+		"another region":                 {func(a, _ *Config) { a.Region, a.Belonging = "milano", within("theirs") }, ""},
+		"another cluster":                {func(a, _ *Config) { a.Belonging = within("theirs") }, "another cluster"},
+		"a reused address":               {func(_, b *Config) { b.Self.ID = "c" }, "another node"},
+		"one that has left":              {func(_, b *Config) { b.View = viewOf("ours", state.Ban{Process: state.Process{ID: "a"}}) }, "has left"},
 	} {
 		a, _ := pair(t, c.change)
 		conn, err := a.dial(t.Context(), "b", forStream, nil)
