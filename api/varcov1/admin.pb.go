@@ -79,7 +79,9 @@ type StatusResponse struct {
 	// A sentence for each thing that is degraded.
 	Problems []string `protobuf:"bytes,11,rep,name=problems,proto3" json:"problems,omitempty"`
 	// This region, those that it has heard from, and those that the policy needs.
-	Regions       []*Region `protobuf:"bytes,12,rep,name=regions,proto3" json:"regions,omitempty"`
+	Regions []*Region `protobuf:"bytes,12,rep,name=regions,proto3" json:"regions,omitempty"`
+	// Absent from a node that knows only feature level 1.
+	Upgrade       *Upgrade `protobuf:"bytes,13,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +200,149 @@ func (x *StatusResponse) GetRegions() []*Region {
 	return nil
 }
 
+func (x *StatusResponse) GetUpgrade() *Upgrade {
+	if x != nil {
+		return x.Upgrade
+	}
+	return nil
+}
+
+// How far the region has come towards the newest feature level.
+type Upgrade struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The region's. No member can go back to a version that does not bear it.
+	Level int32 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	// The one that every region has. What crosses regions may need no more.
+	Shared int32 `protobuf:"varint,2,opt,name=shared,proto3" json:"shared,omitempty"`
+	// The highest that the node that answered can bear.
+	Newest int32 `protobuf:"varint,3,opt,name=newest,proto3" json:"newest,omitempty"`
+	// Whom the newest waits for, this region's members first.
+	Behind        []*Behind `protobuf:"bytes,4,rep,name=behind,proto3" json:"behind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Upgrade) Reset() {
+	*x = Upgrade{}
+	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Upgrade) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Upgrade) ProtoMessage() {}
+
+func (x *Upgrade) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Upgrade.ProtoReflect.Descriptor instead.
+func (*Upgrade) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Upgrade) GetLevel() int32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Upgrade) GetShared() int32 {
+	if x != nil {
+		return x.Shared
+	}
+	return 0
+}
+
+func (x *Upgrade) GetNewest() int32 {
+	if x != nil {
+		return x.Newest
+	}
+	return 0
+}
+
+func (x *Upgrade) GetBehind() []*Behind {
+	if x != nil {
+		return x.Behind
+	}
+	return nil
+}
+
+// A member, or another region, that a feature level waits for.
+type Behind struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a region of which no single member is known to be the cause.
+	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Region string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	// Completes a sentence that starts with the name: "is down".
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Behind) Reset() {
+	*x = Behind{}
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Behind) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Behind) ProtoMessage() {}
+
+func (x *Behind) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Behind.ProtoReflect.Descriptor instead.
+func (*Behind) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Behind) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Behind) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *Behind) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -214,14 +359,16 @@ type Member struct {
 	// How often it was lost while it owned partitions.
 	Losses uint64 `protobuf:"varint,9,opt,name=losses,proto3" json:"losses,omitempty"`
 	// Its version of Varco. Empty while gossip does not have it.
-	Version       string `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
+	// The highest feature level that its version can bear; 0 if that is not known.
+	Level         int32 `protobuf:"varint,11,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +380,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +393,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Member) GetName() string {
@@ -319,6 +466,13 @@ func (x *Member) GetVersion() string {
 	return ""
 }
 
+func (x *Member) GetLevel() int32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // A region, as the one that answered has heard of it.
 type Region struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -334,14 +488,16 @@ type Region struct {
 	PolicyRevision uint64 `protobuf:"varint,6,opt,name=policy_revision,json=policyRevision,proto3" json:"policy_revision,omitempty"`
 	SamePolicy     bool   `protobuf:"varint,7,opt,name=same_policy,json=samePolicy,proto3" json:"same_policy,omitempty"`
 	// The limits with a home that it decides.
-	Limits        []string `protobuf:"bytes,8,rep,name=limits,proto3" json:"limits,omitempty"`
+	Limits []string `protobuf:"bytes,8,rep,name=limits,proto3" json:"limits,omitempty"`
+	// Its feature level; 0 if that is not known, as no other region's is at level 1.
+	Level         int32 `protobuf:"varint,9,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -353,7 +509,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -366,7 +522,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Region) GetName() string {
@@ -425,6 +581,13 @@ func (x *Region) GetLimits() []string {
 	return nil
 }
 
+func (x *Region) GetLevel() int32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 type TrafficRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every limit's, if empty.
@@ -437,7 +600,7 @@ type TrafficRequest struct {
 
 func (x *TrafficRequest) Reset() {
 	*x = TrafficRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +612,7 @@ func (x *TrafficRequest) String() string {
 func (*TrafficRequest) ProtoMessage() {}
 
 func (x *TrafficRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +625,7 @@ func (x *TrafficRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficRequest.ProtoReflect.Descriptor instead.
 func (*TrafficRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TrafficRequest) GetLimit() string {
@@ -494,7 +657,7 @@ type TrafficResponse struct {
 
 func (x *TrafficResponse) Reset() {
 	*x = TrafficResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -506,7 +669,7 @@ func (x *TrafficResponse) String() string {
 func (*TrafficResponse) ProtoMessage() {}
 
 func (x *TrafficResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -519,7 +682,7 @@ func (x *TrafficResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficResponse.ProtoReflect.Descriptor instead.
 func (*TrafficResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TrafficResponse) GetRegion() string {
@@ -566,7 +729,7 @@ type NodeTraffic struct {
 
 func (x *NodeTraffic) Reset() {
 	*x = NodeTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +741,7 @@ func (x *NodeTraffic) String() string {
 func (*NodeTraffic) ProtoMessage() {}
 
 func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +754,7 @@ func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraffic.ProtoReflect.Descriptor instead.
 func (*NodeTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *NodeTraffic) GetName() string {
@@ -664,7 +827,7 @@ type RuleTraffic struct {
 
 func (x *RuleTraffic) Reset() {
 	*x = RuleTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +839,7 @@ func (x *RuleTraffic) String() string {
 func (*RuleTraffic) ProtoMessage() {}
 
 func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +852,7 @@ func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTraffic.ProtoReflect.Descriptor instead.
 func (*RuleTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RuleTraffic) GetLimit() string {
@@ -771,7 +934,7 @@ type SubjectTraffic struct {
 
 func (x *SubjectTraffic) Reset() {
 	*x = SubjectTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +946,7 @@ func (x *SubjectTraffic) String() string {
 func (*SubjectTraffic) ProtoMessage() {}
 
 func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +959,7 @@ func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubjectTraffic.ProtoReflect.Descriptor instead.
 func (*SubjectTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SubjectTraffic) GetLimit() string {
@@ -852,7 +1015,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1027,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1040,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -934,7 +1097,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1109,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1122,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -988,7 +1151,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1163,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1176,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -1045,7 +1208,7 @@ type PolicyHistoryRequest struct {
 
 func (x *PolicyHistoryRequest) Reset() {
 	*x = PolicyHistoryRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1220,7 @@ func (x *PolicyHistoryRequest) String() string {
 func (*PolicyHistoryRequest) ProtoMessage() {}
 
 func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1233,7 @@ func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 type PolicyHistoryResponse struct {
@@ -1083,7 +1246,7 @@ type PolicyHistoryResponse struct {
 
 func (x *PolicyHistoryResponse) Reset() {
 	*x = PolicyHistoryResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1258,7 @@ func (x *PolicyHistoryResponse) String() string {
 func (*PolicyHistoryResponse) ProtoMessage() {}
 
 func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1271,7 @@ func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PolicyHistoryResponse) GetRevisions() []*Revision {
@@ -1138,7 +1301,7 @@ type ApplyPolicyRequest struct {
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1313,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1326,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -1201,7 +1364,7 @@ type ApplyPolicyResponse struct {
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1376,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1389,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -1276,7 +1439,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1451,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1464,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Move) GetLimit() string {
@@ -1340,7 +1503,7 @@ type Takeover struct {
 
 func (x *Takeover) Reset() {
 	*x = Takeover{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1515,7 @@ func (x *Takeover) String() string {
 func (*Takeover) ProtoMessage() {}
 
 func (x *Takeover) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1528,7 @@ func (x *Takeover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Takeover.ProtoReflect.Descriptor instead.
 func (*Takeover) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Takeover) GetLimit() string {
@@ -1413,7 +1576,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1588,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1601,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -1461,7 +1624,7 @@ type RollbackPolicyResponse struct {
 
 func (x *RollbackPolicyResponse) Reset() {
 	*x = RollbackPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1636,7 @@ func (x *RollbackPolicyResponse) String() string {
 func (*RollbackPolicyResponse) ProtoMessage() {}
 
 func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1649,7 @@ func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RollbackPolicyResponse) GetRevision() *Revision {
@@ -1528,7 +1691,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1703,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1716,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -1604,7 +1767,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1616,7 +1779,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1629,7 +1792,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -1781,7 +1944,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +1956,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,7 +1969,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -1885,7 +2048,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +2060,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +2073,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Credit) GetId() string {
@@ -1949,7 +2112,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2124,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2137,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -2023,7 +2186,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2035,7 +2198,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2048,7 +2211,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -2083,7 +2246,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2095,7 +2258,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2108,7 +2271,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Override) GetLimit() string {
@@ -2198,7 +2361,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2373,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2386,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -2299,7 +2462,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2311,7 +2474,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2324,7 +2487,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -2344,7 +2507,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2519,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2532,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -2398,7 +2561,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2410,7 +2573,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2423,7 +2586,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -2457,7 +2620,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2469,7 +2632,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2482,7 +2645,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -2509,7 +2672,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +2684,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +2697,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -2554,7 +2717,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2566,7 +2729,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2579,7 +2742,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -2620,7 +2783,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2632,7 +2795,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2645,7 +2808,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -2733,7 +2896,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +2908,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +2921,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -2810,7 +2973,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2822,7 +2985,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2835,7 +2998,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -2884,7 +3047,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +3059,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +3072,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -2948,7 +3111,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2960,7 +3123,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2973,7 +3136,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -3022,7 +3185,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3034,7 +3197,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3047,7 +3210,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -3073,7 +3236,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3085,7 +3248,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3098,7 +3261,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -3119,7 +3282,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3131,7 +3294,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3144,7 +3307,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -3170,7 +3333,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3182,7 +3345,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3195,7 +3358,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -3215,7 +3378,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3227,7 +3390,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3240,7 +3403,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -3260,7 +3423,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3272,7 +3435,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3285,7 +3448,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -3305,7 +3468,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3317,7 +3480,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3330,7 +3493,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -3352,7 +3515,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3364,7 +3527,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3377,7 +3540,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -3405,7 +3568,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3417,7 +3580,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3430,7 +3593,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -3452,7 +3615,7 @@ var File_varco_v1_admin_proto protoreflect.FileDescriptor
 const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x14varco/v1/admin.proto\x12\bvarco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\xf2\x02\n" +
+	"\rStatusRequest\"\x9f\x03\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -3467,7 +3630,17 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05stale\x18\n" +
 	" \x01(\bR\x05stale\x12\x1a\n" +
 	"\bproblems\x18\v \x03(\tR\bproblems\x12*\n" +
-	"\aregions\x18\f \x03(\v2\x10.varco.v1.RegionR\aregions\"\xf4\x01\n" +
+	"\aregions\x18\f \x03(\v2\x10.varco.v1.RegionR\aregions\x12+\n" +
+	"\aupgrade\x18\r \x01(\v2\x11.varco.v1.UpgradeR\aupgrade\"y\n" +
+	"\aUpgrade\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\x05R\x05level\x12\x16\n" +
+	"\x06shared\x18\x02 \x01(\x05R\x06shared\x12\x16\n" +
+	"\x06newest\x18\x03 \x01(\x05R\x06newest\x12(\n" +
+	"\x06behind\x18\x04 \x03(\v2\x10.varco.v1.BehindR\x06behind\"L\n" +
+	"\x06Behind\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06region\x18\x02 \x01(\tR\x06region\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x8a\x02\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -3481,7 +3654,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"partitions\x12\x16\n" +
 	"\x06losses\x18\t \x01(\x04R\x06losses\x12\x18\n" +
 	"\aversion\x18\n" +
-	" \x01(\tR\aversion\"\xd9\x01\n" +
+	" \x01(\tR\aversion\x12\x14\n" +
+	"\x05level\x18\v \x01(\x05R\x05level\"\xef\x01\n" +
 	"\x06Region\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
@@ -3491,7 +3665,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x0fpolicy_revision\x18\x06 \x01(\x04R\x0epolicyRevision\x12\x1f\n" +
 	"\vsame_policy\x18\a \x01(\bR\n" +
 	"samePolicy\x12\x16\n" +
-	"\x06limits\x18\b \x03(\tR\x06limits\"B\n" +
+	"\x06limits\x18\b \x03(\tR\x06limits\x12\x14\n" +
+	"\x05level\x18\t \x01(\x05R\x05level\"B\n" +
 	"\x0eTrafficRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1a\n" +
 	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\xb9\x01\n" +
@@ -3790,147 +3965,151 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),           // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),          // 1: varco.v1.StatusResponse
-	(*Member)(nil),                  // 2: varco.v1.Member
-	(*Region)(nil),                  // 3: varco.v1.Region
-	(*TrafficRequest)(nil),          // 4: varco.v1.TrafficRequest
-	(*TrafficResponse)(nil),         // 5: varco.v1.TrafficResponse
-	(*NodeTraffic)(nil),             // 6: varco.v1.NodeTraffic
-	(*RuleTraffic)(nil),             // 7: varco.v1.RuleTraffic
-	(*SubjectTraffic)(nil),          // 8: varco.v1.SubjectTraffic
-	(*Revision)(nil),                // 9: varco.v1.Revision
-	(*GetPolicyRequest)(nil),        // 10: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),       // 11: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),    // 12: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),   // 13: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),      // 14: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),     // 15: varco.v1.ApplyPolicyResponse
-	(*Move)(nil),                    // 16: varco.v1.Move
-	(*Takeover)(nil),                // 17: varco.v1.Takeover
-	(*RollbackPolicyRequest)(nil),   // 18: varco.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil),  // 19: varco.v1.RollbackPolicyResponse
-	(*BucketRequest)(nil),           // 20: varco.v1.BucketRequest
-	(*Bucket)(nil),                  // 21: varco.v1.Bucket
-	(*Reputation)(nil),              // 22: varco.v1.Reputation
-	(*Credit)(nil),                  // 23: varco.v1.Credit
-	(*GrantRequest)(nil),            // 24: varco.v1.GrantRequest
-	(*GrantResponse)(nil),           // 25: varco.v1.GrantResponse
-	(*Override)(nil),                // 26: varco.v1.Override
-	(*SetOverrideRequest)(nil),      // 27: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),    // 28: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),   // 29: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),   // 30: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),  // 31: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),     // 32: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),    // 33: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),           // 34: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),            // 35: varco.v1.AdaptiveRule
-	(*Demand)(nil),                  // 36: varco.v1.Demand
-	(*Forecast)(nil),                // 37: varco.v1.Forecast
-	(*RateChange)(nil),              // 38: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),   // 39: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),   // 40: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),         // 41: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),             // 42: varco.v1.NodeRequest
-	(*NodeResponse)(nil),            // 43: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),     // 44: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),    // 45: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),  // 46: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil), // 47: varco.v1.RestoreSnapshotResponse
-	nil,                             // 48: varco.v1.BucketRequest.AttributesEntry
-	nil,                             // 49: varco.v1.GrantRequest.AttributesEntry
-	nil,                             // 50: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                             // 51: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),   // 52: google.protobuf.Timestamp
+	(*Upgrade)(nil),                 // 2: varco.v1.Upgrade
+	(*Behind)(nil),                  // 3: varco.v1.Behind
+	(*Member)(nil),                  // 4: varco.v1.Member
+	(*Region)(nil),                  // 5: varco.v1.Region
+	(*TrafficRequest)(nil),          // 6: varco.v1.TrafficRequest
+	(*TrafficResponse)(nil),         // 7: varco.v1.TrafficResponse
+	(*NodeTraffic)(nil),             // 8: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),             // 9: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),          // 10: varco.v1.SubjectTraffic
+	(*Revision)(nil),                // 11: varco.v1.Revision
+	(*GetPolicyRequest)(nil),        // 12: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),       // 13: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),    // 14: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),   // 15: varco.v1.PolicyHistoryResponse
+	(*ApplyPolicyRequest)(nil),      // 16: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),     // 17: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                    // 18: varco.v1.Move
+	(*Takeover)(nil),                // 19: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),   // 20: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),  // 21: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),           // 22: varco.v1.BucketRequest
+	(*Bucket)(nil),                  // 23: varco.v1.Bucket
+	(*Reputation)(nil),              // 24: varco.v1.Reputation
+	(*Credit)(nil),                  // 25: varco.v1.Credit
+	(*GrantRequest)(nil),            // 26: varco.v1.GrantRequest
+	(*GrantResponse)(nil),           // 27: varco.v1.GrantResponse
+	(*Override)(nil),                // 28: varco.v1.Override
+	(*SetOverrideRequest)(nil),      // 29: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),    // 30: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),   // 31: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),   // 32: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),  // 33: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),     // 34: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),    // 35: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),           // 36: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),            // 37: varco.v1.AdaptiveRule
+	(*Demand)(nil),                  // 38: varco.v1.Demand
+	(*Forecast)(nil),                // 39: varco.v1.Forecast
+	(*RateChange)(nil),              // 40: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),   // 41: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),   // 42: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),         // 43: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),             // 44: varco.v1.NodeRequest
+	(*NodeResponse)(nil),            // 45: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),     // 46: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),    // 47: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),  // 48: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil), // 49: varco.v1.RestoreSnapshotResponse
+	nil,                             // 50: varco.v1.BucketRequest.AttributesEntry
+	nil,                             // 51: varco.v1.GrantRequest.AttributesEntry
+	nil,                             // 52: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                             // 53: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),   // 54: google.protobuf.Timestamp
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
-	2,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
-	3,  // 1: varco.v1.StatusResponse.regions:type_name -> varco.v1.Region
-	6,  // 2: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
-	7,  // 3: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
-	8,  // 4: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
-	52, // 5: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	9,  // 6: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	9,  // 7: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	9,  // 8: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	3,  // 9: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	16, // 10: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	17, // 11: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	52, // 12: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	9,  // 13: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	3,  // 14: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	16, // 15: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	48, // 16: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	23, // 17: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	26, // 18: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	22, // 19: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	52, // 20: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	52, // 21: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	52, // 22: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	49, // 23: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	52, // 24: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	21, // 25: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	52, // 26: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	50, // 27: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	52, // 28: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 29: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	51, // 30: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	34, // 31: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	35, // 32: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	36, // 33: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	37, // 34: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	38, // 35: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	52, // 36: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	52, // 37: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	34, // 38: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	0,  // 39: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	4,  // 40: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	10, // 41: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	12, // 42: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	14, // 43: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	18, // 44: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	20, // 45: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	20, // 46: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	20, // 47: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	24, // 48: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	27, // 49: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	28, // 50: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	30, // 51: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	32, // 52: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	39, // 53: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	40, // 54: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	42, // 55: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	42, // 56: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	44, // 57: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	46, // 58: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 59: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	5,  // 60: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	11, // 61: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	13, // 62: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	15, // 63: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	19, // 64: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	21, // 65: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	21, // 66: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	21, // 67: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	25, // 68: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	26, // 69: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	29, // 70: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	31, // 71: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	33, // 72: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	41, // 73: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	41, // 74: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	43, // 75: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	43, // 76: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	45, // 77: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	47, // 78: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	59, // [59:79] is the sub-list for method output_type
-	39, // [39:59] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
+	5,  // 1: varco.v1.StatusResponse.regions:type_name -> varco.v1.Region
+	2,  // 2: varco.v1.StatusResponse.upgrade:type_name -> varco.v1.Upgrade
+	3,  // 3: varco.v1.Upgrade.behind:type_name -> varco.v1.Behind
+	8,  // 4: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
+	9,  // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
+	10, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
+	54, // 7: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	11, // 8: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	11, // 9: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	11, // 10: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 11: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	18, // 12: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	19, // 13: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	54, // 14: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	11, // 15: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 16: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	18, // 17: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	50, // 18: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	25, // 19: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	28, // 20: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	24, // 21: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	54, // 22: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	54, // 23: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	54, // 24: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	51, // 25: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	54, // 26: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	23, // 27: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	54, // 28: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	52, // 29: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	54, // 30: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 31: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	53, // 32: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	36, // 33: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	37, // 34: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	38, // 35: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	39, // 36: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	40, // 37: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	54, // 38: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	54, // 39: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	36, // 40: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	0,  // 41: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	6,  // 42: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	12, // 43: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	14, // 44: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	16, // 45: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	20, // 46: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	22, // 47: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	22, // 48: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	22, // 49: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	26, // 50: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	29, // 51: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	30, // 52: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	32, // 53: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	34, // 54: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	41, // 55: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	42, // 56: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	44, // 57: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	44, // 58: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	46, // 59: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	48, // 60: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 61: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	7,  // 62: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	13, // 63: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	15, // 64: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	17, // 65: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	21, // 66: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	23, // 67: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	23, // 68: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	23, // 69: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	27, // 70: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	28, // 71: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	31, // 72: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	33, // 73: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	35, // 74: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	43, // 75: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	43, // 76: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	45, // 77: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	45, // 78: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	47, // 79: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	49, // 80: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	61, // [61:81] is the sub-list for method output_type
+	41, // [41:61] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -3938,14 +4117,14 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
-	file_varco_v1_admin_proto_msgTypes[27].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   52,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -48,7 +48,8 @@ const (
 // Admin inspects and changes a region, through any of its nodes.
 //
 // A node that is cut off refuses writes with UNAVAILABLE, and answers reads from
-// what it last knew, marked stale.
+// what it last knew, marked stale. FAILED_PRECONDITION refuses what needs force,
+// or a higher feature level: no other node would answer differently.
 type AdminClient interface {
 	// Status describes the region as this node sees it.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
@@ -321,7 +322,8 @@ type Admin_RestoreSnapshotClient = grpc.ClientStreamingClient[RestoreSnapshotReq
 // Admin inspects and changes a region, through any of its nodes.
 //
 // A node that is cut off refuses writes with UNAVAILABLE, and answers reads from
-// what it last knew, marked stale.
+// what it last knew, marked stale. FAILED_PRECONDITION refuses what needs force,
+// or a higher feature level: no other node would answer differently.
 type AdminServer interface {
 	// Status describes the region as this node sees it.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)

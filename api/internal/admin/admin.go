@@ -37,6 +37,7 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 		Region: status.Region, Node: status.Node, Leader: status.Leader, PolicyRevision: status.PolicyRevision,
 		Unowned: int32(status.Unowned), Buckets: int64(status.Buckets), MaxBuckets: int64(status.MaxBuckets),
 		Ready: true, Stale: status.Stale, Problems: status.Problems, Regions: regionsOf(status.Regions),
+		Upgrade: upgradeOf(status.Upgrade),
 	}
 	if err := s.Ready(); err != nil {
 		// The node may have said so itself.
@@ -47,9 +48,18 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 		response.Members = append(response.Members, &varcov1.Member{
 			Name: m.Name, Id: m.ID, Addr: m.Addr, State: m.State.String(), Voter: m.Voter, Leader: m.Leader,
 			Reachable: m.Reachable, Partitions: int32(m.Partitions), Losses: m.Losses, Version: m.Version,
+			Level: int32(m.Level),
 		})
 	}
 	return response, nil
+}
+
+func upgradeOf(u node.Upgrade) *varcov1.Upgrade {
+	upgrade := &varcov1.Upgrade{Level: int32(u.Level), Shared: int32(u.Shared), Newest: int32(u.Newest)}
+	for _, b := range u.Behind {
+		upgrade.Behind = append(upgrade.Behind, &varcov1.Behind{Name: b.Name, Region: string(b.Region), Reason: b.Reason})
+	}
+	return upgrade
 }
 
 // DrainNode takes a node out with a handover.

@@ -17,7 +17,7 @@ func regionsOf(regions []node.RegionStatus) (all []*varcov1.Region) {
 	for _, r := range regions {
 		all = append(all, &varcov1.Region{
 			Name: r.Name, State: r.State.String(), Nodes: int32(r.Nodes), Listed: r.Listed, LagMs: call.Millis(r.Lag),
-			PolicyRevision: r.PolicyRevision, SamePolicy: r.SamePolicy, Limits: r.Limits,
+			PolicyRevision: r.PolicyRevision, SamePolicy: r.SamePolicy, Limits: r.Limits, Level: int32(r.Level),
 		})
 	}
 	return all

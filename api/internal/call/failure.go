@@ -69,7 +69,7 @@ func Describe(err error) Failure {
 		f.Code = codes.PermissionDenied
 	case errors.Is(err, node.ErrNotReady), errors.Is(err, node.ErrUnavailable):
 		f.Code = codes.Unavailable
-	case errors.Is(err, node.ErrNeedsForce):
+	case errors.Is(err, node.ErrNeedsForce), errors.Is(err, node.ErrNeedsUpgrade):
 		f.Code = codes.FailedPrecondition
 	case errors.Is(err, node.ErrNotFound):
 		f.Code = codes.NotFound

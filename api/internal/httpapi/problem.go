@@ -54,6 +54,8 @@ func fail(ctx *fasthttp.RequestCtx, err error) {
 		p.Status = fasthttp.StatusForbidden
 	case codes.NotFound:
 		p.Status = fasthttp.StatusNotFound
+	case codes.FailedPrecondition:
+		p.Status = fasthttp.StatusConflict
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
 		p.Status = fasthttp.StatusServiceUnavailable
 	}

@@ -69,6 +69,7 @@ func (s scrape) region(n *node.Node, ready bool) {
 	s.gauge("varco_policy_revision", "The revision of the policy in force.")(float64(status.PolicyRevision))
 	s.gauge("varco_clock_skew_seconds", "How far this node's clock is ahead of the voters' median.")(vitals.Skew.Seconds())
 	s.gauge("varco_disk_failing", "Whether this node cannot write to its data directory.")(truth(vitals.DiskFault))
+	s.upgrade(status.Upgrade)
 	s.members(&status)
 	s.otherRegions(status.Regions)
 	s.gauge("varco_partitions_unowned", "Partitions of the region that have no owner.")(float64(status.Unowned))
@@ -81,6 +82,12 @@ func (s scrape) region(n *node.Node, ready bool) {
 	s.histogram("varco_commit_seconds", "Time for a round of this node's records to be committed.", vitals.Commits)
 	s.histogram("varco_commit_wait_seconds", "Time that checks, settlements and grants waited here for a commit.", vitals.CommitWaits)
 	s.counter("varco_commit_wait_failures_total", "Those waits that ended with no commit.")(float64(vitals.FailedWaits))
+}
+
+func (s scrape) upgrade(u node.Upgrade) {
+	s.gauge("varco_feature_level", "The region's feature level.")(float64(u.Level))
+	s.gauge("varco_feature_level_shared", "The feature level that every region has.")(float64(u.Shared))
+	s.gauge("varco_feature_level_newest", "The highest feature level that this node can bear.")(float64(u.Newest))
 }
 
 func (s scrape) members(status *node.Status) {

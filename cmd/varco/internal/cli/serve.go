@@ -86,6 +86,7 @@ and TLS are read again when they change.`,
 	flags.Var(duration{&n.PeerTimeout}, "peer-timeout", "the silence after which an owner is out of reach")
 	flags.Var(duration{&n.RemoveAfter}, "remove-after", "the silence after which a member is removed")
 	flags.IntVar(&n.MaxBuckets, "max-buckets", node.DefaultMaxBuckets, "the `number` of buckets past which new subjects share overflow buckets")
+	flags.BoolVar(&n.HoldUpgrade, "hold-upgrade", false, "keep the region's feature level from rising, so that any node can go back to the version before")
 	f.log.register(flags)
 	flags.StringVar(&f.Traces.Endpoint, "trace-endpoint", "", "send OpenTelemetry traces to this `URL`, a collector's OTLP port for HTTP")
 	flags.Float64Var(&f.Traces.Ratio, "trace-ratio", 0, "the `share` to trace, from 0 to 1, of the calls that come from no trace")

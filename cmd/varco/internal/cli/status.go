@@ -44,6 +44,7 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 	if versions := versionsOf(s.Members); versions != "" {
 		head.row("Version", versions)
 	}
+	head.row("Level", describeLevel(s.Upgrade))
 	head.row("Buckets", fmt.Sprintf("%d of at most %d", s.Buckets, s.MaxBuckets))
 	if s.Unowned > 0 {
 		head.row("Unowned", plural(int(s.Unowned), "partition"))
@@ -66,6 +67,7 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 		members.print(w)
 	}
 	printRegions(w, s.Regions)
+	printBehind(w, s.Upgrade)
 	if len(s.Problems) > 0 {
 		fmt.Fprintln(w, "\nProblems:")
 		for _, problem := range s.Problems {
