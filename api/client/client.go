@@ -48,6 +48,9 @@ var (
 	ErrUnanswered = link.ErrUnanswered
 	// ErrForbidden says that the nodes refuse the token, or its absence. Nothing was taken.
 	ErrForbidden = link.ErrForbidden
+	// ErrNeedsUpgrade says that the call needs an upgrade of the nodes to finish. The message
+	// names those that are behind.
+	ErrNeedsUpgrade = errors.New("varco: refused for now")
 	// ErrClosed is the error of a call after Close, or cut short by it.
 	ErrClosed = link.ErrClosed
 )
@@ -263,9 +266,25 @@ func (c *Client) amend(ctx context.Context, method string, reservation Reservati
 
 // Charge records usage after the fact, and never denies. A negative amount refunds.
 // It is sent to one node only, because a refund that counted twice would admit more
-// than the limit.
+// than the limit. So do not repeat it after ErrUnanswered: use ChargeOnce for that.
 func (c *Client) Charge(ctx context.Context, r Request) (Decision, error) {
 	answer, err := invoke[varcov1.Decision](ctx, c, 1, varcov1.Limiter_Charge_FullMethodName, r.appendTo(nil))
+	if err != nil {
+		return Decision{}, err
+	}
+	return decisionOf(answer), nil
+}
+
+// ChargeOnce is Charge with an id of up to 256 bytes, which each bucket remembers for five
+// minutes. Within those it counts once, so it goes to another node if one fails, and the
+// caller may repeat it after any error.
+func (c *Client) ChargeOnce(ctx context.Context, id string, r Request) (Decision, error) {
+	if id == "" {
+		// A node would take it for a charge without one, and count every try.
+		return Decision{}, fmt.Errorf("%w: id: must not be empty", ErrInvalid)
+	}
+	request := link.AppendField(r.appendTo(nil), 7, id)
+	answer, err := invoke[varcov1.Decision](ctx, c, link.MaxTries, varcov1.Limiter_Charge_FullMethodName, request)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -296,8 +315,11 @@ func invoke[A any, P interface {
 // public drops a refusal's gRPC status, which a handler that returns the error would
 // otherwise pass off as its own.
 func public(err error) error {
-	if s := status.Convert(err); s.Code() == codes.InvalidArgument {
+	switch s := status.Convert(err); s.Code() {
+	case codes.InvalidArgument:
 		return fmt.Errorf("%w: %s", ErrInvalid, s.Message())
+	case codes.FailedPrecondition:
+		return fmt.Errorf("%w: %s", ErrNeedsUpgrade, s.Message())
 	}
 	return err
 }

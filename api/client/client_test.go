@@ -198,6 +198,9 @@ func TestASilentNodeIsLeft(t *testing.T) {
 	}{
 		"checking": {(*client.Client).Check, 998, nil},
 		"charging": {(*client.Client).Charge, 999, client.ErrUnanswered},
+		"charging once": {func(c *client.Client, ctx context.Context, r client.Request) (client.Decision, error) {
+			return c.ChargeOnce(ctx, "call-1", r)
+		}, 999, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -50,13 +50,19 @@ func must[T any](v T, err error) T {
 
 // launch starts node a. With other founders to wait for, it never becomes ready.
 func launch(t *testing.T, founders ...string) *api {
+	return launchWith(t, func(cfg *node.Config) { cfg.Bootstrap = founders })
+}
+
+func launchWith(t *testing.T, adjust func(*node.Config)) *api {
 	t.Parallel()
 	a := &api{t: t, ports: must(server.Listen(loopback, 0, 0)), http: &http.Client{Transport: &http.Transport{}, Timeout: time.Minute}}
-	a.node = must(node.Start(node.Config{
-		Name: "a", Region: "test", Bind: loopback, DataDir: t.TempDir(), Bootstrap: founders,
+	cfg := node.Config{
+		Name: "a", Region: "test", Bind: loopback, DataDir: t.TempDir(),
 		Policy: []byte(testPolicy), Logger: slog.New(slog.DiscardHandler),
 		PeerTimeout: time.Second, // a busy machine must not degrade an answer
-	}))
+	}
+	adjust(&cfg)
+	a.node = must(node.Start(cfg))
 	a.Server = server.Start(a.ports, a.node, server.Options{Enrich: func(given []bucket.Attribute) []bucket.Attribute {
 		if len(given) == 1 && given[0].Name == "town" {
 			return append(given, bucket.Attribute{Name: "country", Value: "NO"})
@@ -73,8 +79,10 @@ func launch(t *testing.T, founders ...string) *api {
 	return a
 }
 
-func start(t *testing.T) *api {
-	a := launch(t)
+func start(t *testing.T) *api { return startWith(t, func(*node.Config) {}) }
+
+func startWith(t *testing.T, adjust func(*node.Config)) *api {
+	a := launchWith(t, adjust)
 	for deadline := time.Now().Add(time.Minute); a.node.Ready() != nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal(a.node.Ready())

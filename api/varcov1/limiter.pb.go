@@ -330,10 +330,13 @@ type ChargeRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Attributes map[string]string      `protobuf:"bytes,1,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// If absent, 0 when there are units and 1 when there are none.
-	Cost          *int64            `protobuf:"varint,2,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
-	Units         map[string]int64  `protobuf:"bytes,3,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Rates         map[string]string `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Incoming      *Incoming         `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
+	Cost     *int64            `protobuf:"varint,2,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
+	Units    map[string]int64  `protobuf:"bytes,3,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Rates    map[string]string `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Incoming *Incoming         `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
+	// Up to 256 bytes. With one, the charge counts once in each bucket for 5 minutes,
+	// needs each bucket's owner, and is safe to repeat on any node.
+	Id            string `protobuf:"bytes,7,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +404,13 @@ func (x *ChargeRequest) GetIncoming() *Incoming {
 		return x.Incoming
 	}
 	return nil
+}
+
+func (x *ChargeRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 // The answer to a check.
@@ -1568,7 +1578,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05_costB\t\n" +
-	"\a_ttl_ms\"\xd1\x03\n" +
+	"\a_ttl_ms\"\xe1\x03\n" +
 	"\rChargeRequest\x12G\n" +
 	"\n" +
 	"attributes\x18\x01 \x03(\v2'.varco.v1.ChargeRequest.AttributesEntryR\n" +
@@ -1576,7 +1586,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x04cost\x18\x02 \x01(\x03H\x00R\x04cost\x88\x01\x01\x128\n" +
 	"\x05units\x18\x03 \x03(\v2\".varco.v1.ChargeRequest.UnitsEntryR\x05units\x128\n" +
 	"\x05rates\x18\x04 \x03(\v2\".varco.v1.ChargeRequest.RatesEntryR\x05rates\x12.\n" +
-	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x1a=\n" +
+	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x12\x0e\n" +
+	"\x02id\x18\a \x01(\tR\x02id\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +

@@ -60,6 +60,9 @@ type LimiterClient interface {
 	// Extend gives a reservation a new deadline.
 	Extend(ctx context.Context, in *ExtendRequest, opts ...grpc.CallOption) (*Amendment, error)
 	// Charge records usage after the fact, or refunds it. It never denies.
+	// One without an id counts each time, so never repeat it after UNKNOWN, which
+	// means that it may have been made. One with an id gets FAILED_PRECONDITION
+	// until an upgrade to feature level 2 has finished.
 	Charge(ctx context.Context, in *ChargeRequest, opts ...grpc.CallOption) (*Decision, error)
 	// TakeBlocks sets aside repetitions of up to 1,000 checks, for a client to
 	// admit by itself. A block may be spent for 500 ms from before this call was
@@ -211,6 +214,9 @@ type LimiterServer interface {
 	// Extend gives a reservation a new deadline.
 	Extend(context.Context, *ExtendRequest) (*Amendment, error)
 	// Charge records usage after the fact, or refunds it. It never denies.
+	// One without an id counts each time, so never repeat it after UNKNOWN, which
+	// means that it may have been made. One with an id gets FAILED_PRECONDITION
+	// until an upgrade to feature level 2 has finished.
 	Charge(context.Context, *ChargeRequest) (*Decision, error)
 	// TakeBlocks sets aside repetitions of up to 1,000 checks, for a client to
 	// admit by itself. A block may be spent for 500 ms from before this call was

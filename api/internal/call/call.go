@@ -124,6 +124,9 @@ func (d *Draft) Rate(limit, text string) error {
 	return err
 }
 
+// ChargeID sets a charge's id, whose length the node checks.
+func (d *Draft) ChargeID(id string) { d.check.ChargeID = id }
+
 // Finish applies the default cost. A charge that names units is the second half
 // of a request whose check was counted already, so it costs nothing more.
 func (d *Draft) Finish() {

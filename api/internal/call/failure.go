@@ -67,6 +67,9 @@ func Describe(err error) Failure {
 		f.Code = codes.Unauthenticated
 	case refused:
 		f.Code = codes.PermissionDenied
+	case errors.Is(err, node.ErrOutcomeUnknown):
+		// It is ErrUnavailable too, but clients and proxies retry that code by themselves.
+		f.Code = codes.Unknown
 	case errors.Is(err, node.ErrNotReady), errors.Is(err, node.ErrUnavailable):
 		f.Code = codes.Unavailable
 	case errors.Is(err, node.ErrNeedsForce), errors.Is(err, node.ErrNeedsUpgrade):

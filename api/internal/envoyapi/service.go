@@ -8,6 +8,7 @@ package envoyapi
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -45,15 +46,19 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 	for i := range checks {
 		if !r.descriptors[i].refund {
 			batch = append(batch, checks[i])
-		} else if refunded[i], err = s.refund(ctx, &checks[i]); err != nil {
-			return nil, err
+			continue
 		}
+		d, err := s.refund(ctx, &checks[i])
+		if err != nil {
+			return nil, afterRefunds(len(refunded), err)
+		}
+		refunded[i] = d
 	}
 	decisions := make([]bucket.Decision, len(batch))
 	ctx, span := s.Limiter.Tracing.Start(ctx, call.Batch, s.Limiter.Tracing.ParentIn(ctx))
 	err = s.Limiter.Node.CheckBatch(ctx, batch, decisions)
 	if call.EndSpan(span, decisions, err); err != nil {
-		return nil, err
+		return nil, afterRefunds(len(refunded), err)
 	}
 	response, next := respond(decisions), 0
 	for i := range r.descriptors {
@@ -64,6 +69,15 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 		response.Statuses = append(response.Statuses, statusOf(d))
 	}
 	return response, nil
+}
+
+// afterRefunds keeps a request from being sent to another node once it has refunded something.
+// Envoy's refunds have no id, so they would count again.
+func afterRefunds(refunds int, err error) error {
+	if refunds == 0 {
+		return err
+	}
+	return fmt.Errorf("%w, so %w: its negative hits may have been refunded", err, node.ErrOutcomeUnknown)
 }
 
 // refund gives up on an owner that is out of reach, and on a caller who may not refund.

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
 )
@@ -173,6 +174,26 @@ func TestALostRefundDoesNotLiftADenial(t *testing.T) {
 	r, err := s.ShouldRateLimit(t.Context(), must(proto.Marshal(request("x: hook=a -1; tenant=a +4"))))
 	if err != nil || summary(r) != "OVER: OK 0; OVER 3 of 3/DAY" {
 		t.Errorf("got %v: %v", r, err)
+	}
+}
+
+// stopping refunds, and then can decide nothing more.
+type stopping struct{ *book }
+
+func (stopping) CheckBatch(context.Context, []bucket.Check, []bucket.Decision) error {
+	return node.ErrNotReady
+}
+
+// A proxy on the way may send a request that got UNAVAILABLE to another node.
+func TestAFailureAfterARefundInvitesNoRetry(t *testing.T) {
+	for text, want := range map[string]codes.Code{"x: hook=a -1; tenant=a +4": codes.Unknown, "x: tenant=a +4": codes.Unavailable} {
+		b := newBook(handWritten)
+		s := b.service()
+		s.Limiter.Node = stopping{b}
+		_, err := s.ShouldRateLimit(t.Context(), must(proto.Marshal(request(text))))
+		if err == nil || call.Describe(err).Code != want {
+			t.Errorf("%s: got %v, want %v", text, err, want)
+		}
 	}
 }
 

@@ -47,7 +47,7 @@ func TestDecodeEveryField(t *testing.T) {
 	for op, request := range map[call.Op]proto.Message{
 		call.Check:   check,
 		call.Batch:   full(t, &varcov1.CheckBatchRequest{Checks: []*varcov1.CheckRequest{check}}),
-		call.Charge:  full(t, &varcov1.ChargeRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, Incoming: in}),
+		call.Charge:  full(t, &varcov1.ChargeRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, Incoming: in, Id: "refund-1"}),
 		call.Reserve: full(t, &varcov1.ReserveRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, TtlMs: new(int64(1500)), Incoming: in}),
 	} {
 		c := &call.Call{Op: op, In: marshal(t, request)}
@@ -62,6 +62,7 @@ func TestDecodeEveryField(t *testing.T) {
 		if got.Cost != 0 || got.Attributes[0] != (bucket.Attribute{Name: "path", Value: long}) ||
 			got.Units[0] != (bucket.Amount{Unit: "tokens", Units: 1200}) ||
 			got.Rates[0] != (bucket.CallerRate{Limit: "hook", Rate: bucket.Rate{Count: 10, Period: time.Second}}) ||
+			(op == call.Charge) != (got.ChargeID == "refund-1") ||
 			op == call.Reserve && c.TTL != 1500*time.Millisecond {
 			t.Errorf("%T: got %+v for %v", request, got, c.TTL)
 		}
@@ -79,6 +80,8 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 	}{
 		{call.Check, marshal(t, &varcov1.CheckRequest{Cost: new(int64(-1))}), "cost: must not be negative"},
 		{call.Check, marshal(t, &varcov1.ReserveRequest{TtlMs: new(int64(1))}), "request: has an unknown field, number 5"},
+		{call.Check, marshal(t, &varcov1.ChargeRequest{Id: "a"}), "request: has an unknown field, number 7"},
+		{call.Charge, []byte{0x3a, 0x01, 0xff}, "id: has a string that is not UTF-8"},
 		{call.Reserve, marshal(t, &varcov1.ReserveRequest{TtlMs: new(int64(0))}), "ttl_ms: must be from 1"},
 		{call.Check, []byte{0x0a, 0x05, 0x0a}, "request: is not valid protobuf"},
 		{call.Check, []byte{0x0a, 0x03, 0x0a, 0x01, 0xff}, "attributes: has a string that is not UTF-8"},

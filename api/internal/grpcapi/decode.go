@@ -25,6 +25,7 @@ const (
 	tagRates      = 4<<3 | delimited
 	tagTTL        = 5<<3 | varint
 	tagIncoming   = 6<<3 | delimited
+	tagChargeID   = 7<<3 | delimited
 
 	tagChecks = 1<<3 | delimited
 	tagID     = 2<<3 | varint
@@ -160,6 +161,8 @@ func decodeCheck(b []byte, c *call.Call) error {
 		case f.tag == tagTTL && c.Op == call.Reserve:
 			name = "ttl_ms"
 			c.TTL, err = call.TTL(int64(f.number))
+		case f.tag == tagChargeID && c.Op == call.Charge:
+			name, err = "id", decodeChargeID(f.bytes, &draft)
 		default:
 			return f.unknown()
 		}
@@ -168,6 +171,14 @@ func decodeCheck(b []byte, c *call.Call) error {
 		}
 	}
 	draft.Finish()
+	return nil
+}
+
+func decodeChargeID(b []byte, draft *call.Draft) error {
+	if !utf8.Valid(b) {
+		return errNotUTF8
+	}
+	draft.ChargeID(alias(b))
 	return nil
 }
 

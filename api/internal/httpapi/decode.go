@@ -61,7 +61,7 @@ func (s *scanner) check(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	const attributes, cost, units, rates, ttl = 0, 1, 2, 3, 4
+	const attributes, cost, units, rates, ttl, id = 0, 1, 2, 3, 4, 5
 	var fields seen
 	err = s.object(func(name string) error {
 		var field int
@@ -74,12 +74,12 @@ func (s *scanner) check(c *call.Call) error {
 			field = units
 		case name == "rates":
 			field = rates
-		case c.Op != call.Reserve:
-			return unknownField("attributes, cost, units, rates")
-		case name == "ttl_ms":
+		case name == "ttl_ms" && c.Op == call.Reserve:
 			field = ttl
+		case name == "id" && c.Op == call.Charge:
+			field = id
 		default:
-			return unknownField("attributes, cost, units, rates, ttl_ms")
+			return unknownField(fieldsOf(c.Op))
 		}
 		if fields.again(field) {
 			return call.ErrRepeated
@@ -91,6 +91,8 @@ func (s *scanner) check(c *call.Call) error {
 			return s.units(&draft)
 		case rates:
 			return s.rates(&draft)
+		case id:
+			return s.chargeID(&draft)
 		}
 		n, err := s.integer()
 		switch {
@@ -104,6 +106,31 @@ func (s *scanner) check(c *call.Call) error {
 	})
 	draft.Finish()
 	return err
+}
+
+func fieldsOf(op call.Op) string {
+	const common = "attributes, cost, units, rates"
+	switch op {
+	case call.Reserve:
+		return common + ", ttl_ms"
+	case call.Charge:
+		return common + ", id"
+	}
+	return common
+}
+
+// chargeID takes a number too, as a grant's id may be one. An empty id is refused: its sender
+// would believe that a retry is safe.
+func (s *scanner) chargeID(draft *call.Draft) error {
+	id, err := s.attribute()
+	if err != nil {
+		return err
+	}
+	if id == "" {
+		return bucket.Invalid("", "must not be empty")
+	}
+	draft.ChargeID(id)
+	return nil
 }
 
 func (s *scanner) attributes(draft *call.Draft) error {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -112,14 +114,16 @@ func (d *described) send(path, body string, status int, header ...string) (answe
 	return answer
 }
 
-func startDescribed(t *testing.T, founders ...string) (*described, *node.Node) {
+func startDescribed(t *testing.T, adjust func(*node.Config)) (*described, *node.Node) {
 	d, loopback := &described{T: t, client: &http.Client{Transport: new(http.Transport), Timeout: time.Minute}, seen: map[string]bool{}, accepted: map[string]string{}}, netip.MustParseAddr("127.0.0.1")
 	ports, err := server.Listen(loopback, 0, 0)
 	d.check(err)
-	n, err := node.Start(node.Config{
-		Name: "a", Region: "test", Bind: loopback, DataDir: t.TempDir(), Bootstrap: founders, Policy: []byte(describedPolicy),
+	cfg := node.Config{
+		Name: "a", Region: "test", Bind: loopback, DataDir: t.TempDir(), Policy: []byte(describedPolicy),
 		Logger: slog.New(slog.DiscardHandler), PeerTimeout: time.Second,
-	})
+	}
+	adjust(&cfg)
+	n, err := node.Start(cfg)
 	d.check(err)
 	s := server.Start(ports, n, server.Options{})
 	t.Cleanup(func() {
@@ -136,13 +140,28 @@ func startDescribed(t *testing.T, founders ...string) (*described, *node.Node) {
 	return d, n
 }
 
-func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
-	d, n := startDescribed(t)
+// fillingDisk fails every write once it is full.
+type fillingDisk struct{ full atomic.Bool }
+
+func (d *fillingDisk) BeforeWrite() error {
+	if d.full.Load() {
+		return syscall.ENOSPC
+	}
+	return nil
+}
+
+func startReady(t *testing.T, adjust func(*node.Config)) *described {
+	d, n := startDescribed(t, adjust)
 	for deadline := time.Now().Add(time.Minute); n.Ready() != nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal(n.Ready())
 		}
 	}
+	return d
+}
+
+func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
+	d := startReady(t, func(*node.Config) {})
 	const (
 		check  = `"attributes": {"key": "k", "n": 1.5, "b": true}, "cost": 2, "units": {"tokens": 3}, "rates": {"calls": "99/day"}`
 		calls  = `"limit": "calls", "attributes": {"key": "k"}`
@@ -163,6 +182,18 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	}
 	d.send("/v1/limits", `{"attributes": {"path": "/busy"}}`, 200)
 	d.send("/v1/charge", `{"attributes": {"key": "k"}, "cost": -1, "units": {"tokens": -1}}`, 200)
+	d.send("/v1/charge", `{"attributes": {"key": "k"}, "id": "call-1"}`, 200)
+	d.send("/v1/charge", `{"id": ""}`, 400)
+	d.send("/v1/charge", `{"id": "`+strings.Repeat("x", 257)+`"}`, 400)
+	held := startReady(t, func(cfg *node.Config) { cfg.HoldUpgrade = true })
+	held.seen = d.seen
+	held.send("/v1/charge", `{"attributes": {"key": "k"}, "id": "call-1"}`, 409)
+	disk := new(fillingDisk)
+	full := startReady(t, func(cfg *node.Config) { cfg.Disk = disk })
+	full.seen = d.seen
+	full.send("/v1/charge", `{"attributes": {"key": "k"}}`, 200)
+	disk.full.Store(true)
+	full.send("/v1/charge", `{"attributes": {"key": "k"}, "cost": -1}`, 500)
 	d.send("/v1/check/batch", `{"checks": [{`+check+`}, {"attributes": {"path": "/paid"}}]}`, 200)
 	d.send("/v1/check/batch", `{}`, 400)
 	d.check(json.Unmarshal(d.send("/v1/reserve", "{"+check+`, "ttl_ms": 86400000}`, 200), &last))
@@ -222,7 +253,7 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 }
 
 func TestOpenAPIDescribesANodeThatIsNotReady(t *testing.T) {
-	d, _ := startDescribed(t, "a", "b", "c")
+	d, _ := startDescribed(t, func(cfg *node.Config) { cfg.Bootstrap = []string{"a", "b", "c"} })
 	for path, body := range map[string]string{
 		"/readyz": "", "/v1/auth": "", "/v1/auth/nginx": "", "/v1/check": "{}", "/v1/check/batch": `{"checks": [{}]}`,
 		"/v1/settle": `{"reservation": "r"}`, "/v1/admin/bucket/get": `{"limit": "busy"}`,

@@ -24,6 +24,8 @@ type problem struct {
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
 	Field  string `json:"field,omitempty"`
+	// Outcome tells a charge that may have been made from any other 500.
+	Outcome string `json:"outcome,omitempty"`
 }
 
 func (p problem) write(r *fasthttp.Response) {
@@ -54,6 +56,9 @@ func fail(ctx *fasthttp.RequestCtx, err error) {
 		p.Status = fasthttp.StatusForbidden
 	case codes.NotFound:
 		p.Status = fasthttp.StatusNotFound
+	case codes.Unknown:
+		// It stays a 500: proxies take 502, 503 and 504 as leave to try another node.
+		p.Outcome = "unknown"
 	case codes.FailedPrecondition:
 		p.Status = fasthttp.StatusConflict
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:

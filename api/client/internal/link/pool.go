@@ -165,7 +165,7 @@ func (p *Pool) pick(ctx context.Context, tried []*Session) (*Session, error) {
 }
 
 // Do gives a call to one node after another, at most tries of them, until one
-// answers it or refuses it as invalid.
+// gives a final answer.
 func (p *Pool) Do(ctx context.Context, tries int, call func(context.Context, *Session) error) error {
 	return p.DoWithin(ctx, p.cfg.Timeout, tries, call)
 }
@@ -185,7 +185,7 @@ func (p *Pool) DoWithin(caller context.Context, timeout time.Duration, tries int
 			break
 		}
 		err := call(ctx, s)
-		if err == nil || status.Code(err) == codes.InvalidArgument {
+		if final(err) {
 			return err
 		}
 		failure, tried = err, append(tried, s)
@@ -205,6 +205,12 @@ func (p *Pool) DoWithin(caller context.Context, timeout time.Duration, tries int
 		return fmt.Errorf("%w within %v", ErrUnanswered, timeout)
 	}
 	return fmt.Errorf("%w: %s", ErrUnanswered, status.Convert(failure).Message())
+}
+
+// final reports whether a call succeeded, or was refused as every node would refuse it.
+func final(err error) bool {
+	code := status.Code(err)
+	return code == codes.OK || code == codes.InvalidArgument || code == codes.FailedPrecondition
 }
 
 // IdentifyHeaders returns the headers that the policy reads, as a node last told.

@@ -172,7 +172,7 @@ func (s *Session) Invoke(ctx context.Context, method string, request []byte, ans
 	s.mu.Unlock()
 	defer s.unary.Done()
 	err := s.conn.Invoke(ctx, method, request, answer)
-	if err == nil || status.Code(err) == codes.InvalidArgument {
+	if final(err) {
 		return err
 	}
 	return s.failure(err)
