@@ -7,11 +7,6 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
-// termWait is how long a leader sees no renewal before it ends a term. The owner
-// counts from before the leader saw anything, and the twentieth covers clocks that
-// run 1% apart, so by then the owner has stopped.
-const termWait = state.Term + state.Term/20
-
 // watch times, on a leader's monotonic clock, how long each member has gone
 // without a renewal. It starts afresh with each leadership, and after a gap in
 // which this leader could not have heard anyone.
@@ -70,7 +65,7 @@ func (w *watch) silence(id state.MemberID) time.Duration { return w.last - w.mem
 // expired returns the terms that may be ended.
 func (w *watch) expired() (ends []state.End) {
 	for id, m := range w.members {
-		if m.live && w.silence(id) >= termWait {
+		if m.live && w.silence(id) >= state.EndAfter {
 			ends = append(ends, state.End{Process: m.process, Renewal: m.renewal})
 		}
 	}

@@ -10,6 +10,11 @@ import (
 // Term is how long an owner may act after it sent a renewal.
 const Term = 2 * time.Second
 
+// EndAfter is how long a leader sees no renewal before it ends a term. The owner counts from
+// before the leader saw anything, and the twentieth covers clocks that run 1% apart, so by then
+// the owner has stopped.
+const EndAfter = Term + Term/20
+
 // MaxMembers is the size of the largest region.
 const MaxMembers = 64
 

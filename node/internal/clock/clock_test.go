@@ -11,26 +11,6 @@ const origin = bucket.Instant(1_800_000_000 * time.Second)
 
 func reading(wall, mono time.Duration) Reading { return Reading{Wall: origin.Add(wall), Mono: mono} }
 
-func TestATermEndsOnEitherClock(t *testing.T) {
-	const s = time.Second
-	for name, c := range map[string]struct {
-		now  Reading
-		want bool
-	}{
-		"in time":                      {reading(s, s), true},
-		"late":                         {reading(2*s, 2*s), false},
-		"the monotonic clock stood":    {reading(3*s, 0), false},
-		"the wall clock stood":         {reading(0, 3*s), false},
-		"a small step":                 {reading(s+MaxSkew, s), true},
-		"a step forward, still inside": {reading(s, 0), false},
-		"a step back":                  {reading(-s, s/10), false},
-	} {
-		if got := c.now.Within(2*s, reading(0, 0)); got != c.want {
-			t.Errorf("%s: got %v", name, got)
-		}
-	}
-}
-
 func TestTheAgreedTimeIgnoresOneBadClock(t *testing.T) {
 	good, bad := reading(0, 0), reading(time.Hour, 0)
 	survey := func(voters int, leader Reading, heard ...Reading) Survey {

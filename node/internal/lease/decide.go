@@ -2,11 +2,11 @@ package lease
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // Request is the draws of one check that no owner answered.
@@ -89,7 +89,7 @@ func takesFromLease(cells []bucket.Cell, act *bucket.Act) bool {
 	return false
 }
 
-// judge gives c the verdict that its limit's on_partition calls for.
+// judge gives c the verdict that its limit's on_partition calls for, and actual the replica's.
 func (l *Leases) judge(c, actual *bucket.Cell, share bucket.Share, usable bool) {
 	rule, key := actual.Rule, actual.Key()
 	if !rule.Bucketless() {
@@ -97,52 +97,27 @@ func (l *Leases) judge(c, actual *bucket.Cell, share bucket.Share, usable bool) 
 	}
 	actual.Judge()
 	*c = *actual
-	known := &actual.Verdict
 	switch {
 	case rule.Bucketless():
-		return
 	case rule.Limit.OnPartition == bucket.Allow:
-		c.Verdict = bucket.Verdict{Capacity: known.Capacity, Window: known.Window, Before: known.Before, After: known.After}
-		return
+		c.Verdict = promise.Allowed(&actual.Verdict)
 	case rule.Limit.OnPartition == bucket.Deny:
-		c.Verdict = partitioned(known)
-		return
-	}
-
-	c.Rule, c.Bucket = share.Lease(rule, c.Subject), bucket.Bucket{}
-	slot, ok := l.table.Find(key)
-	if ok {
-		l.table.Load(slot, &c.Bucket)
-	} else if at := l.emptiedAt(); at != 0 {
-		c.Bucket.Empty(c.Rule, at)
-	}
-	c.Bucket.Advance(c.Rule, l.now)
-	if c.Bucket.Started() { // A lease that began empty did so in every period.
-		c.Bucket.CoverLosses(c.Rule, slices.Values([]bucket.Loss{{At: l.emptiedAt(), Allowance: c.Bucket.Capacity(c.Rule)}}))
-	}
-	left := actual.Bucket.Available(rule) - rule.Allowance()
-	if ok && *l.table.Note(slot) != share {
-		c.Bucket.Redeal(l.table.Note(slot).Lease(rule, c.Subject), c.Rule, left)
-	}
-	c.Bucket.Confine(c.Rule, left)
-	c.Judge()
-
-	room := (ok || l.table.Len() < l.MaxBuckets) && (l.owed[key] != nil || len(l.owed) < l.MaxBuckets)
-	switch {
-	case known.Reason != bucket.Fits && !known.Held:
-		c.Verdict = *known // The limit itself has nothing left.
-	case c.Verdict.Reason == bucket.Fits && usable && room:
-	case c.Verdict.Reason == bucket.Exhausted && rule.Status != bucket.StatusPaymentRequired:
-		// The owner may be back long before the lease refills.
-		c.Verdict.Retry = min(c.Verdict.Retry, bucket.PartitionedRetry)
+		c.Verdict = promise.Partitioned(&actual.Verdict)
 	default:
-		// Nobody is told to pay because a lease has run out.
-		c.Verdict = partitioned(known)
+		lease := l.lease(key)
+		room := (lease.Used || l.table.Len() < l.MaxBuckets) && (l.owed[key] != nil || len(l.owed) < l.MaxBuckets)
+		*c = lease.Judge(actual, share, l.now, usable && room)
 	}
 }
 
-func partitioned(known *bucket.Verdict) bucket.Verdict {
-	return bucket.Verdict{Reason: bucket.Partitioned, Retry: bucket.PartitionedRetry, Capacity: known.Capacity, Window: known.Window}
+// lease returns this member's lease of a bucket.
+func (l *Leases) lease(key bucket.Key) promise.Lease {
+	lease := promise.Lease{EmptiedAt: l.emptiedAt()}
+	if slot, ok := l.table.Find(key); ok {
+		l.table.Load(slot, &lease.Bucket)
+		lease.Used, lease.Share = true, *l.table.Note(slot)
+	}
+	return lease
 }
 
 // emptiedAt returns when a lease that nobody has touched was last empty, if ever.
@@ -162,7 +137,7 @@ func (l *Leases) judgeAddress(d bucket.Draw, halvings int) bucket.Cell {
 	}
 	c.Bucket.Advance(c.Rule, l.now)
 	if c.Judge(); !ok && l.table.Len() >= l.MaxBuckets {
-		c.Verdict = partitioned(&c.Verdict)
+		c.Verdict = promise.Partitioned(&c.Verdict)
 	}
 	return c
 }

@@ -1,11 +1,8 @@
 // Package lease answers for buckets whose owner is out of reach, and tells the log
 // afterwards what it admitted.
 //
-// A lease is a local bucket with this member's share of a limit. Three things keep it
-// from minting units. Its own level outlives every outage, so a flapping link gains
-// nothing. At every check it is confined to the share of what the replica shows left,
-// less one allowance, so what is exhausted stays so. And after a crash with use that
-// was not reported, it starts empty.
+// It is the shell around promise.Lease, which has the rules. It adds the table of leases, the
+// usage that is owed, and a note on disk by which a node knows that it crashed with some.
 package lease
 
 import (

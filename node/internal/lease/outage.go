@@ -10,6 +10,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // Outages times how long the owners of one region's partitions have been out of reach.
@@ -76,24 +77,18 @@ func Halvings(v *state.View, outage time.Duration) int {
 	if v.Policies.Current == nil {
 		return 0
 	}
-	return int(min(outage/v.Policies.Current.Fallback.For, 2))
+	return promise.Halvings(outage, v.Policies.Current.Fallback.For)
 }
 
-// share returns this member's part of a bucket, and whether it has one: a region that the
-// policy does not list has no part of a limit with a home.
-func (l *Leases) share(v *state.View, key bucket.Key, now clock.Reading) (s bucket.Share, has bool) {
-	outages := &l.Outages
+// share returns this member's part of a bucket, and whether it has one.
+func (l *Leases) share(v *state.View, key bucket.Key, now clock.Reading) (_ bucket.Share, has bool) {
+	standing, outages := promise.Standing{Self: l.Self.ID, Members: v.Members, Region: v.Region}, &l.Outages
 	if k := v.Homed[key.Limit]; k != nil {
-		regions := v.Policies.Current.Regions
-		s.Regions, s.RegionRank = len(regions), slices.Index(regions, v.Region)
+		standing.Shared, standing.Regions = true, v.Policies.Current.Regions
 		if k.Holder != v.Region {
 			outages = l.Homes.Of(k.Holder)
 		}
 	}
-	has, s.RegionRank = s.RegionRank >= 0, max(s.RegionRank, 0)
-	s.Members, s.Halvings = len(v.Members), Halvings(v, outages.of(key.Subject.Partition(), now))
-	if s.Rank = slices.IndexFunc(v.Members, func(m state.Member) bool { return m.ID == l.Self.ID }); s.Rank < 0 {
-		s.Rank, s.Members = s.Members, s.Members+1
-	}
-	return s, has
+	standing.Halvings = Halvings(v, outages.of(key.Subject.Partition(), now))
+	return standing.Share()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 const (
@@ -125,14 +126,14 @@ func (o *Owner) commitRound(ctx context.Context) (again bool) {
 func (o *Owner) gather(p *partition, r *round, now clock.Reading) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.phase == foreign || p.phase == released {
+	if p.Phase == promise.Foreign || p.Phase == promise.Released {
 		return
 	}
 	release := o.prepareRelease(p, r, now)
 	if len(p.dirty) == 0 && !release {
 		return
 	}
-	part := state.Part{Partition: p.id, Epoch: p.epoch}
+	part := state.Part{Partition: p.id, Epoch: p.Epoch}
 	for _, key := range p.dirty {
 		if len(part.Records) >= entryBytes {
 			r.parts, part.Records = append(r.parts, part), nil
@@ -141,11 +142,12 @@ func (o *Owner) gather(p *partition, r *round, now clock.Reading) {
 		p.table.Load(slot, &p.spare)
 		p.spare.MarkLogged()
 		part.Records = state.AppendRecord(part.Records, &state.Record{Key: key, Bucket: p.spare.Recorded(), Folded: p.folded[key]})
-		n := p.table.Note(slot)
-		n.changed, n.dirty, n.sending, n.idle = false, false, true, false
-		r.sent = append(r.sent, sent{key, n.unlogged})
+		ledger, covered := p.table.Note(slot).Sent()
+		*p.table.Note(slot) = ledger
+		r.sent = append(r.sent, sent{key, covered})
 	}
-	if p.dirty = p.dirty[:0]; release {
+	p.dirty = p.dirty[:0]
+	if release {
 		part.Release, part.Heir = true, p.heir
 	}
 	r.parts = append(r.parts, part)
@@ -182,8 +184,8 @@ func (o *Owner) disown(part *state.Part) {
 	p := &o.partitions[part.Partition]
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.epoch == part.Epoch {
-		p.phase, p.disowned = released, true
+	if p.Epoch == part.Epoch {
+		p.Phase, p.disowned = promise.Released, true
 	}
 }
 
@@ -195,21 +197,22 @@ func (o *Owner) account(r *round, ok bool) {
 		p := &o.partitions[part.Partition]
 		p.mu.Lock()
 		for ; len(sent) > 0 && sent[0].key.Subject.Partition() == p.id; sent = sent[1:] {
-			if p.epoch != part.Epoch {
+			if p.Epoch != part.Epoch {
 				continue
 			}
 			slot, _ := p.table.Find(sent[0].key)
-			n := p.table.Note(slot)
-			if n.sending = false; ok {
-				n.unlogged -= sent[0].units
-				o.markLogged(p, n)
+			ledger := p.table.Note(slot)
+			if ok {
+				*ledger = ledger.Committed(sent[0].units)
+				o.markLogged(p, ledger)
 			} else {
+				*ledger = ledger.Failed()
 				o.markDirty(p, slot)
 			}
 		}
-		if p.epoch == part.Epoch && part.Release {
+		if p.Epoch == part.Epoch && part.Release {
 			if p.busy.Store(!ok); ok {
-				p.phase = released
+				p.Phase = promise.Released
 			}
 		}
 		p.mu.Unlock()

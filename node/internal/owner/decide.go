@@ -9,6 +9,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // tentativeFor is how long the holds of a check on several owners wait to be
@@ -33,42 +34,44 @@ var forgotten = &bucket.Rule{Limit: &bucket.Limit{}, Unlimited: true}
 // response is ready. If not, it waits for a commit and its sink is told.
 func (o *Owner) Do(x *op.Op, now clock.Reading) (ready bool) {
 	term := o.term.Load()
-	if ready = o.decide(x, term, now); ready && x.Kind != op.Conclude {
+	ready = o.decide(x, term, now)
+	if ready && x.Kind != op.Conclude {
 		o.confirm(term, x)
 	}
 	return ready
 }
 
-// A Sitting is several ops that share one look at the clock afterwards, which is a tenth of
-// what each costs. Its zero value is ready for use, and so is one that has ended.
-type Sitting struct {
-	term    *clock.Reading
+// A Batch is several ops that share one look at the clock afterwards, since that look is a tenth
+// of what each costs. Its zero value is ready for use, and so is one that has ended.
+type Batch struct {
+	term    *promise.Term
 	decided []*op.Op
 }
 
-// DoIn is Do, but a response that is ready may not be read until s has ended.
-func (o *Owner) DoIn(s *Sitting, x *op.Op, now clock.Reading) (ready bool) {
-	if len(s.decided) == 0 {
-		s.term = o.term.Load()
+// DoIn is Do, but a response that is ready may not be read until b has ended.
+func (o *Owner) DoIn(b *Batch, x *op.Op, now clock.Reading) (ready bool) {
+	if len(b.decided) == 0 {
+		b.term = o.term.Load()
 	}
-	if ready = o.decide(x, s.term, now); ready && x.Kind != op.Conclude {
-		s.decided = append(s.decided, x)
+	ready = o.decide(x, b.term, now)
+	if ready && x.Kind != op.Conclude {
+		b.decided = append(b.decided, x)
 	}
 	return ready
 }
 
-// End makes the responses of a sitting final.
-func (o *Owner) End(s *Sitting) {
-	if len(s.decided) > 0 {
-		o.confirm(s.term, s.decided...)
-		s.decided = s.decided[:0]
+// End makes the responses of a batch final.
+func (o *Owner) End(b *Batch) {
+	if len(b.decided) > 0 {
+		o.confirm(b.term, b.decided...)
+		b.decided = b.decided[:0]
 	}
 }
 
-// confirm takes back what may have been decided after the term: the process may have been
-// paused anywhere.
-func (o *Owner) confirm(term *clock.Reading, decided ...*op.Op) {
-	if inTerm(term, o.Now()) {
+// confirm is the second look at the term. It throws away what may have been decided after
+// that, since the process may have been paused anywhere.
+func (o *Owner) confirm(term *promise.Term, decided ...*op.Op) {
+	if term.Covers(o.Now()) {
 		return
 	}
 	for _, x := range decided {
@@ -78,7 +81,7 @@ func (o *Owner) confirm(term *clock.Reading, decided ...*op.Op) {
 	}
 }
 
-func (o *Owner) decide(x *op.Op, term *clock.Reading, now clock.Reading) (ready bool) {
+func (o *Owner) decide(x *op.Op, term *promise.Term, now clock.Reading) (ready bool) {
 	if len(x.Draws) == 0 {
 		x.Outcome = op.Refused
 		return true
@@ -108,14 +111,15 @@ func (o *Owner) lock(ids []bucket.Partition, draws []op.Draw) []bucket.Partition
 	return ids
 }
 
-func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *clock.Reading, now clock.Reading) *waiter {
+func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.Term, now clock.Reading) *waiter {
 	if x.Kind == op.Conclude {
 		o.conclude(x)
 		return nil
 	}
 	// Read under the lock, so that a flush for a new revision misses no decision.
 	v := o.View()
-	if x.Outcome = o.admissible(x, v, locked, term, now); x.Outcome != op.Done {
+	x.Outcome = o.admissible(x, v, locked, term, now)
+	if x.Outcome != op.Done {
 		return nil
 	}
 	w.cells, w.places = slices.Grow(w.cells[:0], len(x.Draws))[:len(x.Draws)], slices.Grow(w.places[:0], len(x.Draws))[:len(x.Draws)]
@@ -136,21 +140,20 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *clock.Rea
 	}
 }
 
-func (o *Owner) admissible(x *op.Op, v *state.View, locked []bucket.Partition, term *clock.Reading, now clock.Reading) op.Outcome {
+func (o *Owner) admissible(x *op.Op, v *state.View, locked []bucket.Partition, term *promise.Term, now clock.Reading) op.Outcome {
 	for _, p := range locked {
-		if phase := o.partitions[p].phase; phase == stopped || phase == released {
+		if o.partitions[p].Leaving() {
 			if o.failing(now) {
 				return op.NoOwner
 			}
 			return op.Moving
 		}
 	}
-	if !inTerm(term, now) {
+	if !term.Covers(now) {
 		return op.NoOwner
 	}
 	for _, p := range locked {
-		// After a restore, the view can be ahead of a table that is about to be dropped.
-		if o.partitions[p].phase != serving || o.partitions[p].epoch != v.Owners[p].Epoch {
+		if !o.partitions[p].Serves(v.Owners[p].Epoch) {
 			return op.Moving
 		}
 	}
@@ -182,7 +185,8 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 		c, at := &w.cells[i], &w.places[i]
 		plain := c.Rule
 		learns = learns || plain.Limit.Tuning != nil || plain.Limit.Reputation != nil
-		if c.Rule = v.Overridden(plain, c.Subject, now.Wall); !c.Rule.Bucketless() {
+		c.Rule = v.Overridden(plain, c.Subject, now.Wall)
+		if !c.Rule.Bucketless() {
 			// A subject with an override is one that somebody cares about.
 			o.load(at.partition, c, at, nil, crowded && c.Rule == plain)
 		}
@@ -190,7 +194,8 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	if x.Kind == op.Block {
 		x.Granted = sizeBlock(w, x.Checks)
 	}
-	switch x.Passed = bucket.Judge(w.cells); x.Kind {
+	x.Passed = bucket.Judge(w.cells)
+	switch x.Kind {
 	case op.Spend:
 		bucket.Waive(w.cells)
 		x.Passed = true
@@ -249,7 +254,7 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 		act.ReserveUntil = now.Wall.Add(x.TTL)
 	}
 	for i := 0; i < len(w.cells) && x.Passed && !act.Pending; i++ {
-		act.Pending = needsCommit(&w.cells[i], w.places[i].note.unlogged, &act)
+		act.Pending = w.places[i].ledger.NeedsCommit(&w.cells[i], &act)
 	}
 	if act.Pending {
 		if o.failing(now) {
@@ -258,17 +263,18 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 		}
 		wait = &waiter{op: x}
 	}
-	// Whether a record is due is found before the units are taken.
+	// The ledger goes by the bucket as it was judged, so this comes before the units are taken.
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
-		n, changes := c.Takes(x.Passed, &act)
-		if at.due = at.retuned && at.note.recorded || at.reckoned; changes {
-			at.due = at.due || needsCommit(c, at.note.unlogged, &act) || 2*(at.note.unlogged+n) >= c.Rule.Allowance()
-			if !act.Pending || !at.due { // Or else they are logged before they are admitted.
-				at.note.unlogged += max(n, 0)
-			}
+		var n bucket.Units
+		n, at.changes = c.Takes(x.Passed, &act)
+		at.due = at.retuned && at.ledger.Recorded || at.reckoned
+		if !at.changes {
+			continue
 		}
-		if at.changes = changes; changes && wait != nil {
+		at.due = at.due || at.ledger.WantsRecord(c, n, &act)
+		at.ledger = at.ledger.Took(n, act.Pending && at.due)
+		if wait != nil {
 			wait.add(at, n, act.Pools(c))
 		}
 	}
@@ -279,15 +285,6 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 		}
 	}
 	return wait
-}
-
-// needsCommit reports whether what c takes must be on record before it is answered:
-// it passes the allowance, or is something that the charge for a loss would not
-// bring back, namely a reservation, a refund, credit or debt.
-func needsCommit(c *bucket.Cell, unlogged bucket.Units, act *bucket.Act) bool {
-	n, changes := c.Takes(true, act)
-	return changes && (unlogged+n > c.Rule.Allowance() || act.Reserves(c) || n < 0 ||
-		n > c.Verdict.Before.Remaining || c.Bucket.OnCredit(c.Rule, n))
 }
 
 // conclude ends a tentative check. Its holds are in the table, if anywhere: a
@@ -310,7 +307,8 @@ func (o *Owner) finishHold(p *partition, key bucket.Key, finish func(*bucket.Buc
 	b := &p.spare
 	p.table.Load(slot, b)
 	outdated := finish(b)
-	if p.table.Store(slot, b); outdated {
+	p.table.Store(slot, b)
+	if outdated {
 		o.markDirty(p, slot)
 	}
 }

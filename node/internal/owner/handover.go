@@ -6,6 +6,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 const (
@@ -19,12 +20,12 @@ const (
 // prepareRelease stops a partition that should be another's. Once no check is in
 // flight there it makes every change due, and reports that the round may release it.
 func (o *Owner) prepareRelease(p *partition, r *round, now clock.Reading) bool {
-	if p.phase == serving && !p.unwanted {
+	if p.Phase == promise.Serving && !p.unwanted {
 		return false
 	}
 	if r.budget > 0 {
-		if p.phase == serving {
-			p.phase, p.stoppedAt = stopped, now.Mono
+		if p.Phase == promise.Serving {
+			p.Phase, p.stoppedAt = promise.Stopped, now.Mono
 		}
 		r.budget -= p.table.Len()
 		if now.Mono-p.stoppedAt >= concludeWait || p.stakes == 0 && !p.awaited() {
@@ -69,7 +70,7 @@ func (o *Owner) flushStep(r *round) state.RevisionNumber {
 			if l := policies.InForce(p.table.Key(slot).Limit); l != nil {
 				allowance = l.Allowance
 			}
-			if p.table.Note(slot).unlogged > allowance {
+			if p.table.Note(slot).Exceeds(allowance) {
 				o.markDirty(p, slot)
 			}
 		}

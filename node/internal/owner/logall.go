@@ -43,7 +43,7 @@ func (o *Owner) awaitRound(ctx context.Context) bool {
 // markChanges makes a record due for every bucket that differs from its last.
 func (o *Owner) markChanges(p *partition) {
 	for slot := range bucket.Slot(p.table.Len()) {
-		if p.table.Note(slot).changed {
+		if p.table.Note(slot).Changed() {
 			o.markDirty(p, slot)
 		}
 	}

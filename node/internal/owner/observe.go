@@ -7,6 +7,7 @@ import (
 	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // observe adds an op that was judged to its subjects' conduct and its limits' demand.
@@ -46,7 +47,7 @@ func (o *Owner) Count(id bucket.LimitID, step bucket.Instant) state.Count {
 	for i := range o.partitions {
 		p := &o.partitions[i]
 		p.mu.Lock()
-		if p.phase == serving && p.since <= step {
+		if p.Phase == promise.Serving && p.since <= step {
 			if count.Partitions = append(count.Partitions, p.id); p.meters[id] != nil {
 				p.meters[id].Collect(step, &count.Census)
 			}

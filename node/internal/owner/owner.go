@@ -1,14 +1,10 @@
 // Package owner decides for the partitions that this node owns.
 //
-// It keeps these invariants:
+// It is the shell around promise.Term, promise.Tenure and promise.Ledger, which have the rules.
+// It adds two of its own:
 //
-//  1. Nothing is admitted from memory except under a term that was still running
-//     after the decision.
-//  2. No bucket has more than its allowance admitted and not committed. A check
-//     that would pass that waits for a commit, and is given back if none comes.
-//  3. A partition that has stopped for a handover never serves again in that epoch,
-//     and its release carries everything that is not on record.
-//  4. A bucket leaves the table only when the replica would give the same one back.
+//  1. A check that waits for a commit holds its units, and gives them back if none comes.
+//  2. A bucket leaves the table only when the replica would give the same one back.
 //
 // Locks are taken in the order of the partitions, then a shard's. The waiters' lock
 // is never held with another.
@@ -23,6 +19,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/meter"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // Config is what an Owner needs of its node.
@@ -40,9 +37,8 @@ type Config struct {
 // Owner holds the buckets of this node's partitions.
 type Owner struct {
 	Config
-	view atomic.Pointer[state.View]
-	// term is when the last accepted renewal was sent, or nil.
-	term       atomic.Pointer[clock.Reading]
+	view       atomic.Pointer[state.View]
+	term       atomic.Pointer[promise.Term]
 	partitions [bucket.Partitions]partition
 
 	// unrecorded counts the buckets that have no record, and overflows the draws on
@@ -62,6 +58,7 @@ type Owner struct {
 func New(cfg Config) *Owner {
 	o := &Owner{Config: cfg}
 	o.view.Store(cfg.Machine.View())
+	o.term.Store(new(promise.Term))
 	for p := range o.partitions {
 		o.partitions[p].id, o.partitions[p].shard = bucket.Partition(p), cfg.Machine.Shard(bucket.Partition(p))
 	}
@@ -86,17 +83,14 @@ func (o *Owner) Follow(v *state.View, heirs *Heirs) {
 	for i := range o.partitions {
 		p, owned := &o.partitions[i], v.Owners[i]
 		p.mu.Lock()
-		switch mine := running && owned.Owner == o.Self.ID; {
-		case mine && owned.Epoch != p.epoch:
-			o.reset(p, serving, owned.Epoch)
-		case !mine && p.phase != foreign:
-			o.reset(p, foreign, 0)
+		if next, isNew := p.Following(running && owned.Owner == o.Self.ID, owned.Epoch); isNew {
+			o.reset(p, next)
 		}
-		if p.phase == serving {
+		if p.Phase == promise.Serving {
 			o.foldReports(p, v)
 		}
 		p.heir, p.unwanted = heirs[i], heirs[i] != o.Self.ID || v.Turning[i]
-		if p.phase != foreign && p.unwanted {
+		if p.Phase != promise.Foreign && p.unwanted {
 			p.busy.Store(true)
 			signal(o.committer.urgent)
 		}
@@ -109,14 +103,10 @@ func (o *Owner) Follow(v *state.View, heirs *Heirs) {
 
 // Renewed extends the term from when a renewal was sent. The view that accepted it
 // must have been followed first, since it may also have taken partitions away.
-func (o *Owner) Renewed(sent clock.Reading) { o.term.Store(&sent) }
+func (o *Owner) Renewed(sent clock.Reading) { o.term.Store(new(promise.TermFrom(sent))) }
 
 // InTerm reports whether o may decide.
-func (o *Owner) InTerm(now clock.Reading) bool { return inTerm(o.term.Load(), now) }
-
-func inTerm(term *clock.Reading, now clock.Reading) bool {
-	return term != nil && now.Within(state.Term, *term)
-}
+func (o *Owner) InTerm(now clock.Reading) bool { return o.term.Load().Covers(now) }
 
 // Flushed returns the latest revision under whose allowances all that is unlogged
 // fits.

@@ -86,13 +86,13 @@ func TestAPauseAfterTheClockWasReadAdmitsNothing(t *testing.T) {
 		r.Do(x, before)
 		equal(t, "outcome", x.Outcome, op.NoOwner)
 
-		var sitting owner.Sitting
+		var batch owner.Batch
 		r.renew()
-		r.DoIn(&sitting, x, r.Now())
-		equal(t, "within a sitting", x.Outcome, op.Done)
+		r.DoIn(&batch, x, r.Now())
+		equal(t, "within a batch", x.Outcome, op.Done)
 		time.Sleep(state.Term)
 		r.renew()
-		r.End(&sitting)
+		r.End(&batch)
 		equal(t, "once that has outlasted its term", x.Outcome, op.NoOwner)
 	})
 }

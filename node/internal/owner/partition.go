@@ -10,15 +10,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/consensus/state"
-)
-
-type phase uint8
-
-const (
-	foreign  phase = iota // not this node's
-	serving               // deciding
-	stopped               // being handed over
-	released              // handed over, though the view has yet to show it
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // partition is the working set of one partition: the buckets in use, laid over
@@ -46,13 +38,12 @@ type partition struct {
 
 // tenure is all that ends with an epoch.
 type tenure struct {
-	phase phase
-	epoch state.Epoch
+	promise.Tenure
 	// since is when it began, and meters has the demand from then.
 	since  bucket.Instant
 	meters map[bucket.LimitID]*adapt.Meter
-	table  bucket.Table[note]
-	// dirty lists the buckets whose notes say so.
+	table  bucket.Table[promise.Ledger]
+	// dirty lists the buckets whose records are due.
 	dirty []bucket.Key
 	// folded has the last report in each bucket, while the replica still shows it.
 	folded     map[bucket.Key]state.ReportID
@@ -64,21 +55,9 @@ type tenure struct {
 	disowned bool
 }
 
-// note is what the owner knows of a bucket that its record does not say.
-type note struct {
-	// unlogged is the units taken since the last commit that is known to be in.
-	unlogged bucket.Units
-	// changed: it differs from the last record sent. dirty: a record is due.
-	changed, dirty bool
-	// sending: a record is on its way. recorded: it has one.
-	sending, recorded bool
-	// idle: it has not been touched since the last sweep.
-	idle bool
-}
-
-func (o *Owner) reset(p *partition, to phase, epoch state.Epoch) {
+func (o *Owner) reset(p *partition, to promise.Tenure) {
 	o.unrecorded.Add(-p.unrecorded)
-	p.now, p.tenure = 0, tenure{phase: to, epoch: epoch, since: o.Now().Wall}
+	p.now, p.tenure = 0, tenure{Tenure: to, since: o.Now().Wall}
 }
 
 // place is where a cell's bucket came from, and goes back to.
@@ -88,7 +67,7 @@ type place struct {
 	key    bucket.Key
 	slot   bucket.Slot
 	listed bool
-	note   note
+	ledger promise.Ledger
 	// moved says that the draw put a bucket in use under another rule, and retuned that the two
 	// differ in their numbers.
 	moved, retuned bool
@@ -102,14 +81,15 @@ type place struct {
 // whether either has it. If not, it is a full one, charged for any losses.
 func (p *partition) find(key bucket.Key, r *bucket.Rule, reports state.Reports, b *bucket.Bucket, at *place) bool {
 	*at = place{partition: p, key: key}
-	if at.slot, at.listed = p.table.Find(key); at.listed {
+	at.slot, at.listed = p.table.Find(key)
+	if at.listed {
 		p.table.Load(at.slot, b)
-		at.note = *p.table.Note(at.slot)
+		at.ledger = *p.table.Note(at.slot)
 		reports.Amend(b, r)
 		return true
 	}
-	at.note.recorded = p.shard.Load(key, r, reports, b)
-	return at.note.recorded
+	at.ledger.Recorded = p.shard.Load(key, r, reports, b)
+	return at.ledger.Recorded
 }
 
 // load gives c its bucket, advanced to the partition's time. A new subject starts
@@ -126,11 +106,10 @@ func (o *Owner) load(p *partition, c *bucket.Cell, at *place, reports state.Repo
 	p.shard.Advance(&c.Bucket, c.Rule, p.now)
 	if !c.Bucket.Refilled(c.Rule) {
 		is := &c.Bucket.Level
-		at.moved = (is.Rate != rate || is.Under != under) && (at.listed || at.note.recorded)
+		at.moved = (is.Rate != rate || is.Under != under) && (at.listed || at.ledger.Recorded)
 		at.retuned = at.moved && (is.Rate != rate || is.Under.Capacity != under.Capacity || is.Under.StartsOn != under.StartsOn)
-	} else if !at.note.dirty && !at.note.sending {
-		// No record could show less than a full bucket has, so these need none.
-		at.note.unlogged = 0
+	} else {
+		at.ledger = at.ledger.Refilled()
 	}
 }
 
@@ -145,9 +124,7 @@ func (o *Owner) loadOverflow(p *partition, c *bucket.Cell, at *place, crowded bo
 	}
 	c.Bucket.Advance(rule, p.now)
 	recorded := c.Bucket.Recorded()
-	// After a loss the copy is made again from the record, so what the record
-	// lacks counts against the copy's allowance.
-	own.note.unlogged = at.note.unlogged
+	own.ledger = own.ledger.CopiedFrom(at.ledger)
 	c.Bucket, *at = recorded.Clone(), own
 }
 
@@ -155,33 +132,36 @@ func (o *Owner) loadOverflow(p *partition, c *bucket.Cell, at *place, crowded bo
 func (o *Owner) store(at *place, b *bucket.Bucket, due bool) {
 	p := at.partition
 	if !at.listed {
-		if at.slot, at.listed = p.table.Insert(at.key), true; !at.note.recorded {
+		at.slot, at.listed = p.table.Insert(at.key), true
+		if !at.ledger.Recorded {
 			p.unrecorded++
 			o.unrecorded.Add(1)
 		}
 	}
 	p.table.Store(at.slot, b)
-	at.note.changed, at.note.idle = true, false
-	*p.table.Note(at.slot) = at.note
+	at.ledger = at.ledger.Touched()
+	*p.table.Note(at.slot) = at.ledger
 	if due {
 		o.markDirty(p, at.slot)
 	}
 }
 
 func (o *Owner) markDirty(p *partition, s bucket.Slot) {
-	n := p.table.Note(s)
-	if n.changed = true; n.dirty {
+	ledger := p.table.Note(s)
+	listed := ledger.Due()
+	*ledger = ledger.MadeDue()
+	if listed {
 		return
 	}
-	n.dirty, p.dirty = true, append(p.dirty, p.table.Key(s))
+	p.dirty = append(p.dirty, p.table.Key(s))
 	if !p.busy.Swap(true) {
 		signal(o.committer.work)
 	}
 }
 
-func (o *Owner) markRecorded(p *partition, n *note) {
-	if !n.recorded {
-		n.recorded = true
+func (o *Owner) markRecorded(p *partition, ledger *promise.Ledger) {
+	if !ledger.Recorded {
+		ledger.Recorded = true
 		p.unrecorded--
 		o.unrecorded.Add(-1)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // A room is an owner's part of MaxBuckets.
@@ -72,11 +73,11 @@ func (o *Owner) recount() {
 }
 
 // markLogged notes that the log has a bucket. It keeps its place in the room.
-func (o *Owner) markLogged(p *partition, n *note) {
-	if !n.recorded {
+func (o *Owner) markLogged(p *partition, ledger *promise.Ledger) {
+	if !ledger.Recorded {
 		o.room.logged.Add(1)
 	}
-	o.markRecorded(p, n)
+	o.markRecorded(p, ledger)
 }
 
 // accountInRoom is account, keeping count of the buckets that have their first record by it.

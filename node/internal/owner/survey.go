@@ -5,6 +5,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node/internal/meter"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // surveyStep is how many buckets a survey looks at before it lets go of the lock.
@@ -21,7 +22,7 @@ func (o *Owner) Survey(ctx context.Context, now bucket.Instant, visit func(*mete
 			for from, more := bucket.Slot(0), true; more; from += surveyStep {
 				s.gauges = s.gauges[:0]
 				p.mu.Lock()
-				more = p.phase == serving && step(p, from)
+				more = p.Phase == promise.Serving && step(p, from)
 				p.mu.Unlock()
 				for k := range s.gauges {
 					visit(&s.gauges[k])

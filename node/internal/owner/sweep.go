@@ -45,15 +45,15 @@ func (s *Sweeper) step(p *partition, next bucket.Slot, by bucket.Instant) bucket
 	next = min(next, bucket.Slot(p.table.Len()))
 	for end := max(next-sweepStep, 0); next > end; {
 		next--
-		n := p.table.Note(next)
-		if n.dirty || n.sending {
+		ledger := p.table.Note(next)
+		if ledger.Committing() {
 			continue
 		}
-		if idle := n.idle; !idle || !s.droppable(p, next, v, by) {
-			n.idle = true
+		if !ledger.Idle || !s.droppable(p, next, v, by) {
+			ledger.Idle = true
 			continue
 		}
-		s.owner.markRecorded(p, n) // It no longer counts as a bucket without a record.
+		s.owner.markRecorded(p, ledger) // It no longer counts as a bucket without a record.
 		p.table.Delete(next)
 	}
 	return next
@@ -66,7 +66,7 @@ func (s *Sweeper) droppable(p *partition, slot bucket.Slot, v *state.View, by bu
 		return false // Its waiters are still to be resolved.
 	}
 	l := v.Policies.Known(key.Limit)
-	if l == nil || !p.table.Note(slot).changed && !b.Unconcluded() {
+	if l == nil || !p.table.Note(slot).Changed() && !b.Unconcluded() {
 		return true
 	}
 	l.Resting(b, v.Override(key, by), &s.rule)

@@ -33,7 +33,7 @@ type stake struct {
 }
 
 func (w *waiter) add(at *place, n bucket.Units, pooled bool) {
-	s := stake{partition: at.partition, epoch: at.partition.epoch, key: at.key}
+	s := stake{partition: at.partition, epoch: at.partition.Epoch, key: at.key}
 	if pooled {
 		s.pooled = n
 	}
@@ -106,7 +106,7 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 	var few [8]bucket.Partition
 	locked := o.lock(few[:0], x.Draws)
 	for _, s := range w.stakes {
-		committed = committed && s.partition.epoch == s.epoch && !s.partition.disowned
+		committed = committed && s.partition.Epoch == s.epoch && !s.partition.disowned
 	}
 	ending := bucket.Admitted
 	if !committed {
@@ -115,7 +115,7 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 	}
 	for _, s := range w.stakes {
 		p := s.partition
-		if p.epoch != s.epoch {
+		if p.Epoch != s.epoch {
 			continue
 		}
 		switch p.stakes--; {

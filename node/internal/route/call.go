@@ -41,7 +41,7 @@ type call struct {
 	pending atomic.Int32
 	done    chan struct{}
 	links   []*peer.Link
-	sitting owner.Sitting
+	batch   owner.Batch
 	// open has the indexes of the jobs that have no answer yet.
 	open []int
 }
@@ -168,7 +168,7 @@ func (c *call) send(to state.MemberID, x *op.Op, now clock.Reading) {
 	var awaited bool
 	var link *peer.Link
 	if r := c.router; to == r.Self && !x.Span.Traced() {
-		awaited = !r.Owner.DoIn(&c.sitting, x, now)
+		awaited = !r.Owner.DoIn(&c.batch, x, now)
 	} else {
 		awaited, link = r.send(to, x, now)
 	}
@@ -185,7 +185,7 @@ func (c *call) flush() {
 	for _, link := range c.links {
 		link.Flush()
 	}
-	c.router.Owner.End(&c.sitting)
+	c.router.Owner.End(&c.batch)
 	c.links = c.links[:0]
 }
 

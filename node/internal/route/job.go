@@ -11,6 +11,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
 // maxContended is how often a check is tried again because the holds of other checks,
@@ -105,7 +106,7 @@ func (j *job) start(c *call, now clock.Reading) {
 			l.Draws, l.draws = append(l.Draws, op.DrawOf(d)), append(l.draws, i)
 		}
 	}
-	tentative := c.Kind == op.Check && (len(j.legs) > 1 || j.vetoed)
+	tentative := c.Kind == op.Check && promise.NeedsHolds(len(j.legs), j.vetoed)
 	if tentative || c.TTL > 0 {
 		j.hold = r.nextHold()
 	}
@@ -161,51 +162,31 @@ func (j *job) alwaysCharges() bool {
 
 // finish reads the owners' answers, and decides the check or says to try again.
 func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
-	r := c.router
-	passed, orphaned := !j.vetoed, false
-	for i := range j.legs {
-		l := &j.legs[i]
-		switch {
-		case l.Outcome == op.Done:
-			for k, draw := range l.draws {
-				j.verdicts[draw], j.sources[draw] = l.Verdicts[k], fromOwner
-			}
-			passed = passed && l.Passed
-		case l.Outcome == op.Overloaded:
-			err = ErrOverloaded
-		case l.Outcome == op.Refused && c.Charge != 0:
-			err = fmt.Errorf("%w: %s", ErrNoReceipt, l.Payload)
-		case l.Outcome >= op.Uncommitted && c.Charge == 0 && j.needsOwners(c):
-			err = ErrNoOwner // It may have been made, and must not be made twice.
-		case r.worthRetrying(&l.Op, now) && now.Mono-c.began.Mono < r.Patience:
-			again = true
-		default:
-			orphaned = true
+	vote := j.countVotes(c, now)
+	step, failure := vote.Result()
+	if step == promise.Deny && c.Kind == op.Check && j.onlyContended() && now.Mono-c.began.Mono < c.router.Patience/2 {
+		j.contended++
+		step = promise.TryAgain
+	}
+	if step == promise.AskLeases {
+		if c.router.Leases.Enter() {
+			defer c.router.Leases.Exit()
+		} else { // This node is leaving, and another can serve from its lease.
+			step, failure = promise.Fail, promise.NoOwner
 		}
 	}
-	if orphaned && j.needsOwners(c) {
-		err = ErrNoOwner
-	}
-	if orphaned && !again && err == nil {
-		if r.Leases.Enter() {
-			defer r.Leases.Exit()
-		} else {
-			err = ErrNoOwner // This node is leaving, and another can serve from its lease.
-		}
-	}
-	if err != nil && c.Kind == op.Spend {
-		err = j.chargeFailure(c, err)
-	}
-	if !passed && !again && !orphaned && c.Kind == op.Check && j.onlyContended() && now.Mono-c.began.Mono < r.Patience/2 {
-		j.contended, again = j.contended+1, true
-	}
-	if again || err != nil {
+	passed := step == promise.Admit
+	switch step {
+	case promise.Fail:
+		err = j.failure(c, failure)
+		j.conclude(c, bucket.Abandoned, now)
+		return false, err
+	case promise.TryAgain:
 		j.conclude(c, bucket.Abandoned, now)
 		j.reopen(c)
-		return err == nil, err
-	}
-	if orphaned {
-		passed = j.fallBack(c, !passed)
+		return true, nil
+	case promise.AskLeases:
+		passed = j.fallBack(c, vote.Denied)
 	}
 	if passed {
 		j.conclude(c, bucket.Admitted, now)
@@ -214,6 +195,41 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 	}
 	j.answer(c)
 	return false, nil
+}
+
+// countVotes takes the verdicts of the owners that answered.
+func (j *job) countVotes(c *call, now clock.Reading) promise.Vote {
+	r := c.router
+	vote := promise.Vote{NeedsOwners: j.needsOwners(c), Repeatable: c.Charge != 0, Denied: j.vetoed}
+	for i := range j.legs {
+		l := &j.legs[i]
+		ballot := promise.Ballot{Outcome: l.Outcome, Passed: l.Passed}
+		if l.Outcome == op.Done {
+			for k, draw := range l.draws {
+				j.verdicts[draw], j.sources[draw] = l.Verdicts[k], fromOwner
+			}
+		} else {
+			ballot.WorthRetrying = r.worthRetrying(&l.Op, now) && now.Mono-c.began.Mono < r.Patience
+		}
+		vote = vote.With(ballot)
+	}
+	return vote
+}
+
+// failure returns the error of a job that has no answer.
+func (j *job) failure(c *call, cause promise.Failure) (err error) {
+	switch cause {
+	case promise.Overloaded:
+		err = ErrOverloaded
+	case promise.Refused:
+		err = fmt.Errorf("%w: %w", ErrNoReceipt, bucket.ErrTooManyCharges)
+	default:
+		err = ErrNoOwner
+	}
+	if c.Kind == op.Spend {
+		return j.chargeFailure(c, err)
+	}
+	return err
 }
 
 // reopen forgets the answers of an attempt that is given up, except those that took
