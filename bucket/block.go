@@ -35,11 +35,11 @@ const BlockHeld = 2 * BlockLasts
 // longer than a block. The others' answers depend on each check's turn.
 func (r *Rule) GivesBlocks() bool {
 	l := r.Limit
-	return r.Allowance() >= minBlockAllowance && (l.Algorithm == TokenBucket || l.Algorithm.windowed() && r.Rate.Period > BlockHeld) &&
-		r.counts() && !l.Shadow && !l.ChargeAlways
+	if r.Allowance() < minBlockAllowance || !r.counts() || l.Shadow || l.ChargeAlways {
+		return false
+	}
+	return algorithms[l.Algorithm].blocks && (!l.Algorithm.Aligned() || r.Rate.Period > BlockHeld)
 }
-
-func (a Algorithm) windowed() bool { return a == FixedWindow || a == SlidingWindow }
 
 // BlockRoom returns the largest block that b gives now. Each takes half of what the
 // others leave of one allowance, so that there is some for the next to ask. And all
@@ -47,7 +47,7 @@ func (a Algorithm) windowed() bool { return a == FixedWindow || a == SlidingWind
 // bucket empties, and little is stranded while somebody else is denied.
 func (b *Bucket) BlockRoom(r *Rule) Units {
 	// A block counts in the window where it ends, so that must be the one where it begins.
-	if !r.GivesBlocks() || r.Limit.Algorithm.windowed() && r.windowEnd(b.At, r.Rate.Period).Sub(b.At) <= BlockHeld {
+	if !r.GivesBlocks() || r.Limit.Algorithm.Aligned() && r.windowEnd(b.At, r.Rate.Period).Sub(b.At) <= BlockHeld {
 		return 0
 	}
 	var out Units

@@ -49,7 +49,7 @@ func (b *Bucket) run(r *Rule, to Instant) {
 		b.begin(r, to)
 	}
 	b.recallRule(r)
-	rezoned := r.Limit.Algorithm.windowed() && b.Under.Zone != r.Limit.zoneHash()
+	rezoned := r.Limit.Algorithm.Aligned() && b.Under.Zone != r.Limit.zoneHash()
 	if rezoned {
 		b.leaveZone(r)
 	}

@@ -42,25 +42,3 @@ type counter interface {
 	// until is when used first falls to most, which is not negative.
 	until(t Tally, r *Rule, most Units) Instant
 }
-
-var counters = [...]counter{
-	TokenBucket:   tokens{},
-	LeakyBucket:   tokens{},
-	FixedWindow:   fixedWindow{},
-	SlidingLog:    slidingLog{},
-	SlidingWindow: slidingWindow{},
-	Concurrency:   slots{},
-}
-
-func (r *Rule) counter() counter { return counters[r.Limit.Algorithm] }
-
-// slots counts nothing: a concurrency limit is its holds alone.
-type slots struct{}
-
-func (slots) elapse(t Tally, _ *Rule, to Instant) Tally  { t.At = to; return t }
-func (slots) retune(t Tally, _ *Rule, _ Rate) Tally      { return t }
-func (slots) used(Tally, *Rule) Units                    { return 0 }
-func (slots) add(t Tally, _ Units) Tally                 { return t }
-func (slots) dropOldest(t Tally, _ *Rule, _ Units) Tally { return t }
-func (slots) merge(t, _ Tally) Tally                     { return t }
-func (slots) until(t Tally, _ *Rule, _ Units) Instant    { return t.At }

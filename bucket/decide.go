@@ -73,7 +73,7 @@ func (c *Cell) Judge() {
 			v.Reason, v.Retry = Exhausted, max(wait, time.Nanosecond)
 		}
 		v.Held, v.Contended = short <= b.Held(), short <= b.tentative()
-	case r.Limit.Algorithm == LeakyBucket:
+	case r.Limit.Algorithm.Delays():
 		v.Delay = standing.Reset
 	}
 }

@@ -5,28 +5,6 @@ import (
 	"time"
 )
 
-// Algorithm is how a limit counts.
-type Algorithm uint8
-
-// The algorithms.
-const (
-	TokenBucket Algorithm = iota
-	LeakyBucket
-	FixedWindow
-	SlidingLog
-	SlidingWindow
-	Concurrency
-)
-
-// String returns the name that a policy uses.
-func (a Algorithm) String() string {
-	return [...]string{"token_bucket", "leaky_bucket", "fixed_window", "sliding_log", "sliding_window", "concurrency"}[a]
-}
-
-// Refills reports whether a gives units back continuously, and so has a burst
-// that is separate from its rate.
-func (a Algorithm) Refills() bool { return a == TokenBucket || a == LeakyBucket }
-
 // OnPartition is what a limit does while its bucket has no owner in reach.
 type OnPartition uint8
 

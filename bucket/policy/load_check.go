@@ -158,7 +158,7 @@ func soundRule(r compiled.Rule, algorithm bucket.Algorithm) bool {
 		return r.Rate == compiled.Rate{} && r.Capacity == 0
 	case algorithm == bucket.Concurrency:
 		return r.Rate == compiled.Rate{}
-	case algorithm == bucket.LeakyBucket && r.Rate.Count == 0 && r.Capacity > 0:
+	case algorithm.Delays() && r.Rate.Count == 0 && r.Capacity > 0:
 		return false
 	}
 	return soundRate(r.Rate) && (algorithm.Refills() || r.Capacity == r.Rate.Count)

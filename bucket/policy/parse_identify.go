@@ -68,7 +68,7 @@ func (p *parser) gateway(top fields) {
 
 func (p *parser) warnOfLongDelays(most time.Duration) {
 	for _, s := range p.policy.selectors {
-		if s.limit.Algorithm == bucket.LeakyBucket && !s.limit.Shadow && slices.ContainsFunc(s.limit.Rules, func(r *bucket.Rule) bool {
+		if s.limit.Algorithm.Delays() && !s.limit.Shadow && slices.ContainsFunc(s.limit.Rules, func(r *bucket.Rule) bool {
 			return r.Rate.Count > 0 && float64(r.Capacity-1)*float64(r.Rate.Period) > float64(most)*float64(r.Rate.Count)
 		}) {
 			p.warn(s.line, "%q can ask for a delay above the %v that forward-auth waits; lower its burst, or set forward_auth: {max_delay: ...}", s.limit.Name, most)

@@ -9,20 +9,9 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy/internal/tree"
 )
 
-// namesUpTo returns the names of an enumeration's values, in order.
-func namesUpTo[T interface {
-	~uint8
-	String() string
-}](last T) (names []string) {
-	for v := T(0); v <= last; v++ {
-		names = append(names, v.String())
-	}
-	return names
-}
-
 var (
-	algorithms   = namesUpTo(bucket.Concurrency)
-	onPartitions = namesUpTo(bucket.Allow)
+	algorithms   = each(bucket.Algorithms(), bucket.Algorithm.String)
+	onPartitions = each([]bucket.OnPartition{bucket.Lease, bucket.Deny, bucket.Allow}, bucket.OnPartition.String)
 	charges      = []string{"allowed", "always"}
 )
 
@@ -89,8 +78,7 @@ func (p *parser) requiredName(item field, fs fields, s *section) string {
 
 // checkAlgorithmKeys finds the keys of a limit that its algorithm has no use for.
 func (p *parser) checkAlgorithmKeys(l *bucket.Limit, fs fields) {
-	windowed := l.Algorithm == bucket.FixedWindow || l.Algorithm == bucket.SlidingWindow
-	if l.Zone != nil && !windowed && !fs["schedule"].set() && !fs["adaptive"].set() {
+	if l.Zone != nil && !l.Algorithm.Aligned() && !fs["schedule"].set() && !fs["adaptive"].set() {
 		p.warn(fs["timezone"].Line, "timezone: has no effect on a %s limit without a schedule", l.Algorithm)
 	}
 	if l.Algorithm != bucket.Concurrency {
@@ -200,7 +188,7 @@ func (p *parser) size(fs fields, r *bucket.Rule) {
 		p.fail(burst.Line, "burst: an unlimited rate has none; give a rate beside it, or leave it out")
 	case n == 0 && r.Rate.Count > 0:
 		p.fail(burst.Line, "burst: 0 lets nothing pass; write burst: 1 for no bursts, or rate: 0/s to block")
-	case n > 0 && r.Rate.Count == 0 && r.Rate.Period > 0 && l.Algorithm == bucket.LeakyBucket:
+	case n > 0 && r.Rate.Count == 0 && r.Rate.Period > 0 && l.Algorithm.Delays():
 		p.fail(burst.Line, "burst: a leaky_bucket with a rate of 0 would delay its queue for ever")
 	default:
 		r.Capacity = n
