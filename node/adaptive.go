@@ -2,13 +2,13 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 )
 
 // adaptEvery is how soon after a step ends it is reported, and then acted on.
@@ -165,7 +165,7 @@ func (n *Node) freeze(ctx context.Context, limit string, f state.Freeze) (change
 	f.Limit, f.By = a.Limit.ID, n.cfg.Name
 	result, err := n.command(ctx, state.Command{Tune: &state.Tune{Freeze: &f}})
 	if err == nil && result.Refusal != "" && result.Refusal != state.Unchanged {
-		err = unchanged{fmt.Errorf("%w: the policy of %q changed meanwhile; try again", ErrUnavailable, limit)}
+		err = fail.Unchanged(fail.Unavailable("the policy of %q changed meanwhile; try again", limit))
 	}
 	return err == nil && result.Refusal == "", err
 }

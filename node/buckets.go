@@ -2,11 +2,11 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node/internal/abroad"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/route"
 )
@@ -106,7 +106,7 @@ func (n *Node) selectBucket(limit string, attrs []bucket.Attribute) (bucket.Draw
 	case !n.answering.Load():
 		return bucket.Draw{}, n.notReady()
 	case p == nil:
-		return bucket.Draw{}, fmt.Errorf("%w: the region has no policy yet", ErrNotFound)
+		return bucket.Draw{}, fail.NoPolicy()
 	default:
 		return p.Select(limit, attrs)
 	}

@@ -3,12 +3,12 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/route"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
@@ -159,7 +159,7 @@ func checkTTL(ttl time.Duration) error {
 
 func unavailable(err error) error {
 	if err != nil && (errors.Is(err, route.ErrOverloaded) || errors.Is(err, route.ErrNoOwner) || errors.Is(err, route.ErrNoReceipt)) {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return fail.Unavailable("%w", err)
 	}
 	return err
 }

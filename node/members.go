@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 )
 
 // departLimit bounds the wait for a member to leave: a handover, or the end of its term.
@@ -38,7 +38,7 @@ func (n *Node) depart(ctx context.Context, name string, how state.Departure) err
 		for i := range v.Members {
 			names = append(names, v.Members[i].Name)
 		}
-		return fmt.Errorf("%w: no member is named %q; the region has %s", ErrNotFound, name, strings.Join(names, ", "))
+		return fail.NotFound("no member is named %q; the region has %s", name, strings.Join(names, ", "))
 	}
 	if !n.canSpare(v, m.ID) {
 		return bucket.Invalid("name", "without %s the region would have no majority up: first add a node, or remove those that are down", name)
@@ -57,10 +57,10 @@ func (n *Node) depart(ctx context.Context, name string, how state.Departure) err
 			break // The last word of the log need not reach the one that it is about.
 		}
 		if n.Err() != nil {
-			return fmt.Errorf("%w: %s is leaving, but this node stops before it can see that end; see `varco status` on another", ErrUnavailable, name)
+			return fail.Unavailable("%s is leaving, but this node stops before it can see that end; see `varco status` on another", name)
 		}
 		if !sleep(limited, 10*time.Millisecond) {
-			return fmt.Errorf("%w: %s is still leaving; see `varco status`", ErrUnavailable, name)
+			return fail.Unavailable("%s is still leaving; see `varco status`", name)
 		}
 	}
 	return nil

@@ -39,22 +39,6 @@ import (
 	"github.com/varco-limiter/varco/ring"
 )
 
-// Errors that a node's methods wrap with their cause.
-var (
-	ErrNotReady    = errors.New("this node is not ready")
-	ErrUnavailable = errors.New("unavailable")
-	ErrNotFound    = errors.New("not found")
-	// ErrOutcomeUnknown is beside ErrUnavailable for a charge or a refund without an ID that
-	// may have been made. Sending it again could make it twice.
-	ErrOutcomeUnknown = route.ErrOutcomeUnknown
-)
-
-// Why a node that is in order must stop.
-var (
-	ErrDrained = errors.New("this node was drained, and has left its region")
-	ErrRemoved = errors.New("this node was removed from its region, or replaced by another of its name; starting it again joins it anew")
-)
-
 // Node is one running member of a region. It is safe for concurrent use.
 type Node struct {
 	cfg       Config

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
 
@@ -71,7 +71,7 @@ func (n *Node) DeleteOverride(ctx context.Context, limit string, subject bucket.
 		l = p.Named(limit)
 	}
 	if l == nil {
-		return fmt.Errorf("%w: the policy has no limit %q", ErrNotFound, limit)
+		return fail.NotFound("the policy has no limit %q", limit)
 	}
 	return n.override(ctx, bucket.Draw{Rule: l.Rules[0], Subject: subject}, nil)
 }
@@ -82,7 +82,7 @@ func (n *Node) override(ctx context.Context, d bucket.Draw, o *bucket.Override) 
 	case err != nil:
 		return err
 	case result.Refusal == state.NotFound:
-		return fmt.Errorf("%w: that subject has no override under %q", ErrNotFound, d.Rule.Limit.Name)
+		return fail.NotFound("that subject has no override under %q", d.Rule.Limit.Name)
 	case result.Refusal == state.Full:
 		return bucket.Invalid("limit", "the region has the most overrides that one can have, %d", state.MaxOverrides)
 	}
@@ -106,7 +106,7 @@ func (n *Node) setOverride(ctx context.Context, d bucket.Draw, o *bucket.Overrid
 			return result, err
 		}
 		if n.now().Mono > deadline || !sleep(ctx, 10*time.Millisecond) {
-			return result, unchanged{fmt.Errorf("%w: limit %q is moving to another region; see `varco status`", ErrUnavailable, d.Rule.Limit.Name)}
+			return result, fail.Unchanged(fail.Unavailable("limit %q is moving to another region; see `varco status`", d.Rule.Limit.Name))
 		}
 	}
 }
@@ -121,7 +121,7 @@ func (n *Node) sendOverride(ctx context.Context, d bucket.Draw, set *state.SetOv
 		return result, err
 	}
 	if x.Outcome != op.Done {
-		return result, fmt.Errorf("%w: the home of limit %q cannot be reached, or cannot commit", ErrUnavailable, d.Rule.Limit.Name)
+		return result, fail.Unavailable("the home of limit %q cannot be reached, or cannot commit", d.Rule.Limit.Name)
 	}
 	return result, json.Unmarshal(x.Payload, &result)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/abroad"
+	"github.com/varco-limiter/varco/node/internal/fail"
 )
 
 // maxNoteBytes bounds an operator's note on a revision or an override.
@@ -66,9 +67,9 @@ func (n *Node) revision(number uint64) (Revision, error) {
 		return history[i], nil
 	}
 	if len(history) == 0 {
-		return Revision{}, fmt.Errorf("%w: the region has no policy yet", ErrNotFound)
+		return Revision{}, fail.NoPolicy()
 	}
-	return Revision{}, fmt.Errorf("%w: revision %d; the region keeps %d to %d", ErrNotFound, number, history[len(history)-1].Number, history[0].Number)
+	return Revision{}, fail.NotFound("revision %d; the region keeps %d to %d", number, history[len(history)-1].Number, history[0].Number)
 }
 
 // ApplyPolicy puts a policy in force, and reports whether it differs from the one that
@@ -111,7 +112,7 @@ func (n *Node) enact(ctx context.Context, parsed *policy.Policy, note string, fo
 		}
 		v := n.view()
 		if err := abroad.MayApply(v, n.agreement.Time(n.now()), force); err != nil {
-			return Forced{}, unchanged{err}
+			return Forced{}, fail.Unchanged(err)
 		}
 		takeovers, err := n.takeovers(v, parsed.Limits, force)
 		if err != nil {
@@ -155,7 +156,7 @@ func (n *Node) peersHave(v *state.View, revision state.RevisionNumber) bool {
 func (n *Node) RollbackPolicy(ctx context.Context, to uint64) (_ Revision, changed bool, _ error) {
 	if to == 0 {
 		if to = max(n.view().Policies.Stamp().Number, 1) - 1; to == 0 {
-			return Revision{}, false, fmt.Errorf("%w: there is no earlier revision to roll back to", ErrNotFound)
+			return Revision{}, false, fail.NotFound("there is no earlier revision to roll back to")
 		}
 	}
 	old, err := n.revision(to)

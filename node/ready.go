@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/member"
 	"github.com/varco-limiter/varco/node/internal/peer"
 	"github.com/varco-limiter/varco/ring"
@@ -21,13 +22,13 @@ import (
 func (n *Node) Ready() error {
 	switch {
 	case n.stopping.Load() || n.Err() != nil:
-		return fmt.Errorf("%w: it is stopping", ErrNotReady)
+		return fail.NotReady("it is stopping")
 	case !n.answering.Load():
 		return n.notReady()
 	case !n.wasReady.Load() && n.now().Mono-n.started.Mono < state.Term && !n.inService():
-		return fmt.Errorf("%w: it is getting back in touch with its region", ErrNotReady)
+		return fail.NotReady("it is getting back in touch with its region")
 	case !n.wasReady.Load() && n.now().Mono-time.Duration(n.answeringAt.Load()) < state.Term && !n.regionsMet():
-		return fmt.Errorf("%w: it is getting in touch with the other regions", ErrNotReady)
+		return fail.NotReady("it is getting in touch with the other regions")
 	}
 	n.wasReady.Store(true)
 	return nil
@@ -46,7 +47,7 @@ func (n *Node) mayAnswer() bool {
 	return n.member.Joined() && !n.belongs.Yielded() && v.Opened && v.Cluster != "" && (v.Policies.Current != nil || n.cfg.Policy == nil)
 }
 
-func (n *Node) notReady() error { return fmt.Errorf("%w: %s", ErrNotReady, n.waitingFor()) }
+func (n *Node) notReady() error { return fail.NotReady("%s", n.waitingFor()) }
 
 func (n *Node) waitingFor() string {
 	v, seen := n.view(), n.gossip.Members()

@@ -10,6 +10,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/lease"
 )
 
@@ -192,14 +193,14 @@ func (n *Node) takeovers(v *state.View, limits []*bucket.Limit, forced bool) (al
 		case l.Home == v.Region:
 			copied = v.Abroad[k.Source()].Current
 		case away(l.Home):
-			return nil, unchanged{fmt.Errorf("%w: limit %s cannot move from %s to %s, because neither is heard from", ErrUnavailable, l.Name, gone, l.Home)}
+			return nil, fail.Unchanged(fail.Unavailable("limit %s cannot move from %s to %s, because neither is heard from", l.Name, gone, l.Home))
 		}
 		if copied != 0 {
 			t.Copied = copied.Time()
 		}
 		if all = append(all, t); !forced {
-			return nil, unchanged{fmt.Errorf("%w: limit %s cannot be handed over to %s, because %s is not heard from; if it is gone for good, policy apply --force starts from %s",
-				ErrUnavailable, l.Name, l.Home, gone, t.copies(now.Time()))}
+			return nil, fail.Unchanged(fail.Unavailable("limit %s cannot be handed over to %s, because %s is not heard from; if it is gone for good, policy apply --force starts from %s",
+				l.Name, l.Home, gone, t.copies(now.Time())))
 		}
 	}
 	return all, nil

@@ -11,11 +11,9 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/backup"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
 )
-
-// ErrNeedsForce refuses a restore that would lose something, or is likely a mistake.
-var ErrNeedsForce = errors.New("nothing was restored")
 
 // pieceAttempts lets an upload outlive the loss of a leader, or two.
 const pieceAttempts = 3
@@ -37,14 +35,14 @@ func (n *Node) RestoreSnapshot(ctx context.Context, from io.Reader, force bool) 
 	id := state.UploadID(rand.Text())
 	summary, err := n.stage(ctx, id, from, force)
 	if err != nil {
-		return Restored{}, unchanged{err}
+		return Restored{}, fail.Unchanged(err)
 	}
 	result, err := n.command(ctx, state.Command{Restore: &state.Restore{ID: id}})
 	if err != nil {
 		return Restored{}, err
 	}
 	if result.Refusal != "" {
-		return Restored{}, unchanged{refusedUpload(result.Refusal)}
+		return Restored{}, fail.Unchanged(refusedUpload(result.Refusal))
 	}
 	// Within two terms an owner that this node cannot hear has the entry, or has no term.
 	n.await(2*state.Term, func(v *state.View) bool { return n.ownersHave(v, result.Revision) })
@@ -84,16 +82,16 @@ func (n *Node) stage(ctx context.Context, id state.UploadID, from io.Reader, for
 
 func (n *Node) vacantFor(ctx context.Context, file backup.Summary) error {
 	if file.Region != n.cfg.Region {
-		return fmt.Errorf("%w: the snapshot is of region %q, and this is %q; --force restores it here all the same", ErrNeedsForce, file.Region, n.cfg.Region)
+		return fail.NeedsForce("the snapshot is of region %q, and this is %q; --force restores it here all the same", file.Region, n.cfg.Region)
 	}
 	logged, current := n.logAll(ctx)
 	v := n.view()
 	if buckets, overrides := n.group.Machine().Holdings(); buckets > 0 || overrides > 0 {
-		return fmt.Errorf("%w: region %s is in use (buckets: %d, overrides: %d); --force overwrites it, which forgets those",
-			ErrNeedsForce, n.cfg.Region, buckets, overrides)
+		return fail.NeedsForce("region %s is in use (buckets: %d, overrides: %d); --force overwrites it, which forgets those",
+			n.cfg.Region, buckets, overrides)
 	}
 	if !current || slices.ContainsFunc(v.Members, func(m state.Member) bool { return !logged[m.ID] && v.Owned(m.ID) > 0 }) {
-		return fmt.Errorf("%w: an owner is out of reach, so the region may be in use; see `varco status`", ErrNeedsForce)
+		return fail.NeedsForce("an owner is out of reach, so the region may be in use; see `varco status`")
 	}
 	return nil
 }
@@ -154,7 +152,7 @@ func refusedUpload(why state.Refusal) error {
 	case state.Unsound:
 		return bucket.Invalid("snapshot", "%v: its checksum is right, but it holds no region's state", state.ErrDamaged)
 	}
-	return fmt.Errorf("%w: another restore has begun, or this one stood still for %s, so it changed nothing", ErrUnavailable, state.UploadPatience)
+	return fail.Unavailable("another restore has begun, or this one stood still for %s, so it changed nothing", state.UploadPatience)
 }
 
 func (n *Node) ownersHave(v *state.View, revision state.RevisionNumber) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/backup"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
 
@@ -27,20 +28,20 @@ func (n *Node) SaveSnapshot(ctx context.Context, to io.Writer, stale bool) error
 	case !n.answering.Load():
 		return n.notReady()
 	case n.Policy() == nil:
-		return fmt.Errorf("%w: the region has no policy yet, and so nothing to save", ErrNotFound)
+		return fail.NotFound("%w, and so nothing to save", fail.ErrNoPolicy)
 	case n.saving.Swap(true):
-		return fmt.Errorf("%w: this node is saving a snapshot already", ErrUnavailable)
+		return fail.Unavailable("this node is saving a snapshot already")
 	}
 	defer n.saving.Store(false)
 
 	logged, current := n.logAll(ctx)
 	if !current && !stale {
-		return fmt.Errorf("%w: this node is cut off from a majority of its region: ask another, or save what it last knew with --allow-stale", ErrUnavailable)
+		return fail.Unavailable("this node is cut off from a majority of its region: ask another, or save what it last knew with --allow-stale")
 	}
 	machine := n.group.Machine()
 	snapshot, err := machine.Backup(logged)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return fail.Unavailable("%w", err)
 	}
 	v := snapshot.View()
 	summary := backup.Summary{
@@ -53,7 +54,7 @@ func (n *Node) SaveSnapshot(ctx context.Context, to io.Writer, stale bool) error
 			return err
 		}
 		if snapshot.Outdated() {
-			return fmt.Errorf("%w: the policy changed during the save: save again", ErrUnavailable)
+			return fail.Unavailable("the policy changed during the save: save again")
 		}
 		return nil
 	})

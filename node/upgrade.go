@@ -1,18 +1,14 @@
 package node
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
 )
-
-// ErrNeedsUpgrade refuses what needs a higher feature level than the region has. The error
-// names who is behind. No other node would answer differently.
-var ErrNeedsUpgrade = errors.New("the upgrade is not finished")
 
 type (
 	// Upgrade is how far a region has come towards the newest feature level.
@@ -33,7 +29,7 @@ func (n *Node) requireLevel(what string, level Level, reach upgrade.Reach) error
 	if v.Level() >= level && (reach == upgrade.ThisRegion || v.SharedLevel() >= level) {
 		return nil
 	}
-	return unchanged{fmt.Errorf("%w: %s %s", ErrNeedsUpgrade, what, n.upgrade(v).Lacks(level, v.Region, reach))}
+	return fail.Unchanged(fail.NeedsUpgrade("%s %s", what, n.upgrade(v).Lacks(level, v.Region, reach)))
 }
 
 // tooOld has a problem for each node that is not admitted because of its version.

@@ -83,12 +83,13 @@ func soundJWT(j *compiled.JWT) bool {
 // faultInLimit names the first part at fault, if any is.
 func faultInLimit(l compiled.Limit, regions []bucket.Region, names map[string]bool) string {
 	index := slices.Index(algorithms, l.Algorithm)
+	if index < 0 {
+		return "algorithm"
+	}
 	algorithm := bucket.Algorithm(index)
 	hasRate := algorithm != bucket.Concurrency
 	movable := algorithm.Refills() && !l.CallerRate
 	switch {
-	case index < 0:
-		return "algorithm"
 	case !slices.Contains(onPartitions, l.OnPartition):
 		return "on_partition"
 	case !soundFilter(l.Filter):

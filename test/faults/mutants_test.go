@@ -35,8 +35,8 @@ var mutants = []struct {
 	},
 	{
 		// It still waits out the time between two renewals, or no term would last at all.
-		name: "no wait before ending a term", file: "consensus/terms.go",
-		old: "const termWait = state.Term + state.Term/20", new: "const termWait = state.Term / 5",
+		name: "no wait before ending a term", file: "consensus/state/view.go",
+		old: "const EndAfter = Term + Term/20", new: "const EndAfter = Term / 5",
 		breaks: history.WithinLimit,
 	},
 	{
@@ -50,8 +50,8 @@ var mutants = []struct {
 		breaks: history.WithinLimit, regions: true,
 	},
 	{
-		name: "a whole lease for each region", file: "node/internal/lease/outage.go",
-		old: "= len(regions), ", new: "= 1, ",
+		name: "a whole lease for each region", file: "node/internal/promise/share.go",
+		old: "= len(s.Regions), ", new: "= 1, ",
 		breaks: history.WithinRegion, regions: true,
 	},
 }
