@@ -17,7 +17,7 @@ import (
 
 // tools are the only programs that a machine has. So a new command on the page fails the
 // test, and does nothing to the real machine.
-var tools = []string{"cat", "cp", "gzip", "install", "mkdir", "rm", "sha256sum", "tar"}
+var tools = []string{"cat", "cp", "gzip", "install", "mkdir", "rm", "sed", "sha256sum", "tar"}
 
 // login is the start of every shell. Its systemctl asks the test, and learns the node's port.
 const login = `

@@ -20,6 +20,8 @@ type Cluster struct {
 	// Flags go to every node that starts from now on. By default they set a peer timeout
 	// of a second, so that a busy machine does not look like an outage.
 	Flags []string
+	// Binary is what every node that starts from now on runs: at first, this tree's.
+	Binary string
 
 	t        testing.TB
 	dir      string
@@ -33,7 +35,7 @@ func NewCluster(t testing.TB, policy string) *Cluster {
 	dir := t.TempDir()
 	c := &Cluster{
 		PolicyFile: filepath.Join(dir, "policy.yaml"), SecretFile: filepath.Join(dir, "varco.secret"),
-		Flags: []string{"--peer-timeout", "1s"}, t: t, dir: dir,
+		Flags: []string{"--peer-timeout", "1s"}, Binary: Binary(t), t: t, dir: dir,
 	}
 	WriteFile(t, c.PolicyFile, policy)
 	Must(t, "keygen", c.SecretFile)
@@ -79,7 +81,7 @@ func (c *Cluster) Command(name string, flags ...string) *exec.Cmd {
 	for _, n := range c.Running() {
 		join = append(join, n.Gossip)
 	}
-	return Command(c.t, slices.Concat([]string{
+	return CommandOf(c.Binary, slices.Concat([]string{
 		"serve", "--name", name, "--data-dir", c.DataDir(name), "--policy", c.PolicyFile, "--secret-file", c.SecretFile,
 		"--bootstrap", strings.Join(c.founders, ","), "--join", strings.Join(join, ","),
 	}, (*Node)(nil).ports(), c.Flags, flags)...)

@@ -21,7 +21,12 @@ const shownLines = 80
 // Command returns a varco command that ignores the user's own VARCO_ variables.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	return CommandOf(Binary(t), args...)
+}
+
+// CommandOf is Command for another varco binary than this tree's.
+func CommandOf(binary string, args ...string) *exec.Cmd {
+	cmd := exec.Command(binary, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VARCO_") })
 	return cmd
 }
