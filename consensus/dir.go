@@ -35,6 +35,8 @@ const (
 // lockWait is how long another process is given to let go of the log.
 const lockWait = 100 * time.Millisecond
 
+var errUsedMeanwhile = errors.New("another process used the directory after it was read")
+
 // Keys of the stable store, beside Raft's own.
 var (
 	identityKey = []byte("varco.identity")
@@ -58,82 +60,100 @@ type Dir struct {
 	identity  identity
 	store     *store
 	snapshots raft.SnapshotStore
+	// machine is the replica that verifying the directory built, and that its Group goes on with.
+	machine *state.Machine
 }
 
 // OpenDir opens or creates the data directory of a member of region, and starts
-// a new incarnation of that member. The disk may be nil.
+// a new incarnation of that member. The disk may be nil. A directory that is damaged,
+// newer or another region's is refused, and left as it was.
 func OpenDir(path, region string, disk Disk, log *slog.Logger) (*Dir, error) {
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	err := os.MkdirAll(path, 0o700)
+	if err != nil {
 		return nil, fmt.Errorf("cannot create the data directory: %w", err)
 	}
-	d, err := openDir(path, disk, log)
+	found, err := readDir(path, committedEntries, log)
+	if err != nil {
+		return nil, err
+	}
+	if found.identity.ID != "" && found.identity.Region != region {
+		return nil, fmt.Errorf("the data directory %s belongs to region %q, not %q", path, found.identity.Region, region)
+	}
+	d, err := takeDir(path, found, disk, log)
 	if err != nil {
 		return nil, err
 	}
 	if d.identity.ID == "" {
 		d.identity = identity{Region: region, Process: state.Process{ID: state.MemberID(newID())}}
 	}
-	if d.identity.Region != region {
-		err = fmt.Errorf("the data directory %s belongs to region %q, not %q", path, d.identity.Region, region)
-	} else if err = d.incarnate(); err != nil {
-		err = fmt.Errorf("cannot write to the data directory %s: %w", path, err)
-	}
+	err = d.incarnate()
 	if err != nil {
 		d.Close()
-		return nil, err
+		return nil, fmt.Errorf("cannot write to the data directory %s: %w", path, err)
 	}
 	return d, nil
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:16]) }
 
-func openDir(path string, disk Disk, log *slog.Logger) (*Dir, error) {
-	d := &Dir{path: path}
-	err := d.load(disk, log)
+// readDir is the first half of opening a directory, and writes nothing.
+func readDir(path string, r reach, log *slog.Logger) (found inspection, _ error) {
+	err := guarded(log, func() (err error) {
+		found, err = inspect(path, r)
+		return err
+	})
+	if err != nil {
+		return inspection{}, explain(path, err)
+	}
+	return found, nil
+}
+
+// takeDir is the second half: it locks a directory that was found sound, for writing.
+func takeDir(path string, found inspection, disk Disk, log *slog.Logger) (*Dir, error) {
+	d := &Dir{path: path, identity: found.identity, machine: found.machine}
+	err := guarded(log, func() error { return d.openStores(found.position, disk, log) })
 	if err == nil {
 		return d, nil
 	}
 	if d.store != nil {
 		d.Close()
 	}
-	var pathErr *fs.PathError
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("the data directory %s is locked by another process", path)
-	case errors.Is(err, state.ErrNewerFormat):
-		return nil, newer(path, err)
-	case errors.As(err, &pathErr) && !errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("cannot open the data directory %s: %w", path, err)
-	}
-	return nil, damaged(path, err)
+	return nil, explain(path, err)
 }
 
-func newer(path string, cause error) error {
-	return fmt.Errorf("the data directory %s needs the later Varco that last ran on it: %w", path, cause)
+// guarded turns a panic into an error. bolt trusts its mapped file, so damage shows as a panic
+// or a memory fault.
+func guarded(log *slog.Logger, f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		cause := recover()
+		if cause != nil {
+			log.Debug("cannot read the log", "cause", cause)
+			err = fmt.Errorf("%s has pages that make no sense", logFile)
+		}
+	}()
+	return f()
+}
+
+// explain tells an operator why a directory did not open, and what to do.
+func explain(path string, err error) error {
+	var pathErr *fs.PathError
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout), errors.Is(err, errUsedMeanwhile):
+		return fmt.Errorf("the data directory %s is locked by another process", path)
+	case errors.Is(err, state.ErrNewerFormat):
+		return fmt.Errorf("the data directory %s needs the later Varco that last ran on it: %w", path, err)
+	case errors.As(err, &pathErr) && !errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("cannot open the data directory %s: %w", path, err)
+	}
+	return damaged(path, err)
 }
 
 func damaged(path string, cause error) error {
 	return fmt.Errorf("the data directory %s is damaged (%w): move it away, and the node joins its region again as a new member", path, cause)
 }
 
-func (d *Dir) load(disk Disk, log *slog.Logger) (err error) {
-	// bolt trusts its mapped file: damage shows as a panic or a memory fault.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			log.Debug("cannot read the log", "cause", cause)
-			err = fmt.Errorf("%s has pages that make no sense", logFile)
-		}
-	}()
-
-	_, unmarked := os.Stat(filepath.Join(d.path, markFile))
-	if info, err := os.Stat(filepath.Join(d.path, logFile)); err == nil && info.Size() > 0 {
-		if err := checkLength(filepath.Join(d.path, logFile), info.Size()); err != nil {
-			return err
-		}
-	} else if unmarked == nil {
-		return fmt.Errorf("%s is missing or empty", logFile)
-	}
+func (d *Dir) openStores(inspected position, disk Disk, log *slog.Logger) error {
 	bolt, err := raftbolt.New(raftbolt.Options{
 		Path:                    filepath.Join(d.path, logFile),
 		BoltOptions:             &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType},
@@ -143,83 +163,36 @@ func (d *Dir) load(disk Disk, log *slog.Logger) (err error) {
 		return fmt.Errorf("%s: %w", logFile, err)
 	}
 	d.store = newStore(bolt, disk, log)
-
-	switch stored, err := bolt.Get(identityKey); {
-	case errors.Is(err, raftbolt.ErrKeyNotFound) && unmarked != nil:
-	case err != nil:
-		return fmt.Errorf("%s has no identity: %w", logFile, err)
-	default:
-		if err := json.Unmarshal(stored, &d.identity); err != nil {
-			return fmt.Errorf("%s has no readable identity: %w", logFile, err)
-		}
-	}
-	if d.identity.Format > dirFormat {
-		return fmt.Errorf("%w (format %d; this one reads up to %d)", state.ErrNewerFormat, d.identity.Format, dirFormat)
-	}
-	return d.loadSnapshots(log)
-}
-
-// checkLength holds the log's size against its header, which is all that bolt reads
-// of a file that it will not write.
-func checkLength(path string, size int64) error {
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
+	err = d.openSnapshots(log)
 	if err != nil {
-		return fmt.Errorf("%s: %w", logFile, err)
+		return err
 	}
-	defer db.Close()
-	return db.View(func(tx *bbolt.Tx) error {
-		if size < tx.Size() {
-			return fmt.Errorf("%s is cut short: it has %d of its %d bytes", logFile, size, tx.Size())
-		}
-		return nil
-	})
+
+	// bolt cannot turn a reader's lock into a writer's, so for a moment nobody held either.
+	now, err := positionOf(bolt)
+	if err != nil {
+		return err
+	}
+	snapshot, err := d.snapshot()
+	now.snapshotID = snapshot.ID
+	if err == nil && now != inspected {
+		return errUsedMeanwhile
+	}
+	return err
 }
 
-func (d *Dir) loadSnapshots(log *slog.Logger) error {
-	unfinished, _ := fs.Glob(os.DirFS(d.path), snapshotsDir+"/*.tmp")
+func (d *Dir) openSnapshots(log *slog.Logger) error {
+	unfinished, _ := fs.Glob(os.DirFS(d.path), snapshotsDir+"/*"+unfinishedSuffix)
 	for _, name := range unfinished {
-		if err := os.RemoveAll(filepath.Join(d.path, name)); err != nil {
+		err := os.RemoveAll(filepath.Join(d.path, name))
+		if err != nil {
 			return err
 		}
 	}
 	// An older snapshot would be of no use: the log no longer reaches back to it.
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(d.path, 1, raftLogger(log))
-	if err != nil {
-		return err
-	}
 	d.snapshots = trickling{snapshots, d.path}
-	return d.entries(func(_ state.Index, entry []byte) error { return state.Verify(entry) })
-}
-
-// entries calls f for each command that the log has after the snapshot.
-func (d *Dir) entries(f func(state.Index, []byte) error) error {
-	snapshot, err := d.snapshot()
-	if err != nil {
-		return err
-	}
-	last, err := d.store.LastIndex()
-	if err != nil {
-		return err
-	}
-	first, err := d.store.FirstIndex()
-	if err != nil {
-		return err
-	}
-	// A log that was cut to nothing behind its snapshot would pass for a new one.
-	if first > snapshot.Index+1 || snapshot.ID == "" && d.applied() > state.Index(last) {
-		return fmt.Errorf("the snapshot that %s follows is missing from %s, or cannot be read", logFile, snapshotsDir)
-	}
-	for index := snapshot.Index + 1; index <= last; index++ {
-		var entry raft.Log
-		err := d.store.GetLog(index, &entry)
-		if err == nil && entry.Type == raft.LogCommand {
-			err = f(state.Index(index), entry.Data)
-		}
-		if err != nil {
-			return fmt.Errorf("entry %d of the log: %w", index, err)
-		}
-	}
-	return nil
+	return err
 }
 
 // applied returns how much of the log is known to be committed.
@@ -246,47 +219,6 @@ func (d *Dir) snapshot() (raft.SnapshotMeta, error) {
 	return *list[0], nil
 }
 
-// replica reads the snapshot, and the log up to and including an entry.
-func (d *Dir) replica(through state.Index) (*state.Machine, error) {
-	machine := state.NewMachine()
-	err := d.restore(machine)
-	if err == nil {
-		err = d.entries(func(index state.Index, entry []byte) (err error) {
-			if index <= through {
-				_, err = machine.Apply(index, entry)
-			}
-			return err
-		})
-	}
-	switch {
-	case errors.Is(err, state.ErrNewerFormat):
-		return nil, newer(d.path, err)
-	case err != nil:
-		return nil, damaged(d.path, err)
-	}
-	return machine, nil
-}
-
-func (d *Dir) restore(machine *state.Machine) error {
-	snapshot, err := d.snapshot()
-	if err != nil {
-		return err
-	}
-	if snapshot.ID == "" {
-		// The list leaves out a snapshot whose description cannot be read.
-		if unlisted, _ := fs.Glob(os.DirFS(d.path), snapshotsDir+"/*"); len(unlisted) > 0 {
-			return fmt.Errorf("%s cannot be read", unlisted[0])
-		}
-		return nil
-	}
-	_, file, err := d.snapshots.Open(snapshot.ID)
-	if err != nil {
-		return fmt.Errorf("the snapshot: %w", err)
-	}
-	defer file.Close()
-	return machine.Restore(file)
-}
-
 func (d *Dir) incarnate() error {
 	d.identity.Format = dirFormat
 	d.identity.Incarnation++
@@ -297,7 +229,7 @@ func (d *Dir) incarnate() error {
 	if err := d.store.BoltStore.Set(identityKey, stored); err != nil {
 		return err
 	}
-	if _, err := os.Stat(filepath.Join(d.path, markFile)); err == nil {
+	if marked(d.path) {
 		return nil
 	}
 	return d.WriteNote(markFile, "This is the data directory of a Varco node.\n")

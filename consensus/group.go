@@ -76,12 +76,8 @@ type Group struct {
 // once as far on as it was known to be, so a node that starts cut off has a policy
 // and knows what was exhausted.
 func Start(dir *Dir, cfg Config) (*Group, error) {
-	machine, err := dir.replica(dir.applied())
-	if err != nil {
-		return nil, err
-	}
 	g := &Group{Config: cfg, dir: dir, self: dir.Process().ID, futures: make(chan struct{}, maxAppends)}
-	g.fsm = &fsm{machine: machine, store: dir.store, fail: cfg.Fail}
+	g.fsm = &fsm{machine: dir.machine, store: dir.store, fail: cfg.Fail}
 
 	streams := newStreams(g.self, cfg.Dial)
 	g.ctx = streams.ctx
@@ -114,7 +110,7 @@ func raftConfig(self state.MemberID, log *slog.Logger) *raft.Config {
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	c.CommitTimeout, c.MaxAppendEntries, c.TrailingLogs = commitNotice, 32, trailingEntries
 	c.SnapshotThreshold = math.MaxUint64 // compact goes by bytes
-	c.NoSnapshotRestoreOnStart = true    // Dir.replica has done it
+	c.NoSnapshotRestoreOnStart = true    // OpenDir has done it
 	c.ShutdownOnRemove, c.NoLegacyTelemetry = false, true
 	return c
 }

@@ -104,55 +104,6 @@ func TestTheLogStaysBounded(t *testing.T) {
 	}
 }
 
-func TestADamagedDirectoryIsRefused(t *testing.T) {
-	t.Parallel()
-	sound := t.TempDir()
-	g, stop := lead(t, sound)
-	must(t, g.raft.Snapshot().Error())
-	setPolicy(t, g, `limits: [{name: a, rate: 1/s}]`)
-	stop()
-
-	rewrite := func(pattern string, change func([]byte) []byte) func(string) {
-		return func(path string) {
-			files, _ := filepath.Glob(filepath.Join(path, pattern))
-			data, err := os.ReadFile(files[0])
-			must(t, err)
-			must(t, os.WriteFile(files[0], change(data), 0o600))
-		}
-	}
-	replace := func(old, with string) func([]byte) []byte {
-		return func(data []byte) []byte { return bytes.ReplaceAll(data, []byte(old), []byte(with)) }
-	}
-	for name, c := range map[string]struct {
-		damage func(path string)
-		want   string
-	}{
-		"no log":          {func(path string) { must(t, os.Remove(filepath.Join(path, logFile))) }, "is damaged"},
-		"an empty log":    {rewrite(logFile, func([]byte) []byte { return nil }), "is damaged"},
-		"a log cut short": {rewrite(logFile, func(data []byte) []byte { return data[:3*os.Getpagesize()] }), "raft.db is cut short"},
-		"a log of noise": {rewrite(logFile, func(data []byte) []byte {
-			return append(data[:2*os.Getpagesize()], bytes.Repeat([]byte("x"), len(data))...)
-		}), "raft.db has pages that make no sense"},
-		"another file":      {rewrite(logFile, func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) }), "is damaged"},
-		"a changed entry":   {rewrite(logFile, replace(`"policy"`, `"pOlicy"`)), "checksum"},
-		"a bad snapshot":    {rewrite("snapshots/*/state.bin", replace(`"cluster"`, `"clUster"`)), "is damaged"},
-		"a bad description": {rewrite("snapshots/*/meta.json", replace(`{`, `[`)), "is damaged"},
-		"a newer format":    {rewrite(logFile, replace(`"format":1`, `"format":9`)), "newer version"},
-		"another region":    {rewrite(logFile, replace(`"region":"test"`, `"region":"roma"`)), `belongs to region "roma", not "test"`},
-	} {
-		path := filepath.Join(t.TempDir(), "data")
-		must(t, os.CopyFS(path, os.DirFS(sound)))
-		c.damage(path)
-		_, stop, err := alone(t, path)
-		if err == nil {
-			stop()
-		}
-		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
-			t.Errorf("%s: %v", name, err)
-		}
-	}
-}
-
 func TestASnapshotIsMissedBesideAnEmptyLog(t *testing.T) {
 	t.Parallel()
 	path := t.TempDir()

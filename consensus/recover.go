@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 
@@ -31,23 +30,22 @@ func Recover(path string, now bucket.Instant, log *slog.Logger) (Recovery, error
 	if _, err := os.Stat(filepath.Join(path, logFile)); err != nil {
 		return Recovery{}, fmt.Errorf("%s is not the data directory of a node: %w", path, err)
 	}
-	dir, err := openDir(path, nil, log)
+	// An entry that was never committed is as good as one that was: its records
+	// only add use, and its term ends here.
+	found, err := readDir(path, allEntries, log)
+	if err != nil {
+		return Recovery{}, err
+	}
+	machine, self := found.machine, found.identity.ID
+	recovery := Recovery{Region: found.identity.Region, Self: self, Before: machine.View(), Records: machine.Records()}
+	if recovery.Before.Cluster == "" {
+		return Recovery{}, errors.New("this node never joined a region, so it has nothing to recover")
+	}
+	dir, err := takeDir(path, found, nil, log)
 	if err != nil {
 		return Recovery{}, err
 	}
 	defer dir.Close()
-
-	// An entry that was never committed is as good as one that was: its records
-	// only add use, and its term ends here.
-	machine, err := dir.replica(math.MaxUint64)
-	if err != nil {
-		return Recovery{}, err
-	}
-	self := dir.Process().ID
-	recovery := Recovery{Region: dir.identity.Region, Self: self, Before: machine.View(), Records: machine.Records()}
-	if recovery.Before.Cluster == "" {
-		return Recovery{}, errors.New("this node never joined a region, so it has nothing to recover")
-	}
 	machine.Secede(newID(), now)
 
 	// Raft replays the snapshot and log once more. The machine skips all of that,

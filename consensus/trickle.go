@@ -23,7 +23,7 @@ func (t trickling) Create(version raft.SnapshotVersion, index, term uint64, c ra
 	if err != nil {
 		return nil, err
 	}
-	return &trickle{SnapshotSink: sink, path: filepath.Join(t.dir, snapshotsDir, sink.ID()+".tmp", "state.bin")}, nil
+	return &trickle{SnapshotSink: sink, path: filepath.Join(t.dir, snapshotsDir, sink.ID()+unfinishedSuffix, stateFile)}, nil
 }
 
 type trickle struct {
