@@ -4,7 +4,8 @@ package bucket
 type fixedWindow struct{}
 
 func (fixedWindow) elapse(t Tally, r *Rule, to Instant) Tally {
-	if t.At = to; to >= Instant(t.Rest) {
+	t.At = to
+	if to >= Instant(t.Rest) {
 		t.Used, t.Rest = 0, int64(r.Limit.windowEnd(to, t.Rate.Period, int(t.Under.StartsOn)))
 	}
 	return t

@@ -40,7 +40,8 @@ func (c slidingLog) add(t Tally, n Units) Tally {
 	for n < 0 {
 		last := t.Log[len(t.Log)-1]
 		t.Log = slices.Clip(t.Log[:len(t.Log)-1])
-		if n += last.Units; n > 0 {
+		n += last.Units
+		if n > 0 {
 			t.Log = append(t.Log, Entry{At: last.At, Units: n})
 			return t
 		}

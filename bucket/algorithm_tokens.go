@@ -15,14 +15,15 @@ type tokens struct{}
 func (c tokens) elapse(t Tally, r *Rule, to Instant) Tally {
 	elapsed := to.Sub(t.At)
 	if t.Used > 0 && len(r.Limit.Schedule) > 0 {
-		elapsed = r.Limit.scaled(t.At, to, c.wait(t, 0))
+		elapsed = stretched(r.Limit.ScaleAt, t.At, to, c.wait(t, 0))
 	}
 	t.refill(elapsed, to)
 	return t
 }
 
 func (t *Level) refill(elapsed time.Duration, to Instant) {
-	if t.At = to; t.Used == 0 {
+	t.At = to
+	if t.Used == 0 {
 		return
 	}
 	refill, rest := mulDiv(int64(elapsed), int64(t.Rate.Count), t.Rest, int64(t.Rate.Period))
@@ -55,7 +56,8 @@ func (tokens) add(t Tally, n Units) Tally {
 }
 
 func (t *Level) addTokens(n Units) {
-	if t.Used = t.Used.plus(n); t.Used == 0 {
+	t.Used = t.Used.plus(n)
+	if t.Used == 0 {
 		t.Rest = 0
 	}
 }
@@ -64,7 +66,8 @@ func (c tokens) dropOldest(t Tally, _ *Rule, n Units) Tally { return c.add(t, -n
 
 func (tokens) merge(t, u Tally) Tally {
 	t.Used = t.Used.plus(u.Used)
-	if t.Rest += u.Rest - int64(t.Rate.Period); t.Rest < 0 {
+	t.Rest += u.Rest - int64(t.Rate.Period)
+	if t.Rest < 0 {
 		t.Rest += int64(t.Rate.Period)
 	} else {
 		t.Used--

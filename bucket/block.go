@@ -2,12 +2,12 @@ package bucket
 
 import "time"
 
-// BlockLasts is how long a block may be spent, from before it was asked for. A block
-// is a hold on a hot bucket that somebody other than its owner spends.
+// BlockLasts is how long a block may be spent, counted from when it was asked for. A block is a batch of a
+// hot bucket's units, which the owner holds while another node or a client spends them without asking.
 const BlockLasts = 500 * time.Millisecond
 
-// minBlockAllowance is the least allowance whose blocks can save more than the two
-// commits that each costs.
+// minBlockAllowance is the least allowance that is worth blocks. Each costs two commits, and has at most
+// half an allowance.
 const minBlockAllowance = 64
 
 // The two lowest bits of a HoldID say what kind it is, so that a record does.

@@ -74,7 +74,8 @@ func (b *Book) sweep() {
 	for s := Slot(b.table.Len() - 1); s >= 0; s-- {
 		b.table.Load(s, &bucket)
 		b.limits[*b.table.Note(s)].Resting(&bucket, nil, &rule)
-		if bucket.Advance(&rule, b.now); bucket.Full(&rule) {
+		bucket.Advance(&rule, b.now)
+		if bucket.Full(&rule) {
 			b.table.Delete(s)
 		}
 	}

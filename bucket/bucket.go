@@ -7,9 +7,9 @@ import (
 
 // Bucket is one subject's state under one limit. Its zero value is full.
 //
-// Advance writes within none of its slices, so a copy of a stored bucket may be
-// advanced, judged and thrown away. After any other change, the copy must
-// replace the original.
+// A plain copy of a Bucket shares its slices. Advance never writes into those, so a caller may copy a
+// stored bucket, advance it, judge it and throw it away. Any other method may write into them, so after
+// one the caller must store the copy in the original's place, or have used Clone.
 type Bucket struct {
 	Tally
 	// Holds are ordered by deadline, and Credits by expiry.
@@ -29,26 +29,27 @@ func (b *Bucket) Clone() Bucket {
 	}
 }
 
-// Advance brings b up to now by the rule that it was under, and puts it under r from there. A
-// time before b's own counts as b's own.
+// Advance brings b up to now by the rule that it was last under, and then puts it under r. If b was last
+// under 1/s and r is 100/s, the time since refills at 1/s. A time before b's own counts as b's own.
 func (b *Bucket) Advance(r *Rule, now Instant) {
-	b.run(r, now)
-	b.enter(r)
-	b.forgetRule()
+	b.catchUp(r, now)
+	b.switchTo(r)
+	b.dropMarkInFormat1()
 }
 
-// pass is Advance that leaves b under the rule that it was under.
-func (b *Bucket) pass(r *Rule, to Instant) {
-	b.run(r, to)
-	b.forgetRule()
+// advanceKeepingRule is Advance without the change of rule. It is for events that are not checks, such as
+// a settlement or a loss, which say nothing about which rule the subject is under now.
+func (b *Bucket) advanceKeepingRule(r *Rule, to Instant) {
+	b.catchUp(r, to)
+	b.dropMarkInFormat1()
 }
 
-// run moves b to a later time. Each hold that runs out on the way is charged at its deadline.
-func (b *Bucket) run(r *Rule, to Instant) {
+// catchUp moves b to a later time. Each hold that runs out on the way is charged at its deadline.
+func (b *Bucket) catchUp(r *Rule, to Instant) {
 	if b.At == 0 {
 		b.begin(r, to)
 	}
-	b.recallRule(r)
+	b.addMark(r)
 	rezoned := r.Limit.Algorithm.Aligned() && b.Under.Zone != r.Limit.zoneHash()
 	if rezoned {
 		b.leaveZone(r)
@@ -65,12 +66,12 @@ func (b *Bucket) run(r *Rule, to Instant) {
 	}
 }
 
-// begin makes a bucket that nobody has touched a full one at some time. A loss can make that
-// a time when its variant had another rate.
+// begin makes a bucket that nobody has touched a full one at some time. That time may be in the past, when
+// a loss is being charged, so it gets the rate that its variant had then.
 func (b *Bucket) begin(r *Rule, at Instant) {
-	t := r.terms()
-	if l := r.Limit; l.Algorithm.Refills() && len(l.erasAfter(at)) > 0 && !t.has(unnamed) {
-		t = t.following(heirIn(l.rulesAt(at), t.Variant))
+	t := r.params()
+	if l := r.Limit; l.Algorithm.Refills() && len(l.changesAfter(at)) > 0 && !t.has(notInPolicy) {
+		t = t.updatedTo(variantIn(l.rulesAt(at), t.Variant))
 	}
 	if r.Limit.format1.Load() {
 		t.Flags |= inFormat1
@@ -79,18 +80,19 @@ func (b *Bucket) begin(r *Rule, at Instant) {
 	b.Tally = r.retuned(b.Tally, t)
 }
 
-// elapse moves b to a later time, through each change of its rule on the way.
+// elapse moves b to a later time, through each change of policy and each end of an override on the way.
+// The last two cases are shortcuts for a bucket that has neither.
 func (b *Bucket) elapse(r *Rule, to Instant) {
 	for len(b.Credits) > 0 && b.Credits[0].Expires <= max(to, b.At) {
 		b.Credits = b.Credits[1:]
 	}
-	eras := r.Limit.erasAfter(b.At)
+	changes := r.Limit.changesAfter(b.At)
 	switch {
 	case to <= b.At:
-	case len(eras) > 0 || b.Past != nil || b.paced(r):
-		b.enterEras(r, eras, to)
-		b.lapseBy(r, to)
-		b.flow(r, to)
+	case len(changes) > 0 || b.Past != nil || b.paced(r):
+		b.applyChanges(r, changes, to)
+		b.endOverrideBy(r, to)
+		b.elapseUnderOneRule(r, to)
 	case r.Limit.Algorithm.Refills() && len(r.Limit.Schedule) == 0:
 		b.refill(to.Sub(b.At), to)
 	default:
@@ -98,18 +100,19 @@ func (b *Bucket) elapse(r *Rule, to Instant) {
 	}
 }
 
-// flow moves b to a later time under one rule.
-func (b *Bucket) flow(r *Rule, to Instant) {
+// elapseUnderOneRule moves b to a later time, up to which its rule does not change.
+func (b *Bucket) elapseUnderOneRule(r *Rule, to Instant) {
 	switch {
 	case to <= b.At:
 	case b.Past != nil:
-		b.flowWithPast(r, to)
+		b.elapseWithPast(r, to)
 	default:
-		b.flowLevel(r, to)
+		b.elapseCount(r, to)
 	}
 }
 
-// Charge spends n units under r. A negative n refunds, up to full.
+// Charge spends n units under r: from the limit while it has room, then from credit, then into debt. A
+// negative n refunds, up to full.
 func (b *Bucket) Charge(r *Rule, n Units) {
 	if len(b.Credits) == 0 {
 		b.add(r, n)
@@ -118,7 +121,7 @@ func (b *Bucket) Charge(r *Rule, n Units) {
 	b.spend(r, n, b.roomUnder(r))
 }
 
-// spend takes n units from the limit while it has room, then from credit, then into debt.
+// spend is Charge for a caller that has worked out how much room the limit has.
 func (b *Bucket) spend(r *Rule, n, room Units) {
 	if n > 0 && len(b.Credits) > 0 {
 		n -= b.spendCredit(n - min(n, max(room, 0)))
@@ -131,10 +134,10 @@ func (b *Bucket) spend(r *Rule, n, room Units) {
 func (b *Bucket) Reset(r *Rule) {
 	b.add(r, -maxDebt)
 	if b.Past != nil {
-		b.edit().Dropped = Floor{}
-		b.tidy()
+		b.editPast().Dropped = Floor{}
+		b.dropEmptyPast()
 	}
-	b.Conduct.pardon(r.Limit.Reputation)
+	b.Conduct.forgive(r.Limit.Reputation)
 }
 
 // Merge adds what another bucket of the same subject has used and holds. As in a
@@ -184,7 +187,7 @@ func (b *Bucket) Capacity(r *Rule) Units {
 // Full reports whether b is no different from a bucket that nobody has touched.
 func (b *Bucket) Full(r *Rule) bool { return b.Conduct.At == 0 && b.Refilled(r) }
 
-// Refilled reports whether b is full but for its conduct.
+// Refilled is Full, except that b may still have a reputation to remember.
 func (b *Bucket) Refilled(r *Rule) bool {
 	return len(b.Holds) == 0 && len(b.Credits) == 0 && b.Counted(r) == 0 && (b.Past == nil || !b.Past.counts(r))
 }
@@ -201,7 +204,7 @@ func (b *Bucket) Available(r *Rule) Units {
 	return free - b.Held()
 }
 
-// Standing returns how b stands, if its holds are all used.
+// Standing returns what b has left and when it is full again, assuming that every hold is charged.
 func (b *Bucket) Standing(r *Rule) Standing {
 	s := Standing{Remaining: min(max(b.Available(r), 0), MaxUnits)}
 	var full Instant
@@ -210,7 +213,7 @@ func (b *Bucket) Standing(r *Rule) Standing {
 	} else {
 		ahead := b.Recorded()
 		if n := len(ahead.Holds); n > 0 {
-			ahead.pass(r, ahead.Holds[n-1].Deadline)
+			ahead.advanceKeepingRule(r, ahead.Holds[n-1].Deadline)
 		}
 		full = ahead.until(r, 0)
 	}
@@ -231,8 +234,9 @@ func (b *Bucket) until(r *Rule, most Units) Instant {
 	return r.counter().until(b.Tally, r, most)
 }
 
-// wait returns how long it is until need units are available, if all holds are
-// used and nothing else is taken, and false if they never are.
+// wait returns how long it is until need units are available, if all holds are charged and nothing else is
+// taken, and false if they never are. It steps a copy of b from one event to the next: a hold that ends,
+// credit that expires, or a schedule that changes the capacity.
 func (b *Bucket) wait(r *Rule, need Units) (time.Duration, bool) {
 	if need > r.peakCapacity()+b.credit() {
 		return 0, false
@@ -264,7 +268,7 @@ func (b *Bucket) wait(r *Rule, need Units) (time.Duration, bool) {
 			return 0, false
 		}
 		before := ahead.Holds
-		ahead.pass(r, next)
+		ahead.advanceKeepingRule(r, next)
 		for _, h := range before[:len(before)-len(ahead.Holds)] {
 			held -= h.Units
 		}

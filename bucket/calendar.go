@@ -17,7 +17,8 @@ func (l *Limit) zoneAt(t Instant) (offset time.Duration, until Instant) {
 	if _, end := local.ZoneBounds(); !end.IsZero() {
 		// In years given by rule, the time package ends a leap year's last
 		// stretch a day early, which can be before t.
-		if until = At(end); until <= t {
+		until = At(end)
+		if until <= t {
 			until = t.Add(time.Hour)
 		}
 	}

@@ -7,14 +7,15 @@ type Level struct {
 	// zero in a bucket that nobody has touched.
 	At   Instant
 	Used Units
-	// Rest means what the algorithm says.
+	// Rest is the algorithm's own: the progress towards the next token, the end of a fixed window, or the
+	// previous window's count.
 	Rest int64
 	// Rate and Under are the rule that the bucket runs by until something moves it.
 	Rate  Rate
 	Under Mark
 }
 
-// Tally is what an algorithm counts with.
+// Tally is one count: a Level, and the entries if it is a sliding log.
 type Tally struct {
 	Level
 	// Log is a sliding log's entries, oldest first.

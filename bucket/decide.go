@@ -10,16 +10,17 @@ type Cell struct {
 	Verdict Verdict
 }
 
-// Act says how a check that passes takes its units. Its zero value charges them.
+// Act says how a check that passes takes its units. Its zero value charges them at once.
 type Act struct {
 	Hold HoldID
 	// TentativeUntil, if set, says that other owners may yet deny the check. Its
 	// units are held until it is concluded, or until that time.
 	TentativeUntil Instant
-	// Pending says that the check waits for a commit, which may fail. Unless it is
-	// tentative, its units are pooled until then.
+	// Pending says that the owner answers only after a commit, which may fail. Until then the units are held:
+	// in the check's own hold if it is tentative, or else in one that all such checks share.
 	Pending bool
-	// ReserveUntil, if set, makes a reservation of each limit that holds, or a block.
+	// ReserveUntil, if set, turns the draw into a hold until that time. That applies to limits with a unit or
+	// slots (see Limit.Holds), and to every limit if Hold is a block's ID.
 	ReserveUntil Instant
 }
 
@@ -35,7 +36,7 @@ func (a *Act) Pools(c *Cell) bool {
 }
 
 // Bucketless reports whether r gives its verdict without looking at a bucket.
-func (r *Rule) Bucketless() bool { return r.Unlimited || r.barred }
+func (r *Rule) Bucketless() bool { return r.Unlimited || r.banned }
 
 // Judge gives every cell its verdict, changing no bucket, and reports whether
 // the check passes.
@@ -53,7 +54,8 @@ func Judge(cells []Cell) (passed bool) {
 func (c *Cell) Judge() {
 	r, b, v := c.Rule, &c.Bucket, &c.Verdict
 	if r.Bucketless() {
-		if *v = (Verdict{}); r.barred {
+		*v = (Verdict{})
+		if r.banned {
 			v.Reason = TooLarge
 		}
 		return
@@ -62,14 +64,15 @@ func (c *Cell) Judge() {
 	*v = Verdict{Capacity: b.Capacity(r), Window: r.window(), Before: standing, After: standing}
 	need := c.Need
 	if r.Capacity == 0 {
-		need = max(need, 1) // a block also stops a check that draws nothing
+		need = max(need, 1) // A rule of zero denies even a check that draws nothing.
 	}
 	switch short := need - b.Available(r); {
 	case len(b.Holds) >= MaxHolds:
 		v.Reason, v.Retry, v.Held = Exhausted, b.Holds[0].Deadline.Sub(b.At), true
 	case short > 0:
 		wait, ever := b.wait(r, need)
-		if v.Reason = TooLarge; ever {
+		v.Reason = TooLarge
+		if ever {
 			v.Reason, v.Retry = Exhausted, max(wait, time.Nanosecond)
 		}
 		v.Held, v.Contended = short <= b.Held(), short <= b.tentative()
@@ -113,7 +116,7 @@ func Apply(cells []Cell, passed bool, act *Act) {
 		case act.Reserves(c):
 			b.hold(hold)
 		case hold.tentative:
-			hold.Deadline, hold.short = act.TentativeUntil, true
+			hold.Deadline, hold.provisional = act.TentativeUntil, true
 			b.hold(hold)
 		case act.Pools(c):
 			b.pool(r, n)
@@ -127,15 +130,15 @@ func Apply(cells []Cell, passed bool, act *Act) {
 	}
 }
 
-// rejudge moves the retry time of a denied check past its own charge.
+// rejudge corrects the retry time of a denied check that was charged all the same (ChargeAlways).
 func (c *Cell) rejudge() {
 	if wait, ever := c.Bucket.wait(c.Rule, c.Need); ever {
 		c.Verdict.Retry = wait
 	}
 }
 
-// Waive lets every cell pass whatever its bucket says: usage after the fact. A
-// subject that is blocked is not counted.
+// Waive makes every cell pass whatever its bucket says. It is for a charge, which reports use that has
+// already happened. A banned subject has no bucket in its cell, so it is not counted.
 func Waive(cells []Cell) {
 	for i := range cells {
 		v := &cells[i].Verdict

@@ -6,26 +6,27 @@ package bucket
 // first and at the faster rate. It stays in Used until it has, so moving back gives nothing
 // back. Debt was never within a burst, and drains at the new rate.
 
-// spareExcess notes the excess of a bucket that is about to move to other terms. The progress
-// towards the next unit goes with whichever drains first, or frequent moves would lose it all.
-func (b *Bucket) spareExcess(next terms) {
-	old := b.terms()
+// noteExcess works out the excess of a bucket that is about to get other params. The progress towards the
+// next unit moves to the excess, which drains first. If it were dropped, a subject that changes rule at
+// every check would never refill.
+func (b *Bucket) noteExcess(next params) {
+	old := b.params()
 	lawful, fastest := min(b.Used, old.Capacity), old.rate
 	if b.Past != nil && b.Past.Excess.Used > 0 {
 		excess := b.Past.Excess
 		lawful, fastest = old.Capacity+excess.Used, excess.Rate
 		b.Rest = max(b.Rest, progressAt(b.Rate, &excess))
-		b.edit().Excess = Level{}
+		b.editPast().Excess = Level{}
 	}
-	if lawful > next.Capacity && !old.has(unnamed) && !next.has(unnamed) && fastest.slower(next.rate) != fastest {
-		b.edit().Excess = Level{Used: lawful - next.Capacity, Rest: progressAt(fastest, &b.Level), Rate: fastest}
+	if lawful > next.Capacity && !old.has(notInPolicy) && !next.has(notInPolicy) && fastest.slower(next.rate) != fastest {
+		b.editPast().Excess = Level{Used: lawful - next.Capacity, Rest: progressAt(fastest, &b.Level), Rate: fastest}
 		b.Rest = 0
 	}
-	b.tidy()
+	b.dropEmptyPast()
 }
 
-// excessScales is how an excess's time is stretched. Demand and conduct may slow it, and never
-// hasten it: their range was set for the new rate.
+// excessScales is scaleAt for an excess. An adaptive rate or a reputation may slow its drain, and never
+// speed it up, because their ranges were chosen for the new rate and not for the old, faster one.
 func (b *Bucket) excessScales(r *Rule, t Instant) (Scale, Instant) {
 	scheduled, _ := r.Limit.scheduledAt(t)
 	scale, until := b.scaleAt(r, t)
@@ -49,7 +50,7 @@ func (b *Bucket) drainExcess(r *Rule, to Instant) {
 	}
 	b.addTokens(excess.Used - b.Past.Excess.Used)
 	b.At = to
-	b.edit().Excess = excess
+	b.editPast().Excess = excess
 }
 
 // untilWithExcess is until for a bucket that has an excess.

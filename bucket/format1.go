@@ -21,35 +21,36 @@ func (b *Bucket) InFormat1() Bucket {
 	return plain
 }
 
-// recallRule gives a mark to a bucket that has none. The rule is that of the check at hand.
-func (b *Bucket) recallRule(r *Rule) {
+// addMark gives a mark to a bucket that has none, by a guess in which r, the check's rule, is the
+// favourite.
+func (b *Bucket) addMark(r *Rule) {
 	if b.Under.Flags&marked != 0 {
 		return
 	}
-	b.Under = r.Limit.guess(&b.Level, r).Mark
+	b.Under = r.Limit.guessParams(&b.Level, r).Mark
 	if r.Limit.format1.Load() {
 		b.Under.Flags |= inFormat1
 	}
 }
 
-// forgetRule undoes recallRule where format 1 is still written.
-func (b *Bucket) forgetRule() {
+// dropMarkInFormat1 undoes addMark in a region that still writes format 1.
+func (b *Bucket) dropMarkInFormat1() {
 	if b.Under.Flags&inFormat1 != 0 {
 		b.Under = Mark{}
 	}
 }
 
-// guess returns the terms that a record of format 1 was most likely written under. The rule of
+// guessParams returns the params that a record of format 1 was most likely written under. The rule of
 // the check at hand, which may be nil, is the likeliest if it fits.
-func (l *Limit) guess(record *Level, atHand *Rule) terms {
-	fits := func(t terms) bool {
+func (l *Limit) guessParams(record *Level, atHand *Rule) params {
+	fits := func(t params) bool {
 		return t.rate == record.Rate && (l.Algorithm != FixedWindow || t.rate.Period != Month ||
 			l.windowEnd(record.At, Month, int(t.StartsOn)) == Instant(record.Rest))
 	}
-	if atHand != nil && !atHand.resting && fits(atHand.terms()) {
-		return atHand.terms()
+	if atHand != nil && !atHand.resting && fits(atHand.params()) {
+		return atHand.params()
 	}
-	guess := terms{record.Rate, Mark{Capacity: record.Rate.Count, Zone: l.zoneHash(), Flags: marked | unnamed}}
+	guess := params{record.Rate, Mark{Capacity: record.Rate.Count, Zone: l.zoneHash(), Flags: marked | notInPolicy}}
 	if l.Algorithm == FixedWindow && record.Rate.Period == Month {
 		offset, _ := l.zoneAt(Instant(record.Rest))
 		guess.StartsOn = uint8(Instant(record.Rest).Add(offset).Time().Day())
@@ -58,7 +59,7 @@ func (l *Limit) guess(record *Level, atHand *Rule) terms {
 		return guess
 	}
 	// An owner may have heard of a change of policy late.
-	for _, rules := range [...][]terms{l.rulesAt(record.At), l.rulesAt(record.At.Add(-eraGrace))} {
+	for _, rules := range [...][]params{l.rulesAt(record.At), l.rulesAt(record.At.Add(-changeGrace))} {
 		if slices.ContainsFunc(rules, fits) {
 			return l.strictestOf(rules, fits)
 		}
@@ -68,13 +69,13 @@ func (l *Limit) guess(record *Level, atHand *Rule) terms {
 
 // strictestOf chooses among the variants that had one rate: the one under which what was used
 // now counts for longest, with the largest capacity of them all.
-func (l *Limit) strictestOf(rules []terms, fits func(terms) bool) (chosen terms) {
+func (l *Limit) strictestOf(rules []params, fits func(params) bool) (chosen params) {
 	var chosenRate Rate
 	for _, t := range rules {
 		if !fits(t) {
 			continue
 		}
-		rate := t.following(l.Rule(t.Variant).terms()).rate
+		rate := t.updatedTo(l.Rule(t.Variant).params()).rate
 		if !chosen.has(marked) {
 			chosen, chosenRate = t, rate
 			continue
@@ -84,7 +85,7 @@ func (l *Limit) strictestOf(rules []terms, fits func(terms) bool) (chosen terms)
 		}
 		chosen.Capacity = max(chosen.Capacity, t.Capacity)
 		if l.Paced() {
-			chosen.Flags |= unnamed // They may differ in how far demand moves them.
+			chosen.Flags |= notInPolicy // They may differ in how far demand moves them.
 		}
 	}
 	chosen.Zone = l.zoneHash()

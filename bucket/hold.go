@@ -9,9 +9,9 @@ const MaxHolds = 10_000
 // HoldID names the holds of one attempt at one check.
 type HoldID uint64
 
-// Hold sets units aside until a deadline. They are unavailable from the grant,
-// and are charged only when it ends: charged at the grant, they would refill
-// while still out.
+// Hold sets units aside until a deadline. They are unavailable from the grant, and are charged only when
+// the hold ends. If they were charged at the grant, the bucket would refill them while their holder could
+// still spend them.
 type Hold struct {
 	ID       HoldID
 	Units    Units
@@ -19,13 +19,14 @@ type Hold struct {
 
 	// The rest lives only in the memory of the owner that granted the hold.
 
-	// rule is set until the check is concluded.
+	// rule is the check's, and is set until the check is concluded.
 	rule *Rule
-	// short holds stand in for a charge, and end when the check is concluded.
-	short bool
+	// provisional marks the hold of a plain check that waits for its answer. It then becomes a charge or is
+	// given back, where a reservation's hold stays.
+	provisional bool
 	// tentative holds wait for other owners, who may yet deny the check.
 	tentative bool
-	// logged says that a record shows the hold, so its end needs one too.
+	// logged says that a record in the log shows the hold. If it is given back, the owner must log that too.
 	logged bool
 }
 
@@ -60,12 +61,7 @@ func (b *Bucket) hold(h Hold) {
 }
 
 func (b *Bucket) find(id HoldID) int {
-	for i := range b.Holds {
-		if b.Holds[i].ID == id {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(b.Holds, func(h Hold) bool { return h.ID == id })
 }
 
 // Ending is how a check that placed holds came out.
@@ -80,38 +76,39 @@ const (
 
 func (e Ending) charges(l *Limit) bool { return e == Admitted || e == Denied && l.ChargeAlways }
 
-// Conclude ends the wait of a check's hold. If the check was admitted, a short
-// hold is charged and a reservation stays; if not, either is given back. It
-// reports whether b's record is now wrong. Repeated or late, it does nothing.
+// Conclude tells b how the check that placed a hold came out. If it was admitted, a plain check's hold is
+// charged and a reservation's stays. If not, either is given back. It reports whether the log's record of
+// b is now wrong, so that the owner must write another. Repeated or late, it does nothing.
 func (b *Bucket) Conclude(id HoldID, e Ending, now Instant) (outdated bool) {
 	i := b.find(id)
 	if i < 0 || b.Holds[i].rule == nil {
 		return false
 	}
 	r := b.Holds[i].rule
-	b.pass(r, now)
-	if i = b.find(id); i < 0 {
+	b.advanceKeepingRule(r, now)
+	i = b.find(id)
+	if i < 0 {
 		return false
 	}
 	h := b.Holds[i]
-	if e == Admitted && !h.short {
+	if e == Admitted && !h.provisional {
 		b.Holds[i].rule, b.Holds[i].tentative = nil, false
 		return false
 	}
 	b.Holds = slices.Delete(b.Holds, i, i+1)
 	if e.charges(r.Limit) {
 		b.Charge(r, h.Units)
-		return !h.short
+		return !h.provisional
 	}
 	return h.logged
 }
 
-// pool adds n units to the one hold that all checks waiting for a commit share,
-// so that a hot bucket's list does not grow with them. It has no deadline, and so
-// is last: its owner ends every such wait itself.
+// pool adds n units to the one hold that all checks waiting for a commit share, so that a hot bucket's
+// list does not grow with them. That hold has no deadline, because the owner calls Unpool for every such
+// check. So it sorts last.
 func (b *Bucket) pool(r *Rule, n Units) {
 	if last := len(b.Holds) - 1; last < 0 || b.Holds[last].Deadline != Never {
-		b.Holds = append(b.Holds, Hold{Deadline: Never, short: true})
+		b.Holds = append(b.Holds, Hold{Deadline: Never, provisional: true})
 	}
 	h := &b.Holds[len(b.Holds)-1]
 	h.Units, h.rule = h.Units+n, r
@@ -120,7 +117,7 @@ func (b *Bucket) pool(r *Rule, n Units) {
 // Unpool is Conclude for the n units that one check put in the shared hold.
 func (b *Bucket) Unpool(n Units, e Ending, now Instant) (outdated bool) {
 	h := b.Holds[len(b.Holds)-1]
-	b.pass(h.rule, now)
+	b.advanceKeepingRule(h.rule, now)
 	if last := len(b.Holds) - 1; h.Units == n {
 		b.Holds = b.Holds[:last]
 	} else {
@@ -133,29 +130,30 @@ func (b *Bucket) Unpool(n Units, e Ending, now Instant) (outdated bool) {
 	return h.logged
 }
 
-// Recorded returns b as a record shows it: with its short holds charged, since
-// whoever reads the record cannot learn how their checks ended.
+// Recorded returns b as the log should show it. The holds of plain checks that still wait are charged in
+// it: if the owner dies, the next one cannot learn how they came out, and must assume that they passed.
 func (b *Bucket) Recorded() Bucket {
 	out := Bucket{Tally: b.Tally, Holds: b.Holds, Credits: b.Credits, Conduct: b.Conduct, Past: b.Past}
 	out.Log = slices.Clip(out.Log)
 	if b.Past != nil && len(b.Past.Periods) > 0 {
-		for i := range out.edit().Periods {
+		for i := range out.editPast().Periods {
 			out.Past.Periods[i].Log = slices.Clip(out.Past.Periods[i].Log)
 		}
 	}
 	var rule *Rule
 	var units Units
-	short := 0
+	waiting := 0
 	for i := range b.Holds {
-		if h := &b.Holds[i]; h.short {
-			rule, units, short = h.rule, units.plus(h.Units), short+1
+		if h := &b.Holds[i]; h.provisional {
+			rule, units, waiting = h.rule, units.plus(h.Units), waiting+1
 		}
 	}
-	if short == 0 {
+	if waiting == 0 {
 		return out
 	}
-	if out.Holds = nil; short < len(b.Holds) {
-		out.Holds = slices.DeleteFunc(slices.Clone(b.Holds), func(h Hold) bool { return h.short })
+	out.Holds = nil
+	if waiting < len(b.Holds) {
+		out.Holds = slices.DeleteFunc(slices.Clone(b.Holds), func(h Hold) bool { return h.provisional })
 	}
 	out.Charge(rule, units)
 	return out
@@ -185,7 +183,7 @@ type Amendment struct {
 // late or repeated, a settlement finds nothing.
 func (b *Bucket) Amend(r *Rule, a Amendment) bool {
 	if b.find(a.Hold) >= 0 {
-		b.pass(r, a.At)
+		b.advanceKeepingRule(r, a.At)
 	}
 	i := b.find(a.Hold)
 	if i < 0 {

@@ -13,7 +13,8 @@ func TestTheSharesOfALimitAddUpToIt(t *testing.T) {
 			var sum bucket.Units
 			for rank := range members {
 				s := subject{rule: bucket.Share{Members: members, Rank: rank}.Lease(r, bucket.Subject{Lo: 12345})}
-				if sum += s.left(0); s.left(0) > (r.Capacity+bucket.Units(members)-1)/bucket.Units(members) {
+				sum += s.left(0)
+				if s.left(0) > (r.Capacity+bucket.Units(members)-1)/bucket.Units(members) {
 					t.Errorf("%s: one of %d members has %d", keys, members, s.left(0))
 				}
 			}
@@ -77,7 +78,8 @@ func TestARegionsMembersShareItsPart(t *testing.T) {
 			s := subject{rule: bucket.Share{Members: members, Rank: rank, Regions: 3, RegionRank: region}.Lease(r, bucket.Subject{Lo: 7<<32 | 5})}
 			part += s.left(0)
 		}
-		if all += part; part != 33 && part != 34 {
+		all += part
+		if part != 33 && part != 34 {
 			t.Errorf("a region of %d has %d of 100", members, part)
 		}
 	}

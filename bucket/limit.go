@@ -43,14 +43,15 @@ type Limit struct {
 	// Rules has the limit's own rule first, then its variants'.
 	Rules []*Rule
 
-	eras  []era
-	spans []span
-	pace  atomic.Pointer[Pace]
+	// changes and spans are what the limit was under earlier policies. Follow fills them in.
+	changes []policyChange
+	spans   []span
+	pace    atomic.Pointer[Pace]
 	// format1 is set by KeepFormat1.
 	format1 atomic.Bool
 	// These two are worked out when they are first needed.
 	hashOfZone atomic.Uint32
-	ruleTerms  atomic.Pointer[[]terms]
+	ruleParams atomic.Pointer[[]params]
 }
 
 // Rule is a limit's numbers for one kind of caller: its own, or a variant's.
@@ -75,17 +76,17 @@ type Rule struct {
 	Status  Status
 	Message string
 
-	// barred is an override's block, which credit does not get past.
-	barred bool
-	// outlasts says that units count for longer than under any rule of the policy.
-	outlasts bool
-	pacing   pacing
+	// banned is set by an override's Block. Unlike a capacity of zero, it denies a subject with credit too.
+	banned bool
+	// noAllowance says that units count for longer than under any rule of the policy. See Allowance.
+	noAllowance bool
+	pacing      pacing
 	// flags go into the mark of a bucket under the rule.
 	flags MarkFlags
-	// resting says that the rule is for looking at a bucket, and moves it nowhere.
+	// resting is set by Limit.Resting: advancing a bucket under this rule leaves it under its own.
 	resting bool
-	// lapses is when the override that made the rule ends, or zero.
-	lapses Instant
+	// overrideEnds is when the override that made the rule ends, or zero.
+	overrideEnds Instant
 	// share divides the capacity of a lease's rule.
 	share portion
 }
@@ -110,7 +111,7 @@ func (r *Rule) WithCallerRate(rate Rate) *Rule {
 	own := *r
 	own.Rate, own.Capacity, own.Unlimited, own.FromCaller = rate, rate.Count, false, true
 	own.flags |= callersRate
-	return own.personal()
+	return own.withAllowanceChecked()
 }
 
 // RuleRef names a rule of a limit to another node, whose policy may be a
@@ -138,7 +139,7 @@ func (l *Limit) Resolve(ref RuleRef) *Rule {
 	return r
 }
 
-// counts reports whether r ever takes units of its own from a bucket.
+// counts reports whether r has units to give: it is neither unlimited nor a rule of zero.
 func (r *Rule) counts() bool { return !r.Unlimited && r.Capacity > 0 }
 
 // DefaultAllowance is the allowance of a limit that sets none: one second of

@@ -5,26 +5,27 @@ import (
 	"slices"
 )
 
-// Lose charges b for an owner that was lost at the given time with up to an
-// allowance of units unlogged: all of it, down to empty at most. Credit is never
-// touched, because it is spent only once logged.
+// Lose charges b for an owner that was lost at the given time. That owner may have admitted up to an
+// allowance of units that the log does not show, so b is charged the whole allowance, but not past empty:
+// the owner could not have admitted more than the capacity. With a capacity of 100, a record of 30 used
+// and an allowance of 10, b has 40 used. With a record of 95, it has 100.
 //
-// Empty is by the largest capacity that those units could have been admitted under,
-// of any variant or any policy since b was recorded: they count again if it comes back.
-// Holds leave no less room, since the lost owner may have given them back and admitted more.
+// "Empty" is by the largest capacity of any variant, and of any policy since b was recorded, because the
+// owner may have admitted under that one. Holds are not subtracted, because the owner may have given them
+// back and admitted more. Credit is never touched, because an owner logs before it spends any.
 func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
 	capacity := r.Limit.largest(max(r.peakCapacity(), b.Under.Capacity))
-	for _, e := range r.Limit.eras {
-		if e.since.Add(eraGrace) > b.At {
+	for _, e := range r.Limit.changes {
+		if e.since.Add(changeGrace) > b.At {
 			capacity = max(capacity, e.capacityBefore)
 		}
 	}
-	b.pass(r, at)
+	b.advanceKeepingRule(r, at)
 	b.Tally = r.lose(b.Tally, allowance, capacity)
 	if b.Past == nil {
 		return
 	}
-	p := b.edit()
+	p := b.editPast()
 	for i := range p.Periods {
 		p.Periods[i].Tally = r.lose(p.Periods[i].Tally, allowance, capacity)
 	}
@@ -52,8 +53,9 @@ type Loss struct {
 	Allowance Units   `json:"allowance"`
 }
 
-// Outlived reports whether a bucket that nobody had touched is full again by now, after all of
-// the losses, under every rule that the lost units could have been admitted under.
+// Outlived reports whether some losses have stopped mattering to buckets that have no record. Each of
+// those is charged for every loss when it is first used, so the losses must be kept until such a bucket
+// would be full again, under every rule that the lost units could have been admitted under.
 func (l *Limit) Outlived(losses iter.Seq[Loss], now Instant) bool {
 	first := Never
 	for loss := range losses {
@@ -78,16 +80,16 @@ func (l *Limit) Outlived(losses iter.Seq[Loss], now Instant) bool {
 	return true
 }
 
-// formerWindows returns a rule for each window of an earlier policy that could still count at
-// some time. A rollback would bring it back.
+// formerWindows returns a rule for each window of an earlier policy that could still count at some time.
+// If a limit went from 1000/month to 1000/s, a rollback would bring the month back, losses and all.
 func (l *Limit) formerWindows(at Instant) (rules []*Rule) {
 	if l.Algorithm.Refills() {
 		return nil
 	}
-	var seen []terms
-	for _, e := range slices.Backward(l.eras) {
+	var seen []params
+	for _, e := range slices.Backward(l.changes) {
 		for _, t := range e.before {
-			if !t.counts() || e.since.Add(eraGrace).Add(2*t.rate.Period) < at || slices.ContainsFunc(seen, t.sameWindows) {
+			if !t.counts() || e.since.Add(changeGrace).Add(2*t.rate.Period) < at || slices.ContainsFunc(seen, t.sameWindows) {
 				continue
 			}
 			seen = append(seen, t)
@@ -97,19 +99,20 @@ func (l *Limit) formerWindows(at Instant) (rules []*Rule) {
 	return rules
 }
 
-// Allowance returns how many units may be unlogged under r. A loss is kept only
-// while it counts under the policy's own rules, so a subject whose units would
-// count for longer gets none.
+// Allowance returns how many units an owner may admit under r without logging them. It is zero for a
+// subject whose own rate is slower than all of the policy's, such as an override of 10/month under a limit
+// of 100/s. A loss is forgotten once the policy's rules have refilled it (see Outlived), which would be
+// too soon for that subject.
 func (r *Rule) Allowance() Units {
-	if r.outlasts {
+	if r.noAllowance {
 		return 0
 	}
 	return r.Limit.Allowance
 }
 
-// personal finishes a rule that an override or a caller has changed.
-func (r *Rule) personal() *Rule {
-	r.outlasts = !slices.ContainsFunc(r.Limit.Rules, func(own *Rule) bool {
+// withAllowanceChecked sets noAllowance on a rule that an override or a caller has changed.
+func (r *Rule) withAllowanceChecked() *Rule {
+	r.noAllowance = !slices.ContainsFunc(r.Limit.Rules, func(own *Rule) bool {
 		if r.Limit.Algorithm.Refills() {
 			return own.counts() && own.Rate.slower(r.Rate) == own.Rate
 		}

@@ -52,7 +52,8 @@ func (m *model) used(now bucket.Instant) *big.Rat {
 				until = all[i+1].at
 			}
 			refill := new(big.Rat).Mul(big.NewRat(m.count, period), whole(int64(until-c.at)))
-			if used.Add(used, c.units).Sub(used, refill); used.Sign() < 0 {
+			used.Add(used, c.units).Sub(used, refill)
+			if used.Sign() < 0 {
 				used.SetInt64(0)
 			}
 		case a == bucket.SlidingLog && now.Sub(c.at) < m.period,

@@ -1,8 +1,9 @@
 package bucket
 
-// Crowded returns r for an overflow bucket, whose rate so far is current. Subjects of every
-// variant share that one. A window counts each of their periods, as any bucket does. A refill
-// runs at the slowest rate: a fast variant must not refill it for a slow one.
+// Crowded returns the rule for a check under r that draws on an overflow bucket, which has run at the rate
+// current so far. Subjects of every variant share that bucket. A token bucket therefore refills at the
+// slowest of their rates, or a fast variant's checks would refill it for a slow one. A window needs no
+// change, since it keeps a count for each period.
 func (r *Rule) Crowded(current Rate) *Rule {
 	if r.Limit.Algorithm.Refills() || r.Limit.format1.Load() {
 		return r.strictest(current)
@@ -31,6 +32,6 @@ func (r *Rule) strictest(current Rate) *Rule {
 		return r
 	}
 	own := r.atSlowest()
-	own.Rate, own.flags = rate, own.flags|unnamed
+	own.Rate, own.flags = rate, own.flags|notInPolicy
 	return own
 }

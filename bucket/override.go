@@ -35,18 +35,17 @@ func (o *Override) On(r *Rule) *Rule {
 		own.flags |= ownDay
 	}
 	if own.flags != r.flags {
-		own.lapses = o.Expires
+		own.overrideEnds = o.Expires
 	}
 	if o.Block {
-		own.Capacity, own.Unlimited, own.barred = 0, false, true
+		own.Capacity, own.Unlimited, own.banned = 0, false, true
 	}
-	return own.personal()
+	return own.withAllowanceChecked()
 }
 
-// Counting returns the rule to keep a subject's bucket under when no check is at
-// stake, as for a settlement or a grant: r with the override, which may be nil,
-// but for its block. If that is unlimited it is the limit's first rule that is not,
-// or nil if there is none.
+// Counting returns the rule to keep a subject's bucket under when no check is at stake, as for a
+// settlement or a grant. That is r with the override, which may be nil, ignoring a ban. An unlimited rule
+// has no bucket, so the limit's first limited rule stands in for it, or nil if there is none.
 func (r *Rule) Counting(o *Override) *Rule {
 	if o != nil {
 		unblocked := *o

@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// A bucket's rate never moves with demand or conduct. Its time does, as under a
-// schedule: each stretch of time refills by the scale that was in force in it. So a
-// change applies to buckets that nobody touches, and never backwards.
+// Adaptive limits and reputations do not change a bucket's Rate. Like a schedule, they scale its
+// time: ten seconds at a scale of 1.5 refill as fifteen would. Each stretch of time is scaled by
+// what was in force in it, so a change reaches idle buckets too, and never applies backwards.
 
 // Adaptive is how far demand may move one rule's rate.
 type Adaptive struct {
@@ -56,12 +56,13 @@ type Tuning struct {
 
 // Tune makes l adaptive. Call it once l has its rules, and before it is in use.
 func (l *Limit) Tune(t Tuning) {
-	if l.Tuning = &t; t.Watch {
+	l.Tuning = &t
+	if t.Watch {
 		return
 	}
-	s := span{lowest: unmoved}
+	s := span{lowest: fixedBand}
 	for _, r := range l.Rules {
-		b := unmoved
+		b := fixedBand
 		if a := r.Adaptive; a != nil {
 			b = band{low: a.Low, high: a.High, ceiling: a.High}
 		}
@@ -82,7 +83,7 @@ type Step struct {
 
 // PaceNotice is how long before it starts a step must be in the log. That is longer
 // than a term, so every owner that may decide under a step has heard of it.
-const PaceNotice = eraGrace
+const PaceNotice = changeGrace
 
 // maxSteps bounds the work of bringing a bucket up to date.
 const maxSteps = 512
@@ -107,7 +108,8 @@ func (p Pace) At(t Instant) (scale Scale, until Instant) {
 	if next > 0 && p[next-1].Since > t {
 		next = sort.Search(next, func(i int) bool { return p[i].Since > t })
 	}
-	if scale, until = Unscaled, Never; next > 0 {
+	scale, until = Unscaled, Never
+	if next > 0 {
 		scale = p[next-1].Scale
 	}
 	if next < len(p) {
@@ -116,8 +118,8 @@ func (p Pace) At(t Instant) (scale Scale, until Instant) {
 	return scale, until
 }
 
-// SetPace is the one change that a limit in use may have. It only adds steps that
-// have yet to start, so no answer about the past changes.
+// SetPace may be called while l is in use. The new pace may only add steps that have yet to start, so that
+// no answer about the past changes.
 func (l *Limit) SetPace(p Pace) { l.pace.Store(&p) }
 
 // Pace returns what SetPace was last given.
@@ -132,7 +134,7 @@ func (l *Limit) Pace() Pace {
 // with a schedule and a reputation to the ceiling.
 type band struct{ low, high, ceiling Scale }
 
-var unmoved = band{low: Unscaled, high: Unscaled, ceiling: MaxScale}
+var fixedBand = band{low: Unscaled, high: Unscaled, ceiling: MaxScale}
 
 // and returns a band that gives no more than either.
 func (b band) and(c band) band {
@@ -153,33 +155,35 @@ type span struct {
 	lowest band
 }
 
-// followSpans keeps a new min or max from reaching back before its policy.
+// followSpans is the part of Follow that keeps the earlier policies' bands, so that a higher max does not
+// speed up the refill of time that passed before it was set.
 func (l *Limit) followSpans(old *Limit, at Instant) {
 	if l.spans == nil && old.spans == nil {
 		return
 	}
-	before, now := old.spans, span{lowest: unmoved}
+	before, now := old.spans, span{lowest: fixedBand}
 	if before == nil {
 		before = []span{now}
 	}
 	if l.spans != nil {
 		now = l.spans[0]
 	}
-	if l.spans, now.since = before, at; !slices.Equal(now.rules, before[len(before)-1].rules) {
-		l.spans = append(slices.Clip(before[max(0, len(before)-maxEras+1):]), now)
+	l.spans, now.since = before, at
+	if !slices.Equal(now.rules, before[len(before)-1].rules) {
+		l.spans = append(slices.Clip(before[max(0, len(before)-maxChanges+1):]), now)
 	}
 }
 
 // bandAt returns a bucket's band at t, and until when it has that one. If the bucket does not
 // name its variant, that is the strictest band of those with its rate.
 func (r *Rule) bandAt(b *Level, t Instant) (_ band, until Instant) {
-	variant, named := b.Under.Variant, b.Under.Flags&unnamed == 0
+	variant, named := b.Under.Variant, b.Under.Flags&notInPolicy == 0
 	if b.Under.Flags&marked == 0 {
 		variant, named = r.VariantID, r.pacing != unvaried
 	}
 	spans, until := r.Limit.spans, Never
 	if spans == nil {
-		return unmoved, until
+		return fixedBand, until
 	}
 	for len(spans) > 1 && spans[len(spans)-1].since > t {
 		spans, until = spans[:len(spans)-1], spans[len(spans)-1].since
@@ -188,7 +192,7 @@ func (r *Rule) bandAt(b *Level, t Instant) (_ band, until Instant) {
 	if r.pacing == slowest {
 		return band{s.lowest.low, s.lowest.low, s.lowest.ceiling}, until
 	}
-	strictest, found := unmoved, false
+	strictest, found := fixedBand, false
 	for _, each := range s.rules {
 		switch {
 		case each.rate != b.Rate:
@@ -208,9 +212,9 @@ type pacing uint8
 
 const (
 	inForce  pacing = iota
-	unvaried        // as in force, for a bucket that may not name its variant
+	unvaried        // as in force, but by the strictest variant if the bucket names none
 	steady          // not at all: the rate is the subject's own
-	slowest         // at the lowest scale that could be in force, for who cannot know it
+	slowest         // at the lowest scale that could be in force: for a lease or a sweep
 )
 
 func (r *Rule) atSlowest() *Rule {
@@ -251,9 +255,8 @@ func (b *Bucket) Scale(r *Rule) Scale {
 // unscheduled is a rule for time that has been stretched already.
 var unscheduled = &Rule{Limit: &Limit{}}
 
-// flowLevel is a counter's elapse, for a bucket that may be paced or have a change of policy
-// behind it.
-func (b *Bucket) flowLevel(r *Rule, to Instant) {
+// elapseCount moves b's current count to a later time, scaling a refill by scaleAt.
+func (b *Bucket) elapseCount(r *Rule, to Instant) {
 	if !r.Limit.Algorithm.Refills() {
 		b.Tally = r.counter().elapse(b.Tally, r, to)
 		return

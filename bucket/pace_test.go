@@ -162,7 +162,8 @@ func TestThePromiseHoldsAgainstTheRateInForce(t *testing.T) {
 					}
 					return
 				}
-				if truth, unlogged = truth-cost*milli, unlogged+bucket.Units(cost); unlogged > allowance {
+				truth, unlogged = truth-cost*milli, unlogged+bucket.Units(cost)
+				if unlogged > allowance {
 					stored := wire.Read(wire.Bucket(nil, &s.Bucket))
 					record, unlogged = stored.Bucket(), 0
 				}
@@ -176,7 +177,8 @@ func TestThePromiseHoldsAgainstTheRateInForce(t *testing.T) {
 					var resting bucket.Rule
 					swept := *b
 					l.Resting(&swept, nil, &resting)
-					if swept.Advance(&resting, start.Add(now)); swept.Full(&resting) {
+					swept.Advance(&resting, start.Add(now))
+					if swept.Full(&resting) {
 						*b = bucket.Bucket{}
 					}
 				}

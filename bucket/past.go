@@ -7,7 +7,7 @@ import (
 
 // Past is what a bucket must remember beyond its one count. Few buckets have any.
 //
-// Copies of a bucket share it, so it is never changed in place: see Bucket.edit.
+// Copies of a bucket share one Past, so code that changes it must first call Bucket.editPast.
 type Past struct {
 	// Periods has the counts of the other periods that the subject has met, and Current the
 	// notes on the one that it is under.
@@ -17,17 +17,17 @@ type Past struct {
 	Dropped Floor
 	// Excess is the part of a token bucket's Used that drains at an earlier rule's rate.
 	Excess Level
-	// Lapses is when the override that the bucket runs by ends, or zero.
-	Lapses Instant
+	// OverrideEnds is when the override that the bucket runs by ends, or zero.
+	OverrideEnds Instant
 	// Charges has the charges with an ID that a retry must still find, oldest first.
 	Charges []Receipt
 	// Whole says that the bucket includes all that the regions shared. See Bucket.MarkShared.
 	Whole bool
 }
 
-// edit gives b a Past of its own to change, and returns it. Call tidy once that is done, if it
-// may have become empty.
-func (b *Bucket) edit() *Past {
+// editPast gives b its own copy of its Past, and returns it. If the edit may leave it empty, call
+// dropEmptyPast afterwards.
+func (b *Bucket) editPast() *Past {
 	own := new(Past)
 	if b.Past != nil {
 		*own = *b.Past
@@ -37,11 +37,11 @@ func (b *Bucket) edit() *Past {
 	return own
 }
 
-// tidy drops a Past that has nothing left, which returns b to the fast path.
-func (b *Bucket) tidy() {
+// dropEmptyPast drops a Past that has nothing left, which returns b to the fast path.
+func (b *Bucket) dropEmptyPast() {
 	p := b.Past
 	if p != nil && len(p.Periods)+len(p.Charges) == 0 && p.Current == (PeriodNotes{}) && p.Dropped == (Floor{}) &&
-		p.Excess.Used == 0 && p.Lapses == 0 && !p.Whole {
+		p.Excess.Used == 0 && p.OverrideEnds == 0 && !p.Whole {
 		b.Past = nil
 	}
 }
@@ -65,21 +65,21 @@ func (p *Past) counts(r *Rule) bool {
 		slices.ContainsFunc(p.Periods, func(period Period) bool { return r.counter().used(period.Tally, r) > 0 })
 }
 
-// flowWithPast is flow for a bucket that has a Past.
-func (b *Bucket) flowWithPast(r *Rule, to Instant) {
+// elapseWithPast is elapseUnderOneRule for a bucket that has a Past.
+func (b *Bucket) elapseWithPast(r *Rule, to Instant) {
 	p, before := b.Past, b.Counted(r)
 	if p.Excess.Used > 0 {
 		b.drainExcess(r, to)
 	}
-	b.flowLevel(r, to)
+	b.elapseCount(r, to)
 	if p.Current.Shared > 0 {
-		b.edit().Current.fade(before - b.Counted(r))
+		b.editPast().Current.fade(before - b.Counted(r))
 	}
 	if len(p.Periods) > 0 || p.Dropped.Units > 0 {
 		b.elapsePeriods(r)
 	}
 	b.expireReceipts()
-	b.tidy()
+	b.dropEmptyPast()
 }
 
 // add charges n units to every count that b keeps, or refunds them.
@@ -92,7 +92,7 @@ func (b *Bucket) add(r *Rule, n Units) {
 	if b.Past == nil || n >= 0 && len(b.Past.Periods) == 0 {
 		return
 	}
-	p, c := b.edit(), r.counter()
+	p, c := b.editPast(), r.counter()
 	for i := range p.Periods {
 		period := &p.Periods[i]
 		period.Tally = c.add(period.Tally, n)
@@ -100,11 +100,11 @@ func (b *Bucket) add(r *Rule, n Units) {
 	}
 	p.Current.Shared = min(p.Current.Shared, b.Counted(r))
 	p.Excess.addTokens(min(n, 0))
-	b.tidy()
+	b.dropEmptyPast()
 }
 
-// Shift moves all that has happened to b so much later. It is for a holder that finds its own
-// clock to have been behind.
+// Shift moves every time in b later. A member calls it on its leases when it finds that its clock was
+// behind, since the jump forward would otherwise refill them.
 func (b *Bucket) Shift(l *Limit, later time.Duration) {
 	by := Instant(later)
 	var r Rule
@@ -117,7 +117,7 @@ func (b *Bucket) Shift(l *Limit, later time.Duration) {
 	if b.Past == nil {
 		return
 	}
-	p := b.edit()
+	p := b.editPast()
 	for i := range p.Periods {
 		period := &p.Periods[i]
 		period.Tally = r.shifted(period.Tally, by)

@@ -28,7 +28,7 @@ type Period struct {
 	Until Instant
 }
 
-// PeriodNotes go with a count, whether or not the bucket is under its rule.
+// PeriodNotes are kept for each count: the current one, and each Period.
 type PeriodNotes struct {
 	// Started says that the count began as a copy, and has yet to include the losses.
 	Started bool
@@ -36,7 +36,8 @@ type PeriodNotes struct {
 	Shared Units
 }
 
-// Floor is the least that a count starts with, up to some time.
+// Floor stands in for counts that a bucket had to drop. Until they would have run out, every new count
+// starts with at least Units, in case it is for one of their rules.
 type Floor struct {
 	Units Units
 	Until Instant
@@ -49,17 +50,17 @@ func (f *Floor) raise(units Units, until Instant) {
 }
 
 // sameWindows reports whether two rules' windows have the same edges.
-func (t *terms) sameWindows(other terms) bool {
+func (t *params) sameWindows(other params) bool {
 	return t.rate.Period == other.rate.Period && (t.rate.Period != Month || max(t.StartsOn, 1) == max(other.StartsOn, 1))
 }
 
-func (p *Past) find(wanted terms) int {
-	return slices.IndexFunc(p.Periods, func(period Period) bool { return wanted.sameWindows(period.terms()) })
+func (p *Past) find(wanted params) int {
+	return slices.IndexFunc(p.Periods, func(period Period) bool { return wanted.sameWindows(period.params()) })
 }
 
-// changePeriod sets b's count aside, and takes up the one of other terms.
-func (b *Bucket) changePeriod(r *Rule, next terms) {
-	p := b.edit()
+// changePeriod sets b's current count aside, and makes the count of next's period the current one.
+func (b *Bucket) changePeriod(r *Rule, next params) {
+	p := b.editPast()
 	old := Period{Tally: b.Tally, PeriodNotes: p.Current, Until: b.countsUntil(r, b.Tally)}
 	var current Period
 	if i := p.find(next); i >= 0 {
@@ -74,7 +75,7 @@ func (b *Bucket) changePeriod(r *Rule, next terms) {
 }
 
 // startPeriod returns a new count, which is a copy of the one that b is under.
-func (b *Bucket) startPeriod(r *Rule, next terms) Period {
+func (b *Bucket) startPeriod(r *Rule, next params) Period {
 	t := b.Tally
 	t.Log = slices.Clip(t.Log) // The two logs grow apart.
 	t = r.retuned(t, next)
@@ -97,15 +98,15 @@ func (r *Rule) atLeast(t Tally, f Floor) Tally {
 	return c.add(t, max(f.Units-c.used(lasting, r), 0))
 }
 
-// pooledFor is longer than any check waits for a commit.
-const pooledFor = 3 * time.Second
+// maxCommitWait is longer than any check waits for a commit.
+const maxCommitWait = 3 * time.Second
 
 // countsUntil returns when t has run out, with whatever b's holds may yet add to it.
 func (b *Bucket) countsUntil(r *Rule, t Tally) Instant {
 	c, charged := r.counter(), Instant(0)
 	for _, h := range b.Holds {
 		if h.Deadline == Never {
-			charged = max(charged, b.At.Add(pooledFor))
+			charged = max(charged, b.At.Add(maxCommitWait))
 		} else {
 			charged = max(charged, h.Deadline)
 		}
@@ -117,12 +118,13 @@ func (b *Bucket) countsUntil(r *Rule, t Tally) Instant {
 	return c.until(t, r, 0)
 }
 
-// keepPeriodsForHolds is for a hold whose deadline has moved. It may be any period's.
+// keepPeriodsForHolds keeps the counts that are set aside until b's holds have been charged and have run
+// out. Call it when a deadline moves: a hold does not say under which period's rule it was granted.
 func (b *Bucket) keepPeriodsForHolds(r *Rule) {
 	if b.Past == nil {
 		return
 	}
-	for i := range b.edit().Periods {
+	for i := range b.editPast().Periods {
 		if period := &b.Past.Periods[i]; period.Until > b.At {
 			period.Until = max(period.Until, b.countsUntil(r, period.Tally))
 		}
@@ -131,7 +133,7 @@ func (b *Bucket) keepPeriodsForHolds(r *Rule) {
 
 // elapsePeriods brings the counts that are set aside up to b's time.
 func (b *Bucket) elapsePeriods(r *Rule) {
-	p, c := b.edit(), r.counter()
+	p, c := b.editPast(), r.counter()
 	for i := range p.Periods {
 		period := &p.Periods[i]
 		before := c.used(period.Tally, r)
@@ -144,10 +146,12 @@ func (b *Bucket) elapsePeriods(r *Rule) {
 	b.trimPeriods(r)
 }
 
-// trimPeriods drops the counts that b no longer needs, or has no room for. b has a Past of its own.
+// trimPeriods drops the counts that b no longer needs, or has no room for. The caller has called editPast.
 //
-// A count of a shorter period than the current one stays while there is room. It costs no
-// longer a life, and starting it again would copy the longer period's units into it.
+// A count of a shorter period than the current one stays while there is room, even when it has run out.
+// Take 3/hour with a variant of 1/s. If the second's count were dropped, the next one would start as a
+// copy of the hour's, and deny a check that fits. Keeping it costs nothing, since the hour's count keeps
+// the bucket alive anyway.
 func (b *Bucket) trimPeriods(r *Rule) {
 	p := b.Past
 	p.Periods = slices.DeleteFunc(p.Periods, func(period Period) bool {
@@ -163,10 +167,10 @@ func (b *Bucket) trimPeriods(r *Rule) {
 	}
 }
 
-// leaveZone turns b's counts into a floor, once its limit has another time zone. Their edges
-// can no longer be found, and a rollback must not find them gone.
+// leaveZone turns b's counts into a floor, once its limit has another time zone. Their windows' edges were
+// in the old zone, which b knows only by a hash. The floor keeps what was used in case of a rollback.
 func (b *Bucket) leaveZone(r *Rule) {
-	p := b.edit()
+	p := b.editPast()
 	for _, period := range append(p.Periods, Period{Tally: b.Tally}) {
 		units, until := period.Used, Instant(period.Rest)
 		if r.Limit.Algorithm == SlidingWindow {
@@ -179,7 +183,7 @@ func (b *Bucket) leaveZone(r *Rule) {
 
 // enterZone follows leaveZone, once b has been brought up to date.
 func (b *Bucket) enterZone(r *Rule) {
-	b.Tally = r.retuned(b.Tally, b.terms())
+	b.Tally = r.retuned(b.Tally, b.params())
 	if b.Past != nil {
 		b.Tally = r.atLeast(b.Tally, b.Past.Dropped)
 	}
@@ -188,15 +192,16 @@ func (b *Bucket) enterZone(r *Rule) {
 // Started reports whether b has started a count that has yet to be given to CoverLosses.
 func (b *Bucket) Started() bool { return b.Past != nil && b.Past.Current.Started }
 
-// CoverLosses makes a count that b has started include the losses of its limit, oldest first,
-// that fall in it. b has been advanced under r.
+// CoverLosses raises a count that b has just started to what the limit's losses, oldest first, come to in
+// its window. The count began as a copy of another period's, where they may have run out: a loss of five
+// minutes ago is gone from a count of 20/s, and still counts under 20/hour. b has been advanced under r.
 func (b *Bucket) CoverLosses(r *Rule, losses iter.Seq[Loss]) {
 	c := r.counter()
 	var lost Tally
 	for loss := range losses {
 		at := min(loss.At, b.At)
 		if lost.At == 0 {
-			lost = r.retuned(Tally{Level: Level{At: at, Rate: b.Rate}}, b.terms())
+			lost = r.retuned(Tally{Level: Level{At: at, Rate: b.Rate}}, b.params())
 		}
 		lost = r.lose(c.elapse(lost, r, max(at, lost.At)), loss.Allowance, r.Limit.largest(r.peakCapacity()))
 	}
@@ -204,8 +209,8 @@ func (b *Bucket) CoverLosses(r *Rule, losses iter.Seq[Loss]) {
 		lost = c.elapse(lost, r, b.At)
 		b.Tally = r.atLeast(b.Tally, Floor{Units: c.used(lost, r), Until: c.until(lost, r, 0)})
 	}
-	b.edit().Current.Started = false
-	b.tidy()
+	b.editPast().Current.Started = false
+	b.dropEmptyPast()
 }
 
 // mergePeriods adds another bucket's units to the counts that b has set aside, and takes over
@@ -215,19 +220,19 @@ func (b *Bucket) mergePeriods(r *Rule, other *Bucket) {
 	if len(theirs.Periods) == 0 && theirs.Dropped.Units == 0 && (b.Past == nil || len(b.Past.Periods) == 0) {
 		return
 	}
-	p := b.edit()
+	p := b.editPast()
 	for _, period := range theirs.Periods {
-		if p.find(period.terms()) < 0 {
-			p.Periods = append(p.Periods, b.startPeriod(r, period.terms()))
+		if p.find(period.params()) < 0 {
+			p.Periods = append(p.Periods, b.startPeriod(r, period.params()))
 		}
 	}
 	for i := range p.Periods {
 		own := &p.Periods[i]
-		if k := theirs.find(own.terms()); k >= 0 {
+		if k := theirs.find(own.params()); k >= 0 {
 			own.Tally = c.merge(own.Tally, theirs.Periods[k].Tally)
 			own.Until = max(own.Until, theirs.Periods[k].Until)
 		} else {
-			own.Tally = c.merge(own.Tally, r.retuned(other.Tally, own.terms()))
+			own.Tally = c.merge(own.Tally, r.retuned(other.Tally, own.params()))
 		}
 	}
 	if theirs.Dropped.Units > 0 {
@@ -240,7 +245,7 @@ func (b *Bucket) mergePeriods(r *Rule, other *Bucket) {
 // under: a reservation is settled under the one that granted it.
 func (b *Bucket) roomUnder(r *Rule) Units {
 	if b.Past != nil {
-		if i := b.Past.find(r.terms()); i >= 0 {
+		if i := b.Past.find(r.params()); i >= 0 {
 			return b.Capacity(r) - r.counter().used(b.Past.Periods[i].Tally, r)
 		}
 	}
@@ -255,7 +260,7 @@ func (b *Bucket) leastRoom(r *Rule) Units {
 		return b.Capacity(&rule) - r.counter().used(t, r)
 	}
 	least := b.free(r)
-	if t := b.terms(); t.counts() && !t.has(unnamed) {
+	if t := b.params(); t.counts() && !t.has(notInPolicy) {
 		least = room(b.Tally)
 	}
 	for i := 0; b.Past != nil && i < len(b.Past.Periods); i++ {

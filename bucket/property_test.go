@@ -43,7 +43,8 @@ func newTrial(t *rapid.T, algorithm bucket.Algorithm) *trial {
 	m := &model{algorithm: algorithm, holds: map[bucket.HoldID]charge{}}
 	m.count = rapid.Int64Range(1, 30).Draw(t, "count")
 	m.period = rapid.SampledFrom([]time.Duration{7 * ms, second, 3 * second, minute}).Draw(t, "period")
-	if m.capacity = m.count; algorithm.Refills() {
+	m.capacity = m.count
+	if algorithm.Refills() {
 		m.capacity = rapid.Int64Range(1, 40).Draw(t, "burst")
 	}
 	l := &bucket.Limit{Algorithm: algorithm, Unit: "tokens"}
@@ -65,7 +66,8 @@ func (r *trial) wait(t *rapid.T) {
 func (r *trial) decide(t *rapid.T, act *bucket.Act) (cost int64, admitted bool) {
 	cost = rapid.Int64Range(1, r.twin.capacity+1).Draw(t, "cost") / rapid.Int64Range(1, 4).Draw(t, "divided by")
 	cells := []bucket.Cell{{Draw: bucket.Draw{Rule: r.rule, Need: bucket.Units(cost), Cost: bucket.Units(cost)}, Bucket: r.bucket}}
-	if cells[0].Bucket.Advance(r.rule, r.now); cells[0].Bucket.Full(r.rule) {
+	cells[0].Bucket.Advance(r.rule, r.now)
+	if cells[0].Bucket.Full(r.rule) {
 		r.unlogged = 0
 	}
 	admitted = bucket.Judge(cells)
@@ -93,7 +95,8 @@ func (r *trial) check(t *rapid.T) {
 	}
 	r.twin.charge(r.now, cost)
 	r.truth.charge(r.now, cost)
-	if r.unlogged += cost; r.unlogged > r.allowance {
+	r.unlogged += cost
+	if r.unlogged > r.allowance {
 		r.commit()
 	}
 }
@@ -114,7 +117,8 @@ func (r *trial) settle(t *rapid.T) {
 	if want := r.twin.settle(r.now, id, used); found != want {
 		t.Fatalf("the hold was found: %v", found)
 	}
-	if r.truth.settle(r.now, id, used); found {
+	r.truth.settle(r.now, id, used)
+	if found {
 		r.commit()
 	}
 }
@@ -122,7 +126,8 @@ func (r *trial) settle(t *rapid.T) {
 // commit goes through the stored form, as a record does.
 func (r *trial) commit() {
 	reader := wire.Read(wire.Bucket(nil, &r.bucket))
-	if r.record = reader.Bucket(); reader.End() != nil {
+	r.record = reader.Bucket()
+	if reader.End() != nil {
 		panic(fmt.Sprintf("%+v does not come back from its stored form", r.bucket))
 	}
 	r.twinRecord, r.unlogged = r.twin.clone(), 0

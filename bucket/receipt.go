@@ -48,7 +48,7 @@ func (b *Bucket) Charged(id ChargeID) (bool, error) {
 
 // Remember notes a charge that b has not had before.
 func (b *Bucket) Remember(id ChargeID) {
-	p := b.edit()
+	p := b.editPast()
 	p.Charges = append(slices.Clip(p.Charges), Receipt{ID: id, Expires: b.At.Add(ChargeKept)})
 }
 
@@ -58,7 +58,7 @@ func (b *Bucket) expireReceipts() {
 		charges = charges[1:]
 	}
 	if len(charges) < len(b.Past.Charges) {
-		b.edit().Charges = charges
+		b.editPast().Charges = charges
 	}
 }
 
@@ -67,7 +67,7 @@ func (b *Bucket) mergeReceipts(other *Bucket) {
 	if other.Past == nil || len(other.Past.Charges) == 0 {
 		return
 	}
-	p := b.edit()
+	p := b.editPast()
 	all := slices.SortedFunc(slices.Values(slices.Concat(p.Charges, other.Past.Charges)), func(x, y Receipt) int {
 		return cmp.Or(cmp.Compare(x.Expires, y.Expires), cmp.Compare(x.ID, y.ID))
 	})

@@ -35,12 +35,12 @@ func (m Merit) Fraction() float64 { return float64(m) / float64(wholeMerit) }
 
 func (m Merit) times(f float64) Merit { return Merit(math.Round(float64(m) * f)) }
 
-// Conduct is what a limit with a reputation remembers of a subject. Its zero value is
-// a new identity's. It holds no pointer.
+// Conduct is what a limit with a reputation remembers of a subject. Its zero value is a new subject's. It
+// holds no pointer.
 //
-// Time without a denial earns. Denials alone earn nothing and lose nothing. Time is cut
-// into slots, and one whose denials come to twice its refill is a strike. Strikes lose
-// once they have gone on for longer than a burst does.
+// A subject earns merit for time in which it is not denied. A few denials cost it nothing more. Time is
+// cut into slots, and a slot in which the subject is denied twice what it refills is a strike. Once
+// strikes have gone on for longer than a burst of traffic would (see grace), each one loses merit.
 type Conduct struct {
 	// At is the last reckoning, which Earned and Lost are true of.
 	At           Instant
@@ -126,9 +126,9 @@ func (c *Conduct) reckon(r *Reputation, now Instant) {
 	c.At = now
 }
 
-// Observe adds a check that was judged to its subject's conduct, under a limit with a
-// reputation. It reports whether a record is due: all but the heat of one slot is
-// recorded. Without room, a subject that has no conduct gets none.
+// Observe adds a check that was judged to its subject's conduct, under a limit with a reputation. It
+// reports whether the owner must log the bucket, which is after every change but one of Heat. room is
+// false on a node that is at its limit of buckets: a subject with no conduct yet then gets none.
 func (c *Cell) Observe(room bool) (due bool) {
 	rule, b := c.Rule, &c.Bucket
 	r, conduct := rule.Limit.Reputation, &b.Conduct
@@ -145,7 +145,8 @@ func (c *Cell) Observe(room bool) (due bool) {
 	if counted {
 		c.deny()
 	}
-	if conduct.Scale = r.scaleFor(conduct); rule.pacing == steady {
+	conduct.Scale = r.scaleFor(conduct)
+	if rule.pacing == steady {
 		conduct.Scale = Unscaled
 	}
 	if conduct.Scale != before.Scale {
@@ -162,13 +163,15 @@ func (c *Cell) deny() {
 	if now/Instant(slot) != conduct.Denied/Instant(slot) {
 		conduct.Heat = 0
 	}
-	if conduct.Denied = now; conduct.Heat == struck {
+	conduct.Denied = now
+	if conduct.Heat == struck {
 		return
 	}
 	// A client that waits as it is told is denied at most once for each time that it passes.
 	refill := rate.Scaled(b.Scale(c.Rule)) * float64(slot) / float64(rate.Period)
 	strike := Units(min(max(2*refill, strikeDenials), float64(MaxUnits)))
-	if conduct.Heat += min(max(c.Need, 1), strike/strikeDenials); conduct.Heat < strike {
+	conduct.Heat += min(max(c.Need, 1), strike/strikeDenials)
+	if conduct.Heat < strike {
 		return
 	}
 	grace := r.grace(slot)
@@ -180,8 +183,8 @@ func (c *Cell) deny() {
 	}
 }
 
-// pardon forgets what a subject has lost.
-func (c *Conduct) pardon(r *Reputation) {
+// forgive forgets what a subject has lost.
+func (c *Conduct) forgive(r *Reputation) {
 	if r != nil && c.At != 0 {
 		*c = Conduct{At: c.At, Earned: c.Earned}
 		c.Scale = r.scaleFor(c)

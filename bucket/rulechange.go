@@ -30,74 +30,75 @@ const (
 	ownCapacity
 	ownDay
 	callersRate
-	// unnamed says that the rule is none of the policy's: a lease's, or an overflow bucket's.
-	unnamed
+	// notInPolicy says that the numbers are no variant's. They are a lease's, an overflow
+	// bucket's, or those of a record of format 1 that fits no rule.
+	notInPolicy
 	// inFormat1 says that the bucket must stay one that format 1 can hold. It is never stored.
 	inFormat1
 )
 
-// terms are the numbers that a bucket runs by.
-type terms struct {
+// params are the numbers of a rule that a bucket runs by between checks. A record stores them.
+type params struct {
 	rate Rate
 	Mark
 }
 
-func (l *Level) terms() terms { return terms{l.Rate, l.Under} }
+func (l *Level) params() params { return params{l.Rate, l.Under} }
 
-func (r *Rule) terms() terms {
-	return terms{r.Rate, Mark{
+func (r *Rule) params() params {
+	return params{r.Rate, Mark{
 		Capacity: r.Capacity, Variant: r.VariantID, Zone: r.Limit.zoneHash(), StartsOn: uint8(r.StartsOn), Flags: marked | r.flags,
 	}}
 }
 
-func (t *terms) has(flags MarkFlags) bool { return t.Flags&flags != 0 }
+func (t *params) has(flags MarkFlags) bool { return t.Flags&flags != 0 }
 
 // counts is Rule.counts.
-func (t *terms) counts() bool { return t.Capacity > 0 }
+func (t *params) counts() bool { return t.Capacity > 0 }
 
-// following returns t once its variant has become heir. It keeps the subject's own numbers.
-// A variant that now blocks, or is unlimited, leaves t as it is: what was used must still
-// come back.
-func (t terms) following(heir terms) terms {
-	if !heir.counts() {
+// updatedTo returns t with the numbers that its variant has now, except for those that are the subject's
+// own, from an override or a caller. If the variant has become unlimited or zero, t stays as it is,
+// because what was used must still come back at some rate.
+func (t params) updatedTo(variant params) params {
+	if !variant.counts() {
 		return t
 	}
-	t.Variant = heir.Variant
+	t.Variant = variant.Variant
 	if !t.has(ownRate | callersRate) {
-		t.rate = heir.rate
+		t.rate = variant.rate
 	}
 	if !t.has(ownRate | callersRate | ownCapacity) {
-		t.Capacity = heir.Capacity
+		t.Capacity = variant.Capacity
 	}
 	if !t.has(ownDay) {
-		t.StartsOn = heir.StartsOn
+		t.StartsOn = variant.StartsOn
 	}
 	return t
 }
 
-// enter puts b under r, from b's own time. A rule that blocks moves nothing, so that a block
-// does not also stop the refill of what was used before it.
-func (b *Bucket) enter(r *Rule) {
+// switchTo puts b under r, from b's own time. A rule of zero, such as a ban, leaves b under its old rule,
+// so that what was used before the ban goes on refilling during it.
+func (b *Bucket) switchTo(r *Rule) {
 	if r.resting || !r.counts() {
 		return
 	}
-	if next := r.terms(); next != b.terms() {
-		b.move(r, next)
+	if next := r.params(); next != b.params() {
+		b.setParams(r, next)
 	}
-	if b.lapses() != r.lapses && b.Under.Flags&inFormat1 == 0 {
-		b.edit().Lapses = r.lapses
-		b.tidy()
+	if b.overrideEnds() != r.overrideEnds && b.Under.Flags&inFormat1 == 0 {
+		b.editPast().OverrideEnds = r.overrideEnds
+		b.dropEmptyPast()
 	}
 }
 
-// move makes b run by other terms from its own time. The rule gives only the limit.
-func (b *Bucket) move(r *Rule, next terms) {
-	old := b.terms()
+// setParams makes b run by other params from its own time. Of r it uses only the limit.
+func (b *Bucket) setParams(r *Rule, next params) {
+	old := b.params()
 	next.Flags |= old.Flags & inFormat1
 	switch algorithm := r.Limit.Algorithm; {
 	case old.has(inFormat1), algorithm == Concurrency:
 	case algorithm.Refills():
-		b.spareExcess(next)
+		b.noteExcess(next)
 	case !old.sameWindows(next):
 		b.changePeriod(r, next)
 		return
@@ -105,55 +106,55 @@ func (b *Bucket) move(r *Rule, next terms) {
 	b.Tally = r.retuned(b.Tally, next)
 }
 
-// retuned returns t under other terms. What was used stays used.
-func (r *Rule) retuned(t Tally, next terms) Tally {
+// retuned returns t under other params. What was used stays used.
+func (r *Rule) retuned(t Tally, next params) Tally {
 	t.Under = next.Mark
 	return r.counter().retune(t, r, next.rate)
 }
 
-// lapses returns when the override that b runs by ends, or zero.
-func (b *Bucket) lapses() Instant {
+// overrideEnds returns when the override that b runs by ends, or zero.
+func (b *Bucket) overrideEnds() Instant {
 	if b.Past == nil {
 		return 0
 	}
-	return b.Past.Lapses
+	return b.Past.OverrideEnds
 }
 
-// lapseBy puts b back under its variant if its override ends by the given time. Otherwise a
-// fast override of two seconds would refill an idle bucket for ever.
-func (b *Bucket) lapseBy(r *Rule, to Instant) {
-	at := b.lapses()
+// endOverrideBy puts b back under its variant if its override ends by the given time. Otherwise an
+// override of 1/s for two seconds would go on refilling a monthly quota until the subject's next check.
+func (b *Bucket) endOverrideBy(r *Rule, to Instant) {
+	at := b.overrideEnds()
 	if at == 0 || at > to {
 		return
 	}
-	b.flow(r, at)
-	plain := b.terms()
+	b.elapseUnderOneRule(r, at)
+	plain := b.params()
 	plain.Flags &^= ownRate | ownCapacity | ownDay
-	b.move(r, plain.following(heirIn(r.Limit.rulesAt(b.At), plain.Variant)))
-	b.edit().Lapses = 0
-	b.tidy()
+	b.setParams(r, plain.updatedTo(variantIn(r.Limit.rulesAt(b.At), plain.Variant)))
+	b.editPast().OverrideEnds = 0
+	b.dropEmptyPast()
 }
 
-// lastTerms returns the terms that b would run by under the policy in force, if nothing else
-// moved it.
-func (l *Limit) lastTerms(b *Bucket) terms {
-	t := b.terms()
+// lastParams returns the params that b was last under, as the changes of policy since have updated them.
+func (l *Limit) lastParams(b *Bucket) params {
+	t := b.params()
 	if !t.has(marked) {
-		t = l.guess(&b.Level, nil)
+		t = l.guessParams(&b.Level, nil)
 	}
-	for _, e := range l.erasAfter(b.At) {
-		if e.awaits(t, b.At) {
-			t = e.successor(l.Algorithm, t)
+	for _, e := range l.changesAfter(b.At) {
+		if e.pendingFor(t, b.At) {
+			t = e.paramsAfter(l.Algorithm, t)
 		}
 	}
 	return t
 }
 
-// Resting makes into a rule for looking at b between checks. It moves b to no other rule.
-// Under it b is full no sooner than under its real one, and its capacity is the largest that
-// b could have. The subject's override may be nil.
+// Resting fills in a rule for looking at b when there is no check to say which variant applies, as in a
+// sweep. Advancing b under it changes b's rule to no other. It errs toward keeping use: b is full no
+// sooner than under its real rule, and the capacity is the largest that b could have. The subject's
+// override may be nil.
 func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
-	t := l.lastTerms(b)
+	t := l.lastParams(b)
 	*into = Rule{
 		Limit: l, VariantID: t.Variant, Rate: t.rate, Capacity: max(l.largest(t.Capacity), 1), StartsOn: int(t.StartsOn),
 		pacing: slowest, resting: true,
@@ -171,7 +172,7 @@ func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
 func (l *Limit) Likeliest(b *Bucket, o *Override, into *Rule) {
 	l.Resting(b, o, into)
 	into.pacing = unvaried
-	switch t := l.lastTerms(b); {
+	switch t := l.lastParams(b); {
 	case o != nil && o.Capacity > 0:
 		into.Capacity = o.Capacity
 	case o != nil && o.Rate.Count > 0:
@@ -181,21 +182,23 @@ func (l *Limit) Likeliest(b *Bucket, o *Override, into *Rule) {
 	}
 }
 
-// Unvaried is Counting for an operator's change to b. If r is no variant's, the operator named
-// none, and the rule is the one that b was last under, so that the change forgives nothing.
-// With repriced set, the change is to the subject's override, which is now o, or nil.
+// Unvaried returns the rule under which an operator's change, such as a grant, is made to b. An operator
+// often leaves out the attributes that select a variant, and r is then the limit's own rule. Moving b to
+// that could forgive use, so the rule is the one that b was last under instead.
+//
+// o is the subject's override, or nil. With repriced set, the change is the setting or deleting of o.
 func (r *Rule) Unvaried(b *Bucket, o *Override, repriced bool) *Rule {
 	counting := r.Counting(o)
 	if r.VariantID != 0 || b.At == 0 || counting == nil {
 		return counting
 	}
 	l := r.Limit
-	t := l.lastTerms(b)
+	t := l.lastParams(b)
 	givesRate := o != nil && o.Rate.Period != 0
 	switch {
-	case givesRate, repriced && !t.has(callersRate|unnamed):
+	case givesRate, repriced && !t.has(callersRate|notInPolicy):
 		return l.Rule(t.Variant).Counting(o)
-	case repriced && t.has(unnamed):
+	case repriced && t.has(notInPolicy):
 		return counting.strictest(Rate{}) // Its rate may have been the override's.
 	}
 	resting := new(Rule)

@@ -85,15 +85,11 @@ func (l *Limit) ScaleAt(t Instant) (scale Scale, until Instant) {
 // reset time. Past it the rate is taken as unscaled.
 const scheduleHorizon = 2 * Year
 
-// scaled returns the time from one instant to another as the schedule stretches
-// it. It stops counting once it has enough.
-func (l *Limit) scaled(from, to Instant, enough time.Duration) time.Duration {
-	return stretched(l.ScaleAt, from, to, enough)
-}
-
 // scales gives the scale at a time, and a later time until which it stays so.
 type scales func(Instant) (Scale, Instant)
 
+// stretched returns the time from one instant to another, with each part of it multiplied by its scale. It
+// stops counting once it has enough.
 func stretched(scaleAt scales, from, to Instant, enough time.Duration) time.Duration {
 	var total Instant
 	for from < to && time.Duration(total) < enough {
@@ -105,7 +101,7 @@ func stretched(scaleAt scales, from, to Instant, enough time.Duration) time.Dura
 	return time.Duration(total)
 }
 
-// after is the inverse of scaled: when wait has passed, as stretched.
+// after is the inverse of stretched, for l's schedule: it returns when wait has passed.
 func (l *Limit) after(from Instant, wait time.Duration) Instant {
 	if len(l.Schedule) == 0 {
 		return from.Add(wait)
@@ -132,8 +128,7 @@ func (r *Rule) capacityAt(t Instant) (Units, Instant) {
 		return r.share.of(r.Capacity), Never
 	}
 	scale, until := r.Limit.ScaleAt(t)
-	capacity, _ := mulDiv(int64(r.Capacity), int64(scale), 0, int64(Unscaled))
-	return r.share.of(min(Units(capacity), MaxUnits)), until
+	return r.scaledCapacity(scale), until
 }
 
 // peakCapacity is no less than r's capacity at any time.
@@ -144,6 +139,10 @@ func (r *Rule) peakCapacity() Units {
 			peak = max(peak, s.Scale)
 		}
 	}
-	capacity, _ := mulDiv(int64(r.Capacity), int64(peak), 0, int64(Unscaled))
+	return r.scaledCapacity(peak)
+}
+
+func (r *Rule) scaledCapacity(scale Scale) Units {
+	capacity, _ := mulDiv(int64(r.Capacity), int64(scale), 0, int64(Unscaled))
 	return r.share.of(min(Units(capacity), MaxUnits))
 }

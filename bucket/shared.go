@@ -7,24 +7,24 @@ package bucket
 
 // MarkShared notes that all of b's units came from its limit's home. b has been advanced under r.
 func (b *Bucket) MarkShared(r *Rule) {
-	p := b.edit()
+	p := b.editPast()
 	p.Current.Shared = b.Counted(r)
 	for i := range p.Periods {
 		p.Periods[i].Shared = r.counter().used(p.Periods[i].Tally, r)
 	}
-	b.tidy()
+	b.dropEmptyPast()
 }
 
 // MarkWhole notes that b is the old home's. A bucket that it is merged into drops its own
 // shared units.
-func (b *Bucket) MarkWhole() { b.edit().Whole = true }
+func (b *Bucket) MarkWhole() { b.editPast().Whole = true }
 
 // DropShared takes the shared units out of b.
 func (b *Bucket) DropShared(r *Rule) {
 	if b.Past == nil {
 		return
 	}
-	p, c := b.edit(), r.counter()
+	p, c := b.editPast(), r.counter()
 	b.Tally = c.dropOldest(b.Tally, r, p.Current.Shared)
 	p.Excess.addTokens(-p.Current.Shared)
 	p.Current.Shared = 0
@@ -33,7 +33,7 @@ func (b *Bucket) DropShared(r *Rule) {
 		period.Tally = c.dropOldest(period.Tally, r, period.Shared)
 		period.Shared = 0
 	}
-	b.tidy()
+	b.dropEmptyPast()
 }
 
 // fade notes that some units have stopped counting. The shared ones are the oldest, and go first.

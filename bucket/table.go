@@ -25,19 +25,19 @@ type Table[M any] struct {
 	// seed keeps callers, who choose the subjects, from choosing collisions.
 	seed   uint64
 	extras map[Key]*extras
-	// rules has the terms that the rows run by, each once: a table has few, and many rows.
+	// rules has the params that the rows run by, each once: a table has few, and many rows.
 	// numbers finds one's place. Those that no row has any more go at the next renumber.
-	rules   []terms
-	numbers map[terms]uint32
-	// conducts are aside too. scored has a bit for each limit that has had one, so that
+	rules   []params
+	numbers map[params]uint32
+	// conducts are aside too. withConduct has a bit for each limit that has had one, so that
 	// the other limits do not look.
-	conducts map[Key]Conduct
-	scored   uint64
+	conducts    map[Key]Conduct
+	withConduct uint64
 }
 
 type row[M any] struct {
 	note M
-	// rule is a place in rules plus one, or zero for no terms.
+	// rule is a place in rules plus one, or zero for no params.
 	rule uint32
 	key  Key
 	at   Instant
@@ -90,7 +90,7 @@ func (t *Table[M]) Load(s Slot, b *Bucket) {
 		rule := &t.rules[r.rule-1]
 		b.Rate, b.Under = rule.rate, rule.Mark
 	}
-	if key := &t.rows[s].key; t.scored&bitOf(key) != 0 {
+	if key := &t.rows[s].key; t.withConduct&bitOf(key) != 0 {
 		b.Conduct = t.conducts[*key]
 	}
 	if len(t.extras) == 0 {
@@ -105,10 +105,10 @@ func (t *Table[M]) Load(s Slot, b *Bucket) {
 func (t *Table[M]) Store(s Slot, b *Bucket) {
 	r := &t.rows[s]
 	r.at, r.used, r.rest = b.At, b.Used, b.Rest
-	if r.rule == 0 || t.rules[r.rule-1] != b.terms() {
-		r.rule = t.number(b.terms())
+	if r.rule == 0 || t.rules[r.rule-1] != b.params() {
+		r.rule = t.number(b.params())
 	}
-	if b.Conduct.At != 0 || t.scored&bitOf(&r.key) != 0 {
+	if b.Conduct.At != 0 || t.withConduct&bitOf(&r.key) != 0 {
 		t.storeConduct(r.key, &b.Conduct)
 	}
 	if len(b.Log)+len(b.Holds)+len(b.Credits) == 0 && b.Past == nil {
@@ -117,7 +117,8 @@ func (t *Table[M]) Store(s Slot, b *Bucket) {
 	}
 	x := t.extras[r.key]
 	if x == nil {
-		if x = new(extras); t.extras == nil {
+		x = new(extras)
+		if t.extras == nil {
 			t.extras = map[Key]*extras{}
 		}
 		t.extras[r.key] = x
@@ -125,8 +126,8 @@ func (t *Table[M]) Store(s Slot, b *Bucket) {
 	*x = extras{log: b.Log, holds: b.Holds, credits: b.Credits, past: b.Past}
 }
 
-// number returns a row's rule for some terms.
-func (t *Table[M]) number(rule terms) uint32 {
+// number returns a row's rule for some params.
+func (t *Table[M]) number(rule params) uint32 {
 	// Most tables have a rule or two, which are quicker to compare than to look up.
 	if i := slices.Index(t.rules[:min(len(t.rules), fewRules)], rule); i >= 0 {
 		return uint32(i + 1)
@@ -140,7 +141,7 @@ func (t *Table[M]) number(rule terms) uint32 {
 	t.rules = append(t.rules, rule)
 	if len(t.rules) > fewRules {
 		if t.numbers == nil {
-			t.numbers = map[terms]uint32{}
+			t.numbers = map[params]uint32{}
 		}
 		t.numbers[rule] = uint32(len(t.rules))
 	}
@@ -149,7 +150,7 @@ func (t *Table[M]) number(rule terms) uint32 {
 
 const fewRules = 4
 
-// renumber drops the terms that no row has. Callers can bring ever new rates.
+// renumber drops the params that no row has. Callers can bring ever new rates.
 func (t *Table[M]) renumber() {
 	old := t.rules
 	t.rules, t.numbers = nil, nil
@@ -170,7 +171,7 @@ func (t *Table[M]) storeConduct(k Key, c *Conduct) {
 	if t.conducts == nil {
 		t.conducts = map[Key]Conduct{}
 	}
-	t.conducts[k], t.scored = *c, t.scored|bitOf(&k)
+	t.conducts[k], t.withConduct = *c, t.withConduct|bitOf(&k)
 }
 
 // Put makes b the bucket of k, whether or not it had one.
@@ -187,7 +188,7 @@ func (t *Table[M]) Put(k Key, b *Bucket) Slot {
 // last slot down to the first may delete as it goes.
 func (t *Table[M]) Delete(s Slot) {
 	t.dropExtras(t.rows[s].key)
-	if key := &t.rows[s].key; t.scored&bitOf(key) != 0 {
+	if key := &t.rows[s].key; t.withConduct&bitOf(key) != 0 {
 		delete(t.conducts, *key)
 	}
 	t.unindex(t.probe(t.rows[s].key))
@@ -196,7 +197,8 @@ func (t *Table[M]) Delete(s Slot) {
 		t.index[t.probe(t.rows[last].key)] = int32(s + 1)
 		t.rows[s] = t.rows[last]
 	}
-	switch t.rows = t.rows[:last]; {
+	t.rows = t.rows[:last]
+	switch {
 	case last == 0:
 		*t = Table[M]{}
 	case last*3 < cap(t.rows) && cap(t.rows) > 4*minRows:

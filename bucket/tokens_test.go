@@ -30,7 +30,8 @@ func TestDroppingABucketNeverRefillsItEarly(t *testing.T) {
 	var d bucket.Decision
 	for i := range 100 {
 		now := start.Add(time.Duration(i) * 100 * ms)
-		if book.Decide([]bucket.Draw{{Rule: r, Need: 1, Cost: 1}}, now, &d); d.Allowed {
+		book.Decide([]bucket.Draw{{Rule: r, Need: 1, Cost: 1}}, now, &d)
+		if d.Allowed {
 			passed++
 		}
 		for other := range 100 { // These make the book sweep.

@@ -54,7 +54,8 @@ func (i Instant) Sub(j Instant) time.Duration { return time.Duration(i - j) }
 func mulDiv(a, b, c, d int64) (quo, rem int64) {
 	hi, lo := bits.Mul64(uint64(a), uint64(b))
 	lo, carry := bits.Add64(lo, uint64(c), 0)
-	if hi += carry; hi >= uint64(d) {
+	hi += carry
+	if hi >= uint64(d) {
 		return math.MaxInt64, 0
 	}
 	q, r := bits.Div64(hi, lo, uint64(d))

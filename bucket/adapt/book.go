@@ -62,7 +62,8 @@ func (b *Book) catchUp(l *metered) {
 		t.Learn(l.Limit, m.Next, census.Demand(l.Tuning.Few))
 		if c := t.Propose(l.Limit); c != nil {
 			t.Move(*c, m.Next)
-			if l.SetPace(t.Pace); b.Changed != nil {
+			l.SetPace(t.Pace)
+			if b.Changed != nil {
 				b.Changed(l.Limit, t.Changes[len(t.Changes)-1])
 			}
 		}

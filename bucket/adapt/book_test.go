@@ -50,7 +50,8 @@ func traffic(crowds ...crowd) (requests []request) {
 	for i, c := range crowds {
 		random := rand.New(rand.NewPCG(uint64(i), 1))
 		for at := c.from; ; {
-			if at += time.Duration(random.ExpFloat64() / c.rate / float64(c.subjects) * 1e9); at >= c.until {
+			at += time.Duration(random.ExpFloat64() / c.rate / float64(c.subjects) * 1e9)
+			if at >= c.until {
 				break
 			}
 			requests = append(requests, request{at.Truncate(time.Microsecond), i, c.first + random.IntN(c.subjects)})
@@ -73,7 +74,8 @@ func replay(t *testing.T, keys string, requests []request) outcome {
 	book.Changed = func(_ *bucket.Limit, c adapt.Change) { o.changes = append(o.changes, c) }
 	var d bucket.Decision
 	for _, r := range requests {
-		if book.Decide([]bucket.Draw{{Rule: l.Rules[0], Subject: subject(r.subject), Need: 1, Cost: 1}}, start.Add(r.at), &d); d.Allowed {
+		book.Decide([]bucket.Draw{{Rule: l.Rules[0], Subject: subject(r.subject), Need: 1, Cost: 1}}, start.Add(r.at), &d)
+		if d.Allowed {
 			o.admitted[r.crowd]++
 		} else {
 			o.denied[r.crowd]++
@@ -198,7 +200,8 @@ func TestARaiseEndsInSilenceHoweverLong(t *testing.T) {
 func meter(l *bucket.Limit, meters *[bucket.Partitions]adapt.Meter, first, subjects int, units bucket.Units) {
 	for n := range subjects {
 		c := bucket.Cell{Draw: bucket.Draw{Rule: l.Rules[0], Subject: subject(first + n), Need: units}}
-		if c.Bucket.At = start; units > 10 {
+		c.Bucket.At = start
+		if units > 10 {
 			c.Verdict.Reason = bucket.Exhausted
 		}
 		meters[c.Subject.Partition()].Add(&c)

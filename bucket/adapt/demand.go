@@ -91,7 +91,8 @@ func (m *Meter) Collect(step bucket.Instant, into *Census) {
 	for _, a := range s.asks {
 		size := Size(sizesPerDoubling * math.Log2(float64(a.units+1)))
 		into.add(size, Cohort{Subjects: weight, Units: weight * float64(a.units)})
-		if into.Weight = max(into.Weight, weight); a.denied {
+		into.Weight = max(into.Weight, weight)
+		if a.denied {
 			into.Denied += weight
 		}
 	}

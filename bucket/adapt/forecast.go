@@ -132,7 +132,8 @@ func (f *Forecaster) Learn(at time.Time, value float64) {
 			s := &f.Smoothers[kind][i]
 			miss := y - seasonal[kind] - s.next()
 			move := max(gain.level, 1/float64(f.Steps)) * miss
-			if s.Level = s.next() + move; f.Steps > 1 {
+			s.Level = s.next() + move
+			if f.Steps > 1 {
 				s.Trend = damping*s.Trend + gain.trend*move
 				s.Loss += (miss*miss - s.Loss) / float64(min(f.Steps-1, lossMemory))
 			}

@@ -42,7 +42,8 @@ func score(t *testing.T, series []point, step time.Duration, confidence float64)
 		}
 		if judged {
 			forecast, _ := f.Forecast(p.at, confidence)
-			if own.add(p.value - forecast.Expected); forecast.Low <= p.value && p.value <= forecast.High {
+			own.add(p.value - forecast.Expected)
+			if forecast.Low <= p.value && p.value <= forecast.High {
 				held++
 			}
 			for lag, m := range naive {

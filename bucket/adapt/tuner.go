@@ -114,7 +114,8 @@ func (t *Tuner) Follow(l *bucket.Limit, at bucket.Instant) {
 	if scale != t.Scale {
 		t.Move(Change{Scale: scale, Cause: Policy, Reason: "the policy has changed"}, at)
 	}
-	switch t.Watching = watching; {
+	t.Watching = watching
+	switch {
 	case tuning == nil:
 		t.Model, t.Frozen = nil, false
 	case t.Model == nil || t.Model.Every != tuning.Every || t.Model.Unit != l.Unit:
@@ -138,8 +139,10 @@ func confine(l *bucket.Limit, scale float64) bucket.Scale {
 // Move makes a change that was decided at the given time. It starts once every owner has
 // had notice.
 func (t *Tuner) Move(c Change, at bucket.Instant) {
-	if c.At, c.Watched = at.Add(bucket.PaceNotice), t.Watching; c.Scale != t.Scale {
-		if t.Scale, t.Moves = c.Scale, t.Moves+1; !t.Watching {
+	c.At, c.Watched = at.Add(bucket.PaceNotice), t.Watching
+	if c.Scale != t.Scale {
+		t.Scale, t.Moves = c.Scale, t.Moves+1
+		if !t.Watching {
 			t.Pace = t.Pace.Then(bucket.Step{Since: c.At, Scale: c.Scale})
 		}
 	}
@@ -174,7 +177,8 @@ func (t *Tuner) Due() bool { return !t.Frozen && t.Moved != t.Model.Next }
 func (t *Tuner) Learn(l *bucket.Limit, step bucket.Instant, d Demand) {
 	m := t.Model
 	m.Next, m.Last = step.Add(m.Every), d
-	if m.Silent = inARow(m.Silent, d.Subjects == 0); m.Silent > silentSteps {
+	m.Silent = inARow(m.Silent, d.Subjects == 0)
+	if m.Silent > silentSteps {
 		return
 	}
 	zone := cmp.Or(l.Zone, time.UTC)
@@ -182,7 +186,8 @@ func (t *Tuner) Learn(l *bucket.Limit, step bucket.Instant, d Demand) {
 	if d.Units > 0 {
 		// A young mean moves fast, and would soon take a surge for the usual.
 		memory := int(usualMemory / m.Every)
-		if m.Busy++; m.Busy <= fewestErrors || t.Scale == bucket.Unscaled && d.Units < maxMove*m.Usual && m.Usual < maxMove*d.Units {
+		m.Busy++
+		if m.Busy <= fewestErrors || t.Scale == bucket.Unscaled && d.Units < maxMove*m.Usual && m.Usual < maxMove*d.Units {
 			memory = min(memory, m.Busy)
 		}
 		m.Usual += (d.Units - m.Usual) / float64(memory)

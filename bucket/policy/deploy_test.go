@@ -61,7 +61,8 @@ func TestSignInExampleCountsOnlyFailures(t *testing.T) {
 	attempts := func(who string, n int, failing bool) (heard int) {
 		for range n {
 			if settle := l.reserve(using(check("action=sign-in "+who), "failures", 1)); settle != nil {
-				if heard++; failing {
+				heard++
+				if failing {
 					settle(1)
 				} else {
 					settle(0)
@@ -88,7 +89,8 @@ func TestSignInExampleCountsOnlyFailures(t *testing.T) {
 			t.Errorf("%+v: %d were heard", step, got)
 		}
 	}
-	if l.wait(15 * time.Minute); attempts("account=ada ip=192.0.2.2", 1, false) != 1 {
+	l.wait(15 * time.Minute)
+	if attempts("account=ada ip=192.0.2.2", 1, false) != 1 {
 		t.Error("the account is still locked after 15 minutes")
 	}
 	for i := range 9 {
@@ -153,7 +155,8 @@ func TestPlansExampleKeepsATopUp(t *testing.T) {
 	if l.reserve(check("tenant=acme")) == nil {
 		t.Error("denied after a top-up")
 	}
-	if l.setClock("2027-02-01T00:00:00Z"); useUp() != 1049 {
+	l.setClock("2027-02-01T00:00:00Z")
+	if useUp() != 1049 {
 		t.Error("February did not have its own 1,000 and the 49 left over")
 	}
 }
@@ -184,7 +187,8 @@ func TestLLMGatewayExampleHoldsUntilSettled(t *testing.T) {
 	if first == nil || second == nil || call(40_000) != nil {
 		t.Fatal("90,000 tokens should hold two calls of 40,000, and not three")
 	}
-	if first(1000); call(40_000) == nil {
+	first(1000)
+	if call(40_000) == nil {
 		t.Error("settling did not give back what was not used")
 	}
 	for stream := 3; stream <= 5; stream++ {
@@ -192,7 +196,8 @@ func TestLLMGatewayExampleHoldsUntilSettled(t *testing.T) {
 			t.Errorf("stream %d opened: %v", stream, opened)
 		}
 	}
-	if second(0); call(1) == nil {
+	second(0)
+	if call(1) == nil {
 		t.Error("settling did not free a stream")
 	}
 }

@@ -33,7 +33,8 @@ func (p *Policy) Explain(c *bucket.Check) ([]Explanation, error) {
 	explanations := make([]Explanation, len(p.selectors))
 	for i, s := range p.selectors {
 		e := Explanation{Limit: s.limit, Line: s.line}
-		if e.Met = len(draws) > 0 && draws[0].Rule.Limit == s.limit; e.Met {
+		e.Met = len(draws) > 0 && draws[0].Rule.Limit == s.limit
+		if e.Met {
 			e.Draw, draws = draws[0], draws[1:]
 			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per)) + s.describeArm(&e.Draw)
 		} else {

@@ -74,7 +74,8 @@ func newLimiter(t *testing.T, source, now string) *limiter {
 func (l *limiter) setClock(now string) {
 	l.t.Helper()
 	var err error
-	if l.now, err = time.Parse(time.RFC3339, now); err != nil {
+	l.now, err = time.Parse(time.RFC3339, now)
+	if err != nil {
 		l.t.Fatal(err)
 	}
 }
@@ -92,7 +93,8 @@ func (l *limiter) expect(c *bucket.Check, sent, want int) (last bucket.Decision)
 	l.t.Helper()
 	passed := 0
 	for range sent {
-		if last = l.decide(c); last.Allowed {
+		last = l.decide(c)
+		if last.Allowed {
 			passed++
 		}
 	}

@@ -84,7 +84,8 @@ func TestIdentifysMistakesAndWarnings(t *testing.T) {
 		} else if p.Warnings != nil {
 			got = "warning: " + policy.Problems(p.Warnings).Error()
 		}
-		if got = strings.Replace(got, "line 2: ", "", 1); !strings.HasPrefix(got, want) || want == "" && got != "" {
+		got = strings.Replace(got, "line 2: ", "", 1)
+		if !strings.HasPrefix(got, want) || want == "" && got != "" {
 			t.Errorf("%s\n got %s\nwant %s", source, got, want)
 		}
 	}

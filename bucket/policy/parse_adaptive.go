@@ -84,7 +84,8 @@ func (p *parser) adaptive(rule fields, r *bucket.Rule) {
 		p.fail(fs["min"].Line, "min: must be above zero")
 	default:
 		var within bool
-		if r.Adaptive, within = bucket.AdaptiveBetween(least, r.Rate, most); !within {
+		r.Adaptive, within = bucket.AdaptiveBetween(least, r.Rate, most)
+		if !within {
 			p.fail(f.Line, "adaptive: the rate of %s must be from the min of %s to the max of %s", r.Rate, least, most)
 		}
 	}
@@ -116,11 +117,13 @@ func (p *parser) tune(s *selector, rule fields) {
 	}
 	if f := stated["every"]; f.set() {
 		const what = "whole seconds that divide an hour, such as 10s, 1m or 5m"
-		if t.Every = p.duration(f, time.Second, time.Hour, what); t.Every > 0 && (t.Every%time.Second != 0 || time.Hour%t.Every != 0) {
+		t.Every = p.duration(f, time.Second, time.Hour, what)
+		if t.Every > 0 && (t.Every%time.Second != 0 || time.Hour%t.Every != 0) {
 			p.expected(f, what)
 		}
 	}
-	if p.adaptives++; p.adaptives == maxAdaptive+1 {
+	p.adaptives++
+	if p.adaptives == maxAdaptive+1 {
 		p.fail(s.line, "adaptive: at most %d limits can have it", maxAdaptive)
 	}
 	if len(s.per) == 0 {
@@ -172,12 +175,14 @@ func (p *parser) reputation(f field, l *bucket.Limit) *bucket.Reputation {
 	}
 	r := defaultReputation
 	if least := fs["min"]; least.set() {
-		if r.Min = p.scale(least); r.Min > bucket.Unscaled {
+		r.Min = p.scale(least)
+		if r.Min > bucket.Unscaled {
 			p.fail(least.Line, "min: must be at most 1, where a new subject starts")
 		}
 	}
 	if most, faults := fs["max"], p.faults; most.set() {
-		if r.Max = p.scale(most); r.Max < bucket.Unscaled && p.faults == faults {
+		r.Max = p.scale(most)
+		if r.Max < bucket.Unscaled && p.faults == faults {
 			p.fail(most.Line, "max: must be at least 1, where a new subject starts")
 		}
 	}

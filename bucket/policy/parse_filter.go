@@ -52,7 +52,8 @@ func (p *parser) per(f field) (result per) {
 		}
 		var c choice
 		for name := range strings.SplitSeq(text, "|") {
-			if name = strings.TrimSpace(name); seen[name] {
+			name = strings.TrimSpace(name)
+			if seen[name] {
 				p.fail(item.Line, "per: %s is named twice", quote(name))
 			}
 			seen[name], c = true, append(c, p.attribute(name, item.Line))

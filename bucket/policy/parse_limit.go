@@ -61,7 +61,8 @@ func (p *parser) limit(item field) {
 	if p.faults > faults {
 		return // the rest would judge numbers that were not read
 	}
-	if l.Allowance = l.DefaultAllowance(); given {
+	l.Allowance = l.DefaultAllowance()
+	if given {
 		l.Allowance = allowance
 		p.checkAllowance(l, fs["allowance"])
 	}

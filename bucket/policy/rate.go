@@ -51,7 +51,8 @@ func ParseRate(s string) (bucket.Rate, error) {
 	}
 	rate := bucket.Rate{Count: bucket.Units(n)}
 	var err error
-	if rate.Period, err = parsePeriod(period); err == nil {
+	rate.Period, err = parsePeriod(period)
+	if err == nil {
 		err = checkPeriod(rate.Period)
 	}
 	if err != nil {
@@ -101,7 +102,8 @@ func sumTerms(s string) (total time.Duration, _ error) {
 			return 0, errors.New("it is longer than 100 years")
 		}
 		total += time.Duration(thousandths * int64(unit/1000))
-		if s = rest; s == "" {
+		s = rest
+		if s == "" {
 			return total, nil
 		}
 	}
@@ -137,7 +139,8 @@ func parseThousandths(s string) (int64, bool) {
 	if whole+fraction == "" || strings.Trim(whole+fraction, digits) != "" {
 		return 0, false
 	}
-	if fraction = strings.TrimRight(fraction, "0"); len(fraction) > 3 {
+	fraction = strings.TrimRight(fraction, "0")
+	if len(fraction) > 3 {
 		return 0, false
 	}
 	return parseWhole(whole + (fraction + "000")[:3])

@@ -163,7 +163,8 @@ func (r *reader) word(f field, words ...string) (index int, ok bool) {
 	if !ok {
 		return 0, false
 	}
-	if index = slices.Index(words, separators.Replace(strings.ToLower(text))); index < 0 {
+	index = slices.Index(words, separators.Replace(strings.ToLower(text)))
+	if index < 0 {
 		r.expected(f, oneOf(words))
 		return 0, false
 	}

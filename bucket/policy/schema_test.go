@@ -60,7 +60,8 @@ func (s *shape) accepts(root *shape, value any) bool {
 	case string:
 		kinds, ok = []string{"string"}, regexp.MustCompile(s.Pattern).MatchString(v) && between(nil, float64(len(v)), s.MaxLength)
 	case float64:
-		if kinds, ok = []string{"number"}, between(s.Minimum, v, s.Maximum); v == float64(int64(v)) {
+		kinds, ok = []string{"number"}, between(s.Minimum, v, s.Maximum)
+		if v == float64(int64(v)) {
 			kinds = append(kinds, "integer")
 		}
 	case []any:

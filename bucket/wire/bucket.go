@@ -103,7 +103,7 @@ func past(to []byte, p *bucket.Past) []byte {
 	}
 	to = Int(Int(notes(to, p.Current), p.Dropped.Units), p.Dropped.Until)
 	to = Rate(Int(Int(to, p.Excess.Used), p.Excess.Rest), p.Excess.Rate)
-	to = Int(Flags(Int(to, p.Lapses), p.Whole), len(p.Charges))
+	to = Int(Flags(Int(to, p.OverrideEnds), p.Whole), len(p.Charges))
 	var last bucket.Instant
 	for _, c := range p.Charges {
 		to, last = Int(Hash(to, c.ID), c.Expires-last), c.Expires
@@ -119,7 +119,7 @@ func (r *Reader) past() *bucket.Past {
 	p.Current = r.notes()
 	p.Dropped = bucket.Floor{Units: r.Units(), Until: r.Instant()}
 	p.Excess = bucket.Level{Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
-	p.Lapses = r.Instant()
+	p.OverrideEnds = r.Instant()
 	r.Flags(&p.Whole)
 	var last bucket.Instant
 	p.Charges = list(r, func() bucket.Receipt {

@@ -36,7 +36,8 @@ func TestBytesThatEndEarlyOrLateAreMalformed(t *testing.T) {
 	data := append(wire.Bucket(nil, &sample), 0)
 	for size := range len(data) + 1 {
 		r := wire.Read(data[:size])
-		if r.Bucket(); (r.End() == nil) != (size == len(data)-1) {
+		r.Bucket()
+		if (r.End() == nil) != (size == len(data)-1) {
 			t.Errorf("%d bytes of %d: %v", size, len(data)-1, r.End())
 		}
 	}

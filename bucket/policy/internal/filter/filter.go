@@ -94,7 +94,8 @@ func fitsPattern(parts []string, s string) bool {
 		return false
 	}
 	for _, part := range parts[1 : len(parts)-1] {
-		if _, s, ok = strings.Cut(s, part); !ok {
+		_, s, ok = strings.Cut(s, part)
+		if !ok {
 			return false
 		}
 	}

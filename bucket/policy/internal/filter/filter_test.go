@@ -67,7 +67,8 @@ func TestTheProverIsNeverWrong(t *testing.T) {
 		r := new(Request)
 		for _, path := range []string{"", "a", "b", "c", "aa", "ab", "ba", "bb", "aab", "aba", "abb", "bab", "acb", "cac"} {
 			for last := range byte(18) {
-				if r.Addr, r.Values[IP], r.Values[Path] = address(last), address(last).String(), path; last == 17 {
+				r.Addr, r.Values[IP], r.Values[Path] = address(last), address(last).String(), path
+				if last == 17 {
 					r.Addr, r.Values[IP] = netip.Addr{}, ""
 				}
 				inA, inB := a.Fitting(r) >= 0, b.Fitting(r) >= 0

@@ -81,7 +81,8 @@ func (s *shape) follow(t *token.Token) {
 		if s.awaited != token.UnknownType {
 			s.missing++
 		}
-		if s.awaited = token.UnknownType; t.Type != token.CollectEntryType {
+		s.awaited = token.UnknownType
+		if t.Type != token.CollectEntryType {
 			s.open = s.open[:len(s.open)-1]
 		}
 	case t.Type == token.MappingValueType, within == token.MappingStartType && startsEntry(t):

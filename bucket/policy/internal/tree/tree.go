@@ -96,7 +96,8 @@ func tokenize(source []byte) (token.Tokens, *Mistake) {
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, &Mistake{number, "this line is not UTF-8 text; save the file as UTF-8"}
 		}
 	}
@@ -213,7 +214,8 @@ func scalar(text string, line int) *Node {
 
 func (r *reader) child(parent *Node, n ast.Node, line int) *Node {
 	child := r.node(n, line)
-	if parent.weight += child.weight; parent.weight > maxWeight && !r.tooHeavy {
+	parent.weight += child.weight
+	if parent.weight > maxWeight && !r.tooHeavy {
 		r.tooHeavy = true
 		return r.lose(line, "with its aliases written out, the file is larger than %d MiB", maxWeight>>20)
 	}
