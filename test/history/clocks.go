@@ -34,7 +34,33 @@ func (h *History) withStepsBack() *History {
 		worst = max(worst, min(step.By, t.slip(span{step.From, step.Until})))
 	}
 	b.Skew += worst
+	b.misreadExpiries()
 	return &b
+}
+
+// misreadExpiries marks the calls that a step overtook. An operator gives an expiry by the wall
+// clocks, and the node that reads it may not yet know of the step, or already know.
+func (h *History) misreadExpiries() {
+	t := newTimeline(h, Crash, Pause, Fault, Divide)
+	h.Ops = slices.Clone(h.Ops)
+	for i := range h.Ops {
+		o := &h.Ops[i]
+		for _, step := range h.StepsBack {
+			for _, at := range []time.Duration{step.From, step.Until} {
+				if trouble, _ := t.trouble(span{at, at}); o.span().overlaps(span{at, trouble.until}) {
+					o.misread = max(o.misread, step.By)
+				}
+			}
+		}
+	}
+}
+
+// expiry returns when what o grants or sets may run out.
+func (t *timeline) expiry(o *Op) span {
+	if o.Expires == 0 {
+		return span{Forever, Forever}
+	}
+	return span{o.Expires, o.Expires}.widened(2*t.Skew + o.misread)
 }
 
 // slip returns the most that the region's time loses in s, while it does not follow the wall clocks.

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,10 +15,10 @@ type grant struct {
 }
 
 func (l *ledger) enterGrant(t *timeline, o *Op, d Draw) {
-	expires := cmp.Or(o.Expires, Forever)
-	g := grant{span: span{o.Call, expires + 2*t.Skew}, units: units(d.Units), surely: span{Forever, -Forever}}
+	expires := t.expiry(o)
+	g := grant{span: span{o.Call, expires.until}, units: units(d.Units), surely: span{Forever, -Forever}}
 	if t.tookEffect(l.limit, o) {
-		g.surely = span{o.Return, expires - 2*t.Skew}
+		g.surely = span{o.Return, expires.from}
 	}
 	l.grants = append(l.grants, g)
 }

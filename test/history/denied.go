@@ -33,14 +33,17 @@ func (v *verifier) denials(l *ledger, course rules) {
 // the least that was left.
 func (q *inquiry) cause(r drawing, s span) (least amount, caused bool) {
 	least = plenty
-	for _, e := range q.tenures.met(r.draw.Variant, s) {
+	met := q.tenures.met(r.draw.Variant, s)
+	// The node that was called works out the cost, and may be a revision apart from the owner.
+	_, need := met.costs().of(r.draw.Units)
+	for _, e := range met {
 		if e.blocked {
 			return 0, true
 		}
 		if e.unlimited {
 			continue
 		}
-		need, left := units(r.draw.Units*e.cost), q.left(&e, r.op, s)
+		left := q.left(&e, r.op, s)
 		if r.op.Answer == TooLarge && len(r.op.Draws) == 1 {
 			left = max(left, e.capacity) // it says that the draw will never fit
 		}

@@ -124,6 +124,8 @@ type Op struct {
 
 	// doubtful says that a restore may have undone the call, or changed its rules.
 	doubtful bool
+	// misread is how far off a node may have taken Expires to be, as the clocks stepped.
+	misread time.Duration
 }
 
 // Draw is what a call asked of one bucket.

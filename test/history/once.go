@@ -25,6 +25,7 @@ func (t *timeline) onceEach(l *Limit, calls []drawing) (merged []drawing) {
 			first[name{c.op.Verb, c.op.ID}] = whole
 			merged = append(merged, drawing{whole, c.draw})
 		}
+		whole.misread = max(whole.misread, c.op.misread)
 		switch done := t.tookEffect(l, c.op); {
 		case done && whole.Answer == Failed:
 			whole.Answer, whole.Return, whole.Degraded, whole.doubtful = c.op.Answer, c.op.Return, false, false
@@ -42,11 +43,10 @@ func (v *verifier) grantedOnce(l *ledger, calls []drawing) {
 	applied := map[string]*Op{}
 	for _, c := range calls {
 		o := c.op
-		expired := o.Expires != 0 && o.Return+2*v.Skew >= o.Expires
-		if o.Verb != Grant || o.Answer != Changed || expired || !v.tookEffect(l.limit, o) {
+		if o.Verb != Grant || o.Answer != Changed || !v.tookEffect(l.limit, o) {
 			continue
 		}
-		if first := applied[o.ID]; first != nil {
+		if first := applied[o.ID]; first != nil && o.Return < v.expiry(first).from {
 			v.broken(CountsOnce, l, o.Return, "%v, after %v", o, first)
 		}
 		applied[o.ID] = o

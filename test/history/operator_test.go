@@ -137,6 +137,7 @@ func TestCredit(t *testing.T) {
 }
 
 func TestChargesAndRefunds(t *testing.T) {
+	hurried := func() *story { return shaky().with(func(h *story) { h.Deadline = 500 * ms }) }
 	refunded := func(a Algorithm) func(pick) *story {
 		return func(p pick) *story {
 			return tell(a, 10, hour).check(0, 10, Allowed).charge(s, -4).check(2*s, p(4, 5), Allowed)
@@ -188,8 +189,19 @@ func TestChargesAndRefunds(t *testing.T) {
 		{"only an owner takes a charge with an id", FollowsPolicy, func(p pick) *story {
 			return shaky().charge(s, 1).id(name(p, "", "c")).leased("b")
 		}},
-		{"so that may fail in a fault", AnswersInTime, func(p pick) *story {
-			return shaky().with(func(h *story) { h.Deadline = 500 * ms }).charge(s, 1).id(name(p, "c", "")).ends(Failed)
+		{"or extends what an owner granted", FollowsPolicy, func(p pick) *story {
+			h := shaky().reserve(0, "1", 1, 9*s)
+			h.last().Degraded = p(1, 0) == 1
+			return h.extend(s, "1", 9*s, Changed).leased("b")
+		}},
+		{"a charge with an id waits two seconds longer", AnswersInTime, func(p pick) *story {
+			return hurried().charge(s, 1).id("c").until(s + at(p, 2500*ms, 2500*ms+1))
+		}},
+		{"and one without does not", AnswersInTime, func(p pick) *story {
+			return hurried().charge(s, 1).id(name(p, "c", "")).until(s + 501*ms)
+		}},
+		{"what needs an owner may fail in a fault", AnswersInTime, func(p pick) *story {
+			return hurried().charge(s, 1).id(name(p, "c", "")).ends(Failed)
 		}},
 	})
 }
@@ -210,6 +222,12 @@ func TestRestores(t *testing.T) {
 		}},
 		{"and settles again", SettlesOnce, func(p pick) *story {
 			return restored().reserve(s, "1", 6, 60*s).settle(at(p, 18*s, 9*s), "1", 0, Changed).settle(30*s, "1", 0, Changed)
+		}},
+		{"a settle that it overtakes may be degraded", ExactWhenWell, func(p pick) *story {
+			return restored().reserve(s, "1", 6, 60*s).settle(at(p, 20*s, 21*s), "1", 0, Changed).leased("b")
+		}},
+		{"and a refund may fail, but not a charge", ExactWhenWell, func(p pick) *story {
+			return restored().charge(20*s, p(-1, 1)).ends(Failed)
 		}},
 		{"a second restore goes on from the first", WithinLimit, func(p pick) *story {
 			return restored().restore(40*s, 50*s).check(18*s, 6, Allowed).check(30*s, 2, Allowed).check(48*s, 4, Allowed).check(60*s, p(4, 5), Allowed)

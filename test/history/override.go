@@ -35,12 +35,11 @@ func (t *timeline) overridesOf(l *Limit, calls []drawing) []overriding {
 		if o.Answer == Failed {
 			written.until = t.delivered(o)
 		}
-		inForce, life := replaced(written), always
-		if o.Expires != 0 {
-			life.until = o.Expires + 2*t.Skew
-			all = append(all, overriding{span: inForce.within(span{o.Expires - 2*t.Skew, Forever}), life: always})
-		}
-		all = append(all, overriding{span: inForce.within(life), Override: o.Override, life: life})
+		inForce, expires := replaced(written), t.expiry(o)
+		life := span{-Forever, expires.until}
+		all = append(all,
+			overriding{span: inForce.within(life), Override: o.Override, life: life},
+			overriding{span: inForce.within(span{expires.from, Forever}), life: always})
 	}
 	return slices.DeleteFunc(all, func(o overriding) bool { return o.from >= o.until })
 }

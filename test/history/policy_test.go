@@ -86,6 +86,9 @@ func TestVariants(t *testing.T) {
 		{"a lease has its share of the variant", WithinLease, func(p pick) *story {
 			return vip(FixedWindow).event(Fault, "", 10*s, 20*s).check(11*s, 30, Allowed).as(name(p, "vip", "")).leased("b")
 		}},
+		{"nor does a reservation hold anything under it", SettlesOnce, func(p pick) *story {
+			return vip(FixedWindow).variant(Variant{Name: "staff", Unlimited: true}).reserve(0, "1", 1, 9*s).as(name(p, "staff", "vip")).settle(s, "1", 1, Unchanged)
+		}},
 		{"an unlimited variant needs no owner", FollowsPolicy, func(p pick) *story {
 			return vip(FixedWindow).row(Deny).variant(Variant{Name: "staff", Unlimited: true}).event(Fault, "", 0, 2*s).
 				check(s, 1, Allowed).as(name(p, "staff", "vip")).leased("b")
@@ -148,6 +151,9 @@ func TestChangesOfPolicy(t *testing.T) {
 		{"a smaller rate drains what was lawful at the old one", WithinLimit, func(p pick) *story {
 			return tell(TokenBucket, 100, 10*s).change(s, 10).check(0, 100, Allowed).check(at(p, 10*s, 10*s-ms), 1, Allowed)
 		}},
+		{"a draw may have the cost of one revision and the count of the next", NothingLost, func(p pick) *story {
+			return tell(FixedWindow, 10, hour).with(func(h *story) { h.rule().Cost = 3 }).change(s, 8).check(at(p, s, 2*s), 3, TooLarge)
+		}},
 		{"a new period starts from the old one's count at the change", NothingLost, func(p pick) *story {
 			return tell(FixedWindow, 10, hour).revise(5*s, Rule{Count: 10, Period: 2 * s}).check(0, 10, Allowed).check(at(p, 5900*ms, 6*s), 1, Exhausted)
 		}},
@@ -189,6 +195,9 @@ func TestClocksThatStepBack(t *testing.T) {
 			h := stepped(48 * hour)
 			h.Limits[0].Algorithm, h.Limits[0].Period = FixedWindow, hour
 			return h.check(5*s, 10, Allowed).check(20*s, 1, answer(p, Exhausted, Allowed))
+		}},
+		{"an expiry that is given at the step may be off by it", NothingLost, func(p pick) *story {
+			return stepped(48*hour).override(at(p, 10*s, 17*s), Override{Block: true}).expires(20*s).check(30*s, 1, TooLarge)
 		}},
 		{"only the step itself is a fault", ExactWhenWell, func(p pick) *story {
 			return stepped(48*hour).check(at(p, 15*s, 16*s), 1, Allowed).leased("b")

@@ -12,6 +12,8 @@ type reservation struct {
 	amends []*Op // in order of call
 	// shaken says that a takeover or a restore may have dropped it, or its end.
 	shaken bool
+	// empty says that it may hold nothing, having met only unlimited rules.
+	empty bool
 }
 
 // certain reports whether o is known to have changed every hold of r.
@@ -102,7 +104,7 @@ func (r *reservation) verify(t *timeline) (problem string, at time.Duration) {
 			return fmt.Sprintf("%v, though another call settled it", o), o.Return
 		case r.certain(o) && o.Call > deadline.until:
 			return fmt.Sprintf("%v, though it ran out by %v", o, deadline.until), o.Return
-		case r.void(o) && !mayBeSettled && o.Return < deadline.from:
+		case r.void(o) && !r.empty && !mayBeSettled && o.Return < deadline.from:
 			return fmt.Sprintf("%v, though it was held until %v by %v", o, deadline.from, r.grant), o.Return
 		}
 	}
@@ -110,5 +112,7 @@ func (r *reservation) verify(t *timeline) (problem string, at time.Duration) {
 }
 
 func (r *reservation) without(o *Op) *reservation {
-	return &reservation{r.grant, slices.DeleteFunc(slices.Clone(r.amends), func(e *Op) bool { return e == o }), r.shaken}
+	rest := *r
+	rest.amends = slices.DeleteFunc(slices.Clone(r.amends), func(e *Op) bool { return e == o })
+	return &rest
 }

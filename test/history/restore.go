@@ -16,6 +16,14 @@ type Restore struct {
 	Failed bool
 }
 
+// cutShort reports whether a restore may have left o in doubt. It drops the commits that are
+// under way. A check is then tried again, but a second try at one of these could count twice,
+// or take its own first try for another call's.
+func (h *History) cutShort(o *Op) bool {
+	once := o.Verb == Settle || o.Verb == Extend || o.Verb == Charge && o.ID == "" && o.needsOwner()
+	return once && slices.ContainsFunc(h.Restores, func(r Restore) bool { return o.span().overlaps(span{r.Call, r.Return + h.Lag}) })
+}
+
 // branches returns a history without restores for each state that the region went on from.
 // The first ends at the first restore. The next is as if nobody had called between that
 // one's save and the restore itself, and so on.

@@ -44,7 +44,9 @@ func newVerifier(h *History, found *findings) *verifier {
 	slices.SortStableFunc(v.ops, func(a, b *Op) int { return cmp.Compare(a.Call, b.Call) })
 	for _, o := range v.ops {
 		if o.Verb == Reserve && o.Answer == Allowed {
-			v.reservations[o.Reservation] = &reservation{grant: o}
+			v.reservations[o.Reservation] = &reservation{grant: o, empty: !slices.ContainsFunc(o.Draws, func(d Draw) bool {
+				return !h.limit(d.Limit).mayBeUnlimited(d.Variant)
+			})}
 		} else if r := v.reservations[o.Reservation]; r != nil {
 			r.amends = append(r.amends, o)
 		}
@@ -126,15 +128,14 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 	leased := amended != nil && amended.grant.Degraded
 	degraded := o.Degraded && !leased
 	failed := o.Answer == Failed && (!leased || o.Verb != Extend)
-	if _, troubled := exposed.trouble(o.span()); !troubled && (degraded || failed || o.Answer == Partitioned) {
+	_, troubled := exposed.trouble(o.span())
+	if !troubled && !v.cutShort(o) && (degraded || failed || o.Answer == Partitioned) {
 		v.broken(ExactWhenWell, nil, o.Return, "%v", o)
 	}
-	// An operator waits for the log, for as long as that takes.
-	late := o.Verb < Grant && (o.Answer == Failed && !o.needsOwner() || o.Return-o.Call > v.Deadline)
-	if v.Deadline > 0 && late && !v.happened(o.Node, o.span(), Crash, Pause) {
+	if v.Deadline > 0 && v.late(o) && !v.happened(o.Node, o.span(), Crash, Pause) {
 		v.broken(AnswersInTime, nil, o.Return, "%v", o)
 	}
-	if degraded && o.needsOwner() && o.Verb != Extend {
+	if degraded && o.needsOwner() {
 		v.broken(FollowsPolicy, nil, o.Return, "%v, though only an owner can answer it", o)
 	}
 	if o.Verb != Check && o.Verb != Reserve {
@@ -152,6 +153,22 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 			v.broken(FollowsPolicy, nil, o.Return, "%v, though %s says %s", o, d.Limit, row)
 		}
 	}
+}
+
+// idPatience is how much longer a charge with an id may take. No lease can answer in its
+// owner's place, so it waits out a slow commit.
+const idPatience = 2 * time.Second
+
+// late reports whether o missed the Deadline.
+func (h *History) late(o *Op) bool {
+	took := o.Return - o.Call
+	switch {
+	case o.Verb >= Grant:
+		return false // an operator waits for the log, for as long as that takes
+	case o.Verb == Charge && o.ID != "":
+		return took > h.Deadline+idPatience
+	}
+	return took > h.Deadline || o.Answer == Failed && !o.needsOwner()
 }
 
 // byBucket sorts the draws by bucket. Those of a settle belong to its reservation.
