@@ -74,7 +74,8 @@ func (t *tide) take(units int) {
 		until = min(until, now)
 		t.left, t.at = min(t.left+100*scale.Factor()*until.Sub(t.at).Seconds(), 100), until
 	}
-	if t.left, t.took = t.left-float64(units), t.took+units; t.left < -t.inFlight {
+	t.left, t.took = t.left-float64(units), t.took+units
+	if t.left < -t.inFlight {
 		t.t.Fatalf("at %v the rate in force is overdrawn by %.1f", t.now(), -t.left)
 	}
 }

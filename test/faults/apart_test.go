@@ -204,7 +204,8 @@ func TestNoCheckIsDegradedWhileADistantHomeRestartsANode(t *testing.T) {
 		var checks sync.WaitGroup
 		for i, name := range users("u", 300) {
 			checks.Go(func() {
-				if time.Sleep(time.Duration(i) * 10 * ms); c.check(far, name, 1).Degraded {
+				time.Sleep(time.Duration(i) * 10 * ms)
+				if c.check(far, name, 1).Degraded {
 					t.Errorf("a check was degraded at %v", c.now())
 				}
 			})

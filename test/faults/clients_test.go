@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -30,25 +31,31 @@ func (r *run) drive(ctx context.Context, d dice, c client) {
 			continue
 		}
 		d := d.fork()
-		calls.Go(func() {
-			if c.reserve {
-				r.reserve(d, c)
-				return
-			}
-			if c.blocks {
-				r.spendBlock(d, c)
-				return
-			}
-			requests := make([]request, max(c.batch, 1))
-			for i := range requests {
-				requests[i] = r.request(d, c)
-			}
-			nodes := r.running()
-			if !c.loyal {
-				nodes = r.anyNodes(d)
-			}
-			r.check(nodes, requests...)
-		})
+		calls.Go(func() { r.act(d, c) })
+	}
+}
+
+// act makes one of a client's calls, with all that follows from it.
+func (r *run) act(d dice, c client) {
+	switch {
+	case c.reserve:
+		r.reserve(d, c)
+	case c.blocks:
+		r.spendBlock(d, c)
+	case c.charges:
+		r.charge(d, c)
+	case c.operates:
+		r.operate(d, pick(d, c.limits...))
+	default:
+		requests := make([]request, max(c.batch, 1))
+		for i := range requests {
+			requests[i] = r.request(d, c)
+		}
+		nodes := r.running()
+		if !c.loyal {
+			nodes = r.anyNodes(d)
+		}
+		r.check(nodes, requests...)
 	}
 }
 
@@ -58,29 +65,54 @@ type request struct {
 	draws []history.Draw
 }
 
+// target is a bucket, and the variant that a call on it fits.
+type target struct {
+	*limit
+	subject int
+	variant string
+}
+
+// usual returns a subject's bucket with the variant that it has most often.
+func (l *limit) usual(subject int) target {
+	return target{l, subject, l.variants[subject%len(l.variants)]}
+}
+
+// visit is usual, but for the upper half of the subjects, who often stray into other variants.
+func (l *limit) visit(d dice, subject int) target {
+	t := l.usual(subject)
+	if 2*subject >= l.subjects && d.oneIn(3) {
+		t.variant = pick(d, l.variants...)
+	}
+	return t
+}
+
 func (r *run) request(d dice, c client) request {
 	subjects := map[string]int{}
 	for _, l := range c.limits {
 		subjects[l.per] = d.IntN(l.subjects)
 	}
-	return r.requestFor(c.limits, subjects, 1+d.Int64N(c.most))
+	var targets []target
+	for _, l := range c.limits {
+		targets = append(targets, l.visit(d, subjects[l.per]))
+	}
+	return r.requestFor(1+d.Int64N(c.most), targets...)
 }
 
 // requestFor draws an amount of tokens if one of the limits counts them, or else
 // that cost.
-func (r *run) requestFor(limits []*limit, subjects map[string]int, amount int64) (q request) {
+func (r *run) requestFor(amount int64, targets ...target) (q request) {
 	q.check.Cost = bucket.Units(amount)
-	if slices.ContainsFunc(limits, func(l *limit) bool { return l.HasUnit }) {
+	if slices.ContainsFunc(targets, func(t target) bool { return t.HasUnit }) {
 		q.check.Cost, q.check.Units = 1, []bucket.Amount{{Unit: "tokens", Units: bucket.Units(amount)}}
 	}
-	for _, l := range limits {
+	for _, l := range targets {
 		// Each run has its own subjects, and so its own owners.
-		subject := bucket.Attribute{Name: l.per, Value: fmt.Sprintf("%s%d.%d", l.per, r.seed, subjects[l.per])}
+		subject := bucket.Attribute{Name: l.per, Value: fmt.Sprintf("%s%d.%d", l.per, r.seed, l.subject)}
 		if !slices.Contains(q.check.Attributes, subject) {
 			q.check.Attributes = append(q.check.Attributes, subject)
 		}
-		q.check.Attributes = append(q.check.Attributes, bucket.Attribute{Name: l.Name, Value: "met"})
-		draw := history.Draw{Limit: l.Name, Subject: subject.Value, Units: int64(q.check.Cost)}
+		q.check.Attributes = append(q.check.Attributes, bucket.Attribute{Name: l.Name, Value: cmp.Or(l.variant, "met")})
+		draw := history.Draw{Limit: l.Name, Subject: subject.Value, Variant: l.variant, Units: int64(q.check.Cost)}
 		if l.HasUnit {
 			draw.Units = amount
 		}
@@ -99,7 +131,7 @@ func (r *run) anyNodes(d dice) []*process {
 // fills in. An answer that a crash overtook never reached the client.
 func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *process) error) []history.Op {
 	for _, p := range nodes {
-		if p.call(func() {
+		taken := p.call(func() {
 			ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 			defer cancel()
 			r.sawPolicy(p)
@@ -112,7 +144,8 @@ func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *
 			for i := range ops {
 				o := &ops[i]
 				o.Region, o.Draws = p.machine.region, r.placed(p, o.Draws)
-				if o.Node, o.Call, o.Return = p.name, called, r.now(); err != nil {
+				o.Node, o.Call, o.Return = p.name, called, r.now()
+				if err != nil {
 					o.Answer, o.Degraded, o.Error = history.Failed, false, err.Error()
 					for i := range o.Draws {
 						o.Draws[i].Denied = false
@@ -120,7 +153,8 @@ func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *
 				}
 			}
 			r.record(func(h *history.History) { h.Ops = append(h.Ops, ops...) })
-		}) {
+		})
+		if taken {
 			return ops
 		}
 	}
@@ -213,7 +247,8 @@ func (r *run) amend(d dice, o history.Op) {
 			used = append(used, bucket.Amount{Unit: "tokens", Units: bucket.Units(draw.Units)})
 		}
 		amended, err := p.amend(ctx, o.Reservation, used, o.TTL)
-		if ops[0].Answer, ops[0].Degraded = history.Unchanged, amended.Degraded; amended.Changed {
+		ops[0].Answer, ops[0].Degraded = history.Unchanged, amended.Degraded
+		if amended.Changed {
 			ops[0].Answer = history.Changed
 		}
 		return err
@@ -223,19 +258,21 @@ func (r *run) amend(d dice, o history.Op) {
 // spendBlock takes a block, admits checks from it for as long as it lasts, and
 // gives back the rest.
 func (r *run) spendBlock(d dice, c client) {
-	q, asked := r.request(d, c), time.Now()
+	q, asked := r.request(d, c), r.now()
 	var block node.Block
 	var giver *process
 	r.send(r.anyNodes(d), nil, func(ctx context.Context, p *process) (err error) {
 		giver = p
-		if block, err = p.TakeBlock(ctx, &q.check, 1+d.Int64N(20), &bucket.Decision{}); err != nil || p.crashed.Load() {
+		block, err = p.TakeBlock(ctx, &q.check, 1+d.Int64N(20), &bucket.Decision{})
+		if err != nil || p.crashed.Load() {
 			block = node.Block{}
 		}
 		return err
 	})
 	var used int64
 	for ; used < block.Checks; used++ {
-		if time.Sleep(d.between(0, 100*ms)); time.Since(asked) >= node.BlockLasts {
+		time.Sleep(d.between(0, 100*ms))
+		if r.now()-asked >= node.BlockLasts {
 			break
 		}
 		r.record(func(h *history.History) {
@@ -251,21 +288,27 @@ func (r *run) spendBlock(d dice, c client) {
 
 // useUp takes all that is left of every bucket. After that the limit is pinned
 // from both sides: no more was admitted, and the last denial needs its cause.
-func (r *run) useUp(d dice) {
+func (r *run) useUp(d dice, limits []*limit) {
 	var buckets sync.WaitGroup
 	defer buckets.Wait()
-	for _, l := range r.limits {
+	for _, l := range limits {
 		for subject := 0; subject < l.subjects && l.Algorithm != history.Concurrency; subject++ {
 			d := d.fork()
 			buckets.Go(func() {
-				// The count of tries ends it on a bucket that never denies.
-				for amount, tries := int64(64), 0; amount > 0 && tries < 30; tries++ {
-					q := r.requestFor([]*limit{l}, map[string]int{l.per: subject}, amount)
-					if r.check(r.anyNodes(d), q)[0].Answer != history.Allowed {
-						amount /= 4
-					}
+				r.exhaust(d, l.visit(d, subject))
+				if len(l.variants) > 1 {
+					r.exhaust(d, l.usual(subject))
 				}
 			})
+		}
+	}
+}
+
+func (r *run) exhaust(d dice, t target) {
+	// The count of tries ends it on a bucket that never denies.
+	for amount, tries := int64(64), 0; amount > 0 && tries < 30; tries++ {
+		if r.check(r.anyNodes(d), r.requestFor(amount, t))[0].Answer != history.Allowed {
+			amount /= 4
 		}
 	}
 }

@@ -39,11 +39,13 @@ var epoch = time.Date(2027, time.March, 1, 0, 0, 0, 0, time.UTC)
 
 // cluster is a region, or several, on simulated machines.
 type cluster struct {
-	t        *testing.T
-	net      *simnet.Network
-	dir      string
-	began    time.Time
-	skipped  atomic.Int64
+	t       *testing.T
+	net     *simnet.Network
+	dir     string
+	began   time.Time
+	skipped atomic.Int64
+	// behind is how far all wall clocks have stepped back together.
+	behind   atomic.Int64
 	founders []string
 	settings func(*node.Config)
 	// started, if set, runs beside each process from its start.
@@ -187,7 +189,7 @@ func (c *cluster) found(n int, policy string) []*process {
 
 func (c *cluster) newMachine() *machine {
 	c.mu.Lock()
-	m := &machine{name: string(rune('a' + len(c.machines))), region: node.DefaultRegion, clock: &clock{start: epoch, now: c.now}}
+	m := &machine{name: string(rune('a' + len(c.machines))), region: node.DefaultRegion, clock: &clock{start: epoch, now: c.now, behind: &c.behind}}
 	c.machines = append(c.machines, m)
 	c.mu.Unlock()
 	c.move(m)
@@ -235,7 +237,8 @@ func (c *cluster) launch(m *machine, policy string) *process {
 	}
 	c.note("start %s at %v in %s", p.name, m.addr, filepath.Base(m.dir))
 	var err error
-	if p.Node, err = node.Start(cfg); err != nil {
+	p.Node, err = node.Start(cfg)
+	if err != nil {
 		c.t.Fatalf("%s does not start: %v", p.name, err)
 	}
 	m.latest.Store(p)

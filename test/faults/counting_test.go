@@ -271,7 +271,8 @@ func TestALossCountsThroughALowerLimit(t *testing.T) {
 		c.skip(30 * time.Minute)
 		passed := 69 + c.passes(name, 1, nodes[1])
 		apply("100/day")
-		if passed += c.passes(name, 100, nodes[1]); passed > 102 {
+		passed += c.passes(name, 100, nodes[1])
+		if passed > 102 {
 			c.t.Errorf("%d passed in all", passed)
 		}
 	})

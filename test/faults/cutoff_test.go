@@ -188,7 +188,8 @@ func TestAFullDiskAdmitsNothingUnrecorded(t *testing.T) {
 		time.Sleep(recovery)
 		want(c, "its problems once it has room", len(p.Status().Problems), 0)
 		// The checks that found the disk full may have counted.
-		if passed += c.passes("ada", 100, p); passed < 90 || passed > 100 {
+		passed += c.passes("ada", 100, p)
+		if passed < 90 || passed > 100 {
 			c.t.Errorf("%d passed in all", passed)
 		}
 	})

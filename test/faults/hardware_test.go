@@ -3,6 +3,7 @@ package faults
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -44,24 +45,36 @@ type clock struct {
 	gate
 	start time.Time
 	now   func() time.Duration // true time since start
+	// behind is the part of its error that the wall clock shares with all others.
+	behind *atomic.Int64
+	// trap, if set, holds up the next reader after it has read the time.
+	trap atomic.Pointer[gate]
 
 	mu            sync.Mutex
 	wall, elapsed time.Duration // the offsets at since
 	since         time.Duration
 	drift         float64
-	// worst is the furthest that the wall clock has been seen from the true one.
+	// worst is the furthest that the wall clock has been seen from the true one, apart from that.
 	worst time.Duration
 }
 
 // Now stops a paused node wherever it looks at the time.
 func (c *clock) Now() (time.Time, time.Duration) {
 	c.pass()
+	wall, elapsed := c.read()
+	if trap := c.trap.Swap(nil); trap != nil {
+		trap.pass()
+	}
+	return wall, elapsed
+}
+
+func (c *clock) read() (time.Time, time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
 	drifted := time.Duration(c.drift * float64(now-c.since))
 	c.worst = max(c.worst, (c.wall + drifted).Abs())
-	return c.start.Add(now + c.wall + drifted), time.Hour + now + c.elapsed + drifted
+	return c.start.Add(now + c.wall + drifted - time.Duration(c.behind.Load())), time.Hour + now + c.elapsed + drifted
 }
 
 // adjust changes the clocks from now on.

@@ -166,7 +166,8 @@ func TestRemove(t *testing.T) {
 				nodes := c.found(3, oneLimit("rate: 100/day, allowance: 10"))
 				p, name := nodes[0], c.ownedBy(nodes[0], 1)[0]
 				want(c, "passed at first", c.passes(name, 3, p), 3)
-				if p.leaving.Store(true); state == "dead" {
+				p.leaving.Store(true)
+				if state == "dead" {
 					c.crash(p, true)
 					time.Sleep(time.Second) // for an election
 				}

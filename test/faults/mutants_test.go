@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -10,12 +11,37 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/varco-limiter/varco/test/history"
 )
 
-var withMutants = flag.Bool("mutants", false, "rebuild the product without each of its safeguards, and require the fault runs to notice")
+// mutantSet is the value of -mutants, which alone means all of them.
+type mutantSet string
+
+const (
+	allMutants   mutantSet = "true"
+	quickMutants mutantSet = "quick"
+)
+
+var withMutants mutantSet
+
+func init() {
+	flag.Var(&withMutants, "mutants", "rebuild the product without each of its safeguards, and require the fault runs to notice; -mutants=quick takes only those that are soon caught")
+}
+
+func (s *mutantSet) String() string { return string(*s) }
+
+func (s *mutantSet) IsBoolFlag() bool { return true }
+
+func (s *mutantSet) Set(value string) error {
+	if !slices.Contains([]mutantSet{allMutants, quickMutants, "false"}, mutantSet(value)) {
+		return errors.New("it takes no value, or quick")
+	}
+	*s = mutantSet(value)
+	return nil
+}
 
 // mutantSeeds are enough that each mutant is all but sure to be caught. The runs
 // stop at the first that does.
@@ -25,8 +51,10 @@ const mutantSeeds = 60
 var mutants = []struct {
 	name, file, old, new string
 	breaks               history.Promise
-	// regions says that only the runs on three regions can show it.
-	regions bool
+	// test is what must notice, if not TestSeeds.
+	test string
+	// quick says that one of the first few seeds does.
+	quick bool
 }{
 	{
 		name: "no charge after a loss", file: "consensus/state/shard.go",
@@ -40,6 +68,21 @@ var mutants = []struct {
 		breaks: history.WithinLimit,
 	},
 	{
+		name: "no wait for a commit past the allowance", file: "node/internal/promise/ledger.go",
+		old: "pastAllowance := l.unlogged+n > c.Rule.Allowance()", new: "pastAllowance := false",
+		breaks: history.WithinLimit, quick: true,
+	},
+	{
+		name: "no second look at the term", file: "node/internal/owner/decide.go",
+		old: "if term.Covers(o.Now()) {", new: "if true {",
+		breaks: history.WithinLimit, test: "TestADecisionAfterTheTermIsTakenBack", quick: true,
+	},
+	{
+		name: "no count kept across a change of period", file: "bucket/periods.go",
+		old: "p.Periods = append(p.Periods, old)", new: "_ = old",
+		breaks: history.WithinLimit, quick: true,
+	},
+	{
 		name: "no starting level for a lease", file: "bucket/lease.go",
 		old: "left = max(left, 0)", new: "left = MaxUnits",
 		breaks: history.StaysSpent,
@@ -47,12 +90,12 @@ var mutants = []struct {
 	{
 		name: "no flush before a change of home", file: "consensus/state/custody.go",
 		old: `v.Turning[p] = o.Owner != ""`, new: `v.Turning[p] = o.Owner == "nobody"`,
-		breaks: history.WithinLimit, regions: true,
+		breaks: history.WithinLimit, test: "TestRegionSeeds",
 	},
 	{
 		name: "a whole lease for each region", file: "node/internal/promise/share.go",
 		old: "= len(s.Regions), ", new: "= 1, ",
-		breaks: history.WithinRegion, regions: true,
+		breaks: history.WithinRegion, test: "TestRegionSeeds",
 	},
 }
 
@@ -69,15 +112,12 @@ func TestMutantsAreCaught(t *testing.T) {
 			if n := bytes.Count(source, []byte(m.old)); err != nil || n != 1 {
 				t.Fatalf("%s has %q %d times (%v): make this mutant fit the source again", m.file, m.old, n, err)
 			}
-			if !*withMutants {
+			if withMutants != allMutants && (withMutants != quickMutants || !m.quick) {
 				t.Skip("it rebuilds the product: pass -mutants")
 			}
 			binary := buildWith(t, path, bytes.Replace(source, []byte(m.old), []byte(m.new), 1))
 			proof := regexp.MustCompile(`seed \d+: broken: ` + regexp.QuoteMeta(string(m.breaks)) + `.*`)
-			runs := "-test.run=^TestSeeds$"
-			if m.regions {
-				runs = "-test.run=^TestRegionSeeds$"
-			}
+			runs := "-test.run=^" + cmp.Or(m.test, "TestSeeds") + "$"
 			for seed := 1; seed <= mutantSeeds; seed++ {
 				out, _ := exec.CommandContext(t.Context(), binary, runs, fmt.Sprint("-seeds=", seed)).CombinedOutput()
 				if found := proof.Find(out); found != nil {
@@ -95,10 +135,12 @@ func buildWith(t *testing.T, path string, source []byte) (binary string) {
 	dir := t.TempDir()
 	mutated, overlay, binary := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "faults.test")
 	replace, _ := json.Marshal(map[string]map[string]string{"Replace": {path: mutated}})
-	if err := errors.Join(os.WriteFile(mutated, source, 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil {
+	err := errors.Join(os.WriteFile(mutated, source, 0o600), os.WriteFile(overlay, replace, 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
-	if out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-overlay", overlay, "-o", binary).CombinedOutput(); err != nil {
+	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-w", "-overlay", overlay, "-o", binary).CombinedOutput()
+	if err != nil {
 		t.Fatalf("the mutant does not build: %v\n%s", err, out)
 	}
 	return binary

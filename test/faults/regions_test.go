@@ -14,13 +14,16 @@ import (
 
 var regions = []string{"milano", "roma", "napoli"}
 
+// countsTravel is how long a region's counts may take to reach another when all is well.
+const countsTravel = time.Second
+
 // TestRegionSeeds is TestSeeds on three regions, where most limits have a home.
 func TestRegionSeeds(t *testing.T) {
-	eachSeed(t, func(c *cluster, seed uint64) {
+	playSeeds(t, func(c *cluster, seed uint64) *run {
 		r := newRun(c, seed)
 		r.spread()
-		r.play()
-	})
+		return r
+	}, rolledBack, levelRaised, homeRolledBack)
 }
 
 // spread makes r a run on three regions, some way apart.
@@ -31,14 +34,15 @@ func (r *run) spread() {
 		r.history.Regions[region] = pick(d, 1, 1, 2, 3, 3)
 	}
 	for _, l := range r.limits {
-		if l.Shared = l.Name == "quota" || l.Name == "early" || !d.oneIn(3); l.Shared {
+		l.Shared = l.Name == "quota" || l.Name == "early" || !d.oneIn(3)
+		if l.Shared {
 			r.homes = append(r.homes, pick(d, regions...))
 		} else {
 			r.homes = append(r.homes, "")
 		}
 	}
 	r.steps = repertoire{
-		changes:    []step{(*run).moveHomes, (*run).moveHomes, (*run).restartInRegion, (*run).revisePolicy},
+		changes:    []step{(*run).moveHomes, (*run).moveHomes, (*run).restartInRegion, (*run).revisePolicy, (*run).dropHomesAndRollBack},
 		nodeFaults: []step{(*run).crashAndRestart, (*run).freeze, (*run).cutOff},
 		otherFaults: []step{
 			(*run).loseRegion, (*run).cutRegion, (*run).cutRegion, (*run).cutTwoRegions, (*run).slowRegion,
@@ -181,9 +185,44 @@ func (r *run) rehome(to func(home string) string) {
 func (r *run) moveHomes(d dice, p *process) {
 	defer r.event(history.Move, "")()
 	r.rehome(func(home string) string { return pick(d, home, pick(d, regions...)) })
-	if r.revisePolicy(d, p); r.mode == planned {
+	r.revisePolicy(d, p)
+	if r.mode == planned {
 		r.until("the limits are at their homes", r.atRest)
 	}
+}
+
+// dropHomesAndRollBack takes the homes of some limits out of the policy by mistake. It does so
+// only without faults: the checker does not know the larger leases of a limit without a home.
+// And at the first feature level, what was used before would count once for each region.
+func (r *run) dropHomesAndRollBack(d dice, p *process) {
+	if r.mode != planned || r.held.Load() {
+		return
+	}
+	from, homes := r.now(), r.homes
+	defer r.event(history.Move, "")()
+	r.rehome(func(home string) string { return pick(d, home, "") })
+	r.revisePolicy(d, p)
+	r.until("every region has the policy", r.atRest)
+	without := p.homes()
+	time.Sleep(d.between(0, 2*time.Second))
+	r.record(func(*history.History) { r.homes = homes })
+	r.rollBack(p)
+	r.until("the limits are at their homes", r.atRest)
+	if p.homes() > without {
+		r.did(homeRolledBack)
+	}
+	time.Sleep(countsTravel)
+	r.record(func(h *history.History) {
+		h.Events = append(h.Events, history.Event{Kind: history.Homeless, From: from - countsTravel, Until: r.now()})
+	})
+}
+
+// homes returns how many limits have a home in p's policy.
+func (p *process) homes() (n int) {
+	for _, region := range p.Regions() {
+		n += len(region.Limits)
+	}
+	return n
 }
 
 // applyApart applies a policy on each side of a split.
@@ -222,7 +261,8 @@ func (r *run) takeOver(d dice, p *process) {
 	number, policy := r.offer(r.first)
 	deposed := r.event(history.Deposed, lost)
 	forced, err := heir.ForcePolicy(r.within(callTimeout), []byte(policy), "")
-	if r.note("forced revision %d on %s: %+v, %v", number, heir.name, forced.Takeovers, err); err != nil {
+	r.note("forced revision %d on %s: %+v, %v", number, heir.name, forced.Takeovers, err)
+	if err != nil {
 		r.t.Errorf("seed %d: cannot force a policy: %v", r.seed, err)
 	}
 	r.saw(number)

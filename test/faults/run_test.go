@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,8 +19,11 @@ import (
 	"github.com/varco-limiter/varco/test/internal/simnet"
 )
 
+// Without -seeds there is one run for each remainder that picks a mode.
+const defaultSeeds, defaultRuns = "1-6", 6
+
 var (
-	seeds    = flag.String("seeds", "1-6", "the fault runs to make: seeds and ranges, as in 7,100-200")
+	seeds    = flag.String("seeds", defaultSeeds, "the fault runs to make: seeds and ranges, as in 7,100-200")
 	showLogs = flag.Bool("logs", false, "print the schedule and the nodes' logs of runs that pass, too")
 )
 
@@ -37,7 +41,19 @@ const (
 )
 
 func TestSeeds(t *testing.T) {
-	eachSeed(t, func(c *cluster, seed uint64) { newRun(c, seed).play() })
+	playSeeds(t, newRun, rolledBack, restored, steppedForward, steppedBack, levelRaised)
+}
+
+// playSeeds plays the run that each seed draws. Many runs must have the rare kinds among them.
+func playSeeds(t *testing.T, draw func(*cluster, uint64) *run, rare ...kind) {
+	seen, runs := tally{}, 0
+	eachSeed(t, func(c *cluster, seed uint64) {
+		r := draw(c, seed)
+		r.play()
+		r.record(func(*history.History) { r.addTo(seen) })
+		runs++
+	})
+	seen.want(t, runs, rare)
 }
 
 func eachSeed(t *testing.T, play func(*cluster, uint64)) {
@@ -83,60 +99,81 @@ type run struct {
 	steps repertoire
 	// delay is one way between regions.
 	delay time.Duration
+	// held says that nodes start with the region's feature level held at the first.
+	held atomic.Bool
+	// healed is when the schedule was over, with all its effects.
+	healed time.Duration
 
 	// resizing is held by the one change of membership that may be under way.
 	resizing chan struct{}
+	// restoring and stepping are the like for a restore, and a step of all clocks.
+	restoring, stepping chan struct{}
 
 	recording sync.Mutex
 	history   history.History
 	revisions []*revision
+	reached   map[*machine]int  // the revision that each was last seen with
 	losses    map[string]uint64 // by member ID
 	claimed   map[*machine]bool
+	kinds     map[kind]bool
 }
 
-// revision is a policy that was offered, and when nodes were seen to have it.
-type revision struct {
-	rules                        []history.Rule
-	offered, firstSeen, lastSeen time.Duration
+// emptyRun returns one on a region of three, with nothing drawn yet.
+func emptyRun(c *cluster, seed uint64) *run {
+	r := &run{
+		cluster: c, seed: seed, dice: dice{rand.New(rand.NewPCG(seed, seed))},
+		resizing: make(chan struct{}, 1), restoring: make(chan struct{}, 1), stepping: make(chan struct{}, 1),
+		reached: map[*machine]int{}, losses: map[string]uint64{}, claimed: map[*machine]bool{}, kinds: map[kind]bool{},
+		history: history.History{Start: epoch, Members: 3, Recovery: recovery, Lag: lag, Transit: simnet.Latency, Prompt: prompt},
+	}
+	c.started = r.watch
+	return r
 }
 
 func newRun(c *cluster, seed uint64) *run {
-	d := dice{rand.New(rand.NewPCG(seed, seed))}
-	r := &run{
-		cluster: c, workload: newWorkload(d), seed: seed, dice: d, steps: withinARegion,
-		mode:     [...]mode{planned, single, chaos, chaos, single, chaos}[seed%6],
-		resizing: make(chan struct{}, 1), losses: map[string]uint64{}, claimed: map[*machine]bool{},
-		history: history.History{
-			Start: epoch, Members: pick(d, 1, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5, 6),
-			Recovery: recovery, Lag: lag, Transit: simnet.Latency, Prompt: prompt, Crowded: d.oneIn(12),
-		},
-	}
+	r := emptyRun(c, seed)
+	d := r.dice
+	r.workload, r.steps = newWorkload(d), withinARegion
+	r.mode = [...]mode{planned, single, chaos, chaos, single, chaos}[seed%6]
+	r.history.Members, r.history.Crowded = pick(d, 1, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5, 6), d.oneIn(12)
 	// A crowded node that is cut off has no room to queue a settle, and refuses it.
 	if r.mode != chaos && !r.history.Crowded {
 		r.history.Deadline = deadline
 	}
+	// The first feature level keeps the promise only for plain limits.
+	if r.mode != single && d.oneIn(7) {
+		r.held.Store(true)
+	} else {
+		r.vary(d)
+	}
+	r.startNearAnEdge(d)
 	var key *secret.Secret
 	if d.oneIn(8) {
 		key = new(secret.New())
 	}
-	c.started = r.watch
 	c.settings = func(cfg *node.Config) {
-		if cfg.Secret = key; r.history.Crowded {
+		cfg.Secret, cfg.HoldUpgrade = key, r.held.Load()
+		if r.history.Crowded {
 			cfg.MaxBuckets = 12
 		}
 	}
-	c.note("seed %d: %s on %d nodes; crowded %v, secret %v", seed, r.mode, r.history.Members, r.history.Crowded, key != nil)
+	c.note("seed %d: %s on %d nodes; crowded %v, secret %v, upgrade held %v",
+		seed, r.mode, r.history.Members, r.history.Crowded, key != nil, r.held.Load())
 	return r
 }
 
-func (r *run) play() {
+// begin founds the region, or all of them, with the first policy.
+func (r *run) begin() {
 	r.revisions = []*revision{{rules: r.first}}
 	if sizes := r.history.Regions; sizes != nil {
 		r.foundRegions(sizes, r.delay, r.policy(0, r.first))
 	} else {
 		r.found(r.history.Members, r.policy(0, r.first))
 	}
+}
 
+func (r *run) play() {
+	r.begin()
 	ctx, cancel := context.WithCancel(context.Background())
 	var clients sync.WaitGroup
 	stopClients := func() { cancel(); clients.Wait() }
@@ -146,16 +183,25 @@ func (r *run) play() {
 		clients.Go(func() { r.drive(ctx, d, c) })
 	}
 	time.Sleep(warmUp)
+	if r.held.Load() && r.dice.oneIn(2) {
+		r.upgrade(r.dice.fork())
+	}
 	r.disturb()
 	if r.mode != planned {
 		time.Sleep(recovery)
 	}
+	if r.held.Load() {
+		r.upgrade(r.dice.fork())
+	}
+	r.healed = r.now()
 	r.note("every answer must be exact from here on")
 	time.Sleep(time.Second)
 	stopClients()
-	r.useUp(r.dice.fork())
+	r.useUp(r.dice.fork(), r.limits)
 	r.awaitRest()
+	r.comeBackLater(r.dice.fork())
 	r.verify()
+	r.wantBothAnswers()
 }
 
 func (r *run) record(change func(*history.History)) {
@@ -192,47 +238,7 @@ func (r *run) watch(p *process) {
 	}
 }
 
-func (r *run) sawPolicy(p *process) {
-	var number int
-	first, _, _ := strings.Cut(string(p.Policy().Source[:20]), "\n")
-	if _, err := fmt.Sscanf(first+"\n", revisionLine, &number); err != nil {
-		r.t.Errorf("%s has a policy that nobody offered: %v", p.name, err)
-	}
-	r.saw(number)
-}
-
-func (r *run) saw(number int) {
-	r.record(func(*history.History) {
-		rev := r.revisions[number]
-		if rev.lastSeen = r.now(); rev.firstSeen == 0 {
-			rev.firstSeen = rev.lastSeen
-		}
-	})
-}
-
-// rules returns the ith limit's rules, each for as long as a node may have had it.
-func (r *run) rules(i int) (rules []history.Rule) {
-	var lastSeen time.Duration
-	for _, rev := range r.revisions {
-		if rev.firstSeen == 0 {
-			continue
-		}
-		// A node that was seen at an earlier one passes through this one later.
-		lastSeen = max(lastSeen, rev.lastSeen)
-		// It stays in force, also while every node is down, until another is seen.
-		until := history.Forever
-		for _, next := range r.revisions {
-			if next.lastSeen > rev.lastSeen {
-				until = min(until, max(next.firstSeen, lastSeen+watchEvery))
-			}
-		}
-		rule := rev.rules[i]
-		rule.From, rule.Until = rev.offered, until
-		rules = append(rules, rule)
-	}
-	return rules
-}
-
+// verify has the checker judge the history.
 func (r *run) verify() {
 	r.recording.Lock()
 	defer r.recording.Unlock()
@@ -241,10 +247,11 @@ func (r *run) verify() {
 		l.Rules = r.rules(i)
 		h.Limits = append(h.Limits, l.Limit)
 	}
+	var worst time.Duration
 	for _, m := range r.all() {
-		// A node reads its clock to the microsecond.
-		m.clock.adjust(func() { h.Skew = max(h.Skew, m.clock.worst+time.Microsecond) })
+		m.clock.adjust(func() { worst = max(worst, m.clock.worst) })
 	}
+	h.Skew += worst + time.Microsecond // a node reads its clock to the microsecond
 	violations, err := h.Verify()
 	if err != nil {
 		r.t.Fatal(err)
@@ -255,10 +262,12 @@ func (r *run) verify() {
 	if len(violations) > 0 {
 		r.explain(violations[0])
 	}
+}
 
-	// A run in which nothing was admitted, or nothing denied, would prove nothing.
+// wantBothAnswers fails a run in which little was admitted, or little denied: it would prove nothing.
+func (r *run) wantBothAnswers() {
 	counts := map[history.Answer]int{}
-	for _, o := range h.Ops {
+	for _, o := range r.history.Ops {
 		counts[o.Answer]++
 	}
 	if counts[history.Allowed] < 100 || counts[history.Exhausted] < 100 {
@@ -274,20 +283,27 @@ func (r *run) explain(v history.Violation) {
 		return
 	}
 	var lines []string
+	var variant string
 	granted := map[string]int{}
 	for _, o := range h.Ops {
-		meets := slices.ContainsFunc(o.Draws, func(d history.Draw) bool { return d.Limit == v.Limit && d.Subject == v.Subject })
+		draw := slices.IndexFunc(o.Draws, func(d history.Draw) bool { return d.Limit == v.Limit && d.Subject == v.Subject })
+		meets := draw >= 0
+		// A denial under another variant than the last call's moves the bucket.
+		moves := meets && o.Draws[draw].Variant != variant
+		if meets {
+			variant = o.Draws[draw].Variant
+		}
 		if meets && o.Reservation != "" {
 			granted[o.Reservation] = len(granted) + 1
 		}
 		switch n := granted[o.Reservation]; {
-		case o.Call > v.At, o.Answer == history.Exhausted && o.Return-o.Call < lag && o.Return < v.At-time.Second:
+		case o.Call > v.At, o.Answer == history.Exhausted && !moves && o.Return-o.Call < lag && o.Return < v.At-time.Second:
 		case n > 0:
 			lines = append(lines, fmt.Sprintf("%v; reservation %d, ttl %v", &o, n, o.TTL))
 		case meets:
 			lines = append(lines, o.String())
 		}
 	}
-	r.t.Logf("the limit: %+v\nskew %v; events: %v\nits calls, without the earlier denials:\n%s",
-		h.Limits[i], h.Skew, h.Events, strings.Join(lines[max(0, len(lines)-80):], "\n"))
+	r.t.Logf("the limit: %+v\nskew %v; events: %v; restores: %+v; steps back: %+v\nits calls, without repeated denials:\n%s",
+		h.Limits[i], h.Skew, h.Events, h.Restores, h.StepsBack, strings.Join(lines[max(0, len(lines)-80):], "\n"))
 }

@@ -3,7 +3,6 @@ package faults
 import (
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,16 +28,18 @@ type repertoire struct {
 }
 
 var withinARegion = repertoire{
-	changes: []step{(*run).restart, (*run).restart, (*run).join, (*run).drain, (*run).revisePolicy},
+	changes: []step{
+		(*run).restart, (*run).restart, (*run).join, (*run).drain, (*run).revisePolicy, (*run).reviseAndRollBack, (*run).saveAndRestore,
+	},
 	nodeFaults: []step{
 		(*run).crashAndRestart, (*run).crashAndRestart, (*run).freeze, (*run).cutOff, (*run).cutOff,
 		(*run).replaceDisk, (*run).remove,
 	},
 	otherFaults: []step{
 		(*run).split, (*run).cutOneWay, (*run).cutOneLink, (*run).garble, (*run).resetStreams,
-		(*run).slowDisk, (*run).fillDisk, (*run).stepClock, (*run).driftClock,
+		(*run).slowDisk, (*run).fillDisk, (*run).stepClock, (*run).driftClock, (*run).stepClocksBack,
 	},
-	chaos: []step{(*run).revisePolicy, (*run).powerCut, (*run).restartCutOff},
+	chaos: []step{(*run).revisePolicy, (*run).powerCut, (*run).restartCutOff, (*run).stepClocksForward},
 }
 
 // disturb plays the run's schedule, and returns when nothing is wrong any more.
@@ -125,7 +126,7 @@ func (r *run) release(claimed []*process) {
 func (r *run) blameOnly(victim string) {
 	var lost []string
 	for _, e := range r.history.Events {
-		if e.Kind == history.Loss {
+		if e.Kind == history.Loss && e.From <= r.healed {
 			lost = append(lost, e.Node)
 		}
 	}
@@ -190,6 +191,31 @@ func (r *run) restart(d dice, p *process) {
 		r.until(p.machine.name+" serves again", r.atRest)
 	}
 	stopped()
+}
+
+// upgrade restarts each node without its hold, so that the feature level rises under load.
+func (r *run) upgrade(d dice) {
+	r.awaitRest()
+	r.held.Store(false)
+	for _, p := range r.running() {
+		if level := p.Status().Upgrade.Level; level != 1 {
+			r.t.Errorf("seed %d: %s holds the upgrade, and its region is at level %d", r.seed, p.name, level)
+		}
+		kind := history.Stop
+		if !hasSpareVoter(p) {
+			kind = history.Fault
+		}
+		stopped, over := r.event(history.Stop, p.name), r.event(kind, p.name)
+		r.stop(p)
+		r.startAgain(d, p.machine)
+		r.until(p.machine.name+" serves again", r.atRest)
+		stopped()
+		over()
+	}
+	r.until("the feature level rises", func() bool {
+		return !slices.ContainsFunc(r.running(), func(p *process) bool { return p.Status().Upgrade.Level == 1 })
+	})
+	r.did(levelRaised)
 }
 
 func (r *run) crashAndRestart(d dice, p *process) {
@@ -328,44 +354,16 @@ func (r *run) driftClock(d dice, p *process) {
 	time.Sleep(lasts(d))
 }
 
-func (r *run) revisePolicy(d dice, p *process) { r.apply(d, p, "") }
-
-// bloatLog writes enough that every member takes a snapshot, so that later faults
-// meet restarts from one, and members that need one sent.
-func (r *run) bloatLog(d dice, p *process) {
-	for range 14 {
-		r.apply(d, p, "#"+strings.Repeat(".", 1_000_000)+"\n")
-	}
-}
-
-// offer records a revision that is about to be applied, and returns its number and text.
-func (r *run) offer(rules []history.Rule) (number int, policy string) {
-	r.record(func(*history.History) {
-		number, r.revisions = len(r.revisions), append(r.revisions, &revision{rules: rules, offered: r.now()})
-		policy = r.policy(number, rules)
-	})
-	return number, policy
-}
-
-func (r *run) apply(d dice, p *process, padding string) {
-	number, policy := r.offer(r.revise(d))
-	r.note("apply revision %d on %s", number, p.name)
-	_, _, err := p.ApplyPolicy(r.within(callTimeout), []byte(policy+padding), "")
-	if err == nil {
-		r.saw(number)
-	}
-	if r.note("revision %d: %v", number, err); err != nil && r.mode != chaos {
-		r.t.Errorf("seed %d: cannot apply a policy: %v", r.seed, err)
-	}
-}
-
 // resize runs f, unless another change of membership is under way: an operator
 // who makes two at once may leave no majority with its disks.
-func (r *run) resize(f func()) {
+func (r *run) resize(f func()) { unlessBusy(r.resizing, f) }
+
+// unlessBusy runs f if it can take the one place in a channel.
+func unlessBusy(place chan struct{}, f func()) {
 	select {
-	case r.resizing <- struct{}{}:
+	case place <- struct{}{}:
 		f()
-		<-r.resizing
+		<-place
 	default:
 	}
 }
@@ -378,11 +376,13 @@ func (r *run) agreed() {
 			var ids string
 			members, voters := p.Status().Members, 0
 			for _, m := range members {
-				if ids += m.ID; m.Voter {
+				ids += m.ID
+				if m.Voter {
 					voters++
 				}
 			}
-			if known[ids] = true; voters != min(len(members), maxVoters) {
+			known[ids] = true
+			if voters != min(len(members), maxVoters) {
 				return false
 			}
 		}
@@ -416,7 +416,8 @@ func (r *run) depart(d dice, p *process, ask func(other *process) error) {
 		}
 		other := pick(d, rest...)
 		var err error
-		if !other.call(func() { err = ask(other) }) {
+		taken := other.call(func() { err = ask(other) })
+		if !taken {
 			return false
 		}
 		if err != nil && r.mode == planned {
@@ -460,7 +461,8 @@ func (r *run) remove(d dice, p *process) {
 		}
 		r.note("remove %s", p.name)
 		defer r.event(history.Crash, p.name)()
-		if r.lostForGood(p); d.oneIn(2) {
+		r.lostForGood(p)
+		if d.oneIn(2) {
 			r.crash(p, d.oneIn(2))
 			time.Sleep(lasts(d))
 		}

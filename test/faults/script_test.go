@@ -80,7 +80,8 @@ func (c *cluster) ownedBy(p *process, n int) (names []string) {
 		info, err := p.Bucket(c.t.Context(), "l", user(name))
 		c.must(err)
 		if info.Owner == p.machine.name {
-			if names = append(names, name); len(names) == n {
+			names = append(names, name)
+			if len(names) == n {
 				return names
 			}
 		}

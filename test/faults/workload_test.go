@@ -1,9 +1,7 @@
 package faults
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/test/history"
@@ -23,11 +21,15 @@ func (d dice) between(least, most time.Duration) time.Duration {
 func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
 
 // limit is one limit of a run's policy. A check meets it by having an attribute
-// of its name.
+// of its name, whose value picks the variant.
 type limit struct {
 	history.Limit
 	per      string
 	subjects int
+	// terms, if set, draws the numbers of its rules, its variants and its overrides.
+	terms func(dice) history.Variant
+	// variants has the names that calls may give, after the empty one of its own rule.
+	variants []string
 }
 
 // client sends one kind of call, whether or not the last was answered.
@@ -44,6 +46,10 @@ type client struct {
 	surge time.Duration
 	// blocks says that it takes blocks and spends them by itself.
 	blocks bool
+	// charges says that it reports use after the fact, and refunds it.
+	charges bool
+	// operates says that it is an operator, who works on one of its limits at a time.
+	operates bool
 }
 
 // workload is a policy and the clients that meet it.
@@ -59,10 +65,11 @@ var algorithms = []history.Algorithm{
 	history.TokenBucket, history.LeakyBucket, history.FixedWindow, history.SlidingLog, history.SlidingWindow,
 }
 
+// newWorkload draws one whose limits are plain: each has one period, and no variant.
 func newWorkload(d dice) *workload {
 	w := &workload{}
 	add := func(name, per string, subjects int, a history.Algorithm, period time.Duration, r history.Rule) *limit {
-		l := &limit{per: per, subjects: subjects, Limit: history.Limit{
+		l := &limit{per: per, subjects: subjects, variants: []string{""}, Limit: history.Limit{
 			Name: name, Algorithm: a, Period: period,
 			OnPartition: pick(d, history.Lease, history.Lease, history.Deny, history.Deny, history.Allow),
 		}}
@@ -123,46 +130,4 @@ func newWorkload(d dice) *workload {
 			client{limits: []*limit{hot}, every: 500 * ms, most: 10, blocks: true})
 	}
 	return w
-}
-
-// revise returns rules with some rates and allowances raised, and some lowered.
-func (w *workload) revise(d dice) (rules []history.Rule) {
-	for i, r := range w.first {
-		if d.oneIn(2) {
-			r.Count = max(r.Count*pick[int64](d, 2, 3, 6, 8)/4, 1)
-		}
-		if w.limits[i].Algorithm != history.Concurrency && d.oneIn(2) {
-			r.Allowance = pick(d, 0, r.Count/4, r.Count/2)
-		}
-		r.Allowance = min(r.Allowance, r.Count)
-		rules = append(rules, r)
-	}
-	return rules
-}
-
-const revisionLine = "# revision %d\n"
-
-func (w *workload) policy(revision int, rules []history.Rule) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, revisionLine+"version: 1\n", revision)
-	if w.homes != nil {
-		fmt.Fprintf(&text, "regions: [%s]\n", strings.Join(regions, ", "))
-	}
-	text.WriteString("limits:\n")
-	for i, l := range w.limits {
-		fmt.Fprintf(&text, "  - {name: %s, match: {%[1]s: met}, per: %s, algorithm: %s, on_partition: %s", l.Name, l.per, l.Algorithm, l.OnPartition)
-		if l.Algorithm == history.Concurrency {
-			fmt.Fprintf(&text, ", max: %d", rules[i].Count)
-		} else {
-			fmt.Fprintf(&text, ", rate: %d/%dms, allowance: %d", rules[i].Count, l.Period.Milliseconds(), rules[i].Allowance)
-		}
-		if l.Shared {
-			text.WriteString(", home: " + w.homes[i])
-		}
-		if l.HasUnit {
-			text.WriteString(", unit: tokens")
-		}
-		text.WriteString("}\n")
-	}
-	return text.String()
 }
