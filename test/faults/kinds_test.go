@@ -3,8 +3,10 @@ package faults
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -51,21 +53,35 @@ var everydayKinds = []kind{
 // manyRuns are enough for the rare kinds to come up too.
 const manyRuns = 80
 
-// tally has the number of runs in which each kind happened.
-type tally map[kind]int
+// tally counts the runs that are over, and in how many of them each kind happened.
+type tally struct {
+	mu     sync.Mutex
+	runs   int
+	byKind map[kind]int
+}
 
-// want prints the tally of so many runs, and fails if it lacks a kind that they should have had.
-// A few seeds that somebody picked need not have any.
-func (seen tally) want(t *testing.T, runs int, rare []kind) {
+func (seen *tally) add(kinds map[kind]bool) {
+	seen.mu.Lock()
+	defer seen.mu.Unlock()
+	seen.runs++
+	for k := range kinds {
+		seen.byKind[k]++
+	}
+}
+
+// want prints the tally once all runs are over, and fails if it lacks a kind that they should
+// have had. A few seeds that somebody picked need not have any.
+func (seen *tally) want(t *testing.T, rare []kind) {
+	byDefault := *seeds == defaultSeeds && seen.runs == defaultRuns
 	var lines []string
 	for _, k := range slices.Concat(everydayKinds, rare) {
-		lines = append(lines, fmt.Sprintf("%5d  %s", seen[k], k))
-		due := runs >= manyRuns || *seeds == defaultSeeds && runs == defaultRuns && !slices.Contains(rare, k)
-		if due && seen[k] == 0 {
-			t.Errorf("none of %d runs had %s", runs, k)
+		lines = append(lines, fmt.Sprintf("%5d  %s", seen.byKind[k], k))
+		due := seen.runs >= manyRuns || byDefault && !slices.Contains(rare, k)
+		if due && seen.byKind[k] == 0 {
+			t.Errorf("none of %d runs had %s", seen.runs, k)
 		}
 	}
-	t.Logf("of %d runs, so many had:\n%s", runs, strings.Join(lines, "\n"))
+	t.Logf("of %d runs, so many had:\n%s", seen.runs, strings.Join(lines, "\n"))
 }
 
 // did notes what a step has brought about, which the calls do not show.
@@ -73,16 +89,17 @@ func (r *run) did(k kind) {
 	r.record(func(*history.History) { r.kinds[k] = true })
 }
 
-// addTo adds the kinds of a run that is over.
-func (r *run) addTo(seen tally) {
+// kindsSeen returns the kinds that a run which is over has had.
+func (r *run) kindsSeen() map[kind]bool {
+	r.recording.Lock()
+	defer r.recording.Unlock()
+	kinds := maps.Clone(r.kinds)
 	for i := range r.history.Ops {
 		for _, k := range r.kindsOf(&r.history.Ops[i]) {
-			r.kinds[k] = true
+			kinds[k] = true
 		}
 	}
-	for k := range r.kinds {
-		seen[k]++
-	}
+	return kinds
 }
 
 func (r *run) kindsOf(o *history.Op) []kind {

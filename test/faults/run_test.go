@@ -44,19 +44,25 @@ func TestSeeds(t *testing.T) {
 	playSeeds(t, newRun, rolledBack, restored, steppedForward, steppedBack, levelRaised)
 }
 
-// playSeeds plays the run that each seed draws. Many runs must have the rare kinds among them.
+// playSeeds plays the run that each seed draws, as many at a time as -parallel says. Many runs
+// must have the rare kinds among them.
 func playSeeds(t *testing.T, draw func(*cluster, uint64) *run, rare ...kind) {
-	seen, runs := tally{}, 0
-	eachSeed(t, func(c *cluster, seed uint64) {
-		r := draw(c, seed)
-		r.play()
-		r.record(func(*history.History) { r.addTo(seen) })
-		runs++
-	})
-	seen.want(t, runs, rare)
+	seen := &tally{byKind: map[kind]int{}}
+	t.Cleanup(func() { seen.want(t, rare) })
+	for _, seed := range chosenSeeds(t) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			simulate(t, seed, func(c *cluster) {
+				r := draw(c, seed)
+				r.play()
+				seen.add(r.kindsSeen())
+			})
+		})
+	}
 }
 
-func eachSeed(t *testing.T, play func(*cluster, uint64)) {
+// chosenSeeds returns those that -seeds lists.
+func chosenSeeds(t *testing.T) (all []uint64) {
 	for part := range strings.SplitSeq(*seeds, ",") {
 		from, to, isRange := strings.Cut(part, "-")
 		if !isRange {
@@ -68,11 +74,10 @@ func eachSeed(t *testing.T, play func(*cluster, uint64)) {
 			t.Fatalf("-seeds has %q, where a seed or a range such as 1-1000 is expected", part)
 		}
 		for seed := first; seed <= last; seed++ {
-			t.Run(fmt.Sprint(seed), func(t *testing.T) {
-				simulate(t, seed, func(c *cluster) { play(c, seed) })
-			})
+			all = append(all, seed)
 		}
 	}
+	return all
 }
 
 // mode is how hard a run is on its cluster.

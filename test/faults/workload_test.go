@@ -91,6 +91,12 @@ func newWorkload(d dice) *workload {
 		client{limits: []*limit{early}, every: 80 * ms, most: 3},
 		client{limits: []*limit{quota}, every: 60 * ms, most: 1, batch: pick(d, 0, 0, 4)})
 
+	// This one lasts through the faults, and most of its checks are larger than its allowance.
+	// So an owner that is cut off, and answers one without a commit, has admitted too much.
+	lumpy := add("lumpy", "user", 6, anyAlgorithm(), time.Hour, history.Rule{Count: 600, Allowance: 2})
+	lumpy.OnPartition = history.Deny
+	w.clients = append(w.clients, client{limits: []*limit{lumpy}, every: 120 * ms, most: 20})
+
 	// This one is full again within moments, so an owner that is cut off can go on
 	// admitting its light user without a commit, for as long as it believes in its
 	// term. Meanwhile a flood through one node takes all that its successor has.
