@@ -73,6 +73,7 @@ func TestTwoPoliciesAcrossASplitEndInOne(t *testing.T) {
 		heal := c.part(napoli)
 		// Each side gives the new limit another home, and counts there.
 		c.applyOn(napoli, homed("rate: 100/day, algorithm: fixed_window, home: napoli"))
+		time.Sleep(ms) // the later one wins, and a lone node may commit in no virtual time at all
 		c.applyOn(milano[0], homed("rate: 50/day, algorithm: fixed_window, home: roma"))
 		time.Sleep(time.Second)
 		want(c, "on one side", c.passes("anna", 10, napoli), 10)

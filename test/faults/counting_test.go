@@ -137,7 +137,8 @@ func TestMemoryComesBack(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	scenario(t, func(c *cluster) {
+	// The heap is the whole process's, so no other scenario may run meanwhile.
+	simulate(t, 0, func(c *cluster) {
 		// No allowance, so that every replica has every bucket too.
 		nodes := c.found(3, oneLimit("rate: 1/10s"))
 		before := heap()

@@ -55,6 +55,7 @@ func (c *cluster) wantCounted(admitted bucket.Units, p *process, names []string)
 func TestNineOfTwelveDrainAtOnce(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
 			simulate(t, seed, func(c *cluster) { drainNineOfTwelve(c, seed) })
 		})
 	}

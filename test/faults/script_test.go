@@ -10,8 +10,12 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// scenario runs a script on a region that is yet to be founded.
-func scenario(t *testing.T, script func(*cluster)) { simulate(t, 0, script) }
+// scenario runs a script on a region that is yet to be founded, in parallel with other
+// scenarios. So a test or a subtest can have only one.
+func scenario(t *testing.T, script func(*cluster)) {
+	t.Parallel()
+	simulate(t, 0, script)
+}
 
 // oneLimit is a policy of one limit, "l", per user.
 func oneLimit(keys string) string {

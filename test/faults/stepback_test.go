@@ -56,7 +56,8 @@ func TestClocksThatStepBackStopNothingAndReopenNothing(t *testing.T) {
 				}
 				c.awaitRest()
 				a = c.running()[0]
-				time.Sleep(2 * time.Second)
+				// The region's time stood still while every node was down, so the block outlasts its 2 s.
+				c.await("the block ends", 3*time.Second, func() bool { return c.variantPasses(a, "anna", "kind", "steady", 1, 1) == 1 })
 				want(c, "after a restart", c.steadily(a), 20)
 				want(c, "the quota after a restart", daily(), 0)
 
