@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/time/rate"
 
-	"github.com/varco-limiter/varco/api/internal/httpapi"
+	"github.com/varco-limiter/varco/api/internal/fromjson"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
@@ -79,8 +79,8 @@ func (g *granter) settle(ctx context.Context, m *kgo.Record) bool {
 		g.skip(m, nil, invalid, fmt.Errorf("it has %d bytes; the most is %d", len(m.Value), maxTopUpBytes))
 		return true
 	}
-	topUp, err := httpapi.DecodeGrant(m.Value)
-	if err != nil {
+	topUp := new(varcov1.GrantRequest)
+	if err := fromjson.Message(m.Value, topUp); err != nil {
 		g.skip(m, topUp, invalid, err)
 		return true
 	}

@@ -2,14 +2,21 @@ package server
 
 import (
 	"net"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/varco-limiter/varco/api/internal/access"
 )
 
-func newGate(ports *Ports, o Options) *access.Gate {
-	gate := &access.Gate{Loopback: ports.http.Addr().(*net.TCPAddr).IP.IsLoopback(), TLS: o.TLS, Log: o.Logger}
+func (s *Server) newGate(ports *Ports, o Options) *access.Gate {
+	gate := &access.Gate{Loopback: ports.http.Addr().(*net.TCPAddr).IP.IsLoopback(), TLS: o.TLS}
+	warnings := rate.Sometimes{Interval: time.Minute}
+	gate.Refused = func(from net.Addr, cause error) {
+		s.refusals.Add(1)
+		warnings.Do(func() { o.Logger.Warn("refusing requests", "from", from.String(), "cause", cause) })
+	}
 	gate.SetAdminTokens(o.AdminTokens)
 	gate.SetAPITokens(o.APITokens)
 	return gate
@@ -17,7 +24,7 @@ func newGate(ports *Ports, o Options) *access.Gate {
 
 func (s *Server) countRefusals() {
 	for cause, count := range map[string]func() uint64{
-		"access":   s.gate.Refusals.Load,
+		"access":   s.refusals.Load,
 		"overload": func() uint64 { return s.http.Overloads() + s.grpc.Overloads() },
 	} {
 		s.Metrics().MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{

@@ -57,7 +57,7 @@ func TestGRPCErrorsNameTheField(t *testing.T) {
 		"request":     failure(admin.GetBucket(ctx, newer)),
 	} {
 		s := status.Convert(err)
-		if s.Code() != codes.InvalidArgument || len(s.Details()) != 1 || s.Details()[0].(*errdetails.BadRequest).FieldViolations[0].Field != field {
+		if s.Code() != codes.InvalidArgument || len(s.Details()) != 2 || s.Details()[0].(*errdetails.BadRequest).FieldViolations[0].Field != field {
 			t.Errorf("%s: got %v with %v", field, err, s.Details())
 		}
 	}

@@ -22,9 +22,11 @@ import (
 	"github.com/varco-limiter/varco/api/internal/grpcapi"
 	"github.com/varco-limiter/varco/api/internal/httpapi"
 	"github.com/varco-limiter/varco/api/internal/identify"
+	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/internal/metrics"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
+	"github.com/varco-limiter/varco/ring"
 )
 
 // Ports are the two listening sockets. They are bound before the node starts, so
@@ -33,11 +35,11 @@ type Ports struct{ http, grpc *net.TCPListener }
 
 // Listen binds both ports. Port 0 picks a free one.
 func Listen(bind netip.Addr, httpPort, grpcPort uint16) (*Ports, error) {
-	http, err := listen("HTTP", netip.AddrPortFrom(bind, httpPort))
+	http, err := bindPort("HTTP", netip.AddrPortFrom(bind, httpPort))
 	if err != nil {
 		return nil, err
 	}
-	grpc, err := listen("gRPC", netip.AddrPortFrom(bind, grpcPort))
+	grpc, err := bindPort("gRPC", netip.AddrPortFrom(bind, grpcPort))
 	if err != nil {
 		http.Close()
 		return nil, err
@@ -45,7 +47,7 @@ func Listen(bind netip.Addr, httpPort, grpcPort uint16) (*Ports, error) {
 	return &Ports{http: http, grpc: grpc}, nil
 }
 
-func listen(name string, addr netip.AddrPort) (*net.TCPListener, error) {
+func bindPort(name string, addr netip.AddrPort) (*net.TCPListener, error) {
 	network := "tcp"
 	if addr.Addr().Is4() {
 		network = "tcp4" // or 0.0.0.0 would mean every IPv6 address too
@@ -100,6 +102,7 @@ type Server struct {
 	http       *httpapi.Server
 	grpc       *grpcapi.Server
 	metrics    *prometheus.Registry
+	refusals   atomic.Uint64 // by the gate
 	withdrawn  atomic.Bool
 	serving    sync.WaitGroup
 }
@@ -109,13 +112,14 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger), gate: newGate(ports, o)}
+	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger)}
+	s.gate = s.newGate(ports, o)
 	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich, Tracing: call.NewTracing(o.Tracer, o.TraceRatio)}
 	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready, Log: o.Logger}
-	s.http = httpapi.New(ports.http, s.gate, limiter, administration, s.ready, o.Logger)
+	s.http = httpapi.New(listen.Port{TCPListener: ports.http, Wrap: ring.Direct}, s.gate, limiter, administration, s.ready, o.Logger)
 	s.metrics = metrics.New(n, s.ready)
 	s.http.AddMonitoring(metrics.Handler(s.metrics))
-	s.grpc = grpcapi.New(ports.grpc, s.gate, limiter, administration, s.ready, o.Logger)
+	s.grpc = grpcapi.New(listen.Port{TCPListener: ports.grpc, Wrap: ring.Direct}, s.gate, limiter, administration, s.ready, o.Logger)
 	s.grpc.AddEnvoy(n.Policy)
 	s.countRefusals()
 	for _, serve := range []func() error{s.http.Serve, s.grpc.Serve} {

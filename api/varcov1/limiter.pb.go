@@ -21,6 +21,91 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Why a call of either service failed.
+//
+// A failure's status has a google.rpc.ErrorInfo in the domain "varco", whose reason is one of
+// these names. If the status's message starts with the field or the kind of failure, the
+// metadata has the rest as "cause". It has "unchanged" if the node knows that the call changed
+// nothing, although the code leaves that in doubt. Other failures have no ErrorInfo.
+type ErrorReason int32
+
+const (
+	ErrorReason_ERROR_REASON_UNSPECIFIED ErrorReason = 0
+	// INVALID_ARGUMENT. A google.rpc.BadRequest names the field.
+	ErrorReason_INVALID_FIELD ErrorReason = 1
+	// INVALID_ARGUMENT. The message lists the mistakes in the policy file.
+	ErrorReason_INVALID_POLICY ErrorReason = 2
+	// UNAVAILABLE. The node is starting or stopping.
+	ErrorReason_NOT_READY ErrorReason = 3
+	// UNAVAILABLE. The node cannot reach the leader or an owner.
+	ErrorReason_UNAVAILABLE ErrorReason = 4
+	// NOT_FOUND. There is no such override, revision or member.
+	ErrorReason_NOT_FOUND ErrorReason = 5
+	// NOT_FOUND. The region has yet to be given a policy.
+	ErrorReason_NO_POLICY ErrorReason = 6
+	// FAILED_PRECONDITION. The call would lose something, and must be sent with force.
+	ErrorReason_NEEDS_FORCE ErrorReason = 7
+	// FAILED_PRECONDITION. The call needs a higher feature level than the region has.
+	ErrorReason_NEEDS_UPGRADE ErrorReason = 8
+	// UNKNOWN. A charge without an id may have been made, so do not send it again.
+	ErrorReason_OUTCOME_UNKNOWN ErrorReason = 9
+)
+
+// Enum value maps for ErrorReason.
+var (
+	ErrorReason_name = map[int32]string{
+		0: "ERROR_REASON_UNSPECIFIED",
+		1: "INVALID_FIELD",
+		2: "INVALID_POLICY",
+		3: "NOT_READY",
+		4: "UNAVAILABLE",
+		5: "NOT_FOUND",
+		6: "NO_POLICY",
+		7: "NEEDS_FORCE",
+		8: "NEEDS_UPGRADE",
+		9: "OUTCOME_UNKNOWN",
+	}
+	ErrorReason_value = map[string]int32{
+		"ERROR_REASON_UNSPECIFIED": 0,
+		"INVALID_FIELD":            1,
+		"INVALID_POLICY":           2,
+		"NOT_READY":                3,
+		"UNAVAILABLE":              4,
+		"NOT_FOUND":                5,
+		"NO_POLICY":                6,
+		"NEEDS_FORCE":              7,
+		"NEEDS_UPGRADE":            8,
+		"OUTCOME_UNKNOWN":          9,
+	}
+)
+
+func (x ErrorReason) Enum() *ErrorReason {
+	p := new(ErrorReason)
+	*p = x
+	return p
+}
+
+func (x ErrorReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ErrorReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_varco_v1_limiter_proto_enumTypes[0].Descriptor()
+}
+
+func (ErrorReason) Type() protoreflect.EnumType {
+	return &file_varco_v1_limiter_proto_enumTypes[0]
+}
+
+func (x ErrorReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ErrorReason.Descriptor instead.
+func (ErrorReason) EnumDescriptor() ([]byte, []int) {
+	return file_varco_v1_limiter_proto_rawDescGZIP(), []int{0}
+}
+
 // One request, as a limiter sees it.
 type CheckRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -958,7 +1043,9 @@ type StreamError struct {
 	Code   uint32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The field at fault, if one is: "checks[3].cost".
-	Field         string `protobuf:"bytes,3,opt,name=field,proto3" json:"field,omitempty"`
+	Field string `protobuf:"bytes,3,opt,name=field,proto3" json:"field,omitempty"`
+	// What is wrong with that field: the detail without the field in front.
+	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1010,6 +1097,13 @@ func (x *StreamError) GetDetail() string {
 func (x *StreamError) GetField() string {
 	if x != nil {
 		return x.Field
+	}
+	return ""
+}
+
+func (x *StreamError) GetProblem() string {
+	if x != nil {
+		return x.Problem
 	}
 	return ""
 }
@@ -1640,11 +1734,12 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12+\n" +
 	"\x05error\x18\x03 \x01(\v2\x15.varco.v1.StreamErrorR\x05error\x12)\n" +
 	"\x10identify_headers\x18\x04 \x03(\tR\x0fidentifyHeaders\x12\x14\n" +
-	"\x05stale\x18\x05 \x01(\bR\x05stale\"O\n" +
+	"\x05stale\x18\x05 \x01(\bR\x05stale\"i\n" +
 	"\vStreamError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05field\x18\x03 \x01(\tR\x05field\"\xa5\x01\n" +
+	"\x05field\x18\x03 \x01(\tR\x05field\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\"\xa5\x01\n" +
 	"\rSettleRequest\x12 \n" +
 	"\vreservation\x18\x01 \x01(\tR\vreservation\x128\n" +
 	"\x05units\x18\x02 \x03(\v2\".varco.v1.SettleRequest.UnitsEntryR\x05units\x1a8\n" +
@@ -1677,7 +1772,18 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"SpentBlock\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\"\x16\n" +
-	"\x14ReturnBlocksResponse2\x8b\x05\n" +
+	"\x14ReturnBlocksResponse*\xc9\x01\n" +
+	"\vErrorReason\x12\x1c\n" +
+	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rINVALID_FIELD\x10\x01\x12\x12\n" +
+	"\x0eINVALID_POLICY\x10\x02\x12\r\n" +
+	"\tNOT_READY\x10\x03\x12\x0f\n" +
+	"\vUNAVAILABLE\x10\x04\x12\r\n" +
+	"\tNOT_FOUND\x10\x05\x12\r\n" +
+	"\tNO_POLICY\x10\x06\x12\x0f\n" +
+	"\vNEEDS_FORCE\x10\a\x12\x11\n" +
+	"\rNEEDS_UPGRADE\x10\b\x12\x13\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\t2\x8b\x05\n" +
 	"\aLimiter\x123\n" +
 	"\x05Check\x12\x16.varco.v1.CheckRequest\x1a\x12.varco.v1.Decision\x12G\n" +
 	"\n" +
@@ -1704,91 +1810,93 @@ func file_varco_v1_limiter_proto_rawDescGZIP() []byte {
 	return file_varco_v1_limiter_proto_rawDescData
 }
 
+var file_varco_v1_limiter_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_varco_v1_limiter_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_varco_v1_limiter_proto_goTypes = []any{
-	(*CheckRequest)(nil),         // 0: varco.v1.CheckRequest
-	(*Incoming)(nil),             // 1: varco.v1.Incoming
-	(*Header)(nil),               // 2: varco.v1.Header
-	(*ReserveRequest)(nil),       // 3: varco.v1.ReserveRequest
-	(*ChargeRequest)(nil),        // 4: varco.v1.ChargeRequest
-	(*Decision)(nil),             // 5: varco.v1.Decision
-	(*Limit)(nil),                // 6: varco.v1.Limit
-	(*LimitsResponse)(nil),       // 7: varco.v1.LimitsResponse
-	(*CheckBatchRequest)(nil),    // 8: varco.v1.CheckBatchRequest
-	(*CheckBatchResponse)(nil),   // 9: varco.v1.CheckBatchResponse
-	(*CheckStreamRequest)(nil),   // 10: varco.v1.CheckStreamRequest
-	(*CheckStreamResponse)(nil),  // 11: varco.v1.CheckStreamResponse
-	(*StreamError)(nil),          // 12: varco.v1.StreamError
-	(*SettleRequest)(nil),        // 13: varco.v1.SettleRequest
-	(*ExtendRequest)(nil),        // 14: varco.v1.ExtendRequest
-	(*Amendment)(nil),            // 15: varco.v1.Amendment
-	(*TakeBlocksRequest)(nil),    // 16: varco.v1.TakeBlocksRequest
-	(*WantedBlock)(nil),          // 17: varco.v1.WantedBlock
-	(*TakeBlocksResponse)(nil),   // 18: varco.v1.TakeBlocksResponse
-	(*Block)(nil),                // 19: varco.v1.Block
-	(*ReturnBlocksRequest)(nil),  // 20: varco.v1.ReturnBlocksRequest
-	(*SpentBlock)(nil),           // 21: varco.v1.SpentBlock
-	(*ReturnBlocksResponse)(nil), // 22: varco.v1.ReturnBlocksResponse
-	nil,                          // 23: varco.v1.CheckRequest.AttributesEntry
-	nil,                          // 24: varco.v1.CheckRequest.UnitsEntry
-	nil,                          // 25: varco.v1.CheckRequest.RatesEntry
-	nil,                          // 26: varco.v1.ReserveRequest.AttributesEntry
-	nil,                          // 27: varco.v1.ReserveRequest.UnitsEntry
-	nil,                          // 28: varco.v1.ReserveRequest.RatesEntry
-	nil,                          // 29: varco.v1.ChargeRequest.AttributesEntry
-	nil,                          // 30: varco.v1.ChargeRequest.UnitsEntry
-	nil,                          // 31: varco.v1.ChargeRequest.RatesEntry
-	nil,                          // 32: varco.v1.SettleRequest.UnitsEntry
+	(ErrorReason)(0),             // 0: varco.v1.ErrorReason
+	(*CheckRequest)(nil),         // 1: varco.v1.CheckRequest
+	(*Incoming)(nil),             // 2: varco.v1.Incoming
+	(*Header)(nil),               // 3: varco.v1.Header
+	(*ReserveRequest)(nil),       // 4: varco.v1.ReserveRequest
+	(*ChargeRequest)(nil),        // 5: varco.v1.ChargeRequest
+	(*Decision)(nil),             // 6: varco.v1.Decision
+	(*Limit)(nil),                // 7: varco.v1.Limit
+	(*LimitsResponse)(nil),       // 8: varco.v1.LimitsResponse
+	(*CheckBatchRequest)(nil),    // 9: varco.v1.CheckBatchRequest
+	(*CheckBatchResponse)(nil),   // 10: varco.v1.CheckBatchResponse
+	(*CheckStreamRequest)(nil),   // 11: varco.v1.CheckStreamRequest
+	(*CheckStreamResponse)(nil),  // 12: varco.v1.CheckStreamResponse
+	(*StreamError)(nil),          // 13: varco.v1.StreamError
+	(*SettleRequest)(nil),        // 14: varco.v1.SettleRequest
+	(*ExtendRequest)(nil),        // 15: varco.v1.ExtendRequest
+	(*Amendment)(nil),            // 16: varco.v1.Amendment
+	(*TakeBlocksRequest)(nil),    // 17: varco.v1.TakeBlocksRequest
+	(*WantedBlock)(nil),          // 18: varco.v1.WantedBlock
+	(*TakeBlocksResponse)(nil),   // 19: varco.v1.TakeBlocksResponse
+	(*Block)(nil),                // 20: varco.v1.Block
+	(*ReturnBlocksRequest)(nil),  // 21: varco.v1.ReturnBlocksRequest
+	(*SpentBlock)(nil),           // 22: varco.v1.SpentBlock
+	(*ReturnBlocksResponse)(nil), // 23: varco.v1.ReturnBlocksResponse
+	nil,                          // 24: varco.v1.CheckRequest.AttributesEntry
+	nil,                          // 25: varco.v1.CheckRequest.UnitsEntry
+	nil,                          // 26: varco.v1.CheckRequest.RatesEntry
+	nil,                          // 27: varco.v1.ReserveRequest.AttributesEntry
+	nil,                          // 28: varco.v1.ReserveRequest.UnitsEntry
+	nil,                          // 29: varco.v1.ReserveRequest.RatesEntry
+	nil,                          // 30: varco.v1.ChargeRequest.AttributesEntry
+	nil,                          // 31: varco.v1.ChargeRequest.UnitsEntry
+	nil,                          // 32: varco.v1.ChargeRequest.RatesEntry
+	nil,                          // 33: varco.v1.SettleRequest.UnitsEntry
 }
 var file_varco_v1_limiter_proto_depIdxs = []int32{
-	23, // 0: varco.v1.CheckRequest.attributes:type_name -> varco.v1.CheckRequest.AttributesEntry
-	24, // 1: varco.v1.CheckRequest.units:type_name -> varco.v1.CheckRequest.UnitsEntry
-	25, // 2: varco.v1.CheckRequest.rates:type_name -> varco.v1.CheckRequest.RatesEntry
-	1,  // 3: varco.v1.CheckRequest.incoming:type_name -> varco.v1.Incoming
-	2,  // 4: varco.v1.Incoming.headers:type_name -> varco.v1.Header
-	26, // 5: varco.v1.ReserveRequest.attributes:type_name -> varco.v1.ReserveRequest.AttributesEntry
-	27, // 6: varco.v1.ReserveRequest.units:type_name -> varco.v1.ReserveRequest.UnitsEntry
-	28, // 7: varco.v1.ReserveRequest.rates:type_name -> varco.v1.ReserveRequest.RatesEntry
-	1,  // 8: varco.v1.ReserveRequest.incoming:type_name -> varco.v1.Incoming
-	29, // 9: varco.v1.ChargeRequest.attributes:type_name -> varco.v1.ChargeRequest.AttributesEntry
-	30, // 10: varco.v1.ChargeRequest.units:type_name -> varco.v1.ChargeRequest.UnitsEntry
-	31, // 11: varco.v1.ChargeRequest.rates:type_name -> varco.v1.ChargeRequest.RatesEntry
-	1,  // 12: varco.v1.ChargeRequest.incoming:type_name -> varco.v1.Incoming
-	6,  // 13: varco.v1.Decision.limits:type_name -> varco.v1.Limit
-	2,  // 14: varco.v1.Decision.headers:type_name -> varco.v1.Header
-	6,  // 15: varco.v1.LimitsResponse.limits:type_name -> varco.v1.Limit
-	0,  // 16: varco.v1.CheckBatchRequest.checks:type_name -> varco.v1.CheckRequest
-	5,  // 17: varco.v1.CheckBatchResponse.decisions:type_name -> varco.v1.Decision
-	0,  // 18: varco.v1.CheckStreamRequest.checks:type_name -> varco.v1.CheckRequest
-	5,  // 19: varco.v1.CheckStreamResponse.decisions:type_name -> varco.v1.Decision
-	12, // 20: varco.v1.CheckStreamResponse.error:type_name -> varco.v1.StreamError
-	32, // 21: varco.v1.SettleRequest.units:type_name -> varco.v1.SettleRequest.UnitsEntry
-	17, // 22: varco.v1.TakeBlocksRequest.blocks:type_name -> varco.v1.WantedBlock
-	0,  // 23: varco.v1.WantedBlock.check:type_name -> varco.v1.CheckRequest
-	19, // 24: varco.v1.TakeBlocksResponse.blocks:type_name -> varco.v1.Block
-	5,  // 25: varco.v1.Block.decision:type_name -> varco.v1.Decision
-	12, // 26: varco.v1.Block.error:type_name -> varco.v1.StreamError
-	21, // 27: varco.v1.ReturnBlocksRequest.blocks:type_name -> varco.v1.SpentBlock
-	0,  // 28: varco.v1.Limiter.Check:input_type -> varco.v1.CheckRequest
-	8,  // 29: varco.v1.Limiter.CheckBatch:input_type -> varco.v1.CheckBatchRequest
-	10, // 30: varco.v1.Limiter.CheckStream:input_type -> varco.v1.CheckStreamRequest
-	0,  // 31: varco.v1.Limiter.Limits:input_type -> varco.v1.CheckRequest
-	3,  // 32: varco.v1.Limiter.Reserve:input_type -> varco.v1.ReserveRequest
-	13, // 33: varco.v1.Limiter.Settle:input_type -> varco.v1.SettleRequest
-	14, // 34: varco.v1.Limiter.Extend:input_type -> varco.v1.ExtendRequest
-	4,  // 35: varco.v1.Limiter.Charge:input_type -> varco.v1.ChargeRequest
-	16, // 36: varco.v1.Limiter.TakeBlocks:input_type -> varco.v1.TakeBlocksRequest
-	20, // 37: varco.v1.Limiter.ReturnBlocks:input_type -> varco.v1.ReturnBlocksRequest
-	5,  // 38: varco.v1.Limiter.Check:output_type -> varco.v1.Decision
-	9,  // 39: varco.v1.Limiter.CheckBatch:output_type -> varco.v1.CheckBatchResponse
-	11, // 40: varco.v1.Limiter.CheckStream:output_type -> varco.v1.CheckStreamResponse
-	7,  // 41: varco.v1.Limiter.Limits:output_type -> varco.v1.LimitsResponse
-	5,  // 42: varco.v1.Limiter.Reserve:output_type -> varco.v1.Decision
-	15, // 43: varco.v1.Limiter.Settle:output_type -> varco.v1.Amendment
-	15, // 44: varco.v1.Limiter.Extend:output_type -> varco.v1.Amendment
-	5,  // 45: varco.v1.Limiter.Charge:output_type -> varco.v1.Decision
-	18, // 46: varco.v1.Limiter.TakeBlocks:output_type -> varco.v1.TakeBlocksResponse
-	22, // 47: varco.v1.Limiter.ReturnBlocks:output_type -> varco.v1.ReturnBlocksResponse
+	24, // 0: varco.v1.CheckRequest.attributes:type_name -> varco.v1.CheckRequest.AttributesEntry
+	25, // 1: varco.v1.CheckRequest.units:type_name -> varco.v1.CheckRequest.UnitsEntry
+	26, // 2: varco.v1.CheckRequest.rates:type_name -> varco.v1.CheckRequest.RatesEntry
+	2,  // 3: varco.v1.CheckRequest.incoming:type_name -> varco.v1.Incoming
+	3,  // 4: varco.v1.Incoming.headers:type_name -> varco.v1.Header
+	27, // 5: varco.v1.ReserveRequest.attributes:type_name -> varco.v1.ReserveRequest.AttributesEntry
+	28, // 6: varco.v1.ReserveRequest.units:type_name -> varco.v1.ReserveRequest.UnitsEntry
+	29, // 7: varco.v1.ReserveRequest.rates:type_name -> varco.v1.ReserveRequest.RatesEntry
+	2,  // 8: varco.v1.ReserveRequest.incoming:type_name -> varco.v1.Incoming
+	30, // 9: varco.v1.ChargeRequest.attributes:type_name -> varco.v1.ChargeRequest.AttributesEntry
+	31, // 10: varco.v1.ChargeRequest.units:type_name -> varco.v1.ChargeRequest.UnitsEntry
+	32, // 11: varco.v1.ChargeRequest.rates:type_name -> varco.v1.ChargeRequest.RatesEntry
+	2,  // 12: varco.v1.ChargeRequest.incoming:type_name -> varco.v1.Incoming
+	7,  // 13: varco.v1.Decision.limits:type_name -> varco.v1.Limit
+	3,  // 14: varco.v1.Decision.headers:type_name -> varco.v1.Header
+	7,  // 15: varco.v1.LimitsResponse.limits:type_name -> varco.v1.Limit
+	1,  // 16: varco.v1.CheckBatchRequest.checks:type_name -> varco.v1.CheckRequest
+	6,  // 17: varco.v1.CheckBatchResponse.decisions:type_name -> varco.v1.Decision
+	1,  // 18: varco.v1.CheckStreamRequest.checks:type_name -> varco.v1.CheckRequest
+	6,  // 19: varco.v1.CheckStreamResponse.decisions:type_name -> varco.v1.Decision
+	13, // 20: varco.v1.CheckStreamResponse.error:type_name -> varco.v1.StreamError
+	33, // 21: varco.v1.SettleRequest.units:type_name -> varco.v1.SettleRequest.UnitsEntry
+	18, // 22: varco.v1.TakeBlocksRequest.blocks:type_name -> varco.v1.WantedBlock
+	1,  // 23: varco.v1.WantedBlock.check:type_name -> varco.v1.CheckRequest
+	20, // 24: varco.v1.TakeBlocksResponse.blocks:type_name -> varco.v1.Block
+	6,  // 25: varco.v1.Block.decision:type_name -> varco.v1.Decision
+	13, // 26: varco.v1.Block.error:type_name -> varco.v1.StreamError
+	22, // 27: varco.v1.ReturnBlocksRequest.blocks:type_name -> varco.v1.SpentBlock
+	1,  // 28: varco.v1.Limiter.Check:input_type -> varco.v1.CheckRequest
+	9,  // 29: varco.v1.Limiter.CheckBatch:input_type -> varco.v1.CheckBatchRequest
+	11, // 30: varco.v1.Limiter.CheckStream:input_type -> varco.v1.CheckStreamRequest
+	1,  // 31: varco.v1.Limiter.Limits:input_type -> varco.v1.CheckRequest
+	4,  // 32: varco.v1.Limiter.Reserve:input_type -> varco.v1.ReserveRequest
+	14, // 33: varco.v1.Limiter.Settle:input_type -> varco.v1.SettleRequest
+	15, // 34: varco.v1.Limiter.Extend:input_type -> varco.v1.ExtendRequest
+	5,  // 35: varco.v1.Limiter.Charge:input_type -> varco.v1.ChargeRequest
+	17, // 36: varco.v1.Limiter.TakeBlocks:input_type -> varco.v1.TakeBlocksRequest
+	21, // 37: varco.v1.Limiter.ReturnBlocks:input_type -> varco.v1.ReturnBlocksRequest
+	6,  // 38: varco.v1.Limiter.Check:output_type -> varco.v1.Decision
+	10, // 39: varco.v1.Limiter.CheckBatch:output_type -> varco.v1.CheckBatchResponse
+	12, // 40: varco.v1.Limiter.CheckStream:output_type -> varco.v1.CheckStreamResponse
+	8,  // 41: varco.v1.Limiter.Limits:output_type -> varco.v1.LimitsResponse
+	6,  // 42: varco.v1.Limiter.Reserve:output_type -> varco.v1.Decision
+	16, // 43: varco.v1.Limiter.Settle:output_type -> varco.v1.Amendment
+	16, // 44: varco.v1.Limiter.Extend:output_type -> varco.v1.Amendment
+	6,  // 45: varco.v1.Limiter.Charge:output_type -> varco.v1.Decision
+	19, // 46: varco.v1.Limiter.TakeBlocks:output_type -> varco.v1.TakeBlocksResponse
+	23, // 47: varco.v1.Limiter.ReturnBlocks:output_type -> varco.v1.ReturnBlocksResponse
 	38, // [38:48] is the sub-list for method output_type
 	28, // [28:38] is the sub-list for method input_type
 	28, // [28:28] is the sub-list for extension type_name
@@ -1810,13 +1918,14 @@ func file_varco_v1_limiter_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_limiter_proto_rawDesc), len(file_varco_v1_limiter_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_varco_v1_limiter_proto_goTypes,
 		DependencyIndexes: file_varco_v1_limiter_proto_depIdxs,
+		EnumInfos:         file_varco_v1_limiter_proto_enumTypes,
 		MessageInfos:      file_varco_v1_limiter_proto_msgTypes,
 	}.Build()
 	File_varco_v1_limiter_proto = out.File

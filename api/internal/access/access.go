@@ -3,13 +3,10 @@ package access
 
 import (
 	"crypto/tls"
-	"log/slog"
 	"net"
 	"net/netip"
 	"strings"
 	"sync/atomic"
-
-	"github.com/varco-limiter/varco/api/internal/identify"
 )
 
 // Need is what a request asks to do. The zero Need is the strictest, so whatever
@@ -73,14 +70,11 @@ type Gate struct {
 	// TLS is nil for plain text.
 	TLS *tls.Config
 
-	// Log, if set, is told of a refusal now and then.
-	Log *slog.Logger
-	// Refusals counts them all.
-	Refusals atomic.Uint64
+	// Refused, if set, is told of every refusal.
+	Refused func(from net.Addr, cause error)
 
 	admin, api atomic.Pointer[tokens]
 	changes    atomic.Uint64
-	warnings   identify.Seldom
 }
 
 // SetAdminTokens replaces the tokens that may do everything.
@@ -104,10 +98,8 @@ func (g *Gate) ChecksAreOpen() bool { return g.api.Load() == nil }
 // Admit returns nil or a *Refusal. To admit, it allocates nothing.
 func (g *Gate) Admit(need Need, c Credentials) error {
 	err := g.judge(need, c)
-	if err != nil {
-		if g.Refusals.Add(1); g.Log != nil && g.warnings.Due() {
-			g.Log.Warn("refusing requests", "from", c.From.String(), "cause", err)
-		}
+	if err != nil && g.Refused != nil {
+		g.Refused(c.From, err)
 	}
 	return err
 }

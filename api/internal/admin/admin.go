@@ -1,4 +1,4 @@
-// Package admin is the Admin service, which gRPC serves whole and HTTP in part.
+// Package admin is the Admin service, which gRPC and HTTP both serve.
 // Its errors are the node's: each transport gives them a status.
 package admin
 
@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -40,9 +39,11 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 		Upgrade: upgradeOf(status.Upgrade),
 	}
 	if err := s.Ready(); err != nil {
-		// The node may have said so itself.
-		others := slices.DeleteFunc(response.Problems, func(p string) bool { return strings.HasPrefix(p, node.ErrNotReady.Error()) })
-		response.Ready, response.Problems = false, append(others, err.Error())
+		response.Ready = false
+		// A node that is starting lists this among its problems already.
+		if !slices.Contains(response.Problems, err.Error()) {
+			response.Problems = append(response.Problems, err.Error())
+		}
 	}
 	for _, m := range status.Members {
 		response.Members = append(response.Members, &varcov1.Member{
@@ -79,7 +80,8 @@ func (s *Service) depart(ctx context.Context, action, name string, leave func(co
 	ctx, cancel := context.WithTimeout(ctx, departureTimeout)
 	defer cancel()
 	err := leave(ctx, name)
-	if s.audit(ctx, action, err, "member", name); err != nil {
+	s.audit(ctx, action, err, "member", name)
+	if err != nil {
 		return nil, err
 	}
 	return &varcov1.NodeResponse{Name: name}, nil

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
+	"errors"
 
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -111,7 +111,7 @@ func (s *Service) subjectOf(r *varcov1.DeleteOverrideRequest) (bucket.Subject, e
 func (s *Service) selected(limit string, attributes []bucket.Attribute) (bucket.Draw, error) {
 	p := s.Node.Policy()
 	if p == nil {
-		return bucket.Draw{}, fmt.Errorf("%w: it has no policy yet", node.ErrNotReady)
+		return bucket.Draw{}, &node.Error{Kind: node.ErrNotReady, Cause: errors.New("it has no policy yet")}
 	}
 	return p.Select(limit, attributes)
 }

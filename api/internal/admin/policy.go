@@ -20,7 +20,7 @@ func (s *Service) GetPolicy(_ context.Context, r *varcov1.GetPolicyRequest) (*va
 	case r.Region != "" && r.Revision == 0:
 		return nil, bucket.Invalid("region", "chooses among the revisions of one number, so give the number too")
 	case len(history) == 0:
-		return nil, fmt.Errorf("%w: this node knows of no policy yet", node.ErrNotFound)
+		return nil, notFound("%w", noPolicyKnown{})
 	}
 	var appliedIn []string
 	for _, revision := range history {
@@ -33,11 +33,20 @@ func (s *Service) GetPolicy(_ context.Context, r *varcov1.GetPolicyRequest) (*va
 		appliedIn = append(appliedIn, revision.Region)
 	}
 	if appliedIn != nil {
-		return nil, fmt.Errorf("%w: revision %d of that region; it was applied in %s", node.ErrNotFound, r.Revision, strings.Join(appliedIn, " and in "))
+		return nil, notFound("revision %d of that region; it was applied in %s", r.Revision, strings.Join(appliedIn, " and in "))
 	}
-	return nil, fmt.Errorf("%w: revision %d; those kept are %d to %d",
-		node.ErrNotFound, r.Revision, history[len(history)-1].Number, history[0].Number)
+	return nil, notFound("revision %d; those kept are %d to %d", r.Revision, history[len(history)-1].Number, history[0].Number)
 }
+
+func notFound(format string, args ...any) error {
+	return &node.Error{Kind: node.ErrNotFound, Cause: fmt.Errorf(format, args...)}
+}
+
+// noPolicyKnown is node.ErrNoPolicy from a node that may only be behind its region.
+type noPolicyKnown struct{}
+
+func (noPolicyKnown) Error() string { return "this node knows of no policy yet" }
+func (noPolicyKnown) Unwrap() error { return node.ErrNoPolicy }
 
 // PolicyHistory lists the revisions.
 func (s *Service) PolicyHistory(context.Context, *varcov1.PolicyHistoryRequest) (*varcov1.PolicyHistoryResponse, error) {

@@ -91,6 +91,6 @@ func promptly(transfer func() error) error {
 	case err := <-done:
 		return err
 	case <-time.After(stallTimeout):
-		return fmt.Errorf("%w: the file stood still for %s", node.ErrUnavailable, stallTimeout)
+		return &node.Error{Kind: node.ErrUnavailable, Cause: fmt.Errorf("the file stood still for %s", stallTimeout)}
 	}
 }

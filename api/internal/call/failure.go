@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/varco-limiter/varco/api/internal/access"
+	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/node"
@@ -45,37 +46,70 @@ func Within(field string, err error) error {
 
 // Failure is an error as a caller sees it.
 type Failure struct {
-	Code   codes.Code
-	Detail string
+	Code codes.Code
+	// Reason tells apart the failures that share a code.
+	Reason varcov1.ErrorReason
+	// Detail is the whole sentence. Cause is that sentence without the field or the kind of
+	// failure in front, for a program that says those in its own words.
+	Detail, Cause string
 	// Field is the one at fault, if the request was.
 	Field string
+	// Unchanged is set if the node knows that the call changed nothing, although Code leaves
+	// that in doubt.
+	Unchanged bool
+}
+
+// kinds gives a node's errors their codes. An error may be of several kinds, and the first counts.
+var kinds = []struct {
+	err    error
+	code   codes.Code
+	reason varcov1.ErrorReason
+}{
+	// This one is ErrUnavailable too, but clients and proxies retry that code by themselves.
+	{node.ErrOutcomeUnknown, codes.Unknown, varcov1.ErrorReason_OUTCOME_UNKNOWN},
+	{node.ErrNotReady, codes.Unavailable, varcov1.ErrorReason_NOT_READY},
+	{node.ErrUnavailable, codes.Unavailable, varcov1.ErrorReason_UNAVAILABLE},
+	{node.ErrNeedsForce, codes.FailedPrecondition, varcov1.ErrorReason_NEEDS_FORCE},
+	{node.ErrNeedsUpgrade, codes.FailedPrecondition, varcov1.ErrorReason_NEEDS_UPGRADE},
+	{node.ErrNoPolicy, codes.NotFound, varcov1.ErrorReason_NO_POLICY},
+	{node.ErrNotFound, codes.NotFound, varcov1.ErrorReason_NOT_FOUND},
 }
 
 // Describe tells what err means to the caller.
 func Describe(err error) Failure {
-	f := Failure{Code: codes.Internal, Detail: strings.ToValidUTF8(err.Error(), "\uFFFD")}
+	f := classify(err)
+	// Protobuf refuses a string that is not UTF-8, and these may quote the caller's own bytes.
+	for _, text := range []*string{&f.Detail, &f.Cause, &f.Field} {
+		*text = strings.ToValidUTF8(*text, "\uFFFD")
+	}
+	return f
+}
+
+func classify(err error) Failure {
+	f := Failure{Code: codes.Internal, Detail: err.Error(), Cause: err.Error(), Unchanged: errors.Is(err, node.ErrUnchanged)}
 	if input, ok := errors.AsType[*bucket.InputError](err); ok {
-		f.Code, f.Field = codes.InvalidArgument, strings.ToValidUTF8(input.Field, "\uFFFD")
+		f.Code, f.Reason, f.Field, f.Cause = codes.InvalidArgument, varcov1.ErrorReason_INVALID_FIELD, input.Field, input.Problem
 		return f
 	}
 	if _, ok := errors.AsType[policy.Problems](err); ok {
-		f.Code, f.Field = codes.InvalidArgument, "source"
+		f.Code, f.Reason, f.Field = codes.InvalidArgument, varcov1.ErrorReason_INVALID_POLICY, "source"
 		return f
+	}
+	if typed, ok := errors.AsType[*node.Error](err); ok {
+		// Whatever wraps the node's error keeps its own words around the cause.
+		f.Cause = strings.Replace(f.Detail, typed.Error(), typed.Cause.Error(), 1)
+	}
+	for _, kind := range kinds {
+		if errors.Is(err, kind.err) {
+			f.Code, f.Reason = kind.code, kind.reason
+			return f
+		}
 	}
 	switch refusal, refused := errors.AsType[*access.Refusal](err); {
 	case refused && refusal.Unknown:
 		f.Code = codes.Unauthenticated
 	case refused:
 		f.Code = codes.PermissionDenied
-	case errors.Is(err, node.ErrOutcomeUnknown):
-		// It is ErrUnavailable too, but clients and proxies retry that code by themselves.
-		f.Code = codes.Unknown
-	case errors.Is(err, node.ErrNotReady), errors.Is(err, node.ErrUnavailable):
-		f.Code = codes.Unavailable
-	case errors.Is(err, node.ErrNeedsForce), errors.Is(err, node.ErrNeedsUpgrade):
-		f.Code = codes.FailedPrecondition
-	case errors.Is(err, node.ErrNotFound):
-		f.Code = codes.NotFound
 	case errors.Is(err, context.DeadlineExceeded):
 		f.Code, f.Detail = codes.DeadlineExceeded, "no answer in time: the request may still take effect"
 	case errors.Is(err, context.Canceled):

@@ -12,7 +12,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/apijson"
 	"github.com/varco-limiter/varco/api/internal/call"
-	"github.com/varco-limiter/varco/api/internal/httpapi"
+	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/bucket"
 )
 
@@ -23,7 +23,7 @@ func respond(decisions []bucket.Decision) *rls.RateLimitResponse {
 	add := func(name, value string) {
 		r.ResponseHeadersToAdd = append(r.ResponseHeadersToAdd, &core.HeaderValue{Key: name, Value: value})
 	}
-	httpapi.EachHeader(whole, func(name, value []byte) {
+	render.EachHeader(whole, func(name, value []byte) {
 		// Envoy writes the X- headers itself if it is set to, and would send both.
 		if key := strings.ToLower(string(name)); !strings.HasPrefix(key, "x-") {
 			add(key, string(value))
@@ -86,7 +86,7 @@ func codeOf(d *bucket.Decision) rls.RateLimitResponse_Code {
 // of a hidden limit.
 func statusOf(d *bucket.Decision) *rls.RateLimitResponse_DescriptorStatus {
 	status := &rls.RateLimitResponse_DescriptorStatus{Code: codeOf(d)}
-	o := httpapi.Tightest(d)
+	o := render.Tightest(d)
 	if o == nil && d.Allowed {
 		// Failing one that binds, a shadow or unlimited one, as in envoyproxy/ratelimit.
 		for i := range d.Limits {
@@ -126,7 +126,7 @@ var statusUnits = []struct {
 // limitOf gives the figures of RateLimit-Policy. A concurrency limit has no unit.
 func limitOf(o *bucket.Outcome) *rls.RateLimitResponse_RateLimit {
 	limit := &rls.RateLimitResponse_RateLimit{Name: o.Rule.Limit.Name, RequestsPerUnit: saturate(int64(o.Capacity))}
-	window := time.Duration(call.Seconds(httpapi.Window(o))) * time.Second
+	window := time.Duration(call.Seconds(render.Window(o))) * time.Second
 	for _, u := range statusUnits {
 		if window == 0 || window%u.length != 0 {
 			continue

@@ -27,6 +27,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -45,7 +46,7 @@ func newCramped(t *testing.T, tighten func(*Server)) *cramped {
 		t.Fatal(err)
 	}
 	c := &cramped{t: t, node: newSlowNode()}
-	c.Server = New(l, new(access.Gate), &call.Limiter{Node: c.node}, varcov1.UnimplementedAdminServer{}, func() error { return nil }, slog.New(slog.DiscardHandler))
+	c.Server = New(listen.Port{TCPListener: l}, new(access.Gate), &call.Limiter{Node: c.node}, varcov1.UnimplementedAdminServer{}, func() error { return nil }, slog.New(slog.DiscardHandler))
 	tighten(c.Server)
 	go func() { _ = c.Serve() }()
 	if c.conn, err = grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {

@@ -48,7 +48,9 @@ func appendFailure(b []byte, number byte, err error) []byte {
 	b, start := openMessage(b, number)
 	b = appendNumber(b, 1, int64(failure.Code))
 	b = appendString(b, 2, failure.Detail)
-	b = appendString(b, 3, failure.Field)
+	if failure.Field != "" {
+		b = appendString(appendString(b, 3, failure.Field), 4, failure.Cause)
+	}
 	return closeMessage(b, start)
 }
 

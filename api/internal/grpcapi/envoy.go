@@ -9,6 +9,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/envoyapi"
+	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
@@ -20,7 +21,7 @@ func (s *Server) AddEnvoy(inForce func() *policy.Policy) {
 	}}
 	handle := func(ctx context.Context, request any) (any, error) {
 		response, err := service.ShouldRateLimit(ctx, request.(*call.Call).In)
-		return response, statusOf(err)
+		return response, render.Status(err)
 	}
 	description := rls.RateLimitService_ServiceDesc
 	description.Methods = []grpc.MethodDesc{{

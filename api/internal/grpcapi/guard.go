@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/varco-limiter/varco/api/internal/access"
+	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -51,7 +52,7 @@ func (g *guarded) RegisterService(description *grpc.ServiceDesc, implementation 
 func (g *guarded) unary(need access.Need, next grpc.MethodHandler) grpc.MethodHandler {
 	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		if err := g.admit(ctx, need); err != nil {
-			return nil, statusOf(err)
+			return nil, render.Status(err)
 		}
 		if need == access.Administer {
 			ctx = withCaller(ctx)
@@ -64,9 +65,9 @@ func (g *guarded) stream(need access.Need, next grpc.StreamHandler) grpc.StreamH
 	return func(srv any, stream grpc.ServerStream) error {
 		admitted := &admittedStream{ServerStream: stream, ctx: withCaller(stream.Context()), server: g, need: need, changes: g.gate.Changes()}
 		if err := g.admit(admitted.ctx, need); err != nil {
-			return statusOf(err)
+			return render.Status(err)
 		}
-		return statusOf(next(srv, admitted))
+		return render.Status(next(srv, admitted))
 	}
 }
 
@@ -85,7 +86,7 @@ func (s *admittedStream) RecvMsg(request any) error {
 	err := s.ServerStream.RecvMsg(request)
 	if changes := s.server.gate.Changes(); err == nil && changes != s.changes {
 		s.changes = changes
-		return statusOf(s.server.admit(s.ctx, s.need))
+		return render.Status(s.server.admit(s.ctx, s.need))
 	}
 	return err
 }

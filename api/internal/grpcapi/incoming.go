@@ -2,8 +2,8 @@ package grpcapi
 
 import (
 	"github.com/varco-limiter/varco/api/internal/call"
-	"github.com/varco-limiter/varco/api/internal/httpapi"
 	"github.com/varco-limiter/varco/api/internal/identify"
+	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/bucket"
 )
 
@@ -68,7 +68,7 @@ func decodeHeader(b []byte, r *identify.Request) (err error) {
 
 // appendHeaders appends a Decision's headers: the very ones that HTTP would send.
 func appendHeaders(b []byte, d *bucket.Decision) []byte {
-	httpapi.EachHeader(d, func(name, value []byte) {
+	render.EachHeader(d, func(name, value []byte) {
 		var start int
 		b, start = openMessage(b, 10)
 		b = closeMessage(appendString(appendString(b, 1, alias(name)), 2, alias(value)), start)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -45,7 +44,7 @@ type Server struct {
 }
 
 // New returns a server for l. Ready says why the node should get no traffic.
-func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
 	transport := insecure.NewCredentials()
 	if gate.TLS != nil {
 		transport = credentials.NewTLS(gate.TLS)

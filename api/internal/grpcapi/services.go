@@ -4,14 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -74,7 +73,7 @@ func bypass(op call.Op, fullMethod string, answer func(context.Context, *call.Ca
 		c := request.(*call.Call)
 		if err := answer(ctx, c); err != nil {
 			defer c.Release()
-			return nil, statusOf(err)
+			return nil, render.Status(err)
 		}
 		return c, nil
 	}
@@ -106,23 +105,8 @@ func strict(service grpc.ServiceDesc) *grpc.ServiceDesc {
 				}
 				return nil
 			}, intercept)
-			return response, statusOf(err)
+			return response, render.Status(err)
 		}
 	}
 	return &service
-}
-
-func statusOf(err error) error {
-	if _, ok := status.FromError(err); ok {
-		return err
-	}
-	failure := call.Describe(err)
-	s := status.New(failure.Code, failure.Detail)
-	if failure.Field != "" {
-		violation := &errdetails.BadRequest_FieldViolation{Field: failure.Field, Description: failure.Detail}
-		if detailed, err := s.WithDetails(&errdetails.BadRequest{FieldViolations: []*errdetails.BadRequest_FieldViolation{violation}}); err == nil {
-			s = detailed
-		}
-	}
-	return s.Err()
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -48,7 +49,7 @@ func TestStreamAnswersOutOfOrderAndFinishesOnShutdown(t *testing.T) {
 		t.Fatal(err)
 	}
 	n := newSlowNode()
-	s := New(l, new(access.Gate), &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
+	s := New(listen.Port{TCPListener: l}, new(access.Gate), &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { _ = s.Serve() })

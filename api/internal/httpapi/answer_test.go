@@ -9,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/fromjson"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 )
@@ -20,7 +21,7 @@ func decided(t testing.TB, limits string, n int) bucket.Decision {
 	if err != nil {
 		t.Fatal(err)
 	}
-	draws, err := p.Match(&bucket.Check{Cost: 1, Attributes: attributes("tier", "vip")}, nil)
+	draws, err := p.Match(&bucket.Check{Cost: 1, Attributes: []bucket.Attribute{{Name: "tier", Value: "vip"}}}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,8 +80,12 @@ X-RateLimit-Reset: 0`},
 }
 
 func TestLongHeadersKeepTheLimitThatDenied(t *testing.T) {
-	got := headersOf(decided(t, repeat("{name: l#, rate: 9/s}", 100)+", {name: last, rate: 1/s}", 2))
-	if strings.Count(got, ";q=") != maxListed || !strings.Contains(got, `"last";r=0`) {
+	var limits strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&limits, "{name: l%d, rate: 9/s}, ", i)
+	}
+	got := headersOf(decided(t, limits.String()+"{name: last, rate: 1/s}", 2))
+	if strings.Count(got, ";q=") != 16 || !strings.Contains(got, `"last";r=0`) {
 		t.Errorf("got\n%s", got)
 	}
 }
@@ -106,7 +111,7 @@ func roundTrip(t testing.TB, checks int) func() {
 	var r fasthttp.Response
 	return func() {
 		c.Checks, c.In, c.Out = c.Checks[:0], c.In[:0], c.Out[:0]
-		if err := decodeCall(body, c); err != nil {
+		if err := fromjson.Call(body, c); err != nil {
 			t.Fatal(err)
 		}
 		r.Header.Reset()

@@ -11,11 +11,13 @@ import (
 	"unsafe"
 
 	"github.com/valyala/fasthttp"
+	"golang.org/x/time/rate"
 
 	"github.com/varco-limiter/varco/api/apijson"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/internal/render"
 )
 
 // A dialect is how one kind of gateway asks, and must be answered.
@@ -78,11 +80,11 @@ type forwardAuth struct {
 	limiter   *call.Limiter
 	log       *slog.Logger
 	waiting   chan struct{}
-	strangers identify.Seldom
+	untrusted rate.Sometimes
 }
 
 func newForwardAuth(limiter *call.Limiter, log *slog.Logger) *forwardAuth {
-	return &forwardAuth{limiter: limiter, log: log, waiting: make(chan struct{}, maxWaiting)}
+	return &forwardAuth{limiter: limiter, log: log, waiting: make(chan struct{}, maxWaiting), untrusted: rate.Sometimes{Interval: time.Minute}}
 }
 
 // before serves /v1/auth, and leaves every other request to next.
@@ -119,9 +121,9 @@ func (a *forwardAuth) decide(ctx *fasthttp.RequestCtx, d dialect, suffix []byte)
 	}
 
 	decision, response := &c.Decisions[0], &ctx.Response
-	c.Out = setHeaders(&response.Header, decision, c.Out)
+	c.Out = render.Headers(&response.Header, decision, c.Out)
 	if rules.ForwardAuth.OpenAIHeaders {
-		c.Out = setOpenAIHeaders(&response.Header, decision, c.Out)
+		c.Out = render.OpenAIHeaders(&response.Header, decision, c.Out)
 	}
 	if decision.Allowed {
 		return min(decision.Delay, rules.ForwardAuth.MaxDelay)
@@ -148,8 +150,10 @@ func (a *forwardAuth) read(r *identify.Request, ctx *fasthttp.RequestCtx, rules 
 		}
 	}
 	if !rules.Trusts(r.Peer) {
-		if len(h.Peek(fasthttp.HeaderXForwardedFor)) > 0 && a.strangers.Due() {
-			a.log.Warn("a gateway is not in identify.trusted_proxies, so all its clients count as one", "gateway", r.Peer.String())
+		if len(h.Peek(fasthttp.HeaderXForwardedFor)) > 0 {
+			a.untrusted.Do(func() {
+				a.log.Warn("a gateway is not in identify.trusted_proxies, so all its clients count as one", "gateway", r.Peer.String())
+			})
 		}
 		return
 	}

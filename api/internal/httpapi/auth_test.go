@@ -22,6 +22,8 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/identify"
+	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
@@ -80,7 +82,7 @@ func (g *gatewayRig) listen() *gatewayRig {
 	if err != nil {
 		g.t.Fatal(err)
 	}
-	s := New(l, new(access.Gate), g.limiter, varcov1.UnimplementedAdminServer{}, nil, noLog)
+	s := New(listen.Port{TCPListener: l}, new(access.Gate), g.limiter, varcov1.UnimplementedAdminServer{}, nil, noLog)
 	go func() { _ = s.Serve() }()
 	g.t.Cleanup(func() { s.Shutdown(context.Background()) })
 	g.addr = l.Addr().String()
@@ -198,7 +200,7 @@ func TestADenialAsTheEndUserSeesIt(t *testing.T) {
 	_, body := g.expectAnswer([]string{"GET /v1/auth"}, http.StatusPaymentRequired,
 		"Retry-After: 86400", "Content-Type: application/problem+json", `"violated-policies":["plan"]`, `"retry_after_ms":86400000`,
 		"!secret", "!trial", "!<", "!Varco-")
-	var p problem
+	var p render.Problem
 	if err := json.Unmarshal([]byte(body), &p); err != nil || p.Detail != message || p.Status != http.StatusPaymentRequired {
 		t.Errorf("got %+v, %v", p, err)
 	}

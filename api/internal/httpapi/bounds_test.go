@@ -13,6 +13,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -23,7 +24,7 @@ func cramped(t *testing.T, tighten func(*Server)) (send func(text string) net.Co
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := New(l, new(access.Gate), newGatewayRig(t, "limits: []").limiter, varcov1.UnimplementedAdminServer{}, nil, noLog)
+	s := New(listen.Port{TCPListener: l}, new(access.Gate), newGatewayRig(t, "limits: []").limiter, varcov1.UnimplementedAdminServer{}, nil, noLog)
 	tighten(s)
 	go func() { _ = s.Serve() }()
 	t.Cleanup(func() { s.Shutdown(context.Background()) })

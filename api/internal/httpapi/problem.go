@@ -1,15 +1,14 @@
 package httpapi
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 
 	"github.com/valyala/fasthttp"
-	"google.golang.org/grpc/codes"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/render"
 )
 
 var (
@@ -17,54 +16,25 @@ var (
 	typeProblem = []byte("application/problem+json")
 )
 
-// problem is an RFC 9457 problem that its status describes.
-type problem struct {
-	Type   string `json:"type"`
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-	Field  string `json:"field,omitempty"`
-	// Outcome tells a charge that may have been made from any other 500.
-	Outcome string `json:"outcome,omitempty"`
-}
-
-func (p problem) write(r *fasthttp.Response) {
-	p.Type, p.Title = "about:blank", fasthttp.StatusMessage(p.Status)
-	body, _ := json.Marshal(p) // strings and an int always marshal
+func writeProblem(r *fasthttp.Response, p render.Problem) {
 	r.SetStatusCode(p.Status)
 	r.Header.SetContentTypeBytes(typeProblem)
 	if p.Status == fasthttp.StatusServiceUnavailable {
-		r.Header.SetCanonical(retryAfter, []byte("1"))
+		r.Header.Set(fasthttp.HeaderRetryAfter, "1")
 	}
-	r.SetBody(append(body, '\n'))
+	r.SetBody(p.JSON())
 }
 
 func refuse(ctx *fasthttp.RequestCtx, status int, detail string) {
-	problem{Status: status, Detail: detail}.write(&ctx.Response)
+	writeProblem(&ctx.Response, render.Problem{Status: status, Detail: detail})
 }
 
 func fail(ctx *fasthttp.RequestCtx, err error) {
-	failure := call.Describe(err)
-	p := problem{Status: fasthttp.StatusInternalServerError, Detail: failure.Detail, Field: failure.Field}
-	switch failure.Code {
-	case codes.InvalidArgument:
-		p.Status = fasthttp.StatusBadRequest
-	case codes.Unauthenticated:
-		p.Status = fasthttp.StatusUnauthorized
+	p := render.ProblemOf(err)
+	if p.Status == fasthttp.StatusUnauthorized {
 		ctx.Response.Header.Set(fasthttp.HeaderWWWAuthenticate, challenge(ctx))
-	case codes.PermissionDenied:
-		p.Status = fasthttp.StatusForbidden
-	case codes.NotFound:
-		p.Status = fasthttp.StatusNotFound
-	case codes.Unknown:
-		// It stays a 500: proxies take 502, 503 and 504 as leave to try another node.
-		p.Outcome = "unknown"
-	case codes.FailedPrecondition:
-		p.Status = fasthttp.StatusConflict
-	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
-		p.Status = fasthttp.StatusServiceUnavailable
 	}
-	p.write(&ctx.Response)
+	writeProblem(&ctx.Response, p)
 }
 
 // unreadable answers a request that fasthttp gave up on.
@@ -95,7 +65,7 @@ func unreadable(ctx *fasthttp.RequestCtx, err error) {
 // overloaded is the whole answer to a connection past the cap.
 func overloaded() []byte {
 	var r fasthttp.Response
-	problem{Status: fasthttp.StatusServiceUnavailable, Detail: "this node has too many connections open"}.write(&r)
+	writeProblem(&r, render.Problem{Status: fasthttp.StatusServiceUnavailable, Detail: "this node has too many connections open"})
 	r.SetConnectionClose()
 	return []byte(r.String())
 }

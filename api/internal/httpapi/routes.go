@@ -9,6 +9,8 @@ import (
 	"github.com/varco-limiter/varco/api/apijson"
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/fromjson"
+	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -67,7 +69,7 @@ func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 	return route{handle: func(ctx *fasthttp.RequestCtx) {
 		c := call.New(op)
 		defer c.Release()
-		err := decodeCall(ctx.PostBody(), c)
+		err := fromjson.Call(ctx.PostBody(), c)
 		if err == nil && c.Refunds() {
 			err = admit(gate, access.Refund, ctx)
 		}
@@ -96,11 +98,11 @@ func answer(r *fasthttp.Response, c *call.Call) {
 		b = append(b, "]}"...)
 	case call.Limits:
 		d := &c.Decisions[0]
-		b = apijson.AppendLimits(setHeaders(&r.Header, d, b)[:0], d)
-		r.Header.DelBytes(retryAfter) // this request was not refused
+		b = apijson.AppendLimits(render.Headers(&r.Header, d, b)[:0], d)
+		r.Header.Del(fasthttp.HeaderRetryAfter) // this request was not refused
 	default:
 		d := &c.Decisions[0]
-		b = apijson.AppendDecision(setHeaders(&r.Header, d, b)[:0], d)
+		b = apijson.AppendDecision(render.Headers(&r.Header, d, b)[:0], d)
 		if !d.Allowed {
 			r.SetStatusCode(int(d.Status))
 			contentType = typeProblem
@@ -121,7 +123,7 @@ func method[In any, Request interface {
 		if len(body) == 0 {
 			body = []byte("{}")
 		}
-		if err := decodeMessage(body, request); err != nil {
+		if err := fromjson.Message(body, request); err != nil {
 			fail(ctx, err)
 			return
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -33,7 +32,7 @@ type Server struct {
 }
 
 // New returns a server for l. Ready says why the node should get no traffic.
-func New(l *net.TCPListener, gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
+func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error, log *slog.Logger) *Server {
 	listener := listen.New(l, listen.Room(), overloaded(), log)
 	// Or an idle connection would keep the room of its largest request and answer.
 	fasthttp.SetBodySizePoolLimit(listen.OwnBytes, listen.OwnBytes)

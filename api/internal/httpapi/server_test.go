@@ -11,6 +11,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -34,7 +35,7 @@ func TestShutdownFinishesTheCheckInFlight(t *testing.T) {
 		t.Fatal(err)
 	}
 	n := slowNode{entered: make(chan struct{}), release: make(chan struct{})}
-	s := New(l, new(access.Gate), &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
+	s := New(listen.Port{TCPListener: l}, new(access.Gate), &call.Limiter{Node: n}, varcov1.UnimplementedAdminServer{}, nil, slog.New(slog.DiscardHandler))
 	served, stopped := make(chan error), make(chan struct{})
 	go func() { served <- s.Serve() }()
 	go func() {

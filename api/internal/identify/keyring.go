@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
@@ -59,7 +61,7 @@ func (k *keyring) keep(ctx context.Context, p pace, log *slog.Logger) {
 	if k.source.file != "" {
 		every = p.reread
 	}
-	var failures Seldom
+	failures := rate.Sometimes{Interval: time.Minute}
 	for lastGood, retry := time.Now(), p.retry; ; {
 		err := k.load(ctx, log)
 		k.tried.Store(true)
@@ -76,13 +78,13 @@ func (k *keyring) keep(ctx context.Context, p pace, log *slog.Logger) {
 		if time.Since(lastGood) > p.keep {
 			k.keys.Store(nil)
 		}
-		if failures.Due() {
+		failures.Do(func() {
 			meanwhile := "the last good keys serve"
 			if k.keys.Load() == nil {
 				meanwhile = "every token is anonymous"
 			}
 			log.Warn("cannot load the keys that verify tokens", "error", err, "meanwhile", meanwhile)
-		}
+		})
 		wait(ctx, min(retry, every), nil)
 		retry = min(2*retry, p.backoff)
 	}

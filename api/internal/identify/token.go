@@ -13,6 +13,7 @@ import (
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/time/rate"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
@@ -22,19 +23,19 @@ const maxTokenBytes = 16 << 10
 
 // A verifier turns tokens into attributes by one jwt section.
 type verifier struct {
-	settings  *policy.JWT
-	ring      *keyring
-	parser    *jwt.Parser
-	validator *jwt.Validator
-	memory    memory
-	now       func() time.Time
-	log       *slog.Logger
-	doubts    Seldom
+	settings   *policy.JWT
+	ring       *keyring
+	parser     *jwt.Parser
+	validator  *jwt.Validator
+	memory     memory
+	now        func() time.Time
+	log        *slog.Logger
+	rejections rate.Sometimes
 }
 
 func newVerifier(settings *policy.JWT, ring *keyring, now func() time.Time, log *slog.Logger) *verifier {
 	return &verifier{
-		settings: settings, ring: ring, now: now, log: log,
+		settings: settings, ring: ring, now: now, log: log, rejections: rate.Sometimes{Interval: time.Minute},
 		// Numbers keep their text: as floats, two long user IDs could become one.
 		parser: jwt.NewParser(jwt.WithValidMethods(settings.Algorithms), jwt.WithJSONNumber(), jwt.WithoutClaimsValidation()),
 		validator: jwt.NewValidator(
@@ -63,10 +64,10 @@ func (v *verifier) attributes(token string) []bucket.Attribute {
 		if errors.Is(err, jwkset.ErrKeyNotFound) || errors.Is(err, jwt.ErrTokenSignatureInvalid) {
 			v.ring.doubt()
 		}
-		if v.doubts.Due() {
+		v.rejections.Do(func() {
 			// The reason may quote the token's header, so it is cut.
 			v.log.Info("a token is taken for anonymous", "reason", fmt.Sprintf("%.300s", err))
-		}
+		})
 		return nil
 	}
 	v.memory.remember(hash, fresh)

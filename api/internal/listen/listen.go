@@ -14,8 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/varco-limiter/varco/api/internal/identify"
-	"github.com/varco-limiter/varco/ring"
+	"golang.org/x/time/rate"
 )
 
 // MaxConnections is how many connections one port serves at a time.
@@ -38,9 +37,16 @@ const (
 	maxRefusals = 64
 )
 
+// Port is a bound socket.
+type Port struct {
+	*net.TCPListener
+	// Wrap, if set, returns a faster way to read and write a connection that was accepted.
+	Wrap func(*net.TCPConn) net.Conn
+}
+
 // Listener refuses connections past a cap, and outlasts a failing Accept.
 type Listener struct {
-	*net.TCPListener
+	Port
 	// MaxHeld is the budget of Conn.Hold.
 	MaxHeld int64
 	// Overloads counts what was refused or cut for want of room.
@@ -51,7 +57,7 @@ type Listener struct {
 	tls      *tls.Config
 	refusing chan struct{}
 	log      *slog.Logger
-	warnings identify.Seldom
+	warnings rate.Sometimes
 	held     atomic.Int64
 
 	mu   sync.Mutex
@@ -59,10 +65,10 @@ type Listener struct {
 }
 
 // New wraps l. A connection past maxConns is sent refusal, and closed.
-func New(l *net.TCPListener, maxConns int, refusal []byte, log *slog.Logger) *Listener {
+func New(l Port, maxConns int, refusal []byte, log *slog.Logger) *Listener {
 	return &Listener{
-		TCPListener: l, MaxHeld: MaxHeldBytes, max: maxConns, refusal: refusal, log: log,
-		refusing: make(chan struct{}, maxRefusals), open: map[*Conn]struct{}{},
+		Port: l, MaxHeld: MaxHeldBytes, max: maxConns, refusal: refusal, log: log,
+		refusing: make(chan struct{}, maxRefusals), open: map[*Conn]struct{}{}, warnings: rate.Sometimes{Interval: time.Minute},
 	}
 }
 
@@ -79,7 +85,10 @@ func (l *Listener) Accept() (net.Conn, error) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := &Conn{Conn: ring.Direct(tcp), tcp: tcp, listener: l}
+		c := &Conn{Conn: tcp, tcp: tcp, listener: l}
+		if l.Wrap != nil {
+			c.Conn = l.Wrap(tcp)
+		}
 		if l.admit(c) {
 			if l.tls != nil {
 				c.secure(l.tls)
@@ -122,9 +131,7 @@ func (l *Listener) Overloaded(message string, args ...any) {
 }
 
 func (l *Listener) warn(message string, args ...any) {
-	if l.warnings.Due() {
-		l.log.Warn(message, append(args, "addr", l.Addr().String())...)
-	}
+	l.warnings.Do(func() { l.log.Warn(message, append(args, "addr", l.Addr().String())...) })
 }
 
 // CloseConnections cuts every connection that is still open.

@@ -13,7 +13,7 @@ func TestConnectionsPastTheCapHearWhyAndAClosedOneMakesRoom(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := New(tcp, 1, []byte("full"), slog.New(slog.DiscardHandler))
+	l := New(Port{TCPListener: tcp}, 1, []byte("full"), slog.New(slog.DiscardHandler))
 	defer l.Close()
 	accepted := make(chan net.Conn, 3)
 	go func() {

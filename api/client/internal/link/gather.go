@@ -184,8 +184,7 @@ func (s *Session) deliver(answer *varcov1.CheckStreamResponse) error {
 	for i, w := range waiters {
 		switch {
 		case invalid:
-			detail := strings.TrimLeft(strings.TrimPrefix(answer.Error.Detail, "checks[0]"), ".: ")
-			w.finish(nil, status.Error(codes.InvalidArgument, detail))
+			w.finish(nil, status.Error(codes.InvalidArgument, describeAlone(answer.Error)))
 		case answer.Error != nil:
 			w.finish(nil, s.failure(errors.New(answer.Error.Detail)))
 		default:
@@ -193,6 +192,18 @@ func (s *Session) deliver(answer *varcov1.CheckStreamResponse) error {
 		}
 	}
 	return nil
+}
+
+// describeAlone says what is wrong with the only check of a message. Its caller sent no batch,
+// so the field is named without the check's place in one.
+func describeAlone(e *varcov1.StreamError) string {
+	if e.Problem == "" { // Nodes of the first release send only the whole sentence.
+		return e.Detail
+	}
+	if field, inside := strings.CutPrefix(e.Field, "checks[0]."); inside {
+		return field + ": " + e.Problem
+	}
+	return e.Problem
 }
 
 func (s *Session) failAll() {

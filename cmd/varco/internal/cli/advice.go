@@ -4,16 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/codes"
+
+	"github.com/varco-limiter/varco/api/varcov1"
 )
 
-// advise returns what to print of a command's failure: its cause in the words of the command
-// line, where the API and the flag package have their own, and what to do next.
+// advise returns what to print of a command's failure, and what to do next. A node and the flag
+// package name things in their own words, so their part of the text is replaced.
 func advise(cmd *cobra.Command, err error) string {
 	text := err.Error()
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
@@ -38,6 +41,7 @@ func advise(cmd *cobra.Command, err error) string {
 
 func invalidValue(e *pflag.InvalidValueError) string {
 	problem := e.Unwrap().Error()
+	number, isNumber := e.Unwrap().(*strconv.NumError) //nolint:errorlint // one that a flag of ours has wrapped is explained already
 	switch f := e.GetFlag(); {
 	case f.Name == "log-level":
 		problem = "must be debug, info, warn or error"
@@ -45,38 +49,37 @@ func invalidValue(e *pflag.InvalidValueError) string {
 		problem = "must be true or false"
 	case f.Value.Type() == "uint16":
 		problem = "must be a port, from 0 to 65535"
-	case strings.HasPrefix(problem, "strconv.ParseFloat"):
+	case isNumber && number.Func == "ParseFloat":
 		problem = "must be a number"
-	case strings.HasPrefix(problem, "strconv."):
+	case isNumber:
 		problem = "must be a whole number in range"
 	}
 	return fmt.Sprintf("--%s %q: %s", e.GetFlag().Name, e.GetValue(), problem)
 }
 
+// reword returns a node's refusal in the words of the command line.
 func reword(cmd *cobra.Command, r refusal) string {
-	field, problem, _ := strings.Cut(r.text, ": ")
 	switch r.code {
 	case codes.InvalidArgument:
-		flag := strings.ReplaceAll(strings.TrimSuffix(field, "_at"), "_", "-")
+		flag := strings.ReplaceAll(strings.TrimSuffix(r.field, "_at"), "_", "-")
 		switch {
-		case field == "limit" && parameterAt(cmd, 0) == "LIMIT":
-			return problem + "\nRun 'varco policy show' for the limits"
-		case field == "attributes" && parameterAt(cmd, 0) == "LIMIT":
-			return problem + "\nName the subject after the limit, as NAME=VALUE"
-		case cmd.Flags().Lookup(flag) != nil:
-			return "--" + flag + ": " + problem
+		case r.field == "limit" && parameterAt(cmd, 0) == "LIMIT":
+			return r.cause + "\nRun 'varco policy show' for the limits"
+		case r.field == "attributes" && parameterAt(cmd, 0) == "LIMIT":
+			return r.cause + "\nName the subject after the limit, as NAME=VALUE"
+		case r.reason == varcov1.ErrorReason_INVALID_FIELD && cmd.Flags().Lookup(flag) != nil:
+			return "--" + flag + ": " + r.cause
 		}
 	case codes.NotFound:
-		text := strings.TrimPrefix(r.text, "not found: ")
-		if strings.HasSuffix(text, "no policy yet") {
-			return text + "\nGive it one with 'varco policy apply FILE'"
+		if r.reason == varcov1.ErrorReason_NO_POLICY {
+			return r.cause + "\nGive it one with 'varco policy apply FILE'"
 		}
 		if list, ok := map[string]string{"override": "override list", "policy": "policy history"}[cmd.Parent().Name()]; ok {
-			return text + "\nRun 'varco " + list + "' for those that there are"
+			return r.cause + "\nRun 'varco " + list + "' for those that there are"
 		}
-		return text
+		return r.cause
 	case codes.Unavailable:
-		return strings.TrimPrefix(r.text, "unavailable: ") + "\nRun 'varco status' for what is degraded, and try again, or through another node with --addr"
+		return r.cause + "\nRun 'varco status' for what is degraded, and try again, or through another node with --addr"
 	case codes.Unimplemented:
 		return "the node does not know this request: compare 'varco version' with the nodes' own\n(" + r.text + ")"
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,6 +40,8 @@ type remote struct {
 	conn        *grpc.ClientConn
 	admin       varcov1.AdminClient
 	out, errOut io.Writer
+	// portOpen says whether something accepted the latest connection, be it a node or not.
+	portOpen atomic.Bool
 }
 
 // remoteCommand makes cmd one that talks to a cluster, for at most timeout by default.
@@ -79,10 +81,17 @@ func (r *remote) connect(cmd *cobra.Command) (err error) {
 	}
 	r.conn, err = grpc.NewClient("passthrough:///"+r.addr, append(options,
 		grpc.WithNoProxy(),
+		grpc.WithContextDialer(r.dial),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
 		grpc.WithUnaryInterceptor(r.explainFailure))...)
 	r.admin, r.out, r.errOut = varcov1.NewAdminClient(r.conn), cmd.OutOrStdout(), cmd.ErrOrStderr()
 	return err
+}
+
+func (r *remote) dial(ctx context.Context, addr string) (net.Conn, error) {
+	c, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	r.portOpen.Store(err == nil)
+	return c, err
 }
 
 // defaultAddr follows serve's own variables, so that inside a node's container
@@ -107,19 +116,6 @@ func hostPort(addr string) (string, error) {
 	return net.JoinHostPort(cmp.Or(host, loopback), port), nil
 }
 
-// refusal is a node's own answer to a call that failed.
-type refusal struct {
-	code codes.Code
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-
-func refusedWith(err error, code codes.Code) bool {
-	r, ok := errors.AsType[refusal](err)
-	return ok && r.code == code
-}
-
 // explainFailure turns gRPC's errors into sentences.
 func (r *remote) explainFailure(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	var reached peer.Peer
@@ -129,14 +125,14 @@ func (r *remote) explainFailure(ctx context.Context, method string, request, res
 		return nil
 	case s.Code() == codes.Unauthenticated:
 		return refusal{code: s.Code(), text: s.Message() + ": give its file with --admin-token-file, or for checks --api-token-file"}
-	case reached.Addr == nil && s.Code() == codes.Unavailable && !strings.Contains(s.Message(), "dial"):
+	case reached.Addr == nil && s.Code() == codes.Unavailable && r.portOpen.Load():
 		return fmt.Errorf("cannot talk to %s: it must be a node's gRPC port, and if that has TLS, give --tls-ca or --tls, and --tls-cert with --tls-key if it asks for a certificate\n(%s)", r.addr, s.Message())
 	case reached.Addr == nil:
 		return fmt.Errorf("no node answers at %s: start one with 'varco dev' or 'varco serve', or give a node's gRPC port with --addr\n(%s)", r.addr, s.Message())
 	case s.Code() == codes.DeadlineExceeded:
 		return fmt.Errorf("%s did not answer in time, and the request may still take effect: look with 'varco status', or wait longer with --timeout", r.addr)
 	default:
-		return refusal{code: s.Code(), text: s.Message()}
+		return refusalOf(s)
 	}
 }
 

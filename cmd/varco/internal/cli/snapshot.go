@@ -230,7 +230,7 @@ func streamFailure(err error) error {
 	case s.Code() == codes.DeadlineExceeded:
 		return errors.New("the node did not finish in time: wait longer with --timeout")
 	default:
-		return refusal{code: s.Code(), text: s.Message()}
+		return refusalOf(s)
 	}
 }
 

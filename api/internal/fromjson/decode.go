@@ -1,20 +1,16 @@
-package httpapi
+// Package fromjson reads the JSON requests of the HTTP API, and Kafka's top-ups.
+//
+// It is stricter than encoding/json and protojson, which accept a repeated field or do not say
+// which field is at fault. Every error here is a *bucket.InputError that names the field.
+package fromjson
 
 import (
-	"math"
-	"strings"
-	"time"
-
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// decodeCall fills c from body, which its strings then point into.
-func decodeCall(body []byte, c *call.Call) error {
+// Call fills c from body, which its strings then point into.
+func Call(body []byte, c *call.Call) error {
 	s := newScanner(body, c.In)
 	var err error
 	if c.Op == call.Batch {
@@ -161,89 +157,4 @@ func (s *scanner) rates(draft *call.Draft) error {
 		}
 		return draft.Rate(limit, rate)
 	})
-}
-
-// decodeMessage fills the request of a route off the hot path, by the rules of
-// a check: encoding/json would pass a repeated field, and name none in its errors.
-// The request keeps nothing of body.
-func decodeMessage(body []byte, request proto.Message) error {
-	s := newScanner(body, nil)
-	message := request.ProtoReflect()
-	fields := message.Descriptor().Fields()
-	var read seen
-	return s.finish(s.object(func(name string) error {
-		field := fields.ByName(protoreflect.Name(name))
-		switch {
-		case field == nil:
-			return unknownField(names(fields))
-		case read.again(field.Index()):
-			return call.ErrRepeated
-		case field.IsMap():
-			return s.entries(field, message.Mutable(field).Map())
-		case field.Message() != nil && s.word("null"):
-			return nil
-		}
-		value, err := s.value(field)
-		if err == nil {
-			message.Set(field, value)
-		}
-		return err
-	}))
-}
-
-func names(fields protoreflect.FieldDescriptors) string {
-	names := make([]string, fields.Len())
-	for i := range names {
-		names[i] = string(fields.Get(i).Name())
-	}
-	return strings.Join(names, ", ")
-}
-
-func (s *scanner) entries(field protoreflect.FieldDescriptor, entries protoreflect.Map) error {
-	return s.table(func(name string) error {
-		key := protoreflect.ValueOfString(strings.Clone(name)).MapKey()
-		if entries.Has(key) {
-			return call.ErrRepeated
-		}
-		value, err := s.value(field.MapValue())
-		if err == nil {
-			entries.Set(key, value)
-		}
-		return err
-	})
-}
-
-func (s *scanner) value(field protoreflect.FieldDescriptor) (protoreflect.Value, error) {
-	switch field.Kind() {
-	case protoreflect.BoolKind:
-		b, err := s.boolean()
-		return protoreflect.ValueOfBool(b), err
-	case protoreflect.Int64Kind:
-		n, err := s.integer()
-		return protoreflect.ValueOfInt64(n), err
-	case protoreflect.Int32Kind:
-		n, err := s.integer()
-		if n < math.MinInt32 || n > math.MaxInt32 {
-			err = bucket.Invalid("", "is out of range")
-		}
-		return protoreflect.ValueOfInt32(int32(n)), err
-	case protoreflect.MessageKind:
-		t, err := s.time()
-		return protoreflect.ValueOfMessage(timestamppb.New(t).ProtoReflect()), err
-	}
-	// A lenient reading suits the other strings too: a payment's id may be a number.
-	text, err := s.attribute()
-	return protoreflect.ValueOfString(strings.Clone(text)), err
-}
-
-func (s *scanner) time() (time.Time, error) {
-	text, err := s.string()
-	if err != nil {
-		return time.Time{}, err
-	}
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return t, bucket.Invalid("", "must be an RFC 3339 time, such as 2030-01-31T18:00:00Z")
-	}
-	return t, nil
 }

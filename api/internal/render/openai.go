@@ -1,29 +1,27 @@
-package httpapi
+package render
 
 import (
 	"strconv"
 	"time"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// openAIHeaders are OpenAI's names for one thing that is counted.
-type openAIHeaders struct {
+// openAINames are OpenAI's names for one thing that is counted.
+type openAINames struct {
 	unit                    string
 	limit, remaining, reset []byte
 }
 
-var openAI = [...]openAIHeaders{
+var openAI = [...]openAINames{
 	{"", []byte("x-ratelimit-limit-requests"), []byte("x-ratelimit-remaining-requests"), []byte("x-ratelimit-reset-requests")},
 	{"tokens", []byte("x-ratelimit-limit-tokens"), []byte("x-ratelimit-remaining-tokens"), []byte("x-ratelimit-reset-tokens")},
 }
 
-// setOpenAIHeaders describes the limits of requests and of tokens that have least
+// OpenAIHeaders describes the limits of requests and of tokens that have least
 // left. A reset is the time until that limit is full, written as 6m0s or 12ms.
-func setOpenAIHeaders(h *fasthttp.ResponseHeader, d *bucket.Decision, scratch []byte) []byte {
+func OpenAIHeaders(h HeaderSetter, d *bucket.Decision, scratch []byte) []byte {
 	for _, names := range openAI {
 		var least *bucket.Outcome
 		for i := range d.Limits {

@@ -1,4 +1,4 @@
-package httpapi
+package fromjson
 
 import (
 	"bytes"
@@ -88,7 +88,8 @@ func (s *scanner) mismatch(want string) error {
 // finish checks that nothing follows the value that was read with err, and
 // blames the body for a fault that is in no field.
 func (s *scanner) finish(err error) error {
-	if s.peek(); err == nil && s.at < len(s.text) {
+	s.peek() // skips white space
+	if err == nil && s.at < len(s.text) {
 		err = s.malformed("the end")
 	}
 	if input, ok := err.(*bucket.InputError); ok && input.Field == "" { //nolint:errorlint // the scanner's errors are never wrapped

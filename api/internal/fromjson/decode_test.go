@@ -1,4 +1,4 @@
-package httpapi
+package fromjson
 
 import (
 	"bytes"
@@ -11,6 +11,10 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/varco-limiter/varco/api/apijson"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
@@ -47,7 +51,7 @@ var goodChecks = []struct {
 func TestDecodeCheck(t *testing.T) {
 	for _, tc := range goodChecks {
 		c := &call.Call{Op: tc.op}
-		if err := decodeCall([]byte(tc.body), c); err != nil {
+		if err := Call([]byte(tc.body), c); err != nil {
 			t.Errorf("%s: %v", tc.body, err)
 		} else if !reflect.DeepEqual(c.Checks[0], tc.want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", tc.body, c.Checks[0], tc.want)
@@ -116,7 +120,7 @@ var badChecks = []struct {
 
 func TestBadChecksNameTheirField(t *testing.T) {
 	for _, tc := range badChecks {
-		if err := decodeCall([]byte(tc.body), &call.Call{Op: tc.op}); err == nil || !strings.HasPrefix(err.Error(), tc.want) {
+		if err := Call([]byte(tc.body), &call.Call{Op: tc.op}); err == nil || !strings.HasPrefix(err.Error(), tc.want) {
 			t.Errorf("%.60s:\n got %v\nwant %s", tc.body, err, tc.want)
 		}
 	}
@@ -131,7 +135,7 @@ func TestBadMessagesNameTheirField(t *testing.T) {
 		`{"block":"yes"}`:                  "block: must be true or false",
 		`{"expires_at":"2030-01-31 18:0"}`: "expires_at: must be an RFC 3339 time",
 	} {
-		if err := decodeMessage([]byte(body), &varcov1.SetOverrideRequest{}); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if err := Message([]byte(body), &varcov1.SetOverrideRequest{}); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s:\n got %v\nwant %s", body, err, want)
 		}
 	}
@@ -150,7 +154,7 @@ func FuzzDecodeCheck(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		c := &call.Call{Op: call.Charge}
-		err := decodeCall(body, c)
+		err := Call(body, c)
 		body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 		valid := json.Valid(body) && utf8.Valid(body)
 		if err != nil {
@@ -191,4 +195,27 @@ func FuzzDecodeCheck(f *testing.F) {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
 	})
+}
+
+// No request has all these kinds of field, so answers stand in for them.
+func TestMessageReadsWhatTheAPIWrites(t *testing.T) {
+	for _, want := range []proto.Message{
+		&varcov1.GetPolicyResponse{Source: []byte("limits: []\n# è"), Revision: &varcov1.Revision{Number: 7, AppliedAt: timestamppb.New(time.Unix(1e9, 5))}},
+		&varcov1.TrafficResponse{Rules: []*varcov1.RuleTraffic{{CheckRate: 0.125, Allowed: 3}, {Limit: "b"}}},
+		&varcov1.StatusResponse{Problems: []string{"one", "two"}, Unowned: -1},
+	} {
+		got := want.ProtoReflect().New().Interface()
+		if err := Message(apijson.AppendMessage(nil, want), got); err != nil || !proto.Equal(got, want) {
+			t.Errorf("got %v, want %v: %v", got, want, err)
+		}
+	}
+	for body, want := range map[string]string{
+		`{"rules":[{},{"allowed":-1}]}`:    "rules[1].allowed: must not be negative",
+		`{"rules":[{"check_rate":1e999}]}`: "rules[0].check_rate: is out of range",
+		`{"rules":{}}`:                     "rules: must be a list, not an object",
+	} {
+		if err := Message([]byte(body), new(varcov1.TrafficResponse)); err == nil || err.Error() != want {
+			t.Errorf("%s:\n got %v\nwant %s", body, err, want)
+		}
+	}
 }

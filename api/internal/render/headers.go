@@ -1,4 +1,6 @@
-package httpapi
+// Package render turns decisions and errors into what callers see: headers, HTTP problems and
+// gRPC statuses. Every front end uses it, so that they all tell a caller the same.
+package render
 
 import (
 	"strconv"
@@ -20,9 +22,22 @@ var (
 	xReset          = []byte("X-RateLimit-Reset")
 )
 
-// setHeaders describes d to the end user, in the form of the RateLimit draft's
+// HeaderSetter receives headers. It must copy a value that it wants to keep.
+type HeaderSetter interface{ SetCanonical(name, value []byte) }
+
+type headerFunc func(name, value []byte)
+
+func (f headerFunc) SetCanonical(name, value []byte) { f(name, value) }
+
+// EachHeader calls each with the headers that Headers would set. A value is valid only until
+// each returns.
+func EachHeader(d *bucket.Decision, each func(name, value []byte)) {
+	Headers(headerFunc(each), d, make([]byte, 0, 128))
+}
+
+// Headers describes d to the end user, in the form of the RateLimit draft's
 // version 10 and in the older X- form. It returns scratch for reuse.
-func setHeaders(h headerSetter, d *bucket.Decision, scratch []byte) []byte {
+func Headers(h HeaderSetter, d *bucket.Decision, scratch []byte) []byte {
 	setNumber := func(name []byte, n int64) {
 		scratch = strconv.AppendInt(scratch[:0], n, 10)
 		h.SetCanonical(name, scratch)
@@ -30,7 +45,7 @@ func setHeaders(h headerSetter, d *bucket.Decision, scratch []byte) []byte {
 	if !d.Allowed && d.Reason != bucket.TooLarge {
 		setNumber(retryAfter, max(1, call.Seconds(d.RetryAfter)))
 	}
-	lead := tightest(d)
+	lead := Tightest(d)
 	if lead == nil {
 		return scratch
 	}
@@ -49,8 +64,9 @@ func shown(o *bucket.Outcome) bool {
 	return !o.Rule.Limit.Hidden && !o.Rule.Limit.Shadow && !o.Rule.Unlimited
 }
 
-// tightest returns the shown limit that denied, else the one with least left.
-func tightest(d *bucket.Decision) *bucket.Outcome {
+// Tightest returns the limit that the X-RateLimit headers describe: of those that the end user
+// may hear of, the one that denied, else the one with least left. It is nil if there is none.
+func Tightest(d *bucket.Decision) *bucket.Outcome {
 	var lead *bucket.Outcome
 	for i := range d.Limits {
 		switch o := &d.Limits[i]; {
@@ -73,7 +89,8 @@ func appendList(b []byte, d *bucket.Decision, lead *bucket.Outcome, parameters f
 			continue
 		}
 		if o != lead {
-			if others++; others >= maxListed {
+			others++
+			if others >= maxListed {
 				continue
 			}
 		}
@@ -91,16 +108,16 @@ func appendPolicy(b []byte, _ *bucket.Decision, o *bucket.Outcome) []byte {
 	if limit.Algorithm == bucket.Concurrency {
 		return append(b, `;qu="concurrent-requests"`...)
 	}
-	b = appendInteger(append(b, ";w="...), max(1, call.Seconds(window(o))))
+	b = appendInteger(append(b, ";w="...), max(1, call.Seconds(Window(o))))
 	if limit.Unit != "" {
 		b = appendQuoted(append(b, ";varco-unit="...), limit.Unit)
 	}
 	return b
 }
 
-// window is the time in which a limit gives its capacity, so that q/w is its
+// Window is the time in which a limit gives its capacity, so that q/w is its
 // rate even where the burst is not the rate's count.
-func window(o *bucket.Outcome) time.Duration {
+func Window(o *bucket.Outcome) time.Duration {
 	rate := o.Rule.Rate
 	if !o.Rule.Limit.Algorithm.Refills() || rate.Count == 0 || rate.Count == o.Capacity ||
 		o.Capacity != o.Rule.Capacity || o.Window != rate.Period {
