@@ -9,6 +9,7 @@ package varcov1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	descriptorpb "google.golang.org/protobuf/types/descriptorpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -63,7 +64,7 @@ type StatusResponse struct {
 	Region string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
 	// The node that answered.
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	// Empty while there is none.
+	// The leader's name. Empty while there is none.
 	Leader         string    `protobuf:"bytes,3,opt,name=leader,proto3" json:"leader,omitempty"`
 	PolicyRevision uint64    `protobuf:"varint,4,opt,name=policy_revision,json=policyRevision,proto3" json:"policy_revision,omitempty"`
 	Members        []*Member `protobuf:"bytes,5,rep,name=members,proto3" json:"members,omitempty"`
@@ -210,13 +211,13 @@ func (x *StatusResponse) GetUpgrade() *Upgrade {
 // How far the region has come towards the newest feature level.
 type Upgrade struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The region's. No member can go back to a version that does not bear it.
+	// The region's level. No member can go back to a version that does not support it.
 	Level int32 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
-	// The one that every region has. What crosses regions may need no more.
+	// The level that every region has reached. Features that cross regions can use no higher one.
 	Shared int32 `protobuf:"varint,2,opt,name=shared,proto3" json:"shared,omitempty"`
-	// The highest that the node that answered can bear.
+	// The highest level that the node that answered supports.
 	Newest int32 `protobuf:"varint,3,opt,name=newest,proto3" json:"newest,omitempty"`
-	// Whom the newest waits for, this region's members first.
+	// The members and regions that keep the region from the newest level, its own members first.
 	Behind        []*Behind `protobuf:"bytes,4,rep,name=behind,proto3" json:"behind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -353,14 +354,14 @@ type Member struct {
 	State  string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
 	Voter  bool   `protobuf:"varint,5,opt,name=voter,proto3" json:"voter,omitempty"`
 	Leader bool   `protobuf:"varint,6,opt,name=leader,proto3" json:"leader,omitempty"`
-	// From the node that answered.
+	// The node that answered can reach it.
 	Reachable  bool  `protobuf:"varint,7,opt,name=reachable,proto3" json:"reachable,omitempty"`
 	Partitions int32 `protobuf:"varint,8,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// How often it was lost while it owned partitions.
 	Losses uint64 `protobuf:"varint,9,opt,name=losses,proto3" json:"losses,omitempty"`
 	// Its version of Varco. Empty while gossip does not have it.
 	Version string `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
-	// The highest feature level that its version can bear; 0 if that is not known.
+	// The highest feature level that its version supports; 0 if that is not known.
 	Level         int32 `protobuf:"varint,11,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -590,7 +591,7 @@ func (x *Region) GetLevel() int32 {
 
 type TrafficRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Every limit's, if empty.
+	// A limit's name. If it is empty, the answer covers every limit.
 	Limit string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// How many of the heaviest subjects to list, up to 256.
 	Subjects      int32 `protobuf:"varint,2,opt,name=subjects,proto3" json:"subjects,omitempty"`
@@ -814,7 +815,7 @@ type RuleTraffic struct {
 	CheckRate        float64                `protobuf:"fixed64,3,opt,name=check_rate,json=checkRate,proto3" json:"check_rate,omitempty"`
 	DeniedRate       float64                `protobuf:"fixed64,4,opt,name=denied_rate,json=deniedRate,proto3" json:"denied_rate,omitempty"`
 	ShadowDeniedRate float64                `protobuf:"fixed64,5,opt,name=shadow_denied_rate,json=shadowDeniedRate,proto3" json:"shadow_denied_rate,omitempty"`
-	// These four are exact, since each member started.
+	// This count and the three below are exact, and start when each member started.
 	Allowed uint64 `protobuf:"varint,6,opt,name=allowed,proto3" json:"allowed,omitempty"`
 	Denied  uint64 `protobuf:"varint,7,opt,name=denied,proto3" json:"denied,omitempty"`
 	// A shadow limit would have denied them.
@@ -1005,7 +1006,7 @@ type Revision struct {
 	// The node through which it was applied.
 	By   string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
 	Note string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
-	// That node's region.
+	// The region of the node through which it was applied.
 	Region string `protobuf:"bytes,5,opt,name=region,proto3" json:"region,omitempty"`
 	// It was applied on one side of a split, and the other side's won.
 	Overruled     bool `protobuf:"varint,6,opt,name=overruled,proto3" json:"overruled,omitempty"`
@@ -1682,7 +1683,8 @@ func (x *RollbackPolicyResponse) GetChanged() bool {
 
 type BucketRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The limit's name.
+	Limit string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The limit's `per` attributes, and any that choose a variant.
 	Attributes    map[string]string `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
@@ -2039,8 +2041,9 @@ func (x *Reputation) GetCalmAt() *timestamppb.Timestamp {
 type Credit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A hash of the grant's id.
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Remaining     int64                  `protobuf:"varint,2,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	Id        string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Remaining int64  `protobuf:"varint,2,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// Absent for never.
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2104,7 +2107,7 @@ type GrantRequest struct {
 	// Required. A bucket takes each id once, so use the payment's.
 	Id    string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	Units int64  `protobuf:"varint,4,opt,name=units,proto3" json:"units,omitempty"`
-	// Never, if absent.
+	// When it ends. Absent for never.
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2351,7 +2354,7 @@ type SetOverrideRequest struct {
 	StartsOn *int32 `protobuf:"varint,6,opt,name=starts_on,json=startsOn,proto3,oneof" json:"starts_on,omitempty"`
 	// Deny every check.
 	Block bool `protobuf:"varint,7,opt,name=block,proto3" json:"block,omitempty"`
-	// Never, if absent.
+	// When it ends. Absent for never.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// Whose it is and why: only a hash of the attributes is stored.
 	Note          string `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
@@ -2454,7 +2457,7 @@ func (x *SetOverrideRequest) GetNote() string {
 
 type ListOverridesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Every limit's, if empty.
+	// A limit's name. If it is empty, the answer covers every limit.
 	Limit         string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2773,9 +2776,9 @@ type AdaptiveLimit struct {
 	Confidence float64         `protobuf:"fixed64,7,opt,name=confidence,proto3" json:"confidence,omitempty"`
 	// Absent until a step has been measured.
 	Demand *Demand `protobuf:"bytes,8,opt,name=demand,proto3" json:"demand,omitempty"`
-	// For the step after that. Absent until there is enough to go by.
+	// The demand expected in the next step. Absent until enough steps have been measured.
 	Forecast *Forecast `protobuf:"bytes,9,opt,name=forecast,proto3" json:"forecast,omitempty"`
-	// The latest, newest first.
+	// The latest changes, newest first.
 	Changes       []*RateChange `protobuf:"bytes,10,rep,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2959,7 +2962,7 @@ func (x *AdaptiveRule) GetRate() string {
 	return ""
 }
 
-// One step. Units leave out the heaviest subjects.
+// What was asked for during one step. The units leave out the heaviest subjects.
 type Demand struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	EndedAt        *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
@@ -3103,7 +3106,7 @@ type RateChange struct {
 	// "surge", "lull", "return", "operator" or "policy".
 	Cause  string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	// It was only reported.
+	// The limit only watches, so the change was reported and not made.
 	Watched       bool `protobuf:"varint,5,opt,name=watched,proto3" json:"watched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3273,7 +3276,7 @@ func (x *ResumeAdaptiveRequest) GetLimit() string {
 
 type AdaptiveChanged struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if it was so already.
+	// False if the limit was in that state already.
 	Changed       bool           `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
 	Limit         *AdaptiveLimit `protobuf:"bytes,2,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3507,7 +3510,7 @@ type RestoreSnapshotRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The next bytes of the file.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
-	// In the first message: overwrite a region that is in use, or has another name.
+	// Overwrite a region that is in use, or has another name. gRPC reads it in the first message.
 	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3610,11 +3613,35 @@ func (x *RestoreSnapshotResponse) GetPolicyRevision() uint64 {
 	return 0
 }
 
+var file_varco_v1_admin_proto_extTypes = []protoimpl.ExtensionInfo{
+	{
+		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
+		ExtensionType: (*string)(nil),
+		Field:         84290,
+		Name:          "varco.v1.http_path",
+		Tag:           "bytes,84290,opt,name=http_path",
+		Filename:      "varco/v1/admin.proto",
+	},
+}
+
+// Extension fields to descriptorpb.MethodOptions.
+var (
+	// Where the HTTP port serves a method of Admin, by POST. Every method has one, under /v1/admin/.
+	//
+	// The request and the answer are JSON. A stream is a file instead: the body is the `data` of
+	// all its messages, and the other fields of a streamed request are query parameters.
+	//
+	// The comments of methods, messages and fields become the text of the OpenAPI document.
+	//
+	// optional string http_path = 84290;
+	E_HttpPath = &file_varco_v1_admin_proto_extTypes[0]
+)
+
 var File_varco_v1_admin_proto protoreflect.FileDescriptor
 
 const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x14varco/v1/admin.proto\x12\bvarco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x14varco/v1/admin.proto\x12\bvarco.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rStatusRequest\"\x9f\x03\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x12\n" +
@@ -3928,30 +3955,31 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
 	"\x17RestoreSnapshotResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
-	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\x99\v\n" +
-	"\x05Admin\x12;\n" +
-	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\x12>\n" +
-	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\x12D\n" +
-	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\x12P\n" +
-	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\x12J\n" +
-	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\x12S\n" +
-	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a .varco.v1.RollbackPolicyResponse\x126\n" +
-	"\tGetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\x127\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xce\x0f\n" +
+	"\x05Admin\x12Q\n" +
+	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\"\x14\x92\x94)\x10/v1/admin/status\x12U\n" +
+	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\"\x15\x92\x94)\x11/v1/admin/traffic\x12^\n" +
+	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\"\x18\x92\x94)\x14/v1/admin/policy/get\x12n\n" +
+	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\"\x1c\x92\x94)\x18/v1/admin/policy/history\x12f\n" +
+	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\"\x1a\x92\x94)\x16/v1/admin/policy/apply\x12r\n" +
+	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a .varco.v1.RollbackPolicyResponse\"\x1d\x92\x94)\x19/v1/admin/policy/rollback\x12P\n" +
+	"\tGetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"\x18\x92\x94)\x14/v1/admin/bucket/get\x12U\n" +
 	"\n" +
-	"GetReplica\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\x128\n" +
-	"\vResetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\x128\n" +
-	"\x05Grant\x12\x16.varco.v1.GrantRequest\x1a\x17.varco.v1.GrantResponse\x12?\n" +
-	"\vSetOverride\x12\x1c.varco.v1.SetOverrideRequest\x1a\x12.varco.v1.Override\x12P\n" +
-	"\rListOverrides\x12\x1e.varco.v1.ListOverridesRequest\x1a\x1f.varco.v1.ListOverridesResponse\x12S\n" +
-	"\x0eDeleteOverride\x12\x1f.varco.v1.DeleteOverrideRequest\x1a .varco.v1.DeleteOverrideResponse\x12M\n" +
-	"\fListAdaptive\x12\x1d.varco.v1.ListAdaptiveRequest\x1a\x1e.varco.v1.ListAdaptiveResponse\x12L\n" +
-	"\x0eFreezeAdaptive\x12\x1f.varco.v1.FreezeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\x12L\n" +
-	"\x0eResumeAdaptive\x12\x1f.varco.v1.ResumeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\x12:\n" +
-	"\tDrainNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\x12;\n" +
+	"GetReplica\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"\x1c\x92\x94)\x18/v1/admin/bucket/replica\x12T\n" +
+	"\vResetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"\x1a\x92\x94)\x16/v1/admin/bucket/reset\x12T\n" +
+	"\x05Grant\x12\x16.varco.v1.GrantRequest\x1a\x17.varco.v1.GrantResponse\"\x1a\x92\x94)\x16/v1/admin/bucket/grant\x12[\n" +
+	"\vSetOverride\x12\x1c.varco.v1.SetOverrideRequest\x1a\x12.varco.v1.Override\"\x1a\x92\x94)\x16/v1/admin/override/set\x12m\n" +
+	"\rListOverrides\x12\x1e.varco.v1.ListOverridesRequest\x1a\x1f.varco.v1.ListOverridesResponse\"\x1b\x92\x94)\x17/v1/admin/override/list\x12r\n" +
+	"\x0eDeleteOverride\x12\x1f.varco.v1.DeleteOverrideRequest\x1a .varco.v1.DeleteOverrideResponse\"\x1d\x92\x94)\x19/v1/admin/override/delete\x12j\n" +
+	"\fListAdaptive\x12\x1d.varco.v1.ListAdaptiveRequest\x1a\x1e.varco.v1.ListAdaptiveResponse\"\x1b\x92\x94)\x17/v1/admin/adaptive/list\x12k\n" +
+	"\x0eFreezeAdaptive\x12\x1f.varco.v1.FreezeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\"\x1d\x92\x94)\x19/v1/admin/adaptive/freeze\x12k\n" +
+	"\x0eResumeAdaptive\x12\x1f.varco.v1.ResumeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\"\x1d\x92\x94)\x19/v1/admin/adaptive/resume\x12T\n" +
+	"\tDrainNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\"\x18\x92\x94)\x14/v1/admin/node/drain\x12V\n" +
 	"\n" +
-	"RemoveNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\x12O\n" +
-	"\fSaveSnapshot\x12\x1d.varco.v1.SaveSnapshotRequest\x1a\x1e.varco.v1.SaveSnapshotResponse0\x01\x12X\n" +
-	"\x0fRestoreSnapshot\x12 .varco.v1.RestoreSnapshotRequest\x1a!.varco.v1.RestoreSnapshotResponse(\x01B,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
+	"RemoveNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\"\x19\x92\x94)\x15/v1/admin/node/remove\x12l\n" +
+	"\fSaveSnapshot\x12\x1d.varco.v1.SaveSnapshotRequest\x1a\x1e.varco.v1.SaveSnapshotResponse\"\x1b\x92\x94)\x17/v1/admin/snapshot/save0\x01\x12x\n" +
+	"\x0fRestoreSnapshot\x12 .varco.v1.RestoreSnapshotRequest\x1a!.varco.v1.RestoreSnapshotResponse\"\x1e\x92\x94)\x1a/v1/admin/snapshot/restore(\x01:=\n" +
+	"\thttp_path\x12\x1e.google.protobuf.MethodOptions\x18\u0092\x05 \x01(\tR\bhttpPathB,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
 
 var (
 	file_varco_v1_admin_proto_rawDescOnce sync.Once
@@ -3967,61 +3995,62 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 
 var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_varco_v1_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),           // 0: varco.v1.StatusRequest
-	(*StatusResponse)(nil),          // 1: varco.v1.StatusResponse
-	(*Upgrade)(nil),                 // 2: varco.v1.Upgrade
-	(*Behind)(nil),                  // 3: varco.v1.Behind
-	(*Member)(nil),                  // 4: varco.v1.Member
-	(*Region)(nil),                  // 5: varco.v1.Region
-	(*TrafficRequest)(nil),          // 6: varco.v1.TrafficRequest
-	(*TrafficResponse)(nil),         // 7: varco.v1.TrafficResponse
-	(*NodeTraffic)(nil),             // 8: varco.v1.NodeTraffic
-	(*RuleTraffic)(nil),             // 9: varco.v1.RuleTraffic
-	(*SubjectTraffic)(nil),          // 10: varco.v1.SubjectTraffic
-	(*Revision)(nil),                // 11: varco.v1.Revision
-	(*GetPolicyRequest)(nil),        // 12: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),       // 13: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),    // 14: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),   // 15: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),      // 16: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),     // 17: varco.v1.ApplyPolicyResponse
-	(*Move)(nil),                    // 18: varco.v1.Move
-	(*Takeover)(nil),                // 19: varco.v1.Takeover
-	(*RollbackPolicyRequest)(nil),   // 20: varco.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil),  // 21: varco.v1.RollbackPolicyResponse
-	(*BucketRequest)(nil),           // 22: varco.v1.BucketRequest
-	(*Bucket)(nil),                  // 23: varco.v1.Bucket
-	(*Reputation)(nil),              // 24: varco.v1.Reputation
-	(*Credit)(nil),                  // 25: varco.v1.Credit
-	(*GrantRequest)(nil),            // 26: varco.v1.GrantRequest
-	(*GrantResponse)(nil),           // 27: varco.v1.GrantResponse
-	(*Override)(nil),                // 28: varco.v1.Override
-	(*SetOverrideRequest)(nil),      // 29: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),    // 30: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),   // 31: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),   // 32: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),  // 33: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),     // 34: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),    // 35: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),           // 36: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),            // 37: varco.v1.AdaptiveRule
-	(*Demand)(nil),                  // 38: varco.v1.Demand
-	(*Forecast)(nil),                // 39: varco.v1.Forecast
-	(*RateChange)(nil),              // 40: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),   // 41: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),   // 42: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),         // 43: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),             // 44: varco.v1.NodeRequest
-	(*NodeResponse)(nil),            // 45: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),     // 46: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),    // 47: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),  // 48: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil), // 49: varco.v1.RestoreSnapshotResponse
-	nil,                             // 50: varco.v1.BucketRequest.AttributesEntry
-	nil,                             // 51: varco.v1.GrantRequest.AttributesEntry
-	nil,                             // 52: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                             // 53: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),   // 54: google.protobuf.Timestamp
+	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
+	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
+	(*Upgrade)(nil),                    // 2: varco.v1.Upgrade
+	(*Behind)(nil),                     // 3: varco.v1.Behind
+	(*Member)(nil),                     // 4: varco.v1.Member
+	(*Region)(nil),                     // 5: varco.v1.Region
+	(*TrafficRequest)(nil),             // 6: varco.v1.TrafficRequest
+	(*TrafficResponse)(nil),            // 7: varco.v1.TrafficResponse
+	(*NodeTraffic)(nil),                // 8: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),                // 9: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),             // 10: varco.v1.SubjectTraffic
+	(*Revision)(nil),                   // 11: varco.v1.Revision
+	(*GetPolicyRequest)(nil),           // 12: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),          // 13: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),       // 14: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),      // 15: varco.v1.PolicyHistoryResponse
+	(*ApplyPolicyRequest)(nil),         // 16: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),        // 17: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                       // 18: varco.v1.Move
+	(*Takeover)(nil),                   // 19: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),      // 20: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),     // 21: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),              // 22: varco.v1.BucketRequest
+	(*Bucket)(nil),                     // 23: varco.v1.Bucket
+	(*Reputation)(nil),                 // 24: varco.v1.Reputation
+	(*Credit)(nil),                     // 25: varco.v1.Credit
+	(*GrantRequest)(nil),               // 26: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 27: varco.v1.GrantResponse
+	(*Override)(nil),                   // 28: varco.v1.Override
+	(*SetOverrideRequest)(nil),         // 29: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 30: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 31: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 32: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 33: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 34: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 35: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 36: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 37: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 38: varco.v1.Demand
+	(*Forecast)(nil),                   // 39: varco.v1.Forecast
+	(*RateChange)(nil),                 // 40: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 41: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 42: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 43: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 44: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 45: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 46: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 47: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 48: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 49: varco.v1.RestoreSnapshotResponse
+	nil,                                // 50: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 51: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 52: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 53: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 54: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 55: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -4065,50 +4094,51 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	54, // 38: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
 	54, // 39: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
 	36, // 40: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	0,  // 41: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	6,  // 42: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	12, // 43: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	14, // 44: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	16, // 45: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	20, // 46: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	22, // 47: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	22, // 48: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	22, // 49: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	26, // 50: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	29, // 51: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	30, // 52: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	32, // 53: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	34, // 54: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	41, // 55: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	42, // 56: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	44, // 57: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	44, // 58: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	46, // 59: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	48, // 60: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 61: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	7,  // 62: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	13, // 63: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	15, // 64: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	17, // 65: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	21, // 66: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	23, // 67: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	23, // 68: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	23, // 69: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	27, // 70: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	28, // 71: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	31, // 72: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	33, // 73: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	35, // 74: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	43, // 75: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	43, // 76: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	45, // 77: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	45, // 78: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	47, // 79: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	49, // 80: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	61, // [61:81] is the sub-list for method output_type
-	41, // [41:61] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
+	55, // 41: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	0,  // 42: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	6,  // 43: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	12, // 44: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	14, // 45: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	16, // 46: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	20, // 47: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	22, // 48: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	22, // 49: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	22, // 50: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	26, // 51: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	29, // 52: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	30, // 53: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	32, // 54: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	34, // 55: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	41, // 56: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	42, // 57: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	44, // 58: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	44, // 59: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	46, // 60: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	48, // 61: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 62: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	7,  // 63: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	13, // 64: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	15, // 65: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	17, // 66: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	21, // 67: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	23, // 68: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	23, // 69: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	23, // 70: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	27, // 71: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	28, // 72: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	31, // 73: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	33, // 74: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	35, // 75: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	43, // 76: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	43, // 77: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	45, // 78: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	45, // 79: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	47, // 80: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	49, // 81: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	62, // [62:82] is the sub-list for method output_type
+	42, // [42:62] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	41, // [41:42] is the sub-list for extension extendee
 	0,  // [0:41] is the sub-list for field type_name
 }
 
@@ -4125,12 +4155,13 @@ func file_varco_v1_admin_proto_init() {
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   54,
-			NumExtensions: 0,
+			NumExtensions: 1,
 			NumServices:   1,
 		},
 		GoTypes:           file_varco_v1_admin_proto_goTypes,
 		DependencyIndexes: file_varco_v1_admin_proto_depIdxs,
 		MessageInfos:      file_varco_v1_admin_proto_msgTypes,
+		ExtensionInfos:    file_varco_v1_admin_proto_extTypes,
 	}.Build()
 	File_varco_v1_admin_proto = out.File
 	file_varco_v1_admin_proto_goTypes = nil

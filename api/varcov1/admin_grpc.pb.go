@@ -59,16 +59,16 @@ type AdminClient interface {
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
 	PolicyHistory(ctx context.Context, in *PolicyHistoryRequest, opts ...grpc.CallOption) (*PolicyHistoryResponse, error)
-	// ApplyPolicy returns once the policy is in force on this node, and in the regions that
+	// ApplyPolicy puts a policy in force. It returns once this node has it, and the regions that
 	// answer within two seconds. The others catch up.
 	ApplyPolicy(ctx context.Context, in *ApplyPolicyRequest, opts ...grpc.CallOption) (*ApplyPolicyResponse, error)
 	// RollbackPolicy applies an earlier revision's text as a new revision.
 	RollbackPolicy(ctx context.Context, in *RollbackPolicyRequest, opts ...grpc.CallOption) (*RollbackPolicyResponse, error)
 	// GetBucket shows one subject's bucket under one limit.
 	GetBucket(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error)
-	// GetReplica shows it as this node's replica has it, without asking its owner.
+	// GetReplica shows a bucket as this node's replica has it, without asking its owner.
 	GetReplica(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error)
-	// ResetBucket forgets what the subject has used.
+	// ResetBucket forgets what a subject has used.
 	ResetBucket(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error)
 	// Grant gives credit, which is spent after the regular quota. It is safe to repeat.
 	Grant(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*GrantResponse, error)
@@ -82,7 +82,7 @@ type AdminClient interface {
 	ListAdaptive(ctx context.Context, in *ListAdaptiveRequest, opts ...grpc.CallOption) (*ListAdaptiveResponse, error)
 	// FreezeAdaptive holds an adaptive limit's rate still. Its demand is still learnt.
 	FreezeAdaptive(ctx context.Context, in *FreezeAdaptiveRequest, opts ...grpc.CallOption) (*AdaptiveChanged, error)
-	// ResumeAdaptive lets the rate move again.
+	// ResumeAdaptive lets a frozen rate move again.
 	ResumeAdaptive(ctx context.Context, in *ResumeAdaptiveRequest, opts ...grpc.CallOption) (*AdaptiveChanged, error)
 	// DrainNode hands a node's partitions over and returns once it has left.
 	DrainNode(ctx context.Context, in *NodeRequest, opts ...grpc.CallOption) (*NodeResponse, error)
@@ -333,16 +333,16 @@ type AdminServer interface {
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
 	PolicyHistory(context.Context, *PolicyHistoryRequest) (*PolicyHistoryResponse, error)
-	// ApplyPolicy returns once the policy is in force on this node, and in the regions that
+	// ApplyPolicy puts a policy in force. It returns once this node has it, and the regions that
 	// answer within two seconds. The others catch up.
 	ApplyPolicy(context.Context, *ApplyPolicyRequest) (*ApplyPolicyResponse, error)
 	// RollbackPolicy applies an earlier revision's text as a new revision.
 	RollbackPolicy(context.Context, *RollbackPolicyRequest) (*RollbackPolicyResponse, error)
 	// GetBucket shows one subject's bucket under one limit.
 	GetBucket(context.Context, *BucketRequest) (*Bucket, error)
-	// GetReplica shows it as this node's replica has it, without asking its owner.
+	// GetReplica shows a bucket as this node's replica has it, without asking its owner.
 	GetReplica(context.Context, *BucketRequest) (*Bucket, error)
-	// ResetBucket forgets what the subject has used.
+	// ResetBucket forgets what a subject has used.
 	ResetBucket(context.Context, *BucketRequest) (*Bucket, error)
 	// Grant gives credit, which is spent after the regular quota. It is safe to repeat.
 	Grant(context.Context, *GrantRequest) (*GrantResponse, error)
@@ -356,7 +356,7 @@ type AdminServer interface {
 	ListAdaptive(context.Context, *ListAdaptiveRequest) (*ListAdaptiveResponse, error)
 	// FreezeAdaptive holds an adaptive limit's rate still. Its demand is still learnt.
 	FreezeAdaptive(context.Context, *FreezeAdaptiveRequest) (*AdaptiveChanged, error)
-	// ResumeAdaptive lets the rate move again.
+	// ResumeAdaptive lets a frozen rate move again.
 	ResumeAdaptive(context.Context, *ResumeAdaptiveRequest) (*AdaptiveChanged, error)
 	// DrainNode hands a node's partitions over and returns once it has left.
 	DrainNode(context.Context, *NodeRequest) (*NodeResponse, error)

@@ -12,8 +12,14 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
-// MaxBytes is the size of the largest request.
-const MaxBytes = 1 << 20
+const (
+	// MaxBytes is the size of the largest request that carries no file.
+	MaxBytes = 1 << 20
+	// MaxMessageBytes is where gRPC itself refuses a message and ends its stream, and where HTTP
+	// refuses a request that carries a file as a field. It is well above MaxBytes, so that a
+	// batch that is somewhat too long fails alone, and the largest policy fits as a JSON string.
+	MaxMessageBytes = 4 << 20
+)
 
 // Op is what a call asks for.
 type Op uint8

@@ -1,5 +1,5 @@
-// Generate compiles the .proto files and runs the plugins that go.mod pins. It
-// does protoc's job, so that regenerating needs only Go.
+// Generate compiles the .proto files, runs the plugins that go.mod pins, and writes the OpenAPI
+// document. It does protoc's job, so that regenerating needs only Go.
 //
 // Usage: generate PROTO_DIR MODULE_DIR
 package main
@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 
 	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/linker"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -35,10 +36,14 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: generate PROTO_DIR MODULE_DIR")
 	}
-	request, err := compile(os.Args[1])
+	files, err := compile(os.Args[1])
 	if err != nil {
 		log.Fatal(err)
 	}
+	if err := writeOpenAPI(files, os.Args[1], os.Args[2]); err != nil {
+		log.Fatal(err)
+	}
+	request := requestFor(files)
 	for _, p := range plugins {
 		request.Parameter = &p.parameter
 		if err := generate(p.tool, request, os.Args[2]); err != nil {
@@ -47,7 +52,7 @@ func main() {
 	}
 }
 
-func compile(dir string) (*pluginpb.CodeGeneratorRequest, error) {
+func compile(dir string) (linker.Files, error) {
 	names, err := fs.Glob(os.DirFS(dir), "varco/*/*.proto")
 	if err != nil {
 		return nil, err
@@ -56,13 +61,12 @@ func compile(dir string) (*pluginpb.CodeGeneratorRequest, error) {
 		Resolver:       protocompile.WithStandardImports(&protocompile.SourceResolver{ImportPaths: []string{dir}}),
 		SourceInfoMode: protocompile.SourceInfoStandard,
 	}
-	files, err := compiler.Compile(context.Background(), names...)
-	if err != nil {
-		return nil, err
-	}
+	return compiler.Compile(context.Background(), names...)
+}
 
+func requestFor(files linker.Files) *pluginpb.CodeGeneratorRequest {
 	// A plugin wants each file once, after those that it imports.
-	request := &pluginpb.CodeGeneratorRequest{FileToGenerate: names}
+	request := new(pluginpb.CodeGeneratorRequest)
 	seen := map[string]bool{}
 	var add func(protoreflect.FileDescriptor)
 	add = func(file protoreflect.FileDescriptor) {
@@ -76,9 +80,10 @@ func compile(dir string) (*pluginpb.CodeGeneratorRequest, error) {
 		request.ProtoFile = append(request.ProtoFile, protodesc.ToFileDescriptorProto(file))
 	}
 	for _, file := range files {
+		request.FileToGenerate = append(request.FileToGenerate, file.Path())
 		add(file)
 	}
-	return request, nil
+	return request
 }
 
 func generate(tool string, request *pluginpb.CodeGeneratorRequest, dir string) error {
@@ -100,9 +105,16 @@ func generate(tool string, request *pluginpb.CodeGeneratorRequest, dir string) e
 		return errors.New(response.GetError())
 	}
 	for _, file := range response.File {
-		if err := os.WriteFile(filepath.Join(dir, file.GetName()), []byte(file.GetContent()), 0o644); err != nil {
+		if err := write(filepath.Join(dir, file.GetName()), []byte(file.GetContent())); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func write(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o644)
 }

@@ -26,9 +26,6 @@ const (
 	// Fixed windows spare the pings with which gRPC would estimate them.
 	streamWindow     = 1 << 20
 	connectionWindow = 4 << 20
-	// maxMessageBytes is where gRPC itself refuses, and ends a stream. It is well
-	// above call.MaxBytes, so that a batch somewhat too long fails only itself.
-	maxMessageBytes  = 4 << 20
 	maxHeaderBytes   = 16 << 10
 	maxStreams       = 4096 // on one connection
 	handshakeTimeout = 10 * time.Second
@@ -60,7 +57,7 @@ func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.
 			grpc.NumStreamWorkers(workers),
 			grpc.StaticStreamWindowSize(streamWindow),
 			grpc.StaticConnWindowSize(connectionWindow),
-			grpc.MaxRecvMsgSize(maxMessageBytes),
+			grpc.MaxRecvMsgSize(call.MaxMessageBytes),
 			grpc.MaxHeaderListSize(maxHeaderBytes),
 			grpc.MaxConcurrentStreams(maxStreams),
 			grpc.ConnectionTimeout(handshakeTimeout),

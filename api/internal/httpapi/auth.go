@@ -57,18 +57,21 @@ func cutSegments(target []byte, prefix string) ([]byte, bool) {
 	return rest, ok && (len(rest) == 0 || rest[0] == '/' || rest[0] == '?')
 }
 
-// skipBody runs before fasthttp reads a body. One that is announced may be too
-// large, or never come, so it is left unread and ends the connection.
-func skipBody(h *fasthttp.RequestHeader) fasthttp.RequestConfig {
-	if d, _ := dialectOf(h.RequestURI()); d != notAuth {
-		const chunked = -1
-		if length := h.ContentLength(); length > 0 || length == chunked {
-			h.SetContentLength(0)
-			h.SetConnectionClose()
-		}
-		h.Del(fasthttp.HeaderExpect)
+// skipBody keeps fasthttp from reading the body that a gateway's question announces. That is the
+// end user's, and may be too large or never come. The connection then cannot be used again.
+func skipBody(h *fasthttp.RequestHeader) {
+	if length := h.ContentLength(); length > 0 || length == chunked {
+		h.SetContentLength(0)
+		h.SetConnectionClose()
 	}
-	return fasthttp.RequestConfig{}
+	h.Del(fasthttp.HeaderExpect)
+}
+
+// lingerForBody lets the answer reach a caller that may still be sending a body that was skipped.
+func lingerForBody(ctx *fasthttp.RequestCtx) {
+	if c, ok := ctx.Conn().(*conn); ok && ctx.Request.Header.ConnectionClose() {
+		c.Linger()
+	}
 }
 
 // maxWaiting leaves most connections to others while a leaky bucket holds requests
@@ -95,9 +98,7 @@ func (a *forwardAuth) before(next fasthttp.RequestHandler) fasthttp.RequestHandl
 			next(ctx)
 			return
 		}
-		if c, ok := ctx.Conn().(*conn); ok && ctx.Request.Header.ConnectionClose() {
-			c.Linger() // a body may be on its way
-		}
+		lingerForBody(ctx)
 		if delay := a.decide(ctx, d, suffix); delay > 0 {
 			a.wait(delay, ctx.Done())
 		}

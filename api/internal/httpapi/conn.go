@@ -93,11 +93,11 @@ func (c *conn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func (c *conn) dialect() dialect {
+// target returns as much of the latest request's target as c remembers.
+func (c *conn) target() []byte {
 	_, rest, _ := bytes.Cut(c.start[:c.known], []byte(" "))
 	target, _, _ := bytes.Cut(rest, []byte(" "))
-	d, _ := dialectOf(target)
-	return d
+	return target
 }
 
 // accepting hands out conns.

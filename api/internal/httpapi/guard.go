@@ -32,6 +32,7 @@ func guard(gate *access.Gate, next fasthttp.RequestHandler) fasthttp.RequestHand
 			err = gate.Admit(access.Check, access.Credentials{From: ctx.RemoteAddr(), Token: lastLine(&ctx.Request.Header, access.Header, "")})
 		}
 		if err != nil {
+			lingerForBody(ctx)
 			fail(ctx, err)
 			return
 		}
@@ -40,6 +41,11 @@ func guard(gate *access.Gate, next fasthttp.RequestHandler) fasthttp.RequestHand
 }
 
 func admit(gate *access.Gate, need access.Need, ctx *fasthttp.RequestCtx) error {
+	return gate.Admit(need, credentialsOf(ctx))
+}
+
+// credentialsOf returns strings that point into ctx.
+func credentialsOf(ctx *fasthttp.RequestCtx) access.Credentials {
 	h := &ctx.Request.Header
 	c := access.Credentials{
 		From:  ctx.RemoteAddr(),
@@ -50,8 +56,10 @@ func admit(gate *access.Gate, need access.Need, ctx *fasthttp.RequestCtx) error 
 	if c.Token == "" {
 		c.Token = access.Bearer(view(h.Peek(fasthttp.HeaderAuthorization)))
 	}
-	return gate.Admit(need, c)
+	return c
 }
+
+const bearerChallenge = `Bearer realm="varco"`
 
 // challenge names the way to send a token. A gateway may pass it on to an end user,
 // whose own bearer token is not at fault.
@@ -59,7 +67,7 @@ func challenge(ctx *fasthttp.RequestCtx) string {
 	if d, _ := dialectOf(ctx.Request.Header.RequestURI()); d != notAuth {
 		return access.Header
 	}
-	return `Bearer realm="varco"`
+	return bearerChallenge
 }
 
 // fromCaller is the context of a request whose sender the log may name.

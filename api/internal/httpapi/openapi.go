@@ -6,10 +6,10 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
-// openAPIDocument is written by hand. The tests hold it to the routes, to their
-// messages, and to what a node really answers.
+// openAPIDocument is generated from api/proto. The tests compare it with the routes, and with
+// what a node really answers.
 //
-//go:embed openapi.json
+//go:embed openapi.gen.json
 var openAPIDocument []byte
 
 func openAPI() route {

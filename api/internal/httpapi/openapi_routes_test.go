@@ -9,6 +9,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -27,7 +28,7 @@ func loadOpenAPI(t *testing.T) *openapi3.T {
 
 func TestOpenAPIHasEveryRouteAndNoOther(t *testing.T) {
 	served := map[string]string{}
-	all := newRoutes(nil, new(call.Limiter), varcov1.UnimplementedAdminServer{}, nil)
+	all := newRoutes(nil, new(call.Limiter), new(administration), nil)
 	maps.Copy(all, monitoringRoutes(nil))
 	for path, r := range all {
 		if strings.HasPrefix(path, pprofPath) {
@@ -61,11 +62,6 @@ func TestOpenAPIHasTheFieldsOfTheMessages(t *testing.T) {
 	schemas := loadOpenAPI(t).Components.Schemas
 	for name, message := range map[string]proto.Message{
 		"Settle": new(varcov1.SettleRequest), "Extend": new(varcov1.ExtendRequest), "Amendment": new(varcov1.Amendment),
-		"BucketName": new(varcov1.BucketRequest), "Bucket": new(varcov1.Bucket), "Credit": new(varcov1.Credit),
-		"Grant": new(varcov1.GrantRequest), "Granted": new(varcov1.GrantResponse),
-		"SetOverride": new(varcov1.SetOverrideRequest), "Override": new(varcov1.Override),
-		"ListOverrides": new(varcov1.ListOverridesRequest), "Overrides": new(varcov1.ListOverridesResponse),
-		"DeleteOverride": new(varcov1.DeleteOverrideRequest), "DeletedOverride": new(varcov1.DeleteOverrideResponse),
 	} {
 		fields := message.ProtoReflect().Descriptor().Fields()
 		want := make([]string, fields.Len())
@@ -75,6 +71,18 @@ func TestOpenAPIHasTheFieldsOfTheMessages(t *testing.T) {
 		slices.Sort(want)
 		if got := slices.Sorted(maps.Keys(schemas[name].Value.Properties)); !slices.Equal(got, want) {
 			t.Errorf("%s has %v, and its message %v", name, got, want)
+		}
+	}
+}
+
+func TestEveryAdminMethodIsARouteForAdministrators(t *testing.T) {
+	rs := new(administration).routes()
+	if want := len(varcov1.Admin_ServiceDesc.Methods) + len(varcov1.Admin_ServiceDesc.Streams); len(rs) != want {
+		t.Errorf("%d methods have %d routes", want, len(rs))
+	}
+	for path := range rs {
+		if !strings.HasPrefix(path, "/v1/admin/") || needOf([]byte(path)) != access.Administer {
+			t.Errorf("%q is not an administrator's path", path)
 		}
 	}
 }

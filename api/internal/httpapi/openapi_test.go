@@ -34,6 +34,7 @@ limits:
   - {name: month, per: key, rate: 100/month, algorithm: fixed_window}
   - {name: busy, match: {path: /busy}, rate: 1/day}
   - {name: paid, match: {path: /paid}, rate: 0/day, status: 402}
+  - {name: moving, match: {path: /moving}, rate: 100/day, adaptive: {min: 50/day, max: 200/day}}
   - {name: open, match: {path: /open}, rate: 100/30d, unit: tokens}
 `
 
@@ -41,6 +42,7 @@ limits:
 type described struct {
 	*testing.T
 	server *server.Server
+	node   *node.Node
 	url    string
 	client *http.Client
 	doc    *openapi3.T
@@ -65,6 +67,7 @@ func (d *described) send(path, body string, status int, header ...string) (answe
 	if tail != "" {
 		described, path = described+"{path}", described+tail
 	}
+	described, _, _ = strings.Cut(described, "?")
 	route := &routers.Route{Spec: d.doc, Path: described, PathItem: d.doc.Paths.Value(described)}
 	for route.Method, route.Operation = range route.PathItem.Operations() {
 		break
@@ -72,6 +75,9 @@ func (d *described) send(path, body string, status int, header ...string) (answe
 	request, err := http.NewRequest(route.Method, d.url+path, strings.NewReader(body))
 	d.check(err)
 	request.Header.Set("Content-Type", "application/json")
+	if body := route.Operation.RequestBody; body != nil && body.Value.Content.Get("application/json") == nil {
+		request.Header.Set("Content-Type", "application/octet-stream")
+	}
 	for pair := range slices.Chunk(header, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}
@@ -131,7 +137,7 @@ func startDescribed(t *testing.T, adjust func(*node.Config)) (*described, *node.
 		s.Shutdown(context.Background())
 		n.Kill()
 	})
-	d.server, d.url = s, "http://"+ports.HTTP()
+	d.server, d.node, d.url = s, n, "http://"+ports.HTTP()
 	response, err := d.client.Get(d.url + "/openapi.json")
 	d.check(err)
 	defer response.Body.Close()
@@ -223,6 +229,23 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("override/list", `{"limit": "calls"}`)
 	admin("override/delete", `{"limit": "calls", "subject": "`+last.Subject+`"}`)
 	d.send("/v1/admin/override/delete", "{"+calls+"}", 404)
+	admin("bucket/replica", "{"+calls+"}")
+	admin("status", "{}")
+	admin("traffic", `{"limit": "calls", "subjects": 3}`)
+	admin("adaptive/freeze", `{"limit": "moving", "at_policy_rate": true}`)
+	admin("adaptive/list", `{"limit": "moving"}`)
+	admin("adaptive/resume", `{"limit": "moving"}`)
+	admin("policy/apply", `{"source": `+strconv.Quote(describedPolicy+"  - {name: more, match: {path: /more}, rate: 1/s}")+`, "note": "n", "force": false}`)
+	admin("policy/rollback", `{"revision": 1}`)
+	admin("policy/get", `{"revision": 1, "region": ""}`)
+	admin("policy/history", "{}")
+	snapshot := admin("snapshot/save", `{"allow_stale": true}`)
+	d.send("/v1/admin/snapshot/restore?force=true", string(snapshot), 200)
+	d.send("/v1/admin/snapshot/restore?force=maybe", string(snapshot), 400)
+	for _, way := range []string{"drain", "remove"} {
+		startReady(t, func(cfg *node.Config) { cfg.Name, cfg.Join = way, []string{d.node.GossipAddr()} })
+		admin("node/"+way, `{"name": "`+way+`"}`)
+	}
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/debug/pprof/{path}heap", "/openapi.json"} {
 		d.send(path, "", 200)
 	}
@@ -240,7 +263,7 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	for path, item := range d.doc.Paths.Map() {
 		for _, operation := range item.Operations() {
 			want := slices.Collect(maps.Keys(operation.Responses.Map()))
-			if body := operation.RequestBody; body != nil {
+			if body := operation.RequestBody; body != nil && body.Value.Content.Get("application/json") != nil {
 				want = slices.AppendSeq(want, maps.Keys(body.Value.Content.Get("application/json").Schema.Value.Properties))
 			}
 			for _, what := range want {

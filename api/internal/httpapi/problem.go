@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -29,19 +30,23 @@ func refuse(ctx *fasthttp.RequestCtx, status int, detail string) {
 	writeProblem(&ctx.Response, render.Problem{Status: status, Detail: detail})
 }
 
-func fail(ctx *fasthttp.RequestCtx, err error) {
+func fail(ctx *fasthttp.RequestCtx, err error) { writeError(&ctx.Response, err, challenge(ctx)) }
+
+func writeError(r *fasthttp.Response, err error, challenge string) {
 	p := render.ProblemOf(err)
 	if p.Status == fasthttp.StatusUnauthorized {
-		ctx.Response.Header.Set(fasthttp.HeaderWWWAuthenticate, challenge(ctx))
+		r.Header.Set(fasthttp.HeaderWWWAuthenticate, challenge)
 	}
-	writeProblem(&ctx.Response, p)
+	writeProblem(r, p)
 }
 
 // unreadable answers a request that fasthttp gave up on.
-func unreadable(ctx *fasthttp.RequestCtx, err error) {
+func (rs routes) unreadable(ctx *fasthttp.RequestCtx, err error) {
+	maxBody := call.MaxBytes
 	if c, ok := ctx.Conn().(*conn); ok {
 		c.Linger()
-		if c.dialect() == nginx {
+		maxBody = cmp.Or(rs.sentTo(c.target()).maxBody, maxBody)
+		if d, _ := dialectOf(c.target()); d == nginx {
 			// An end user's odd header is refused. As a 400 it would pass for an outage.
 			defer moveToHeaders(&ctx.Response)
 		}
@@ -50,7 +55,7 @@ func unreadable(ctx *fasthttp.RequestCtx, err error) {
 	network, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
-		refuse(ctx, fasthttp.StatusRequestEntityTooLarge, fmt.Sprintf("body: may have at most %d bytes", call.MaxBytes))
+		refuse(ctx, fasthttp.StatusRequestEntityTooLarge, fmt.Sprintf("body: may have at most %d bytes", maxBody))
 	case errors.Is(err, errNoRoom):
 		refuse(ctx, fasthttp.StatusServiceUnavailable, errNoRoom.Error())
 	case longHeader:

@@ -1,7 +1,9 @@
 package httpapi
 
 import (
+	"bytes"
 	"context"
+	"maps"
 
 	"github.com/valyala/fasthttp"
 	"google.golang.org/protobuf/proto"
@@ -11,7 +13,6 @@ import (
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/fromjson"
 	"github.com/varco-limiter/varco/api/internal/render"
-	"github.com/varco-limiter/varco/api/varcov1"
 )
 
 // No handler uses its RequestCtx as a context: fasthttp cancels that one on
@@ -21,12 +22,16 @@ type route struct {
 	// probe marks a route for GET and HEAD. The others take POST.
 	probe  bool
 	handle fasthttp.RequestHandler
+	// maxBody, if set, replaces call.MaxBytes.
+	maxBody int
+	// upload marks a route that reads its body from the connection by itself.
+	upload bool
 }
 
 type routes map[string]route
 
-func newRoutes(gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServer, ready func() error) routes {
-	return routes{
+func newRoutes(gate *access.Gate, limiter *call.Limiter, admin *administration, ready func() error) routes {
+	rs := routes{
 		"/v1/check":       decide(gate, limiter, call.Check),
 		"/v1/check/batch": decide(gate, limiter, call.Batch),
 		"/v1/limits":      decide(gate, limiter, call.Limits),
@@ -35,18 +40,13 @@ func newRoutes(gate *access.Gate, limiter *call.Limiter, admin varcov1.AdminServ
 		"/v1/settle":      method(limiter.Settle),
 		"/v1/extend":      method(limiter.Extend),
 
-		"/v1/admin/bucket/get":      method(admin.GetBucket),
-		"/v1/admin/bucket/reset":    method(admin.ResetBucket),
-		"/v1/admin/bucket/grant":    method(admin.Grant),
-		"/v1/admin/override/set":    method(admin.SetOverride),
-		"/v1/admin/override/list":   method(admin.ListOverrides),
-		"/v1/admin/override/delete": method(admin.DeleteOverride),
-
 		"/healthz": probe(func() error { return nil }),
 		"/readyz":  probe(ready),
 
 		"/openapi.json": openAPI(),
 	}
+	maps.Copy(rs, admin.routes())
+	return rs
 }
 
 func (rs routes) serve(ctx *fasthttp.RequestCtx) {
@@ -62,6 +62,25 @@ func (rs routes) serve(ctx *fasthttp.RequestCtx) {
 	default:
 		r.handle(ctx)
 	}
+}
+
+// beforeBody tells fasthttp how to read the body of a request whose headers have come.
+func (rs routes) beforeBody(h *fasthttp.RequestHeader) fasthttp.RequestConfig {
+	if d, _ := dialectOf(h.RequestURI()); d != notAuth {
+		skipBody(h)
+		return fasthttp.RequestConfig{}
+	}
+	r := rs.sentTo(h.RequestURI())
+	if r.upload {
+		postponeBody(h)
+	}
+	return fasthttp.RequestConfig{MaxRequestBodySize: r.maxBody}
+}
+
+// sentTo returns the route whose path is spelt exactly as in target, or else the zero route.
+func (rs routes) sentTo(target []byte) route {
+	path, _, _ := bytes.Cut(target, []byte("?"))
+	return rs[string(path)]
 }
 
 // decide serves a route whose request is checks. It allocates nothing.
@@ -113,28 +132,42 @@ func answer(r *fasthttp.Response, c *call.Call) {
 	r.SetBody(c.Out)
 }
 
-// method serves a gRPC method as JSON, so that the two APIs cannot drift apart.
+// method serves a method of the Limiter service as JSON, so that the two APIs cannot drift apart.
 func method[In any, Request interface {
 	*In
 	proto.Message
 }, Response proto.Message](do func(context.Context, Request) (Response, error)) route {
 	return route{handle: func(ctx *fasthttp.RequestCtx) {
-		request, body := Request(new(In)), ctx.PostBody()
-		if len(body) == 0 {
-			body = []byte("{}")
-		}
-		if err := fromjson.Message(body, request); err != nil {
+		request := Request(new(In))
+		if err := readMessage(ctx.PostBody(), request); err != nil {
 			fail(ctx, err)
 			return
 		}
 		response, err := do(fromCaller(ctx), request)
-		if err != nil {
-			fail(ctx, err)
-			return
-		}
-		ctx.SetContentTypeBytes(typeJSON)
-		ctx.SetBody(append(apijson.AppendMessage(nil, response), '\n'))
+		reply(ctx, response, err)
 	}}
+}
+
+// readMessage takes an empty body for an empty message.
+func readMessage(body []byte, request proto.Message) error {
+	if len(body) == 0 {
+		return nil
+	}
+	return fromjson.Message(body, request)
+}
+
+// reply answers with err, or else with response, which is a message.
+func reply(ctx *fasthttp.RequestCtx, response any, err error) {
+	if err != nil {
+		fail(ctx, err)
+		return
+	}
+	writeMessage(&ctx.Response, response.(proto.Message))
+}
+
+func writeMessage(r *fasthttp.Response, m proto.Message) {
+	r.Header.SetContentTypeBytes(typeJSON)
+	r.SetBody(append(apijson.AppendMessage(nil, m), '\n'))
 }
 
 func probe(healthy func() error) route {

@@ -16,6 +16,9 @@ import (
 )
 
 const (
+	// chunked is fasthttp's Content-Length for a body that comes in chunks.
+	chunked = -1
+
 	maxHeaderBytes = 16 << 10
 	readTimeout    = 10 * time.Second
 	writeTimeout   = 10 * time.Second
@@ -29,6 +32,7 @@ type Server struct {
 	http     *fasthttp.Server
 	listener *listen.Listener
 	routes   routes
+	admin    *administration
 }
 
 // New returns a server for l. Ready says why the node should get no traffic.
@@ -39,14 +43,16 @@ func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.
 	if gate.TLS != nil {
 		listener.HTTPS(gate.TLS)
 	}
-	routes := newRoutes(gate, limiter, admin, ready)
+	administration := &administration{service: admin, gate: gate}
+	routes := newRoutes(gate, limiter, administration, ready)
 	return &Server{
 		listener: listener,
 		routes:   routes,
+		admin:    administration,
 		http: &fasthttp.Server{
 			Handler:        guard(gate, newForwardAuth(limiter, log).before(routes.serve)),
-			HeaderReceived: skipBody,
-			ErrorHandler:   unreadable,
+			HeaderReceived: routes.beforeBody,
+			ErrorHandler:   routes.unreadable,
 			Logger:         debugLog{log},
 
 			MaxRequestBodySize: call.MaxBytes,
@@ -74,6 +80,8 @@ func (s *Server) Serve() error { return s.http.Serve(accepting{s.listener}) }
 func (s *Server) Shutdown(ctx context.Context) {
 	s.listener.Close() // fasthttp knows of it only once Serve has begun
 	_ = s.http.ShutdownWithContext(ctx)
+	defer context.AfterFunc(ctx, s.listener.CloseConnections)()
+	s.admin.awaitUploads()
 	s.listener.CloseConnections()
 }
 
