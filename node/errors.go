@@ -1,7 +1,7 @@
 package node
 
 import (
-	"errors"
+	"github.com/varco-limiter/varco/node/internal/roster"
 
 	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/route"
@@ -37,6 +37,6 @@ var (
 
 // Why a node that is in order must stop.
 var (
-	ErrDrained = errors.New("this node was drained, and has left its region")
-	ErrRemoved = errors.New("this node was removed from its region, or replaced by another of its name; starting it again joins it anew")
+	ErrDrained = roster.ErrDrained
+	ErrRemoved = roster.ErrRemoved
 )

@@ -5,10 +5,8 @@
 // one with allow admits everything. The loss of a node may cost each of its subjects
 // one allowance. Otherwise a limit is never passed, and nothing is forgotten.
 //
-// A Node only joins up the parts under internal: route takes a check to its owners,
-// owner decides and commits, lease stands in for an owner, member keeps the node's
-// place in the region, belong keeps it from other clusters of that name, abroad follows
-// the other regions, peer carries what they say to each other, and meter counts.
+// A Node only builds, starts and stops the packages under internal, and passes each call on to one
+// of them. docs/architecture.md says what each does.
 package node
 
 import (
@@ -20,21 +18,29 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
-	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
-	"github.com/varco-limiter/varco/node/internal/abroad"
+	"github.com/varco-limiter/varco/node/internal/adaptive"
 	"github.com/varco-limiter/varco/node/internal/belong"
+	"github.com/varco-limiter/varco/node/internal/buckets"
+	"github.com/varco-limiter/varco/node/internal/checks"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/health"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
 	"github.com/varco-limiter/varco/node/internal/meter"
+	"github.com/varco-limiter/varco/node/internal/override"
 	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
+	"github.com/varco-limiter/varco/node/internal/regions"
+	"github.com/varco-limiter/varco/node/internal/replica"
+	"github.com/varco-limiter/varco/node/internal/rollout"
+	"github.com/varco-limiter/varco/node/internal/roster"
 	"github.com/varco-limiter/varco/node/internal/route"
+	"github.com/varco-limiter/varco/node/internal/rpc"
+	"github.com/varco-limiter/varco/node/internal/snapshot"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
 	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/ring"
 )
@@ -48,42 +54,47 @@ type Node struct {
 	started   clock.Reading
 	agreement *clock.Agreement
 
-	dir      *consensus.Dir
-	group    *consensus.Group
-	belongs  *belong.Keeper
-	gossip   *ring.Gossip
-	mesh     *peer.Mesh
-	secret   *secret.Keeper // nil without one
-	proposer *member.Proposer
-	member   *member.Member
-	owner    *owner.Owner
-	leases   *lease.Leases
-	router   *route.Router
-	liaison  *abroad.Liaison
-	meter    *meter.Meter
-	census   *meter.Census
+	// The node's place in its cluster.
+	dir       *consensus.Dir
+	group     *consensus.Group
+	belonging *belong.Keeper
+	gossip    *ring.Gossip
+	secret    *secret.Keeper // nil without one
+	mesh      *peer.Mesh
+	peers     rpc.Client
+	calls     rpc.Server
+	member    *member.Member
+	replica   *replica.Replica
+	health    *health.Monitor
+	exit      *roster.Exit
 
-	// answering says that the node knows enough of its region to answer checks.
-	answering atomic.Bool
-	// answeringAt is since when, on the monotonic clock.
-	answeringAt atomic.Int64
-	wasReady    atomic.Bool
-	stopping    atomic.Bool
-	saving      atomic.Bool
-	// ban is set once a peer knows this process to have left the region.
-	ban atomic.Pointer[state.Ban]
-	// offered has the policy file, until it has been dealt with.
-	offered atomic.Pointer[policy.Policy]
-	// overflowed is when an overflow bucket was last drawn on, on the monotonic clock.
-	overflowed atomic.Int64
+	// The path of a check.
+	checks *checks.Service
+	router *route.Router
+	owner  *owner.Owner
+	leases *lease.Leases
+	meter  *meter.Meter
+	census *meter.Census
 
-	ctx    context.Context
-	cancel context.CancelFunc
-	tasks  sync.WaitGroup
+	// The features.
+	adaptive   *adaptive.Service
+	buckets    *buckets.Service
+	overrides  *override.Service
+	policyFile rollout.File
+	regions    *regions.Syncer
+	rollout    *rollout.Service
+	roster     *roster.Service
+	snapshots  *snapshot.Service
+	upgrade    *upgrade.Tracker
+
+	// running ends when the node closes, and tasks with it.
+	running context.Context
+	cancel  context.CancelFunc
+	tasks   sync.WaitGroup
+	closed  atomic.Bool
 	// doomed ends, with the cause, when the node must stop.
 	doomed context.Context
 	doom   context.CancelCauseFunc
-	closed atomic.Bool
 }
 
 // Start starts a node, and returns once it listens. It joins its region in the
@@ -100,7 +111,8 @@ func Start(cfg Config) (_ *Node, err error) {
 	}
 	var gossipKeys [][]byte
 	if cfg.Secret != nil {
-		if n.secret, err = secret.Keep(*cfg.Secret); err != nil {
+		n.secret, err = secret.Keep(*cfg.Secret)
+		if err != nil {
 			return nil, err
 		}
 		gossipKeys = cfg.Secret.GossipKeys()
@@ -108,7 +120,8 @@ func Start(cfg Config) (_ *Node, err error) {
 
 	// The directory comes first: a second start of the same node should be told that
 	// it is locked, not that its port is in use.
-	if n.dir, err = consensus.OpenDir(cfg.DataDir, cfg.Region, cfg.Disk, cfg.Logger); err != nil {
+	n.dir, err = consensus.OpenDir(cfg.DataDir, cfg.Region, cfg.Disk, cfg.Logger)
+	if err != nil {
 		return nil, err
 	}
 	listener, err := n.listen()
@@ -119,7 +132,7 @@ func Start(cfg Config) (_ *Node, err error) {
 	n.self, n.started = n.dir.Process(), n.now()
 	n.agreement = clock.NewAgreement(n.started)
 	n.now = n.agreement.Forward(n.now)
-	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.running, n.cancel = context.WithCancel(context.Background())
 	n.doomed, n.doom = context.WithCancelCause(context.Background())
 	if err := n.assemble(gossipKeys); err != nil {
 		n.cancel()
@@ -148,113 +161,20 @@ func (n *Node) listen() (net.Listener, error) {
 	return listener, err
 }
 
-// assemble builds the parts. Raft runs from its start, so its dials wait for the rest.
-func (n *Node) assemble(gossipKeys [][]byte) (err error) {
-	cfg, assembled := &n.cfg, make(chan struct{})
-	n.group, err = consensus.Start(n.dir, consensus.Config{
-		RemoveAfter: cfg.RemoveAfter, Fail: n.doom, Logger: cfg.Logger,
-		Dial: func(ctx context.Context, to state.MemberID) (net.Conn, error) {
-			select {
-			case <-assembled:
-				return n.mesh.DialRaft(ctx, to)
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-		},
-		Now: func() (bucket.Instant, time.Duration) {
-			now := n.now()
-			return n.agreement.Time(now), now.Mono
-		},
-		KnowsTime: func() bool { return n.agreement.Confirmed() || n.now().Mono-n.started.Mono > 2*state.Term },
-		Candidates: func() []consensus.Candidate {
-			return member.Candidates(n.gossip.Members(), cfg.Region, n.view().Cluster)
-		},
-	})
-	if err != nil {
-		return err
-	}
-	n.belongs, err = belong.New(belong.Config{
-		Self: n.self.ID, Name: cfg.Name, Region: cfg.Region, Founders: cfg.Bootstrap,
-		Disk: n.dir, Group: n.group, Time: func() bucket.Instant { return n.agreement.Time(n.now()) }, Logger: cfg.Logger,
-	})
-	if err != nil {
-		return errors.Join(err, n.group.Close())
-	}
-	machine := n.group.Machine()
-	member.FollowTime(machine.View(), n.agreement, n.now)
-	n.gossip, err = ring.Start(ring.Config{
-		Self: member.Describe(n.self, n.contact, cfg.Region, cfg.HoldUpgrade, n.belongs),
-		Bind: netip.AddrPortFrom(cfg.Bind, cfg.GossipPort), Advertise: cfg.Advertise,
-		Join: cfg.Join, Known: n.knownAddresses, Keys: gossipKeys, Network: cfg.Network, Logger: cfg.Logger,
-	})
-	if err != nil {
-		return errors.Join(err, n.group.Close())
-	}
-	n.contact.GossipAddr = n.gossip.Addr()
-
-	n.mesh = peer.NewMesh(peer.Config{
-		Self: n.self, Region: cfg.Region, Network: cfg.Network, Secret: n.secret, Timeout: cfg.PeerTimeout,
-		Now: n.now, View: machine.View, Belonging: n.belongs, Handler: peers{n}, Logger: cfg.Logger,
-		Address: func(id state.MemberID) string { return member.Address(n.gossip.Members(), machine.View(), id) },
-	})
-	n.proposer = &member.Proposer{Self: n.self.ID, Group: n.group, Mesh: n.mesh}
-	n.owner = owner.New(owner.Config{
-		Self: n.self, Machine: machine, Now: n.now, Propose: n.proposer.Propose,
-		Patience: cfg.patience(), MaxBuckets: cfg.MaxBuckets,
-	})
-	n.leases = lease.New(lease.Config{
-		Self: n.self, Machine: machine, View: n.owner.View, Now: n.now, Time: n.agreement.Time,
-		Propose: n.proposer.Propose, Disk: n.dir, MaxBuckets: cfg.MaxBuckets,
-	})
-	n.router = route.New(route.Config{
-		Self: n.self.ID, Table: route.NewTable(n.started.Mono), Owner: n.owner, Mesh: n.mesh, Leases: n.leases,
-		Now: n.now, Patience: cfg.patience(), Tracer: cfg.Tracer,
-	})
-	n.meter, n.census = meter.New(n.Policy), meter.NewCensus(n.survey)
-	n.member = member.New(member.Config{
-		Self: n.self, Contact: n.contact, Region: cfg.Region, Founders: cfg.Bootstrap, HoldUpgrade: cfg.HoldUpgrade,
-		Group: n.group, Belonging: n.belongs, Proposer: n.proposer, Gossip: n.gossip, Mesh: n.mesh, Owner: n.owner, Leases: n.leases,
-		Routes: n.router.Table, Atlas: &n.router.Atlas, Now: n.now, Agreement: n.agreement, Logger: cfg.Logger,
-	})
-	n.liaison = &abroad.Liaison{Config: abroad.Config{
-		Self: n.self.ID, Group: n.group, Gossip: n.gossip, Mesh: n.mesh, Now: n.now, Time: n.agreement.Time,
-		Stale: n.Stale, RemoveAfter: cfg.RemoveAfter, Logger: cfg.Logger,
-	}}
-	close(assembled)
-	return nil
-}
-
 func (n *Node) run(listener net.Listener) {
-	v := n.view()
-	n.answering.Store(v.Opened && !n.belongs.Yielded() && (v.Policies.Current != nil || n.cfg.Policy == nil))
-	n.answeringAt.Store(int64(n.started.Mono))
+	n.health.Start(n.started)
 	n.mesh.Serve(listener)
 	n.group.Run()
 	for _, task := range []func(context.Context){
-		n.member.Run, n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay, n.meter.Run, n.census.Run, n.sweep, n.watch, n.applyOffered,
-		n.liaison.Run, n.adapt, func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
+		n.member.Run, n.health.Run, n.regions.Run, n.adaptive.Run, n.meter.Run, n.census.Run,
+		n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay,
+		func(ctx context.Context) { n.owner.Sweeper().Run(ctx, n.agreement.Time, n.leases.Sweep) },
+		func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },
+		func(ctx context.Context) { n.policyFile.Run(ctx, n.rollout, n.dir) },
+		func(ctx context.Context) { n.exit.Watch(ctx, n.doom) },
 	} {
-		n.tasks.Go(func() { task(n.ctx) })
+		n.tasks.Go(func() { task(n.running) })
 	}
-}
-
-// view is the one that this node decides under.
-func (n *Node) view() *state.View { return n.owner.View() }
-
-// knownAddresses lets a node find its region, and the others, again without a join list.
-func (n *Node) knownAddresses() (addrs []string) {
-	v := n.group.Machine().View()
-	for _, m := range v.Members {
-		if m.ID != n.self.ID {
-			addrs = append(addrs, m.GossipAddr)
-		}
-	}
-	for _, a := range v.Abroad {
-		for _, p := range a.Peers {
-			addrs = append(addrs, p.GossipAddr)
-		}
-	}
-	return addrs
 }
 
 // PeerAddr returns where other nodes reach the peer port.
@@ -263,8 +183,14 @@ func (n *Node) PeerAddr() string { return n.contact.PeerAddr }
 // GossipAddr returns what other nodes join.
 func (n *Node) GossipAddr() string { return n.contact.GossipAddr }
 
-// Done is closed when the node must stop. Err then says why.
-func (n *Node) Done() <-chan struct{} { return n.doomed.Done() }
-
-// Err returns ErrDrained, ErrRemoved, a fault that the node cannot go on after, or nil.
-func (n *Node) Err() error { return context.Cause(n.doomed) }
+// SetSecret replaces Config.Secret on a running node, as one step of a rotation. Call it
+// from one goroutine.
+func (n *Node) SetSecret(s secret.Secret) error {
+	if n.secret == nil {
+		return errors.New("a node that started without a secret cannot take one")
+	}
+	if err := n.secret.Replace(s); err != nil {
+		return err
+	}
+	return n.gossip.SetKeys(s.GossipKeys())
+}

@@ -9,43 +9,31 @@ import (
 	"github.com/varco-limiter/varco/node/internal/peer"
 )
 
-// peers is a node as its peers see it.
-type peers struct{ n *Node }
+// peerHandler takes what arrives on the peer port to the part that deals with it.
+type peerHandler struct{ n *Node }
 
-func (p peers) Do(x *op.Op, now clock.Reading) bool {
-	// These are few: the group refuses proposals at once when they are not, and each other
-	// region has one query out.
-	switch x.Kind {
-	case op.Propose:
-		go p.n.proposer.Serve(p.n.ctx, x)
-	case op.Digest:
-		go p.n.liaison.Serve(p.n.ctx, x)
-	case op.Flush:
-		go p.n.serveFlush(x)
-	case op.Override:
-		go p.n.serveOverride(x)
-	case op.Traffic:
-		go p.n.serveTraffic(x)
-	default:
-		return p.n.router.Do(x, now)
+func (p peerHandler) Do(x *op.Op, now clock.Reading) (ready bool) {
+	// Only ops without draws are looked up, which keeps the map off the path of a forwarded check.
+	if len(x.Draws) == 0 && p.n.calls.Start(p.n.running, x) {
+		return false
 	}
-	return false
+	return p.n.router.Do(x, now)
 }
 
-func (p peers) Pulse(now clock.Reading) peer.Pulse {
-	return peer.Pulse{Wall: now.Own(), Revision: p.n.view().Policies.Number, InTerm: p.n.owner.InTerm(now)}
+func (p peerHandler) Pulse(now clock.Reading) peer.Pulse {
+	return peer.Pulse{Wall: now.Own(), Revision: p.n.replica.View().Policies.Number, InTerm: p.n.owner.InTerm(now)}
 }
 
-func (p peers) Hear(r *peer.Routes) {
+func (p peerHandler) Hear(r *peer.Routes) {
 	switch {
 	case r.Cluster == "":
 	case r.Region != p.n.cfg.Region:
-		p.n.router.Atlas.Merge(r.Cluster, &r.Owners, p.n.now().Mono)
+		p.n.router.Remote.Merge(r.Cluster, &r.Owners, p.n.now().Mono)
 	// Another cluster's epochs mean nothing here, and a higher one would never be undone.
-	case r.Cluster == p.n.belongs.Cluster():
+	case r.Cluster == p.n.belonging.Cluster():
 		p.n.router.Table.Merge(&r.Owners, p.n.now().Mono)
 	}
 }
 
-func (p peers) Raft(conn net.Conn)    { p.n.group.Accept(conn) }
-func (p peers) Banned(ban *state.Ban) { p.n.ban.Store(ban) }
+func (p peerHandler) Raft(conn net.Conn)    { p.n.group.Accept(conn) }
+func (p peerHandler) Banned(ban *state.Ban) { p.n.exit.Banned(ban) }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
-	"github.com/varco-limiter/varco/node/internal/clock"
-	"github.com/varco-limiter/varco/node/internal/lease"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
+	"github.com/varco-limiter/varco/ring"
 )
 
 // Status is a region as one node sees it.
@@ -61,40 +61,45 @@ func (s MemberState) String() string {
 	return [...]string{"serving", "joining", "stopping", "draining", "standing aside", "down"}[s]
 }
 
-// Stale reports whether the node is cut off from a majority of its region.
-func (n *Node) Stale() bool { return !n.member.InTouch(state.Term) }
-
 // Status returns the region as this node sees it.
 func (n *Node) Status() Status {
-	v, leader, servers := n.view(), n.group.Leader(), n.group.Servers()
+	v := n.replica.View()
 	s := Status{
 		Region: n.cfg.Region, Node: n.cfg.Name, PolicyRevision: v.Policies.Stamp().Number,
+		Members: n.members(v), Regions: n.Regions(), Upgrade: n.upgrade.Status(),
 		Unowned: v.Owned(""), Buckets: n.owner.Buckets(), MaxBuckets: n.cfg.MaxBuckets, Stale: n.Stale(),
-		Regions: n.Regions(), Upgrade: n.upgrade(v),
 	}
-	add := func(id state.MemberID, m MemberStatus) {
-		m.ID, m.Leader, m.Reachable = string(id), id == leader, id == n.self.ID || n.mesh.Link(id).Up()
-		m.Version, m.Level = n.versionOf(id)
-		if m.Voter = slices.Contains(servers, consensus.Server{ID: id, Voter: true}); m.Leader {
-			s.Leader = m.Name
-		}
-		s.Members = append(s.Members, m)
+	if i := slices.IndexFunc(s.Members, func(m MemberStatus) bool { return m.Leader }); i >= 0 {
+		s.Leader = s.Members[i].Name
 	}
-	for i := range v.Members {
-		m := &v.Members[i]
-		add(m.ID, MemberStatus{Name: m.Name, Addr: m.PeerAddr, Partitions: v.Owned(m.ID), State: stateOf(m), Losses: m.Losses})
-	}
-	for _, seen := range n.gossip.Members() {
-		id := state.MemberID(seen.ID)
-		banned := v.IsBanned(state.Process{ID: id, Incarnation: state.Incarnation(seen.Incarnation)})
-		if v.Member(id) == nil && !banned && (id == n.self.ID || n.group.Has(id)) {
-			add(id, MemberStatus{Name: seen.Name, Addr: seen.PeerAddr, State: Joining})
-		}
-	}
-	for _, p := range n.problems(n.now()) {
-		s.Problems = append(s.Problems, p.text)
+	for _, p := range n.health.Problems() {
+		s.Problems = append(s.Problems, p.Text)
 	}
 	return s
+}
+
+// members returns those of a view, and then the nodes that are joining them.
+func (n *Node) members(v *state.View) (all []MemberStatus) {
+	leader, servers, seen := n.group.Leader(), n.group.Servers(), n.gossip.Members()
+	add := func(id state.MemberID, m MemberStatus) {
+		m.ID, m.Reachable = string(id), n.mesh.Reaches(id)
+		m.Leader, m.Voter = id == leader, slices.Contains(servers, consensus.Server{ID: id, Voter: true})
+		if i := slices.IndexFunc(seen, func(node ring.Member) bool { return node.ID == m.ID }); i >= 0 {
+			m.Version, m.Level = seen[i].Version, upgrade.Bears(seen[i])
+		}
+		all = append(all, m)
+	}
+	for _, m := range v.Members {
+		add(m.ID, MemberStatus{Name: m.Name, Addr: m.PeerAddr, Partitions: v.Owned(m.ID), State: stateOf(&m), Losses: m.Losses})
+	}
+	for _, node := range seen {
+		id := state.MemberID(node.ID)
+		banned := v.IsBanned(state.Process{ID: id, Incarnation: state.Incarnation(node.Incarnation)})
+		if v.Member(id) == nil && !banned && (id == n.self.ID || n.group.Has(id)) {
+			add(id, MemberStatus{Name: node.Name, Addr: node.PeerAddr, State: Joining})
+		}
+	}
+	return all
 }
 
 func stateOf(m *state.Member) MemberState {
@@ -111,54 +116,39 @@ func stateOf(m *state.Member) MemberState {
 	return Serving
 }
 
-// A problem is something degraded. Its text may change while its kind goes on.
-type problem struct{ kind, text string }
+// Stale reports whether the node is cut off from a majority of its region.
+func (n *Node) Stale() bool { return n.replica.Stale() }
 
-// overflowLasts is how long after its last use an overflow bucket is a problem.
-const overflowLasts = 10 * time.Second
-
-func (n *Node) problems(now clock.Reading) (all []problem) {
-	add := func(kind, format string, args ...any) { all = append(all, problem{kind, fmt.Sprintf(format, args...)}) }
-	all = n.strangeProtocols()
-	if !n.answering.Load() {
-		kind := "not ready"
-		if n.belongs.Yielded() {
-			kind = "second founding" // so that it is logged even if the node was never ready
-		}
-		add(kind, "this node is not ready: %s", n.waitingFor())
-		return all
+// Ready returns nil once the node can answer checks, degraded or not, and until it
+// stops. Otherwise it says what the node waits for.
+//
+// On a first start that is when its region owns every partition and has the policy. A
+// node that starts again gives its region one term to answer before it serves from
+// leases, and any node gives the other regions that it sees as long.
+func (n *Node) Ready() error {
+	if n.Err() != nil {
+		n.health.Withdraw()
 	}
-	if n.hasLeft() {
-		add("left", "this node has left its region, and is about to exit")
-		return all
-	}
-	v := n.view()
-	if err := n.dir.Fault(); err != nil {
-		add("disk", "this node cannot write to its data directory, and admits nothing that it cannot record: %v", err)
-	}
-	if n.agreement.Off(now) {
-		add("clock", "this node's clock is off the voters' median by %s, more than %s: it neither leads nor owns until that is fixed",
-			n.agreement.Skew(now).Round(time.Millisecond), clock.MaxSkew)
-	}
-	if n.Stale() {
-		add("cut off", "this node is cut off from a majority of its region, which may have no leader: administration is read-only")
-	}
-	if partitions, longest := n.leases.Outages.Over(n.cfg.patience(), now); partitions > 0 {
-		halvings := lease.Halvings(v, longest)
-		add([...]string{"leases", "halved leases", "quartered leases"}[halvings], "%d partitions have had no owner in reach for %s: limits there follow on_partition, with leases of 1/%d",
-			partitions, longest.Round(100*time.Millisecond), max(len(v.Members), 1)<<halvings)
-	}
-	if at := time.Duration(n.overflowed.Load()); at != 0 && now.Mono-at < overflowLasts {
-		add("overflow", "this node is at its limit of %d buckets, or its partitions at their share of it, so new subjects share overflow buckets, which is stricter: %d checks so far; raise --max-buckets",
-			n.cfg.MaxBuckets, n.owner.Overflows())
-	}
-	for i := range v.Members {
-		if m := &v.Members[i]; m.Live && m.Intent == state.Aside && m.ID != n.self.ID {
-			add("clock of "+m.Name, "%s stands aside: its clock is more than %s off the voters' median", m.Name, clock.MaxSkew)
-		}
-	}
-	for _, stranger := range n.belongs.Strangers(n.gossip.Members()) {
-		add("stranger "+stranger.ID, "%s", stranger.Problem)
-	}
-	return slices.Concat(all, n.steppedBack(now), n.tooOld(v), n.regionProblems(v, now))
+	return n.health.Ready()
 }
+
+// Identity says where a node belongs.
+type Identity struct {
+	Node, Region string
+	// Cluster tells its region from any other of that name, and from the one that it was
+	// recovered or restored from. It is empty until the node is ready.
+	Cluster string
+}
+
+// Identity returns where this node belongs.
+func (n *Node) Identity() Identity {
+	v := n.replica.View()
+	self := Identity{Node: n.cfg.Name, Region: n.cfg.Region, Cluster: v.Cluster}
+	if v.Restored != 0 {
+		self.Cluster += fmt.Sprint("+", v.Restored)
+	}
+	return self
+}
+
+// Now returns the time by the region's clocks, which holds even if this node's own is off.
+func (n *Node) Now() time.Time { return n.replica.ClockTime() }

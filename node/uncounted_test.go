@@ -10,5 +10,5 @@ import (
 
 // CheckUncounted is Check without the meter, for a benchmark to hold it against.
 func (n *Node) CheckUncounted(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
-	return n.decide(ctx, route.Ask{Kind: op.Check}, c, d)
+	return n.checks.Decide(ctx, route.Ask{Kind: op.Check}, c, d)
 }

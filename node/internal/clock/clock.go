@@ -3,6 +3,7 @@
 package clock
 
 import (
+	"context"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -24,5 +25,15 @@ func System() Source {
 	return func() Reading {
 		now := time.Now()
 		return Reading{Wall: bucket.At(now), Mono: now.Sub(start)}
+	}
+}
+
+// Sleep waits for d, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }

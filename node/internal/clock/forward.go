@@ -54,3 +54,11 @@ func (a *Agreement) Lead(now Reading) time.Duration {
 	}
 	return 0
 }
+
+// Postpone moves an expiry by some time, unless it stands for "never".
+func Postpone(expires bucket.Instant, by time.Duration) bucket.Instant {
+	if expires == 0 || expires == bucket.Never {
+		return expires
+	}
+	return expires.Add(by)
+}

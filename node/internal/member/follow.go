@@ -6,10 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varco-limiter/varco/node/internal/regions"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
-	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
@@ -20,8 +21,8 @@ import (
 type follower struct {
 	*Member
 	view *state.View
-	// heirs is the placement over eligible, which is worked out only when that changes.
-	heirs     owner.Heirs
+	// placement is the placement over eligible, which is worked out only when that changes.
+	placement owner.Placement
 	eligible  []state.Member
 	announced *peer.Owners
 	// cluster is the one that they were announced for.
@@ -63,12 +64,12 @@ func (m *Member) follow(ctx context.Context) {
 func (f *follower) take(v *state.View, now clock.Reading) {
 	FollowTime(v, f.Agreement, f.Now)
 	f.place(v)
-	f.Owner.Follow(v, &f.heirs)
+	f.Owner.Follow(v, &f.placement)
 	f.accept(v)
 	if f.view == nil || f.view.Regrouped != v.Regrouped {
-		f.homes = abroad.Homes(v)
+		f.homes = regions.Homes(v)
 		f.Leases.Homes.Keep(f.homes)
-		f.Atlas.Dial(f.homes, now.Mono)
+		f.Remote.Dial(f.homes, now.Mono)
 	}
 	if f.view == nil || f.view.Owners != v.Owners {
 		f.Routes.Merge(&v.Owners, now.Mono)
@@ -97,9 +98,9 @@ func (f *follower) place(v *state.View) {
 	for i := range eligible {
 		names = append(names, eligible[i].Name)
 	}
-	f.eligible, f.heirs = eligible, owner.Heirs{}
+	f.eligible, f.placement = eligible, owner.Placement{}
 	for p, i := range ring.Place(names, bucket.Partitions) {
-		f.heirs[p] = eligible[i].ID
+		f.placement[p] = eligible[i].ID
 	}
 }
 
@@ -124,7 +125,7 @@ func (f *follower) connect(servers []consensus.Server, now clock.Reading) {
 	maps.DeleteFunc(f.needed, func(_ bucket.Region, last time.Duration) bool { return now.Mono-last > state.Term })
 	// The leader follows every region, and the others need only the homes.
 	if leads := f.Group.Leader() == f.Self.ID; leads || len(f.needed) > 0 {
-		for region, nodes := range abroad.Regions(f.view, f.Gossip.Members()) {
+		for region, nodes := range regions.Nodes(f.view, f.Gossip.Members()) {
 			_, needed := f.needed[region]
 			for i := 0; i < len(nodes) && (leads || needed); i++ {
 				peers[nodes[i].ID] = true
@@ -180,7 +181,7 @@ func (f *follower) claimUnowned(servers []consensus.Server, now clock.Reading) {
 	}
 	claim := state.Claim{Process: f.Self}
 	for p := range bucket.Partition(bucket.Partitions) {
-		if v.Owners[p].Owner == "" && f.heirs[p] == f.Self.ID {
+		if v.Owners[p].Owner == "" && f.placement[p] == f.Self.ID {
 			claim.Partitions = append(claim.Partitions, p)
 		}
 	}
@@ -205,7 +206,7 @@ func (f *follower) observeOwners(now clock.Reading) {
 	}
 	for _, home := range f.homes {
 		outages := f.Leases.Homes.Of(home)
-		for p, o := range f.Atlas.Table(f.view, home).Owners() {
+		for p, o := range f.Remote.Table(f.view, home).Owners() {
 			outages.Observe(bucket.Partition(p), inReach[o.Owner], now)
 		}
 	}

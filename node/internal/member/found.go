@@ -4,9 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/regions"
+
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
-	"github.com/varco-limiter/varco/node/internal/abroad"
 	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/build"
 	"github.com/varco-limiter/varco/node/internal/peer"
@@ -32,7 +34,7 @@ func (m *Member) found(ctx context.Context) {
 				m.Logger.Info("founded the region", "region", m.Region, "founders", m.Founders)
 			}
 		}
-		if !sleep(ctx, tick) {
+		if !clock.Sleep(ctx, tick) {
 			return
 		}
 	}
@@ -83,7 +85,7 @@ func Address(seen []ring.Member, v *state.View, id state.MemberID) (addr string)
 	var known state.Incarnation
 	if m := v.Member(id); m != nil {
 		addr, known = m.PeerAddr, m.Incarnation
-	} else if p := abroad.Peer(v, id); p != nil {
+	} else if p := regions.Peer(v, id); p != nil {
 		addr = p.PeerAddr
 	}
 	for _, node := range seen {
@@ -92,6 +94,22 @@ func Address(seen []ring.Member, v *state.View, id state.MemberID) (addr string)
 		}
 	}
 	return addr
+}
+
+// GossipAddresses returns those of the other nodes that a view knows, in any region. With them a
+// node that starts again finds its cluster without a join list.
+func GossipAddresses(v *state.View, self state.MemberID) (addrs []string) {
+	for _, m := range v.Members {
+		if m.ID != self {
+			addrs = append(addrs, m.GossipAddr)
+		}
+	}
+	for _, a := range v.Abroad {
+		for _, p := range a.Peers {
+			addrs = append(addrs, p.GossipAddr)
+		}
+	}
+	return addrs
 }
 
 // Describe returns what a node says of itself in gossip.

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varco-limiter/varco/node/internal/replica"
+
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/belong"
@@ -37,13 +39,13 @@ type Config struct {
 
 	Group     *consensus.Group
 	Belonging *belong.Keeper
-	Proposer  *Proposer
+	Proposer  *replica.Proposer
 	Gossip    *ring.Gossip
 	Mesh      *peer.Mesh
 	Owner     *owner.Owner
 	Leases    *lease.Leases
 	Routes    *route.Table
-	Atlas     *route.Atlas
+	Remote    *route.RemoteTables
 	Now       clock.Source
 	Agreement *clock.Agreement
 	Logger    *slog.Logger
@@ -100,14 +102,4 @@ func (m *Member) Refusal() state.Refusal {
 		return *r
 	}
 	return ""
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
@@ -26,7 +27,7 @@ type renewal struct {
 // replica accepts it.
 func (m *Member) renew(ctx context.Context) {
 	last, began := &renewal{}, m.Now()
-	for settled := false; sleep(ctx, tick); {
+	for settled := false; clock.Sleep(ctx, tick); {
 		now := m.Now()
 		next := &renewal{sequence: last.sequence + 1, sent: now, intent: state.Serving, sound: !m.Agreement.Off(now)}
 		switch {
@@ -110,9 +111,15 @@ func (m *Member) claim(ctx context.Context) {
 		case claim := <-m.claims:
 			// Whatever the result, the next view shows what is still to be claimed.
 			_, _ = m.propose(ctx, state.Term/4, state.Command{Claim: &claim})
-			sleep(ctx, 2*tick)
+			clock.Sleep(ctx, 2*tick)
 		}
 	}
+}
+
+func (m *Member) propose(ctx context.Context, within time.Duration, c state.Command) (state.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	return m.Proposer.Propose(ctx, c.Proposal())
 }
 
 // foundersWait is how long the first owners wait for the other founders' first

@@ -1,6 +1,8 @@
 package op
 
 import (
+	"math"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/wire"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -35,7 +37,7 @@ func (o *Op) AppendRequest(to []byte) []byte {
 func (o *Op) ReadRequest(r *wire.Reader) {
 	o.Clear()
 	var rare, traced, identified bool
-	o.Kind = Kind(r.Below(int(kinds)))
+	o.Kind = Kind(r.Below(math.MaxUint8 + 1))
 	r.Flags(&o.Tentative, &rare, &traced, &identified)
 	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
 	for range r.Len() {
@@ -78,7 +80,7 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 		o.Verdicts = append(o.Verdicts, v)
 	}
 	o.Granted, o.Payload = r.Int(), append([]byte(nil), r.Bytes()...)
-	if o.Outcome == Done && o.Kind <= Block && len(o.Verdicts) != len(o.Draws) {
+	if o.Outcome == Done && o.Kind.Judges() && len(o.Verdicts) != len(o.Draws) {
 		r.Fail()
 	}
 }

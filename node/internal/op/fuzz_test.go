@@ -11,7 +11,7 @@ import (
 // FuzzOp expects whatever is read to travel on unchanged, and to need no more room than
 // its bytes could fill.
 func FuzzOp(f *testing.F) {
-	for kind := range kinds {
+	for kind := range Traffic + 2 {
 		o := &Op{Request: Request{Kind: kind, Hold: bucket.HoldID(kind % 2), Draws: []Draw{{Need: 1, Cost: -1}}}, Response: Response{Verdicts: make([]bucket.Verdict, 1)}}
 		f.Add(o.AppendRequest(nil), o.AppendResponse(nil))
 	}

@@ -12,7 +12,8 @@ import (
 // Kind is what an op asks for. The values are part of the peer protocol.
 type Kind uint8
 
-// The kinds. None is sent twice unless its comment says what happens then.
+// The kinds that are about buckets. None is sent twice unless its comment says what happens then.
+// A receiver refuses a kind that it does not know.
 const (
 	// Check takes its draws if all of them fit.
 	Check Kind = iota
@@ -38,8 +39,12 @@ const (
 	Grant
 	// Retune puts the rule in force, override and all, on record.
 	Retune
+)
+
+// The kinds that are calls of package rpc. Each has only a Payload.
+const (
 	// Propose appends Payload to the log, and answers with its state.Result.
-	Propose
+	Propose Kind = Retune + 1 + iota
 	// Digest answers another region's state.Query, in Payload.
 	Digest
 	// Override appends another region's state.SetOverride, as Propose does, through any member.
@@ -48,14 +53,15 @@ const (
 	Flush
 	// Traffic answers with what the receiver has counted, in Payload.
 	Traffic
-
-	kinds
 )
+
+// Judges reports whether an op's answer has a verdict for each of its draws.
+func (k Kind) Judges() bool { return k == Check || k == Peek || k == Spend || k == Block }
 
 // Outcome is how an op ended. The values are part of the peer protocol.
 type Outcome uint8
 
-// The outcomes. Only Done and the last two may have changed anything.
+// The outcomes. Only Done, and those that are InDoubt, may have changed anything.
 const (
 	Done Outcome = iota
 	// Moving: the receiver is not the one to ask just now. Ask again.
@@ -73,6 +79,9 @@ const (
 
 	outcomes
 )
+
+// InDoubt reports whether an op may have taken effect although it was not Done.
+func (o Outcome) InDoubt() bool { return o == Uncommitted || o == Unknown }
 
 func (o Outcome) String() string {
 	return [outcomes]string{"done", "moving", "no owner", "overloaded", "refused", "uncommitted", "unknown"}[o]
@@ -132,7 +141,7 @@ type Response struct {
 type Op struct {
 	Request
 	Response
-	// Payload goes out with a Propose, and comes back with a rare answer.
+	// Payload is the question or answer of a call, an Inspection, or the reason for a refusal.
 	Payload []byte
 	// Foreign says that it came from another region, whose revisions are its own.
 	Foreign bool

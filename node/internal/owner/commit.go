@@ -148,7 +148,7 @@ func (o *Owner) gather(p *partition, r *round, now clock.Reading) {
 	}
 	p.dirty = p.dirty[:0]
 	if release {
-		part.Release, part.Heir = true, p.heir
+		part.Release, part.Heir = true, p.successor
 	}
 	r.parts = append(r.parts, part)
 }

@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -135,9 +136,11 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 		return o.check(x, v, w, now)
 	case op.Amend:
 		return o.amendAll(x, v, w, now)
-	default:
+	case op.Inspect, op.Reset, op.Grant, op.Retune:
 		return o.administer(x, v, &w.cells[0], &w.places[0])
 	}
+	x.Outcome, x.Payload = op.Refused, fmt.Appendf(nil, "an owner has no op of kind %d", x.Kind)
+	return nil
 }
 
 func (o *Owner) admissible(x *op.Op, v *state.View, locked []bucket.Partition, term *promise.Term, now clock.Reading) op.Outcome {

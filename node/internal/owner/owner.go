@@ -69,12 +69,12 @@ func New(cfg Config) *Owner {
 // View returns the view that o decides under.
 func (o *Owner) View() *state.View { return o.view.Load() }
 
-// Heirs says who should own each partition.
-type Heirs [bucket.Partitions]state.MemberID
+// Placement says who should own each partition.
+type Placement [bucket.Partitions]state.MemberID
 
 // Follow takes up the partitions that a view gives this node, drops the ones it
 // does not, and starts to hand over those that should be another's, or nobody's.
-func (o *Owner) Follow(v *state.View, heirs *Heirs) {
+func (o *Owner) Follow(v *state.View, placement *Placement) {
 	before := o.view.Swap(v)
 	if before.Owners != v.Owners {
 		o.Recount()
@@ -89,7 +89,7 @@ func (o *Owner) Follow(v *state.View, heirs *Heirs) {
 		if p.Phase == promise.Serving {
 			o.foldReports(p, v)
 		}
-		p.heir, p.unwanted = heirs[i], heirs[i] != o.Self.ID || v.Turning[i]
+		p.successor, p.unwanted = placement[i], placement[i] != o.Self.ID || v.Turning[i]
 		if p.Phase != promise.Foreign && p.unwanted {
 			p.busy.Store(true)
 			signal(o.committer.urgent)

@@ -102,7 +102,7 @@ func TestAHandoverCommitsWhatIsUnlogged(t *testing.T) {
 		r.passes("u", 3)
 		r.pass(time.Second)
 		equal(t, "logged before", r.logged("u"), 0)
-		r.heirs = owner.Heirs{}
+		r.placement = owner.Placement{}
 		r.renew()
 		r.pass(time.Second)
 		equal(t, "logged after", r.logged("u"), 3)

@@ -29,9 +29,9 @@ type partition struct {
 	_   cpu.CacheLinePad
 
 	tenure
-	// unwanted says that the partition should go to heir.
-	heir     state.MemberID
-	unwanted bool
+	// unwanted says that the partition should go to successor.
+	successor state.MemberID
+	unwanted  bool
 	// spare is the scratch for one bucket.
 	spare bucket.Bucket
 }

@@ -19,8 +19,8 @@ var self = state.Process{ID: "self", Incarnation: 1}
 // rig is an owner of every partition, whose log is a replica that applies entries at once.
 type rig struct {
 	*owner.Owner
-	t     testing.TB
-	heirs owner.Heirs
+	t         testing.TB
+	placement owner.Placement
 
 	mu       sync.Mutex
 	index    state.Index
@@ -38,7 +38,7 @@ func newRig(t testing.TB, policy string, maxBuckets int) *rig {
 	})
 	claim := &state.Claim{Process: self}
 	for p := range bucket.Partition(bucket.Partitions) {
-		r.heirs[p], claim.Partitions = self.ID, append(claim.Partitions, p)
+		r.placement[p], claim.Partitions = self.ID, append(claim.Partitions, p)
 	}
 	r.setPolicy(policy)
 	r.renew()
@@ -89,7 +89,7 @@ func (r *rig) command(c state.Command) {
 	if refusal := r.apply(c.Proposal()).Refusal; refusal != "" {
 		r.t.Errorf("refused: %s", refusal)
 	}
-	r.Follow(r.Machine.View(), &r.heirs)
+	r.Follow(r.Machine.View(), &r.placement)
 }
 
 func (r *rig) setPolicy(source string) {

@@ -11,11 +11,11 @@ import (
 // surveyStep is how many buckets a survey looks at before it lets go of the lock.
 const surveyStep = 128
 
-// Survey shows visit each bucket that this node owns and that is not full, as it stands at
-// the given time. It changes nothing. Checks go on meanwhile, so a bucket that comes or goes
+// Survey shows visit each bucket that this node owns and that is not full, as it stands
+// now. It changes nothing. Checks go on meanwhile, so a bucket that comes or goes
 // may be missed.
-func (o *Owner) Survey(ctx context.Context, now bucket.Instant, visit func(*meter.Gauge)) {
-	s := survey{owner: o, now: now}
+func (o *Owner) Survey(ctx context.Context, visit func(*meter.Gauge)) {
+	s := survey{owner: o, now: o.Now().Wall}
 	for i := 0; i < len(o.partitions) && ctx.Err() == nil; i++ {
 		p := &o.partitions[i]
 		for _, step := range [...]func(*partition, bucket.Slot) bool{s.table, s.records} {

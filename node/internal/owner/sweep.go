@@ -1,8 +1,12 @@
 package owner
 
 import (
+	"context"
+	"time"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
 )
 
 // sweepStep is how many buckets a sweep looks at before it lets go of the lock.
@@ -20,6 +24,25 @@ type Sweeper struct {
 
 // Sweeper returns a sweeper of o's tables.
 func (o *Owner) Sweeper() *Sweeper { return &Sweeper{owner: o} }
+
+// Run sweeps the owner's tables and the replica's records, and calls also, until ctx ends. It does
+// so about once a second, or as often as takes a fiftieth of a core.
+func (s *Sweeper) Run(ctx context.Context, regionTime func(clock.Reading) bucket.Instant, also func()) {
+	o := s.owner
+	for pause := time.Second; clock.Sleep(ctx, pause); {
+		began := o.Now()
+		// Neither a clock that runs ahead nor a replica that has stalled may drop a
+		// bucket that some owner would find not yet refilled.
+		by := min(regionTime(began), o.View().At).Add(-2 * clock.MaxSkew)
+		s.Sweep(by)
+		for p := range bucket.Partition(bucket.Partitions) {
+			o.Machine.Sweep(p, by)
+		}
+		o.Recount()
+		also()
+		pause = min(max(time.Second, 50*(o.Now().Mono-began.Mono)), time.Minute)
+	}
+}
 
 // Sweep drops what has been idle since the last sweep. Refills are judged at the
 // given time, which no later decision is made before.

@@ -116,17 +116,6 @@ func (l *Link) Flush() {
 	}
 }
 
-// Call sends an op and waits for its outcome. If ctx ends first, the op is no longer
-// the caller's.
-func (l *Link) Call(ctx context.Context, x *op.Op) error {
-	done := make(op.Signal, 1)
-	if x.Sink = done; !l.Send(x) {
-		return nil
-	}
-	l.Flush()
-	return done.Wait(ctx)
-}
-
 func (s *stream) number(x *op.Op) int {
 	if n := len(s.free); n > 0 {
 		number := s.free[n-1]

@@ -102,6 +102,30 @@ func NewMesh(cfg Config) *Mesh {
 // Link returns the stream to a member, or nil if it is not a peer.
 func (m *Mesh) Link(to state.MemberID) *Link { return (*m.links.Load())[to] }
 
+// Reaches reports whether a member is this node, or has a working stream from it.
+func (m *Mesh) Reaches(id state.MemberID) bool { return id == m.Self.ID || m.Link(id).Up() }
+
+// Revision returns the policy in a member's last heartbeat, and whether it sent one lately.
+func (m *Mesh) Revision(of state.MemberID) (state.RevisionNumber, bool) {
+	heard := m.Link(of).Heard(m.Now().Mono)
+	if heard == nil {
+		return 0, false
+	}
+	return heard.Revision, true
+}
+
+// Call sends an op to a member and waits for its outcome. If ctx ends first, the op is no longer
+// the caller's.
+func (m *Mesh) Call(ctx context.Context, to state.MemberID, x *op.Op) error {
+	link, done := m.Link(to), make(op.Signal, 1)
+	x.Sink = done
+	if awaited := link.Send(x); !awaited {
+		return nil
+	}
+	link.Flush()
+	return done.Wait(ctx)
+}
+
 // CalledBy reports whether a member has a stream to this one.
 func (m *Mesh) CalledBy(id state.MemberID) bool {
 	m.mu.Lock()

@@ -23,7 +23,7 @@ func (j *job) needsOwners(c *call) bool {
 
 // chargeFailure adds to the cause of a failed charge what its sender may do next.
 func (j *job) chargeFailure(c *call, cause error) error {
-	inDoubt := slices.Contains(j.sources, fromOwner) || slices.ContainsFunc(j.legs, func(l leg) bool { return l.Outcome >= op.Uncommitted })
+	inDoubt := slices.Contains(j.sources, fromOwner) || slices.ContainsFunc(j.legs, func(l leg) bool { return l.Outcome.InDoubt() })
 	switch {
 	case c.Charge != 0:
 		return fmt.Errorf("%w; send it again with the same id, and it counts once", cause)

@@ -44,7 +44,7 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 			return grant{}, err
 		}
 		granted := x.Outcome == op.Done && x.Passed
-		if granted || x.Outcome >= op.Uncommitted {
+		if granted || x.Outcome.InDoubt() {
 			g.ticket.Parts = append(g.ticket.Parts, ticket.Part{Key: d.Key, Rule: d.Ref, Each: d.Need})
 		}
 		if g.checks = 0; granted && ctx.Err() == nil {

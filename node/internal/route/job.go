@@ -309,7 +309,7 @@ func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
 		// The log may show a reservation that nobody was given. A conclusion can be lost with
 		// its owner, so this goes through the log.
 		for _, d := range l.Draws {
-			unclaimed := l.Outcome >= op.Uncommitted || granted && ending != bucket.Admitted
+			unclaimed := l.Outcome.InDoubt() || granted && ending != bucket.Admitted
 			if unclaimed && c.TTL > 0 && d.Rule.Limit.Holds() {
 				c.router.Leases.Amend(d.Key, d.Rule, bucket.Amendment{Hold: j.hold})
 			}

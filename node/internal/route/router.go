@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varco-limiter/varco/node/internal/fail"
+
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -33,6 +35,15 @@ var (
 	ErrOverloaded = errors.New("too many checks are queued for the bucket's owner")
 	ErrNoOwner    = errors.New("the bucket's owner cannot be reached, or cannot commit")
 )
+
+// Failure returns an error of a Router's as its node's callers get it: an ErrUnavailable if the
+// cause is the cluster's, and otherwise unchanged.
+func Failure(err error) error {
+	if err != nil && (errors.Is(err, ErrOverloaded) || errors.Is(err, ErrNoOwner) || errors.Is(err, ErrNoReceipt)) {
+		return fail.Unavailable("%w", err)
+	}
+	return err
+}
 
 // Config is what a Router needs of its node.
 type Config struct {
@@ -51,7 +62,7 @@ type Config struct {
 // Router routes the checks that a node receives.
 type Router struct {
 	Config
-	Atlas   Atlas
+	Remote  RemoteTables
 	denials denials
 	relays  relays
 	blocks  blocks
@@ -148,7 +159,7 @@ func (r *Router) ask(ctx context.Context, request op.Request, patience time.Dura
 			x.Outcome = op.Unknown
 			return x, nil
 		}
-		inDoubt = inDoubt || x.Outcome >= op.Uncommitted
+		inDoubt = inDoubt || x.Outcome.InDoubt()
 		if now = r.Now(); !r.worthRetrying(x, now) || now.Mono-began.Mono >= patience {
 			return x, nil
 		}

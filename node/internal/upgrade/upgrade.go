@@ -1,5 +1,6 @@
 // Package upgrade says how far a region has come towards the newest feature level, and whom
-// it waits for. The leader raises the level by itself; this package only explains.
+// it waits for, and refuses what needs a level that is not in force yet. The leader raises the
+// level by itself, in package consensus.
 package upgrade
 
 import (

@@ -1,0 +1,122 @@
+// Package checks is the way in for a service's calls: checks, charges, reservations and blocks.
+// It refuses what is not valid, has package route decide the rest, and counts the answers.
+// Package node documents each call.
+package checks
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/meter"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/replica"
+	"github.com/varco-limiter/varco/node/internal/route"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
+)
+
+// Service answers the calls that one node receives.
+type Service struct {
+	Replica *replica.Replica
+	Router  *route.Router
+	Meter   *meter.Meter
+	Upgrade *upgrade.Tracker
+	// Observe, if set, is shown every check and reservation that was decided.
+	Observe func(*bucket.Check, *bucket.Decision)
+}
+
+// Check decides a check.
+func (s *Service) Check(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
+	return s.decideAndCount(ctx, route.Ask{Kind: op.Check}, c, d)
+}
+
+// CheckBatch decides each check on its own.
+func (s *Service) CheckBatch(ctx context.Context, cs []bucket.Check, ds []bucket.Decision) error {
+	if len(cs) > bucket.MaxBatch {
+		return bucket.Invalid("checks", "has %d checks; the most is %d", len(cs), bucket.MaxBatch)
+	}
+	timing := s.Meter.Begin()
+	err := s.Replica.Answering()
+	if err == nil {
+		err = route.Failure(s.Router.DecideAll(ctx, route.Ask{Kind: op.Check}, cs, ds))
+	}
+	if err != nil {
+		s.countFailure(len(cs), err)
+		return err
+	}
+	s.Meter.End(timing, len(cs))
+	for i := range cs {
+		s.count(&cs[i], &ds[i])
+	}
+	return nil
+}
+
+// Peek answers as Check would, and takes nothing.
+func (s *Service) Peek(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
+	return s.Decide(ctx, route.Ask{Kind: op.Peek}, c, d)
+}
+
+// Charge takes usage after the fact, or refunds it.
+func (s *Service) Charge(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
+	if c.ChargeID != "" {
+		if err := s.acceptChargeID(c); err != nil {
+			return err
+		}
+	}
+	return s.Decide(ctx, route.Ask{Kind: op.Spend, Charge: bucket.ChargeNamed(c.ChargeID)}, c, d)
+}
+
+// acceptChargeID refuses an ID that some owner of the charge's buckets could not keep.
+func (s *Service) acceptChargeID(c *bucket.Check) error {
+	if err := s.Replica.Answering(); err != nil {
+		return err
+	}
+	if len(c.ChargeID) > bucket.MaxNameBytes {
+		return bucket.Invalid("id", "has %d bytes; the most is %d", len(c.ChargeID), bucket.MaxNameBytes)
+	}
+	reach := upgrade.ThisRegion
+	if v := s.Replica.View(); len(v.Homed) > 0 {
+		draws, _ := v.Policies.Current.MatchCharge(c, nil) // The router reports a fault in c.
+		if slices.ContainsFunc(draws, func(d bucket.Draw) bool { return d.Rule.Limit.Home != "" }) {
+			reach = upgrade.EveryRegion
+		}
+	}
+	return s.Upgrade.Require("a charge with an id", state.Level2, reach)
+}
+
+// Decide answers a call without counting it.
+func (s *Service) Decide(ctx context.Context, ask route.Ask, c *bucket.Check, d *bucket.Decision) error {
+	if err := s.Replica.Answering(); err != nil {
+		return err
+	}
+	return route.Failure(s.Router.Decide(ctx, ask, c, d))
+}
+
+// decideAndCount is for the calls that can be denied.
+func (s *Service) decideAndCount(ctx context.Context, ask route.Ask, c *bucket.Check, d *bucket.Decision) error {
+	timing := s.Meter.Begin()
+	if err := s.Decide(ctx, ask, c, d); err != nil {
+		s.countFailure(1, err)
+		return err
+	}
+	s.Meter.End(timing, 1)
+	s.count(c, d)
+	return nil
+}
+
+// count is where every decision on a check or a reservation passes.
+func (s *Service) count(c *bucket.Check, d *bucket.Decision) {
+	s.Meter.Count(c, d)
+	if s.Observe != nil {
+		s.Observe(c, d)
+	}
+}
+
+// countFailure leaves out the checks that were not valid, which are no failure of the node's.
+func (s *Service) countFailure(checks int, err error) {
+	if _, invalid := errors.AsType[*bucket.InputError](err); !invalid {
+		s.Meter.CountFailed(checks)
+	}
+}

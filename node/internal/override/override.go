@@ -1,0 +1,168 @@
+// Package override gives single subjects their own rate or billing day under a limit, or bans them.
+//
+// An override is in the log of the region that decides its limit. One that is set through another
+// region is sent there, and comes back with that region's digests.
+package override
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/fail"
+	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/replica"
+	"github.com/varco-limiter/varco/node/internal/route"
+	"github.com/varco-limiter/varco/node/internal/rpc"
+)
+
+// setAtHome puts an override in the log of the region that is asked, through any of its members.
+// Sent twice, it sets the same override twice. It waits for an election and a commit.
+var setAtHome = rpc.Method[*state.SetOverride, state.Result]{Kind: op.Override, Timeout: 2 * state.Term}
+
+// Info is one subject's override under one limit.
+type Info struct {
+	Limit   string
+	Subject bucket.Subject
+	bucket.Override
+}
+
+// Service administers overrides through one node.
+type Service struct {
+	Replica *replica.Replica
+	Router  *route.Router
+	Peers   rpc.Client
+}
+
+// Set replaces any override that a subject has under a limit.
+func (s *Service) Set(ctx context.Context, limit string, attrs []bucket.Attribute, o bucket.Override) (Info, error) {
+	d, err := s.Replica.Select(limit, attrs)
+	info := Info{Limit: limit, Subject: d.Subject, Override: o}
+	if err != nil {
+		return info, err
+	}
+	o.Expires = clock.Postpone(o.Expires, s.Replica.Lead())
+	if err := validate(d.Rule, &o, s.Replica.Time()); err != nil {
+		return info, err
+	}
+	return info, s.change(ctx, d, &o)
+}
+
+func validate(r *bucket.Rule, o *bucket.Override, now bucket.Instant) error {
+	l, hasRate := r.Limit, o.Rate != bucket.Rate{}
+	if hasRate {
+		if err := policy.CheckRate(l, o.Rate); err != nil {
+			return bucket.Invalid("rate", "%v", err)
+		}
+	}
+	switch period := cmp.Or(o.Rate.Period, r.Rate.Period); {
+	case !hasRate && o.Capacity == 0 && o.StartsOn == 0 && !o.Block:
+		return bucket.Invalid("rate", "an override needs a rate, a burst, a billing day or a block")
+	case o.Capacity < 0 || o.Capacity > bucket.MaxUnits:
+		return bucket.Invalid("burst", "must be from 1 to %d", bucket.MaxUnits)
+	case o.Capacity > bucket.MaxHolds && l.Algorithm == bucket.Concurrency:
+		return bucket.Invalid("burst", "a concurrency limit has at most %d slots", bucket.MaxHolds)
+	case o.Capacity > 0 && !l.Algorithm.Refills() && l.Algorithm != bucket.Concurrency:
+		return bucket.Invalid("burst", "a %s has no burst: give it a rate", l.Algorithm)
+	case o.StartsOn < 0 || o.StartsOn > 31:
+		return bucket.Invalid("starts_on", "must be a day of the month, from 1 to 31")
+	case o.StartsOn > 0 && (l.Algorithm != bucket.FixedWindow || period != bucket.Month):
+		return bucket.Invalid("starts_on", "only a fixed window of a month has a billing day")
+	case !o.InForce(now):
+		return bucket.Invalid("expires", "is in the past")
+	case len(o.Note) > replica.MaxNoteBytes:
+		return bucket.Invalid("note", "has %d bytes; the most is %d", len(o.Note), replica.MaxNoteBytes)
+	}
+	return nil
+}
+
+// Delete puts a subject back under the policy.
+func (s *Service) Delete(ctx context.Context, limit string, subject bucket.Subject) error {
+	p := s.Replica.Policy()
+	if p == nil || p.Named(limit) == nil {
+		return fail.NotFound("the policy has no limit %q", limit)
+	}
+	return s.change(ctx, bucket.Draw{Rule: p.Named(limit).Rules[0], Subject: subject}, nil)
+}
+
+// List returns the overrides in force, by limit and then subject.
+func (s *Service) List() (all []Info) {
+	v, now, lead := s.Replica.View(), s.Replica.Time(), s.Replica.Lead()
+	for key, o := range v.Overrides() {
+		if l := v.Policies.InForce(key.Limit); l != nil && o.InForce(now) {
+			info := Info{Limit: l.Name, Subject: key.Subject, Override: *o}
+			info.Expires = clock.Postpone(o.Expires, -lead)
+			all = append(all, info)
+		}
+	}
+	slices.SortFunc(all, func(a, b Info) int {
+		return cmp.Or(cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Subject.Hi, b.Subject.Hi), cmp.Compare(a.Subject.Lo, b.Subject.Lo))
+	})
+	return all
+}
+
+// change sets an override, or with nil deletes one.
+func (s *Service) change(ctx context.Context, d bucket.Draw, o *bucket.Override) error {
+	result, err := s.commit(ctx, d, state.OverrideOf(d.Key(), o))
+	switch {
+	case err != nil:
+		return err
+	case result.Refusal == state.NotFound:
+		return fail.NotFound("that subject has no override under %q", d.Rule.Limit.Name)
+	case result.Refusal == state.Full:
+		return bucket.Invalid("limit", "the region has the most overrides that one can have, %d", state.MaxOverrides)
+	}
+	// The override is in force by now, so a failure here is none of the change's. This waits for
+	// the owner to have it, and makes the bucket refill at the new rate from now on, where it
+	// would otherwise do so only from its next check.
+	_, _ = s.Router.Administer(ctx, d, op.Request{Kind: op.Retune, After: result.Index})
+	return nil
+}
+
+// commit returns once this node has seen the change. It follows a limit whose home is moving.
+func (s *Service) commit(ctx context.Context, d bucket.Draw, set *state.SetOverride) (state.Result, error) {
+	deadline := s.Replica.Now().Mono + state.Term
+	for {
+		result, err := s.commitAtHome(ctx, d, set)
+		if err != nil || result.Refusal != state.Elsewhere {
+			return result, err
+		}
+		if s.Replica.Now().Mono > deadline || !clock.Sleep(ctx, 10*time.Millisecond) {
+			return result, fail.Unchanged(fail.Unavailable("limit %q is moving to another region; see `varco status`", d.Rule.Limit.Name))
+		}
+	}
+}
+
+func (s *Service) commitAtHome(ctx context.Context, d bucket.Draw, set *state.SetOverride) (state.Result, error) {
+	custody := s.Replica.View().Homed[set.Limit]
+	if custody == nil || custody.Holder == s.Replica.Region {
+		return s.Replica.Command(ctx, state.Command{Override: set})
+	}
+	if err := s.Replica.Writable(); err != nil {
+		return state.Result{}, err
+	}
+	result, err := setAtHome.Call(ctx, s.Peers, s.Router.OwnerOf(d.Key()), set)
+	if _, failed := errors.AsType[*rpc.Error](err); failed {
+		return result, fail.Unavailable("the home of limit %q cannot be reached, or cannot commit", d.Rule.Limit.Name)
+	}
+	if err == nil && result.Refusal == "" {
+		s.Replica.Await(replica.Courtesy, func(v *state.View) bool { return v.Abroad[custody.Holder].Round.Since >= result.Index })
+	}
+	return result, err
+}
+
+// Register has a server take the overrides that other regions send.
+func (s *Service) Register(server rpc.Server) {
+	setAtHome.Handle(server, func(ctx context.Context, set *state.SetOverride) (state.Result, error) {
+		if set == nil || s.Replica.View().Homed[set.Limit] == nil {
+			return state.Result{Refusal: state.Elsewhere}, nil
+		}
+		return s.Replica.Command(ctx, state.Command{Override: set})
+	})
+}
