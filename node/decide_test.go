@@ -28,7 +28,8 @@ func (c *cluster) apart(prefix string) (tenant, user string) {
 		return info.Owner
 	}
 	for i := 0; ; i++ {
-		if user = prefix + strconv.Itoa(i); owner("user", user) != owner("tenant", prefix) {
+		user = prefix + strconv.Itoa(i)
+		if owner("user", user) != owner("tenant", prefix) {
 			return prefix, user
 		}
 	}

@@ -109,7 +109,8 @@ func TestASlowPaceIsHotAcrossRegions(t *testing.T) {
 	var checks uint64
 	eventually(t, func() error {
 		d := check(t, milano, "tenant", "a")
-		if checks++; !d.Allowed || d.Degraded || d.Forwarded {
+		checks++
+		if !d.Allowed || d.Degraded || d.Forwarded {
 			return fmt.Errorf("after %d checks, the last is %+v", checks, d)
 		}
 		return nil

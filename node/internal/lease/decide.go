@@ -136,7 +136,8 @@ func (l *Leases) judgeAddress(d bucket.Draw, halvings int) bucket.Cell {
 		l.table.Load(slot, &c.Bucket)
 	}
 	c.Bucket.Advance(c.Rule, l.now)
-	if c.Judge(); !ok && l.table.Len() >= l.MaxBuckets {
+	c.Judge()
+	if !ok && l.table.Len() >= l.MaxBuckets {
 		c.Verdict = promise.Partitioned(&c.Verdict)
 	}
 	return c
@@ -173,7 +174,8 @@ func (l *Leases) owe(actual *bucket.Cell, reason bucket.Reason, passed bool, r *
 	owed := []bucket.Cell{{Draw: actual.Draw, Bucket: u.Used}}
 	owed[0].Bucket.Advance(actual.Rule, l.now)
 	// What `allow` lets through is reported up to the limit, not into debt.
-	if owed[0].Judge(); actual.Rule.Limit.OnPartition != bucket.Allow || r.Spend {
+	owed[0].Judge()
+	if actual.Rule.Limit.OnPartition != bucket.Allow || r.Spend {
 		owed[0].Verdict.Reason = reason
 	}
 	bucket.Apply(owed, passed, &r.Act)
@@ -203,7 +205,8 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 	defer l.mu.Unlock()
 	l.advance(v, now, wall)
 	a.At = cmp.Or(a.At, l.now)
-	if rule = rule.Counting(v.Override(key, l.now)); rule == nil {
+	rule = rule.Counting(v.Override(key, l.now))
+	if rule == nil {
 		return true
 	}
 	if slot, ok := l.table.Find(key); ok {

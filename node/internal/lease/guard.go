@@ -43,7 +43,8 @@ func (g *guard) load(disk Disk, now bucket.Instant) {
 		return
 	}
 	at, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
-	if g.emptied = bucket.Instant(at); err != nil {
+	g.emptied = bucket.Instant(at)
+	if err != nil {
 		g.emptied, g.stale = now, true
 	}
 }

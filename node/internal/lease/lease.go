@@ -82,7 +82,8 @@ func (l *Leases) InContact() { l.contact.Store(true) }
 // more recent, and must not refill for the leap.
 func (l *Leases) advance(v *state.View, now clock.Reading, wall bucket.Instant) {
 	leap := (wall.Sub(l.now) - (now.Mono - l.mono)).Truncate(time.Microsecond)
-	if l.now, l.mono = max(l.now, wall), max(l.mono, now.Mono); leap <= clock.MaxSkew {
+	l.now, l.mono = max(l.now, wall), max(l.mono, now.Mono)
+	if leap <= clock.MaxSkew {
 		return
 	}
 	var b bucket.Bucket
@@ -117,7 +118,8 @@ func (l *Leases) Sweep() {
 		next = min(next, bucket.Slot(l.table.Len()))
 		for end := max(next-step, 0); next > end; {
 			next--
-			if l.table.Load(next, &b); refilled(l.table.Key(next)) {
+			l.table.Load(next, &b)
+			if refilled(l.table.Key(next)) {
 				l.table.Delete(next)
 			}
 		}
@@ -127,11 +129,13 @@ func (l *Leases) Sweep() {
 	defer l.mu.Unlock()
 	seen := 0
 	for key, u := range l.owed {
-		if b = u.Used; len(u.Amendments) == 0 && refilled(key) {
+		b = u.Used
+		if len(u.Amendments) == 0 && refilled(key) {
 			delete(l.owed, key)
 		}
 		// A map may change between the steps of a range, and checks need the lock.
-		if seen++; seen%step == 0 {
+		seen++
+		if seen%step == 0 {
 			l.mu.Unlock()
 			l.mu.Lock()
 		}

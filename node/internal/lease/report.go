@@ -35,14 +35,16 @@ func (l *Leases) Report(ctx context.Context, inTouch func() bool) {
 		// While cut off, usage is better left where it can still be added to.
 		for inTouch() && ctx.Err() == nil {
 			if report == nil {
-				if report = l.nextReport(sequence + 1); report == nil {
+				report = l.nextReport(sequence + 1)
+				if report == nil {
 					break
 				}
 				sequence++
 			}
 			attempt, cancel := context.WithTimeout(ctx, state.Term)
 			result, err := l.Propose(attempt, state.Proposal(report))
-			if cancel(); err != nil || result.Refusal == state.NotFound {
+			cancel()
+			if err != nil || result.Refusal == state.NotFound {
 				break
 			}
 			full := len(report) >= reportBytes
@@ -75,12 +77,16 @@ func (l *Leases) nextReport(sequence state.Sequence) state.Report {
 		if v.Decides(key.Limit) || l.leaving.Load() || room && !l.Machine.Shard(key.Subject.Partition()).Awaits(key) {
 			report, l.sending = report.Add(u), true
 			delete(l.owed, key)
-		} else if kept++; kept%512 == 0 {
+			continue
+		}
+		kept++
+		if kept%512 == 0 {
 			l.mu.Unlock() // Checks need the lock.
 			l.mu.Lock()
 		}
 	}
-	if l.reportAt = now.Mono + min(time.Duration(kept)*lookCosts, state.Term); !l.sending {
+	l.reportAt = now.Mono + min(time.Duration(kept)*lookCosts, state.Term)
+	if !l.sending {
 		return nil
 	}
 	return report

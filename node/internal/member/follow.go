@@ -74,7 +74,8 @@ func (f *follower) take(v *state.View, now clock.Reading) {
 	if f.view == nil || f.view.Owners != v.Owners {
 		f.Routes.Merge(&v.Owners, now.Mono)
 	}
-	if f.view = v; f.liveAt == 0 && f.Joined() {
+	f.view = v
+	if f.liveAt == 0 && f.Joined() {
 		f.liveAt = now.Mono
 	}
 }
@@ -168,7 +169,8 @@ func (f *follower) survey(servers []consensus.Server, now clock.Reading) {
 			s.Leader = origin
 		}
 	}
-	if f.Agreement.Update(s); s.Leader != 0 {
+	f.Agreement.Update(s)
+	if s.Leader != 0 {
 		f.surveyed.Store(true)
 	}
 }

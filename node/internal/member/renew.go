@@ -98,7 +98,8 @@ func (m *Member) accept(v *state.View) {
 	if r == nil || r.sequence != self.Renewal || m.accepted.Swap(r) == r {
 		return
 	}
-	if m.Leases.InContact(); r.sound {
+	m.Leases.InContact()
+	if r.sound {
 		m.Owner.Renewed(r.sent)
 	}
 }

@@ -126,12 +126,14 @@ func (c *Census) take(ctx context.Context, now time.Time) {
 			band++
 		}
 		f.Buckets[band]++
-		if f.left += left; left < low || left > 1-low {
+		f.left += left
+		if left < low || left > 1-low {
 			return
 		}
 		p, followed := c.paces[g.Key]
 		if !followed {
-			if newcomers--; newcomers < 0 {
+			newcomers--
+			if newcomers < 0 {
 				return
 			}
 			p[0].left, p[0].at = left, now

@@ -66,7 +66,8 @@ func TestCensusForeseesWhichRunLow(t *testing.T) {
 			var from, forHow time.Duration
 			for at := time.Duration(0); at < 10*time.Minute; at += step {
 				if c.Read()["l"].RunningLow == 1 {
-					if forHow += step; from == 0 {
+					forHow += step
+					if from == 0 {
 						from = at
 					}
 				}

@@ -70,7 +70,8 @@ func (h *heaviest) turn() {
 	for i := range h.entries {
 		e := &h.entries[i]
 		e.checks, e.denied = [2]uint64{e.checks[1]}, [2]uint64{e.denied[1]}
-		if h.weights[i] = e.checks[0]; h.weights[i] == 0 {
+		h.weights[i] = e.checks[0]
+		if h.weights[i] == 0 {
 			h.keys[i], *e = bucket.Key{}, entry{}
 		}
 	}

@@ -43,13 +43,15 @@ func (l *label) add(s string) {
 		return
 	}
 	room := labelBytes - len(cut) - l.length
-	if l.full = len(s) > room; l.full {
+	l.full = len(s) > room
+	if l.full {
 		for room > 0 && !utf8.RuneStart(s[room]) {
 			room--
 		}
 		s = s[:room]
 	}
-	if l.length += copy(l.text[l.length:], s); l.full {
+	l.length += copy(l.text[l.length:], s)
+	if l.full {
 		l.length += copy(l.text[l.length:], cut)
 	}
 }

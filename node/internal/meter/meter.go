@@ -78,7 +78,8 @@ func (m *Meter) Count(c *bucket.Check, d *bucket.Decision) {
 	m.stripes.Put(token)
 
 	all := &m.decisions.stripes[stripe]
-	if all[d.Reason].Add(1); d.Degraded {
+	all[d.Reason].Add(1)
+	if d.Degraded {
 		all[degraded].Add(1)
 	}
 	if d.Forwarded {
@@ -112,7 +113,8 @@ func (m *Meter) CountBlock(draws []bucket.Draw, checks uint64) {
 func (m *Meter) add(stripe int, r *bucket.Rule, o outcome, n uint64) {
 	s := m.rules.Load().find(r)
 	if s == nil {
-		if s = m.follow().find(r); s == nil {
+		s = m.follow().find(r)
+		if s == nil {
 			return // It has just left the policy.
 		}
 	}

@@ -32,7 +32,8 @@ func newRig(t testing.TB, limits string) *rig {
 
 func (r *rig) apply(limits string) {
 	var err error
-	if r.inForce, err = policy.Parse([]byte("limits: [" + limits + "]")); err != nil {
+	r.inForce, err = policy.Parse([]byte("limits: [" + limits + "]"))
+	if err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -164,7 +165,8 @@ func TestSamplingIsBoundedUnbiasedAndRecovers(t *testing.T) {
 	}
 	for i, most := range []uint64{10 * sampleSize, 2 * sampleSize} {
 		picked, weighed := second(events)
-		if near(t, "events", weighed, events, 0.3); picked > most {
+		near(t, "events", weighed, events, 0.3)
+		if picked > most {
 			t.Errorf("second %d: picked %d, want at most %d", i, picked, most)
 		}
 	}

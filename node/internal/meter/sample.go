@@ -27,7 +27,8 @@ func (s *sampler) pick() uint64 {
 		return 0
 	}
 	// A surge does not wait for the next refit.
-	if s.weighed.Add(weight); s.picked.Add(1)%sampleSize == 0 {
+	s.weighed.Add(weight)
+	if s.picked.Add(1)%sampleSize == 0 {
 		s.shift.CompareAndSwap(shift, shift+1)
 	}
 	return weight
@@ -75,7 +76,8 @@ type Durations struct {
 func (h *Histogram) Read() Durations {
 	d := Durations{Seconds: float64(h.micros.Load())/1e6 + float64(h.nanos.Load())/1e9, Within: map[time.Duration]uint64{}}
 	for i := range h.counts {
-		if d.Count += h.counts[i].Load(); i < len(bounds) {
+		d.Count += h.counts[i].Load()
+		if i < len(bounds) {
 			d.Within[bounds[i]] = d.Count
 		}
 	}

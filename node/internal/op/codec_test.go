@@ -32,7 +32,8 @@ func TestAnOpTravelsWhole(t *testing.T) {
 
 	sent.Verdicts = nil
 	response = wire.Read(sent.AppendResponse(nil))
-	if got.ReadResponse(&response); response.End() == nil {
+	got.ReadResponse(&response)
+	if response.End() == nil {
 		t.Error("an answer with too few verdicts was accepted")
 	}
 }

@@ -23,7 +23,8 @@ func FuzzOp(f *testing.F) {
 			write func(*Op, []byte) []byte
 		}{{request, (*Op).ReadRequest, (*Op).AppendRequest}, {response, (*Op).ReadResponse, (*Op).AppendResponse}} {
 			r := wire.Read(half.data)
-			if half.read(&o, &r); len(o.Draws) > len(request) || len(o.Verdicts) > len(response) {
+			half.read(&o, &r)
+			if len(o.Draws) > len(request) || len(o.Verdicts) > len(response) {
 				t.Fatalf("%d draws and %d verdicts", len(o.Draws), len(o.Verdicts))
 			}
 			if r.End() != nil {
@@ -31,7 +32,8 @@ func FuzzOp(f *testing.F) {
 			}
 			sent := half.write(&o, nil)
 			r = wire.Read(sent)
-			if half.read(&again, &r); r.End() != nil || !bytes.Equal(half.write(&again, nil), sent) {
+			half.read(&again, &r)
+			if r.End() != nil || !bytes.Equal(half.write(&again, nil), sent) {
 				t.Fatalf("%+v became %+v", o, again)
 			}
 		}

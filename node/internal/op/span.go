@@ -16,7 +16,8 @@ func (s *Span) append(to []byte) []byte { return wire.Bytes(wire.Bytes(to, s.Tra
 func (s *Span) read(r *wire.Reader) {
 	for _, into := range [...][]byte{s.Trace[:], s.ID[:]} {
 		given := r.Bytes()
-		if copy(into, given); len(given) != len(into) {
+		copy(into, given)
+		if len(given) != len(into) {
 			r.Fail()
 		}
 	}

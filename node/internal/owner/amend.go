@@ -77,7 +77,8 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) (
 			c.Bucket.Reset(c.Rule)
 		case op.Grant:
 			var err error
-			if x.Passed, err = c.Bucket.Grant(x.Credit); err != nil {
+			x.Passed, err = c.Bucket.Grant(x.Credit)
+			if err != nil {
 				x.Outcome, x.Payload = op.Refused, []byte(err.Error())
 				return nil
 			}

@@ -70,9 +70,11 @@ func (o *Owner) Commit(ctx context.Context) {
 	defer timer.Stop()
 	for again := false; ; {
 		work, urgent := c.work, c.urgent
-		if timer.Stop(); again {
+		timer.Stop()
+		if again {
 			work = nil
-			if timer.Reset(retryAfter); c.stuckSince.Load() != 0 {
+			timer.Reset(retryAfter)
+			if c.stuckSince.Load() != 0 {
 				urgent = nil
 				timer.Reset(5 * retryAfter)
 			}
@@ -164,7 +166,8 @@ func (o *Owner) send(ctx context.Context, parts []state.Part) bool {
 		}
 		attempt, cancel := context.WithTimeout(ctx, state.Term)
 		result, err := o.Propose(attempt, state.Proposal(commit))
-		if cancel(); err != nil || result.Refusal != "" {
+		cancel()
+		if err != nil || result.Refusal != "" {
 			return false
 		}
 		c.index.Store(uint64(result.Index))
@@ -211,7 +214,8 @@ func (o *Owner) account(r *round, ok bool) {
 			}
 		}
 		if p.Epoch == part.Epoch && part.Release {
-			if p.busy.Store(!ok); ok {
+			p.busy.Store(!ok)
+			if ok {
 				p.Phase = promise.Released
 			}
 		}

@@ -41,7 +41,8 @@ func (o *Owner) prepareRelease(p *partition, r *round, now clock.Reading) bool {
 // awaited reports whether a check in flight holds units in p.
 func (p *partition) awaited() bool {
 	for slot := range bucket.Slot(p.table.Len()) {
-		if p.table.Load(slot, &p.spare); p.spare.Unconcluded() {
+		p.table.Load(slot, &p.spare)
+		if p.spare.Unconcluded() {
 			return true
 		}
 	}

@@ -32,7 +32,8 @@ func (o *Owner) observe(kind op.Kind, w *work) {
 func (p *partition) meter(id bucket.LimitID) *adapt.Meter {
 	m := p.meters[id]
 	if m == nil {
-		if m = new(adapt.Meter); p.meters == nil {
+		m = new(adapt.Meter)
+		if p.meters == nil {
 			p.meters = map[bucket.LimitID]*adapt.Meter{}
 		}
 		p.meters[id] = m
@@ -48,7 +49,8 @@ func (o *Owner) Count(id bucket.LimitID, step bucket.Instant) state.Count {
 		p := &o.partitions[i]
 		p.mu.Lock()
 		if p.Phase == promise.Serving && p.since <= step {
-			if count.Partitions = append(count.Partitions, p.id); p.meters[id] != nil {
+			count.Partitions = append(count.Partitions, p.id)
+			if p.meters[id] != nil {
 				p.meters[id].Collect(step, &count.Census)
 			}
 		}

@@ -79,7 +79,8 @@ func (s *survey) limitOf(key bucket.Key) *bucket.Limit {
 
 func (s *survey) gauge(l *bucket.Limit, key bucket.Key, b *bucket.Bucket) {
 	l.Likeliest(b, s.owner.View().Override(key, s.now), &s.rule)
-	if b.Advance(&s.rule, s.now); !b.Refilled(&s.rule) {
+	b.Advance(&s.rule, s.now)
+	if !b.Refilled(&s.rule) {
 		s.gauges = append(s.gauges, meter.Gauge{Key: key, Limit: l, Capacity: b.Capacity(&s.rule), Standing: b.Standing(&s.rule)})
 	}
 }

@@ -118,7 +118,8 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 		if p.Epoch != s.epoch {
 			continue
 		}
-		switch p.stakes--; {
+		p.stakes--
+		switch {
 		case s.pooled > 0:
 			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Unpool(s.pooled, ending, p.now) })
 		case x.Hold != 0 && x.Kind != op.Amend && (!committed || !x.Tentative):

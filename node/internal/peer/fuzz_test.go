@@ -50,7 +50,8 @@ func FuzzSession(f *testing.F) {
 	f.Fuzz(func(t *testing.T, said []byte) {
 		m, slots := loneMesh(t), make(chan struct{}, 1)
 		slots <- struct{}{}
-		if m.greet(recording{said: bytes.NewReader(said)}, slots); len(m.sessions)+len(slots) > 0 {
+		m.greet(recording{said: bytes.NewReader(said)}, slots)
+		if len(m.sessions)+len(slots) > 0 {
 			t.Errorf("%d sessions and %d greetings are left", len(m.sessions), len(slots))
 		}
 	})

@@ -124,14 +124,16 @@ func (m *Mesh) dial(ctx context.Context, to state.MemberID, why purpose, nudge <
 	}
 	var w welcome
 	h := hello{Protocols: Spoken, Purpose: why, Region: m.Region, Cluster: m.Belonging.Cluster(), From: m.Self, To: to}
-	if _, err = conn.Write(jsonFrame(frameHello, &h)); err == nil {
+	_, err = conn.Write(jsonFrame(frameHello, &h))
+	if err == nil {
 		err = readHello(conn, &w)
 	}
 	switch {
 	case !keep():
 		err = ctx.Err()
 	case w.Refusal != "":
-		if err = errors.New(w.Refusal); w.Ban != nil {
+		err = errors.New(w.Refusal)
+		if w.Ban != nil {
 			m.Handler.Banned(w.Ban)
 		}
 	}

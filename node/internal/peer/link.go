@@ -150,7 +150,8 @@ func (l *Link) run(ctx context.Context) {
 			}
 			err = l.serve(ctx, conn)
 			m := l.mesh.View().Member(l.to)
-			if pause, lost = 0, ctx.Err() == nil && m != nil && m.Eligible(); lost {
+			pause, lost = 0, ctx.Err() == nil && m != nil && m.Eligible()
+			if lost {
 				l.mesh.Logger.Warn("a member is unreachable", "member", l.name(), "cause", err)
 			}
 		} else {
@@ -190,7 +191,8 @@ func (l *Link) serve(ctx context.Context, conn net.Conn) error {
 			x.Sink.Finish(x)
 		}
 	}
-	if tasks.Wait(); silent {
+	tasks.Wait()
+	if silent {
 		return errSilent
 	}
 	return err
@@ -267,12 +269,14 @@ func (l *Link) read(s *stream) error {
 			s.hearProof(body)
 		case frameRoutes:
 			routes := new(Routes)
-			if err = json.Unmarshal(body, routes); err == nil {
+			err = json.Unmarshal(body, routes)
+			if err == nil {
 				l.mesh.Handler.Hear(routes)
 			}
 		case frameBan:
 			ban := new(state.Ban)
-			if err = json.Unmarshal(body, ban); err == nil {
+			err = json.Unmarshal(body, ban)
+			if err == nil {
 				l.mesh.Handler.Banned(ban)
 			}
 		}

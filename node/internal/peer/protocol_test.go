@@ -23,10 +23,12 @@ func TestALaterVersionIsAnsweredInTheNewestProtocolThatBothSpeak(t *testing.T) {
 		frame, start := beginFrame(nil, frameHello)
 		frame = fmt.Appendf(frame, `{"protocols":%s,"purpose":"stream","region":"roma","from":{"id":"a"},"to":"b","invented_later":true}`, theirs)
 		var got welcome
-		if _, err = conn.Write(endFrame(frame, start)); err == nil {
+		_, err = conn.Write(endFrame(frame, start))
+		if err == nil {
 			err = readHello(conn, &got)
 		}
-		if conn.Close(); err != nil || got != want {
+		conn.Close()
+		if err != nil || got != want {
 			t.Errorf("%s: %+v, %v", theirs, got, err)
 		}
 	}

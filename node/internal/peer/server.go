@@ -182,7 +182,8 @@ func (s *session) read() error {
 				x.Sink, x.Foreign = x, s.from.Region != s.mesh.Region
 			}
 			x.number = r.Below(maxInFlight)
-			if x.ReadRequest(&r); r.End() != nil {
+			x.ReadRequest(&r)
+			if r.End() != nil {
 				return wire.ErrMalformed
 			}
 			switch {

@@ -95,12 +95,14 @@ func (c *call) run(ctx context.Context) (err error) {
 	c.span = r.spanIn(ctx)
 	for attempt := 0; len(c.open) > 0 && err == nil; attempt++ {
 		if attempt > 0 {
-			if err = pause(ctx, attempt); err != nil {
+			err = pause(ctx, attempt)
+			if err != nil {
 				break
 			}
 			now = r.Now()
 		}
-		if now, err = c.attempt(ctx, now); errors.Is(err, errAbandoned) {
+		now, err = c.attempt(ctx, now)
+		if errors.Is(err, errAbandoned) {
 			return ctx.Err()
 		}
 	}
@@ -139,11 +141,13 @@ func (c *call) attempt(ctx context.Context, now clock.Reading) (_ clock.Reading,
 		}
 		for _, i := range group {
 			again, failure := c.jobs[i].finish(c, now)
-			if err = cmp.Or(err, failure); again {
+			err = cmp.Or(err, failure)
+			if again {
 				c.open = append(c.open, i)
 			}
 		}
-		if c.flush(); err != nil {
+		c.flush()
+		if err != nil {
 			return now, err
 		}
 	}

@@ -47,11 +47,13 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 		if granted || x.Outcome.InDoubt() {
 			g.ticket.Parts = append(g.ticket.Parts, ticket.Part{Key: d.Key, Rule: d.Ref, Each: d.Need})
 		}
-		if g.checks = 0; granted && ctx.Err() == nil {
+		g.checks = 0
+		if granted && ctx.Err() == nil {
 			g.checks, g.verdicts[i] = x.Granted, x.Verdicts[0]
 		}
 	}
-	if g.ticket.Checks = g.checks; g.checks == 0 {
+	g.ticket.Checks = g.checks
+	if g.checks == 0 {
 		_, err := r.settleBlock(ctx, g.ticket, 0)
 		return grant{}, err
 	}
@@ -98,7 +100,8 @@ func (r *Router) ReturnBlock(ctx context.Context, token string, used int64) (met
 	if used < 0 || used > t.Checks {
 		return nil, false, bucket.Invalid("used", "must be from 0 to the block's %d checks", t.Checks)
 	}
-	if settled, err = r.settleBlock(ctx, t, used); !settled {
+	settled, err = r.settleBlock(ctx, t, used)
+	if !settled {
 		return nil, false, err
 	}
 	for _, part := range t.Parts {

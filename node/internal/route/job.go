@@ -349,7 +349,8 @@ func (j *job) answer(c *call) {
 func (r *Router) estimate(d bucket.Draw, now clock.Reading) *bucket.Cell {
 	wall := r.Leases.Time(now)
 	c := &bucket.Cell{Draw: d}
-	if c.Rule = r.Owner.View().Overridden(d.Rule, d.Subject, wall); !c.Rule.Bucketless() {
+	c.Rule = r.Owner.View().Overridden(d.Rule, d.Subject, wall)
+	if !c.Rule.Bucketless() {
 		r.Owner.Machine.Shard(d.Subject.Partition()).Estimate(d.Key(), c.Rule, wall, &c.Bucket)
 	}
 	return c

@@ -76,7 +76,8 @@ func (rs *relays) drop(issuer state.MemberID, n int) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.count -= n
-	if rs.waiting[issuer] = rs.waiting[issuer][n:]; len(rs.waiting[issuer]) == 0 {
+	rs.waiting[issuer] = rs.waiting[issuer][n:]
+	if len(rs.waiting[issuer]) == 0 {
 		delete(rs.waiting, issuer)
 	}
 }

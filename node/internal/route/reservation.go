@@ -20,7 +20,8 @@ func (j *job) ticket(c *call) string {
 		if !d.Rule.Limit.Holds() || j.sources[i] == fromHere {
 			continue
 		}
-		if t.Parts = append(t.Parts, ticket.Part{Key: d.Key(), Rule: d.Rule.Ref(), Leased: leased}); leased {
+		t.Parts = append(t.Parts, ticket.Part{Key: d.Key(), Rule: d.Rule.Ref(), Leased: leased})
+		if leased {
 			t.Issuer = c.router.Self
 		}
 	}
@@ -106,7 +107,8 @@ func amendmentsOf(t *ticket.Ticket, v *state.View, used usage, ttl time.Duration
 			continue
 		}
 		d := op.Draw{Key: part.Key, Ref: part.Rule, Rule: limit.Resolve(part.Rule)}
-		if d.Cost, err = used(&part, d.Rule); err != nil {
+		d.Cost, err = used(&part, d.Rule)
+		if err != nil {
 			return nil, err
 		}
 		next := &amendment{request: op.Request{Kind: op.Amend, Revision: v.Policies.Number, Hold: t.Hold, TTL: ttl}}

@@ -160,7 +160,8 @@ func (r *Router) ask(ctx context.Context, request op.Request, patience time.Dura
 			return x, nil
 		}
 		inDoubt = inDoubt || x.Outcome.InDoubt()
-		if now = r.Now(); !r.worthRetrying(x, now) || now.Mono-began.Mono >= patience {
+		now = r.Now()
+		if !r.worthRetrying(x, now) || now.Mono-began.Mono >= patience {
 			return x, nil
 		}
 		if err := pause(ctx, attempt); err != nil {

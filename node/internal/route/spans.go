@@ -35,7 +35,8 @@ func (r *Router) forwardTraced(to state.MemberID, x *op.Op, now clock.Reading) (
 		s.SetAttributes(attribute.String("varco.owner", m.Name))
 	}
 	x.Span = placeOf(s)
-	if awaited, link = r.forward(to, x, now); !awaited {
+	awaited, link = r.forward(to, x, now)
+	if !awaited {
 		s.end(x)
 	}
 	return awaited, link
@@ -48,7 +49,8 @@ func (r *Router) decideTraced(x *op.Op, now clock.Reading) (ready bool) {
 		kind = trace.SpanKindInternal
 	}
 	s := r.startSpan("varco.decide", kind, x)
-	if ready = r.Owner.Do(x, now); ready {
+	ready = r.Owner.Do(x, now)
+	if ready {
 		s.end(x)
 	}
 	return ready
@@ -78,7 +80,8 @@ func (r *Router) startSpan(name string, kind trace.SpanKind, x *op.Op) *opSpan {
 func (s *opSpan) end(x *op.Op) {
 	x.Sink = s.sink
 	// Being sent on to another owner is no fault.
-	if s.SetAttributes(attribute.Stringer("varco.outcome", x.Outcome)); x.Outcome > op.Moving {
+	s.SetAttributes(attribute.Stringer("varco.outcome", x.Outcome))
+	if x.Outcome > op.Moving {
 		s.SetStatus(codes.Error, x.Outcome.String())
 	}
 	s.End()

@@ -2,10 +2,11 @@ package owner_test
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/varco-limiter/varco/node/internal/rig"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -14,26 +15,21 @@ import (
 	"github.com/varco-limiter/varco/node/internal/owner"
 )
 
-var self = state.Process{ID: "self", Incarnation: 1}
+var self = rig.Self
 
-// rig is an owner of every partition, whose log is a replica that applies entries at once.
-type rig struct {
+// bench is an owner of every partition, whose tests renew its term and show it each view by hand.
+type bench struct {
 	*owner.Owner
 	t         testing.TB
+	log       *rig.Log
 	placement owner.Placement
-
-	mu       sync.Mutex
-	index    state.Index
-	renewals state.Sequence
-	commits  int
-	// broken makes commits fail, and lossy makes them seem to although they are applied.
-	broken, lossy bool
+	renewals  state.Sequence
 }
 
-func newRig(t testing.TB, policy string, maxBuckets int) *rig {
-	r := &rig{t: t}
+func newBench(t testing.TB, policy string, maxBuckets int) *bench {
+	r := &bench{t: t, log: rig.NewLog()}
 	r.Owner = owner.New(owner.Config{
-		Self: self, Machine: state.NewMachine(), Now: clock.System(), Propose: r.propose,
+		Self: self, Machine: r.log.Machine, Now: clock.System(), Propose: r.log.Append,
 		Patience: 400 * time.Millisecond, MaxBuckets: maxBuckets,
 	})
 	claim := &state.Claim{Process: self}
@@ -52,51 +48,18 @@ func newRig(t testing.TB, policy string, maxBuckets int) *rig {
 	return r
 }
 
-func (r *rig) propose(_ context.Context, p state.Proposal) (state.Result, error) {
-	r.mu.Lock()
-	broken, lossy := r.broken, r.lossy
-	r.commits++
-	r.mu.Unlock()
-	var result state.Result
-	if !broken {
-		result = r.apply(p)
-	}
-	if broken || lossy {
-		return result, errors.New("no answer")
-	}
-	return result, nil
-}
-
-func (r *rig) set(broken, lossy bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.broken, r.lossy = broken, lossy
-}
-
-func (r *rig) apply(p state.Proposal) state.Result {
-	now := r.Now().Wall
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.index++
-	result, err := r.Machine.Apply(r.index, p.Entry(now))
-	if err != nil {
-		r.t.Error(err)
-	}
-	return result
-}
-
-func (r *rig) command(c state.Command) {
-	if refusal := r.apply(c.Proposal()).Refusal; refusal != "" {
-		r.t.Errorf("refused: %s", refusal)
+func (r *bench) command(c state.Command) {
+	if result, err := r.log.Apply(c.Proposal()); err != nil || result.Refusal != "" {
+		r.t.Errorf("refused: %q, %v", result.Refusal, err)
 	}
 	r.Follow(r.Machine.View(), &r.placement)
 }
 
-func (r *rig) setPolicy(source string) {
+func (r *bench) setPolicy(source string) {
 	r.command(state.Command{Policy: &state.SetPolicy{Source: []byte(source), Over: r.View().Policies.Number}})
 }
 
-func (r *rig) renew() {
+func (r *bench) renew() {
 	r.renewals++
 	sent := r.Now()
 	r.command(state.Command{Renew: &state.Renew{
@@ -106,14 +69,14 @@ func (r *rig) renew() {
 }
 
 // pass lets time go by within a term that is kept renewed.
-func (r *rig) pass(d time.Duration) {
+func (r *bench) pass(d time.Duration) {
 	for ; d > 0; d -= time.Second {
 		time.Sleep(min(d, time.Second))
 		r.renew()
 	}
 }
 
-func (r *rig) draw(user string) bucket.Draw {
+func (r *bench) draw(user string) bucket.Draw {
 	draws, err := r.View().Policies.Current.Match(&bucket.Check{Attributes: []bucket.Attribute{{Name: "user", Value: user}}, Cost: 1}, nil)
 	if err != nil {
 		r.t.Fatal(err)
@@ -122,16 +85,17 @@ func (r *rig) draw(user string) bucket.Draw {
 }
 
 // check returns a check's op once it has its outcome, and whether it had to wait for that.
-func (r *rig) check(user string) (x *op.Op, waited bool) {
+func (r *bench) check(user string) (x *op.Op, waited bool) {
 	d, done := r.draw(user), make(op.Signal, 1)
 	x = &op.Op{Request: op.Request{Revision: r.View().Policies.Number, Patience: r.Patience, Draws: []op.Draw{op.DrawOf(&d)}}, Sink: done}
-	if waited = !r.Do(x, r.Now()); waited {
+	waited = !r.Do(x, r.Now())
+	if waited {
 		<-done
 	}
 	return x, waited
 }
 
-func (r *rig) passes(user string, checks int) (passed int) {
+func (r *bench) passes(user string, checks int) (passed int) {
 	for range checks {
 		if x, _ := r.check(user); x.Outcome == op.Done && x.Passed {
 			passed++
@@ -141,16 +105,9 @@ func (r *rig) passes(user string, checks int) (passed int) {
 }
 
 // logged returns what the replica shows that a user has used.
-func (r *rig) logged(user string) bucket.Units {
+func (r *bench) logged(user string) bucket.Units {
 	d := r.draw(user)
 	var b bucket.Bucket
 	r.Machine.Shard(d.Subject.Partition()).Estimate(d.Key(), d.Rule, r.Now().Wall, &b)
 	return b.Counted(d.Rule)
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
 }
