@@ -131,7 +131,7 @@ func (n *Node) assembleCore() {
 		Replica: n.replica, Dir: n.dir, Group: n.group, Gossip: n.gossip, Belonging: n.belonging, Member: n.member, Router: n.router,
 	}
 	n.exit = &roster.Exit{Replica: n.replica, Group: n.group, Leases: n.leases, Release: n.member.Stop, Withdraw: n.health.Withdraw}
-	n.replica.Standing, n.health.HasLeft = n.health, n.exit.HasLeft
+	n.replica.Health, n.health.HasLeft = n.health, n.exit.HasLeft
 }
 
 // assembleFeatures builds what answers the node's callers, and registers what answers its peers.

@@ -29,7 +29,7 @@ import (
 // overflowLasts is how long after its last use an overflow bucket is a problem.
 const overflowLasts = 10 * time.Second
 
-// Monitor watches one node. It is that node's replica.Standing.
+// Monitor watches one node. It is that node's replica.Health.
 type Monitor struct {
 	// Join and Founders are the node's join list and its bootstrap list.
 	Join, Founders []string
@@ -66,7 +66,7 @@ func (m *Monitor) knowsEnough() bool {
 	return v.Opened && !m.Belonging.Yielded() && (v.Policies.Current != nil || !m.HasPolicyFile)
 }
 
-// Answering implements replica.Standing.
+// Answering implements replica.Health.
 func (m *Monitor) Answering() error {
 	if m.answering.Load() {
 		return nil
@@ -74,10 +74,10 @@ func (m *Monitor) Answering() error {
 	return fail.NotReady("%s", m.startup().WaitingFor())
 }
 
-// InTouch implements replica.Standing.
+// InTouch implements replica.Health.
 func (m *Monitor) InTouch(within time.Duration) bool { return m.Member.InTouch(within) }
 
-// DiskFault implements replica.Standing.
+// DiskFault implements replica.Health.
 func (m *Monitor) DiskFault() error { return m.Dir.Fault() }
 
 // Withdraw makes Ready fail from now on. The node still answers what it is asked.

@@ -36,12 +36,12 @@ func (l *Leases) Decide(r *Request) (verdicts []bucket.Verdict, passed bool) {
 
 // decide takes nothing from a lease unless the guard is up. If that is all that is
 // missing and it may yet come up, decide returns a channel to wait on.
-func (l *Leases) decide(r *Request, now clock.Reading, hopeful bool) (verdicts []bucket.Verdict, passed bool, unguarded <-chan struct{}) {
+func (l *Leases) decide(r *Request, now clock.Reading, mayWait bool) (verdicts []bucket.Verdict, passed bool, unguarded <-chan struct{}) {
 	v, wall, writable := l.View(), l.Time(now), l.Disk.Fault() == nil
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.advance(v, now, wall)
-	usable := writable && (l.guard.up || hopeful)
+	usable := writable && (l.guard.up || mayWait)
 
 	// cells has each draw under its lease's rule, and actual under the policy's.
 	cells, actual := make([]bucket.Cell, len(r.Draws)), make([]bucket.Cell, len(r.Draws))

@@ -77,9 +77,10 @@ func New(cfg Config) *Leases {
 // InContact notes that the node has reached its region. Until then leases are empty.
 func (l *Leases) InContact() { l.contact.Store(true) }
 
-// advance moves the leases' time on. When the agreed time leaps, this node had it wrong,
-// as after a suspend that it woke from cut off. What it admitted since is then as much
-// more recent, and must not refill for the leap.
+// advance moves the leases' time on. If the region's time has leapt ahead of the monotonic clock,
+// this node had the time wrong: say it woke from an hour's suspend while cut off, served from its
+// leases, and only then heard the others. That use is not an hour old, so every lease is shifted
+// by the leap, and refills nothing for it.
 func (l *Leases) advance(v *state.View, now clock.Reading, wall bucket.Instant) {
 	leap := (wall.Sub(l.now) - (now.Mono - l.mono)).Truncate(time.Microsecond)
 	l.now, l.mono = max(l.now, wall), max(l.mono, now.Mono)

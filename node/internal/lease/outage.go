@@ -82,13 +82,13 @@ func Halvings(v *state.View, outage time.Duration) int {
 
 // share returns this member's part of a bucket, and whether it has one.
 func (l *Leases) share(v *state.View, key bucket.Key, now clock.Reading) (_ bucket.Share, has bool) {
-	standing, outages := promise.Standing{Self: l.Self.ID, Members: v.Members, Region: v.Region}, &l.Outages
+	membership, outages := promise.Membership{Self: l.Self.ID, Members: v.Members, Region: v.Region}, &l.Outages
 	if k := v.Homed[key.Limit]; k != nil {
-		standing.Shared, standing.Regions = true, v.Policies.Current.Regions
+		membership.Shared, membership.Regions = true, v.Policies.Current.Regions
 		if k.Holder != v.Region {
 			outages = l.Homes.Of(k.Holder)
 		}
 	}
-	standing.Halvings = Halvings(v, outages.of(key.Subject.Partition(), now))
-	return standing.Share()
+	membership.Halvings = Halvings(v, outages.of(key.Subject.Partition(), now))
+	return membership.Share()
 }

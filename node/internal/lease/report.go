@@ -14,8 +14,8 @@ const (
 	reportBytes = 256 << 10
 	// maxWaiting is how many buckets' usage the log keeps for other regions.
 	maxWaiting = 1 << 16
-	// lookCosts is the pause for each bucket that was looked at and kept: some fifty times
-	// what the look took.
+	// lookCosts delays the next report for each bucket whose usage had to be kept back. It is about
+	// fifty times what looking at one takes, so a long split costs a fiftieth of a core.
 	lookCosts = 5 * time.Microsecond
 )
 

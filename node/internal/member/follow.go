@@ -29,7 +29,8 @@ type follower struct {
 	cluster string
 	// homes has the other regions that checks go to.
 	homes []bucket.Region
-	// needed is when each last was one. Its streams outlast that, for the checks in flight.
+	// needed is when each region last was a home. Its streams stay open for a term after that,
+	// for the checks in flight.
 	needed    map[bucket.Region]time.Duration
 	peers     map[state.MemberID]bool
 	described ring.Member
@@ -59,8 +60,9 @@ func (m *Member) follow(ctx context.Context) {
 	}
 }
 
-// take acts on a new view. The owner hears of it before the term is extended by it,
-// and before anyone is sent here by it.
+// take acts on a new view. The owner comes first: the view may take partitions away, which must
+// stop before a renewal in the same view extends the term. It may also give some, which must be
+// served before the routing table sends checks here.
 func (f *follower) take(v *state.View, now clock.Reading) {
 	FollowTime(v, f.Agreement, f.Now)
 	f.place(v)

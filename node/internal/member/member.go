@@ -1,4 +1,4 @@
-// Package member is a node's standing in its region. It founds or joins the region,
+// Package member keeps a node a member of its region. It founds or joins the region,
 // renews its term, claims the partitions that fall to it, and passes each new view on
 // to the parts that act on it.
 package member
@@ -51,7 +51,7 @@ type Config struct {
 	Logger    *slog.Logger
 }
 
-// Member is one node's standing.
+// Member is one node as a member of its region.
 type Member struct {
 	Config
 	stopping atomic.Bool
@@ -71,7 +71,7 @@ type Member struct {
 // New returns a member that has yet to run.
 func New(cfg Config) *Member { return &Member{Config: cfg, claims: make(chan state.Claim)} }
 
-// Run keeps the member's standing until ctx ends.
+// Run founds or joins the region, and stays in it until ctx ends.
 func (m *Member) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { m.Belonging.Run(ctx, m.Gossip, m.Joined) })

@@ -17,9 +17,9 @@ type renewal struct {
 	sequence state.Sequence
 	sent     clock.Reading
 	intent   state.Intent
-	// sound says that the wall clock agreed with the voters'. If not, the renewal
+	// clockAgrees says that the wall clock agreed with the voters'. If not, the renewal
 	// keeps the member's place but gives it no term to decide in.
-	sound bool
+	clockAgrees bool
 }
 
 // renew renews the term at intervals, and at once when there is something new to say.
@@ -29,11 +29,11 @@ func (m *Member) renew(ctx context.Context) {
 	last, began := &renewal{}, m.Now()
 	for settled := false; clock.Sleep(ctx, tick); {
 		now := m.Now()
-		next := &renewal{sequence: last.sequence + 1, sent: now, intent: state.Serving, sound: !m.Agreement.Off(now)}
+		next := &renewal{sequence: last.sequence + 1, sent: now, intent: state.Serving, clockAgrees: !m.Agreement.Off(now)}
 		switch {
 		case m.stopping.Load():
 			next.intent = state.Stopping
-		case !next.sound:
+		case !next.clockAgrees:
 			next.intent = state.Aside
 		}
 		if settled && next.intent == last.intent && now.Within(renewEvery-tick/2, last.sent) || !m.mayRenew() {
@@ -99,7 +99,7 @@ func (m *Member) accept(v *state.View) {
 		return
 	}
 	m.Leases.InContact()
-	if r.sound {
+	if r.clockAgrees {
 		m.Owner.Renewed(r.sent)
 	}
 }

@@ -15,12 +15,12 @@ import (
 func TestATermRunsFromWhenItsRenewalWasSent(t *testing.T) {
 	for name, c := range map[string]struct {
 		shown        state.Sequence
-		sound        bool
+		clockAgrees  bool
 		joined, term bool
 	}{
-		"accepted":                 {shown: 5, sound: true, joined: true, term: true},
+		"accepted":                 {shown: 5, clockAgrees: true, joined: true, term: true},
 		"sent with a wrong clock":  {shown: 5, joined: true},
-		"an earlier one was shown": {shown: 4, sound: true},
+		"an earlier one was shown": {shown: 4, clockAgrees: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			now, log := clock.System(), rig.NewLog()
@@ -28,7 +28,7 @@ func TestATermRunsFromWhenItsRenewalWasSent(t *testing.T) {
 				Self: rig.Self, Now: now, Leases: new(lease.Leases),
 				Owner: owner.New(owner.Config{Self: rig.Self, Machine: log.Machine, Now: now}),
 			})
-			m.sent[5] = &renewal{sequence: 5, sent: now(), sound: c.sound}
+			m.sent[5] = &renewal{sequence: 5, sent: now(), clockAgrees: c.clockAgrees}
 			time.Sleep(state.Term / 2) // The commit is slow.
 			m.accept(&state.View{Members: []state.Member{{Process: rig.Self, Live: true, Renewal: c.shown}}})
 			rig.Equal(t, name+": joined", m.Joined(), c.joined)

@@ -12,7 +12,7 @@ const (
 	// A bucket is low with less than this share left, and running low if it will be within horizon.
 	low     = 0.1
 	horizon = 5 * time.Minute
-	// A bucket's pace is taken over one or two of these, and not trusted over less than half.
+	// How fast a bucket empties is measured over one or two of these, and ignored if over less than half of one.
 	paceEvery = time.Minute
 	// maxPaced bounds the buckets whose pace is followed, at some megabytes. Those that have
 	// used less than low are left out: most buckets are such.

@@ -48,10 +48,11 @@ var bounds = [...]time.Duration{
 	50 * time.Millisecond, 100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond, time.Second,
 }
 
-// Histogram counts durations. It is safe for concurrent use.
+// Histogram counts durations. Unlike Prometheus's, it takes a sample with a weight. It is safe for
+// concurrent use.
 type Histogram struct {
 	counts [len(bounds) + 1]atomic.Uint64
-	// micros would overflow within days, at full load, as nanoseconds.
+	// The sum is kept in two parts: in nanoseconds alone it would overflow within days at full load.
 	micros, nanos atomic.Uint64
 }
 

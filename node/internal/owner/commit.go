@@ -24,7 +24,7 @@ const (
 
 // committer is the state of the one goroutine that commits.
 type committer struct {
-	// urgent: somebody waits. work: records are due.
+	// work is signalled when a record falls due, and urgent when an op waits for one.
 	urgent, work chan struct{}
 	// stuckSince is when the first round began that has not ended well, on the
 	// monotonic clock plus one; zero if there is none.

@@ -69,8 +69,8 @@ func (o *Owner) End(b *Batch) {
 	}
 }
 
-// confirm is the second look at the term. It throws away what may have been decided after
-// that, since the process may have been paused anywhere.
+// confirm is the second look at the term (promise.Term, invariant 3). If the term has run out, the
+// process may have been paused before it decided, so the answers are thrown away.
 func (o *Owner) confirm(term *promise.Term, decided ...*op.Op) {
 	if term.Covers(o.Now()) {
 		return
@@ -117,7 +117,8 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 		o.conclude(x)
 		return nil
 	}
-	// Read under the lock, so that a flush for a new revision misses no decision.
+	// The view is read under the lock. A flush for a new policy takes each lock in turn, so every
+	// decision either comes before the flush, and is logged by it, or is made under the new policy.
 	v := o.View()
 	x.Outcome = o.admissible(x, v, locked, term, now)
 	if x.Outcome != op.Done {
@@ -190,7 +191,7 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 		learns = learns || plain.Limit.Tuning != nil || plain.Limit.Reputation != nil
 		c.Rule = v.Overridden(plain, c.Subject, now.Wall)
 		if !c.Rule.Bucketless() {
-			// A subject with an override is one that somebody cares about.
+			// A subject with an override always gets a bucket of its own: an operator has asked for it.
 			o.load(at.partition, c, at, nil, crowded && c.Rule == plain)
 		}
 	}
@@ -271,7 +272,7 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 		c, at := &w.cells[i], &w.places[i]
 		var n bucket.Units
 		n, at.changes = c.Takes(x.Passed, &act)
-		at.due = at.retuned && at.ledger.Recorded || at.reckoned
+		at.due = at.retuned && at.ledger.Recorded || at.rescored
 		if !at.changes {
 			continue
 		}

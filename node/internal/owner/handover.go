@@ -28,7 +28,7 @@ func (o *Owner) prepareRelease(p *partition, r *round, now clock.Reading) bool {
 			p.Phase, p.stoppedAt = promise.Stopped, now.Mono
 		}
 		r.budget -= p.table.Len()
-		if now.Mono-p.stoppedAt >= concludeWait || p.stakes == 0 && !p.awaited() {
+		if now.Mono-p.stoppedAt >= concludeWait || p.pending == 0 && !p.awaited() {
 			o.markChanges(p)
 			return true
 		}

@@ -20,7 +20,7 @@ func (o *Owner) observe(kind op.Kind, w *work) {
 			continue
 		}
 		l, before := c.Rule.Limit, c.Bucket.Conduct
-		at.reckoned = c.Observe(room)
+		at.rescored = c.Observe(room)
 		at.observed = c.Bucket.Conduct != before
 		// A block is larger than its use, and is demand when it is settled.
 		if l.Tuning != nil && kind != op.Block && adapt.Counts(c) {

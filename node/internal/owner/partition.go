@@ -45,12 +45,13 @@ type tenure struct {
 	table  bucket.Table[promise.Ledger]
 	// dirty lists the buckets whose records are due.
 	dirty []bucket.Key
-	// folded has the last report in each bucket, while the replica still shows it.
+	// folded has the last report that was added to each bucket. The replica keeps a report until
+	// the bucket's next record is committed, and it must not be added again meanwhile.
 	folded     map[bucket.Key]state.ReportID
 	unrecorded int64
 	stoppedAt  time.Duration
-	// stakes counts what the ops that wait for a commit have here.
-	stakes int
+	// pending counts the changes here whose ops wait for a commit.
+	pending int
 	// disowned says that the log refused its records.
 	disowned bool
 }
@@ -68,11 +69,12 @@ type place struct {
 	slot   bucket.Slot
 	listed bool
 	ledger promise.Ledger
-	// moved says that the draw put a bucket in use under another rule, and retuned that the two
-	// differ in their numbers.
+	// moved says that the bucket was last under another rule than the draw's, and retuned that the
+	// two differ in rate, burst or billing day.
 	moved, retuned bool
-	// observed says that the check changed its subject's conduct, and reckoned that a record must follow.
-	observed, reckoned bool
+	// observed says that the check was added to its subject's conduct, and rescored that the
+	// subject's reputation changed, so that a record must follow.
+	observed, rescored bool
 	// changes says that the check changes the bucket, and due that a record must follow.
 	changes, due bool
 }

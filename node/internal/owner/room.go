@@ -80,7 +80,7 @@ func (o *Owner) markLogged(p *partition, ledger *promise.Ledger) {
 	o.markRecorded(p, ledger)
 }
 
-// accountInRoom is account, keeping count of the buckets that have their first record by it.
+// accountInRoom calls account, and counts the buckets that got their first record in the round.
 func (o *Owner) accountInRoom(r *round, ok bool) {
 	o.room.mu.Lock()
 	defer o.room.mu.Unlock()

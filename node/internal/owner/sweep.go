@@ -16,8 +16,8 @@ const sweepStep = 512
 // those that the replica has just the same. One goroutine uses it.
 type Sweeper struct {
 	owner *Owner
-	// after is the last commit as of the last sweep. Every bucket that was idle then
-	// has its last record at or before it.
+	// after is the index of the owner's last commit as of the last sweep. Until the replica has
+	// applied that, it could give back an older record than the bucket that is dropped.
 	after state.Index
 	rule  bucket.Rule
 }

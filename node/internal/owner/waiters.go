@@ -12,33 +12,36 @@ import (
 	"github.com/varco-limiter/varco/node/internal/op"
 )
 
-// A waiter is an op whose answer waits for a commit. Its buckets are dirty before
-// it is listed, so the first round that begins after that and succeeds has them, or
-// follows one that had.
+// A waiter is an op whose answer waits for a commit.
+//
+// The op marks its buckets as due, and only then joins the list, noting the number of the next
+// round of commits. That round takes everything that is due, so it has those buckets unless the
+// round before it already took them. A round that fails makes its buckets due again. So once a
+// round with the waiter's number or a later one succeeds, the log has the waiter's buckets.
 type waiter struct {
 	op    *op.Op
 	round uint64
 	// Both are monotonic.
 	began, deadline time.Duration
-	stakes          []stake
+	pending         []pendingChange
 }
 
-// stake is what a waiter has in one bucket.
-type stake struct {
+// pendingChange is what a waiter has changed in one bucket, to be confirmed or undone.
+type pendingChange struct {
 	partition *partition
 	epoch     state.Epoch
 	key       bucket.Key
-	// pooled is its units in the bucket's shared hold.
+	// pooled is its units in the one hold that all of the bucket's waiting plain checks share.
 	pooled bucket.Units
 }
 
 func (w *waiter) add(at *place, n bucket.Units, pooled bool) {
-	s := stake{partition: at.partition, epoch: at.partition.Epoch, key: at.key}
+	s := pendingChange{partition: at.partition, epoch: at.partition.Epoch, key: at.key}
 	if pooled {
 		s.pooled = n
 	}
-	w.stakes = append(w.stakes, s)
-	at.partition.stakes++
+	w.pending = append(w.pending, s)
+	at.partition.pending++
 }
 
 // waiters needs no bound of its own: callers and links have theirs, and none waits
@@ -105,7 +108,7 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 	x := w.op
 	var few [8]bucket.Partition
 	locked := o.lock(few[:0], x.Draws)
-	for _, s := range w.stakes {
+	for _, s := range w.pending {
 		committed = committed && s.partition.Epoch == s.epoch && !s.partition.disowned
 	}
 	ending := bucket.Admitted
@@ -113,12 +116,12 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 		ending, x.Outcome = bucket.Abandoned, op.Uncommitted
 		o.FailedWaits.Add(1)
 	}
-	for _, s := range w.stakes {
+	for _, s := range w.pending {
 		p := s.partition
 		if p.Epoch != s.epoch {
 			continue
 		}
-		p.stakes--
+		p.pending--
 		switch {
 		case s.pooled > 0:
 			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Unpool(s.pooled, ending, p.now) })

@@ -80,8 +80,8 @@ func (m *Mesh) DialRaft(ctx context.Context, to state.MemberID) (net.Conn, error
 	return m.dial(ctx, to, forRaft, nil)
 }
 
-// connect gives up when nudged, or when the peer has a new address. It is back then, and
-// what was sent while it was away would not be repeated for a second.
+// connect gives a dial up when the peer dials this node, or has a new address. Either shows that
+// the peer is back, and a fresh dial is quicker than TCP, which would wait a second to try again.
 func (m *Mesh) connect(ctx context.Context, to state.MemberID, addr string, nudge <-chan struct{}) (net.Conn, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

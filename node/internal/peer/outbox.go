@@ -16,8 +16,8 @@ type outbox struct {
 	wake chan struct{}
 	done chan struct{}
 
-	// writing is a lock. It is held across a write that may block, which virtual time allows
-	// only of a channel.
+	// writing is a lock that is held across a write. It is a channel because the write may block,
+	// and testing/synctest lets time pass while a goroutine waits for a channel, but not for a mutex.
 	writing chan struct{}
 	sending []byte
 

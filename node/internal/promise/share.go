@@ -8,8 +8,8 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
-// Standing is where a member stands among those that may serve one bucket from leases.
-type Standing struct {
+// Membership is who may serve one bucket from leases, as one member sees it.
+type Membership struct {
 	Self    state.MemberID
 	Members []state.Member
 	// Shared says that the limit has a home. Regions is then the policy's list, and Region
@@ -24,7 +24,7 @@ type Standing struct {
 // Share returns the member's part of the limit, and whether it has one: a region that the
 // policy does not list has none of a shared limit. A node that is not yet a member counts
 // itself as one more.
-func (s Standing) Share() (_ bucket.Share, has bool) {
+func (s Membership) Share() (_ bucket.Share, has bool) {
 	share := bucket.Share{Members: len(s.Members), Halvings: s.Halvings}
 	share.Rank = slices.IndexFunc(s.Members, func(m state.Member) bool { return m.ID == s.Self })
 	if share.Rank < 0 {

@@ -158,7 +158,7 @@ func (s *termStage) wait(d time.Duration, frozen string) {
 type member struct {
 	rule     *bucket.Rule
 	elapsed  time.Duration
-	standing promise.Standing
+	standing promise.Membership
 	replica  bucket.Bucket
 	lease    promise.Lease
 }

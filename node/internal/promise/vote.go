@@ -51,7 +51,6 @@ const (
 
 // With returns v with one more owner's ballot.
 func (v Vote) With(b Ballot) Vote {
-	mayBeMade := b.Outcome == op.Uncommitted || b.Outcome == op.Unknown
 	switch {
 	case b.Outcome == op.Done:
 		v.Denied = v.Denied || !b.Passed
@@ -59,7 +58,7 @@ func (v Vote) With(b Ballot) Vote {
 		v.failure = Overloaded
 	case b.Outcome == op.Refused && v.Repeatable:
 		v.failure = Refused
-	case mayBeMade && v.NeedsOwners && !v.Repeatable:
+	case b.Outcome.InDoubt() && v.NeedsOwners && !v.Repeatable:
 		v.failure = NoOwner
 	case b.WorthRetrying:
 		v.again = true

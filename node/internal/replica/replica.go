@@ -24,8 +24,8 @@ const (
 	MaxNoteBytes = 256
 )
 
-// Standing is how a node stands with its region.
-type Standing interface {
+// Health is whether a node is fit to answer, and to change anything.
+type Health interface {
 	// Answering returns an ErrNotReady until the node knows enough to answer checks.
 	Answering() error
 	// InTouch reports whether the replica was current at some moment within the given time.
@@ -36,7 +36,7 @@ type Standing interface {
 
 // Replica is one node's access to its region's state. It is safe for concurrent use.
 type Replica struct {
-	Standing
+	Health
 	Self   state.Process
 	Name   string
 	Region bucket.Region

@@ -106,7 +106,7 @@ func assemble(t *testing.T) *Node {
 		Now: now, Patience: patience,
 	})
 	n.Replica = &replica.Replica{
-		Standing: n, Self: Self, Name: string(Self.ID), Region: Region, Machine: n.Log.Machine, View: n.Owner.View,
+		Health: n, Self: Self, Name: string(Self.ID), Region: Region, Machine: n.Log.Machine, View: n.Owner.View,
 		Proposer: proposer, Now: now, Agreement: agreement, Running: t.Context(), Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}
 	n.Upgrade = &upgrade.Tracker{
@@ -165,15 +165,15 @@ func (n *Node) renew(sequence state.Sequence) {
 	}
 }
 
-// Answering implements replica.Standing.
+// Answering implements replica.Health.
 func (n *Node) Answering() error { return n.NotReady }
 
-// InTouch implements replica.Standing.
+// InTouch implements replica.Health.
 func (n *Node) InTouch(within time.Duration) bool {
 	return n.Replica.Now().Mono-time.Duration(n.renewedAt.Load()) < within
 }
 
-// DiskFault implements replica.Standing.
+// DiskFault implements replica.Health.
 func (n *Node) DiskFault() error { return n.Disk.Fault() }
 
 // Check decides a check of one unit for a user.

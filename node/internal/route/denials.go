@@ -23,7 +23,7 @@ const (
 // denials remembers the buckets that a flood is being denied by, so that it neither
 // travels nor places holds on other limits.
 type denials struct {
-	// until is when the last of them lapses, so that without a flood nobody looks.
+	// until is when the last remembered denial lapses. After that, checks skip the slots and their locks.
 	until atomic.Int64
 	slots [denialSlots]struct {
 		sync.Mutex
@@ -32,25 +32,26 @@ type denials struct {
 }
 
 type denial struct {
-	about   about
+	drawKey drawKey
 	need    bucket.Units
 	verdict bucket.Verdict
 	count   int
 	// Both are monotonic.
 	at, until time.Duration
-	// lapses is until on the wall clock: a pause may freeze either.
+	// lapses is the same moment as until, on the wall clock. Both are checked, since a pause of
+	// the machine may freeze either clock.
 	lapses bucket.Instant
 }
 
-// about is all that must be the same for a denial to apply again.
-type about struct {
+// drawKey is all that must be the same for a denial to apply again.
+type drawKey struct {
 	key      bucket.Key
 	rule     bucket.RuleRef
 	revision state.RevisionNumber
 }
 
-func aboutDraw(d *bucket.Draw, v *state.View) about {
-	return about{key: d.Key(), rule: d.Rule.Ref(), revision: v.Policies.Number}
+func drawKeyOf(d *bucket.Draw, v *state.View) drawKey {
+	return drawKey{key: d.Key(), rule: d.Rule.Ref(), revision: v.Policies.Number}
 }
 
 func slotOf(k bucket.Key) uint64 { return (k.Subject.Lo ^ uint64(k.Limit)) % denialSlots }
@@ -66,10 +67,10 @@ func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, 
 	if verdict.Reason == bucket.Exhausted {
 		lasts = min(lasts, verdict.Retry)
 	}
-	fresh := denial{about: aboutDraw(d, v), need: d.Need, verdict: *verdict, at: sent.Mono, until: sent.Mono + lasts, lapses: sent.Wall.Add(lasts)}
-	s := &ds.slots[slotOf(fresh.about.key)]
+	fresh := denial{drawKey: drawKeyOf(d, v), need: d.Need, verdict: *verdict, at: sent.Mono, until: sent.Mono + lasts, lapses: sent.Wall.Add(lasts)}
+	s := &ds.slots[slotOf(fresh.drawKey.key)]
 	s.Lock()
-	if s.about == fresh.about && sent.Mono-s.at <= 2*rememberFor {
+	if s.drawKey == fresh.drawKey && sent.Mono-s.at <= 2*rememberFor {
 		fresh.count = s.count
 	}
 	fresh.count = min(fresh.count+1, floodAfter)
@@ -85,7 +86,7 @@ func (ds *denials) recall(d *bucket.Draw, v *state.View, now clock.Reading, verd
 	s := &ds.slots[slotOf(d.Key())]
 	s.Lock()
 	defer s.Unlock()
-	if s.count < floodAfter || now.Mono >= s.until || now.Wall >= s.lapses || s.about != aboutDraw(d, v) || d.Need < s.need ||
+	if s.count < floodAfter || now.Mono >= s.until || now.Wall >= s.lapses || s.drawKey != drawKeyOf(d, v) || d.Need < s.need ||
 		d.Need > s.verdict.Capacity && s.verdict.Reason != bucket.TooLarge {
 		return false
 	}
@@ -100,7 +101,7 @@ func (ds *denials) forget(key bucket.Key) {
 	s := &ds.slots[slotOf(key)]
 	s.Lock()
 	defer s.Unlock()
-	if s.about.key == key {
+	if s.drawKey.key == key {
 		s.denial = denial{}
 	}
 }

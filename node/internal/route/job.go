@@ -232,8 +232,9 @@ func (j *job) failure(c *call, cause promise.Failure) (err error) {
 	return err
 }
 
-// reopen forgets the answers of an attempt that is given up, except those that took
-// units: a charge, and a denial by a limit that always charges.
+// reopen prepares another attempt, in which every draw is asked again. The exceptions are those
+// whose units were taken for good, and would be taken twice: a charge that an owner has made, and
+// a denial by a limit with charge: always.
 func (j *job) reopen(c *call) {
 	if c.Kind == op.Spend {
 		return
@@ -306,8 +307,8 @@ func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
 	for i := range j.legs {
 		l := &j.legs[i]
 		granted := l.Outcome == op.Done && l.Passed
-		// The log may show a reservation that nobody was given. A conclusion can be lost with
-		// its owner, so this goes through the log.
+		// The owner may have logged a reservation that the caller never got, and so will never
+		// settle. This node settles it at zero, through the log: a message could be lost with the owner.
 		for _, d := range l.Draws {
 			unclaimed := l.Outcome.InDoubt() || granted && ending != bucket.Admitted
 			if unclaimed && c.TTL > 0 && d.Rule.Limit.Holds() {

@@ -155,7 +155,8 @@ func (r *Router) ask(ctx context.Context, request op.Request, patience time.Dura
 			return nil, err
 		}
 		if inDoubt && x.Kind == op.Amend && x.Outcome == op.Done && !x.Passed {
-			// It may have found its own first attempt, which need not be on record.
+			// The owner found no hold, perhaps because the first attempt had settled it. That one
+			// may not be in the log, so the outcome is still unknown.
 			x.Outcome = op.Unknown
 			return x, nil
 		}

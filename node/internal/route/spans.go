@@ -79,9 +79,8 @@ func (r *Router) startSpan(name string, kind trace.SpanKind, x *op.Op) *opSpan {
 
 func (s *opSpan) end(x *op.Op) {
 	x.Sink = s.sink
-	// Being sent on to another owner is no fault.
 	s.SetAttributes(attribute.Stringer("varco.outcome", x.Outcome))
-	if x.Outcome > op.Moving {
+	if x.Outcome != op.Done && x.Outcome != op.Moving { // Being sent on to another owner is no fault.
 		s.SetStatus(codes.Error, x.Outcome.String())
 	}
 	s.End()

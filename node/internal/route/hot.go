@@ -12,59 +12,59 @@ import (
 // blockSlots bounds the hot buckets that a node keeps blocks of, and their goroutines.
 const blockSlots = 1024
 
-// heat is how many of a bucket's checks a node forwards within a window before it is hot.
-type heat struct {
+// threshold is how many of a bucket's checks a node forwards within a window before it is hot.
+type threshold struct {
 	checks int
 	window time.Duration
 }
 
 var (
-	hotHere = heat{50, 100 * time.Millisecond}
+	hotInRegion = threshold{50, 100 * time.Millisecond}
 	// A check that crosses to another region costs far more, and a caller that waits for each
-	// answer from 20 ms away could never reach hotHere.
-	hotAbroad = heat{8, 250 * time.Millisecond}
+	// answer from 20 ms away could never reach hotInRegion.
+	hotInOtherRegion = threshold{8, 250 * time.Millisecond}
 )
 
 // blocks lets a node decide for a hot bucket that it does not own.
 type blocks struct {
-	slots [blockSlots]purse
+	slots [blockSlots]hotBucket
 
 	mu      sync.Mutex
 	closing chan struct{}
 	closed  bool
-	keepers sync.WaitGroup
+	refills sync.WaitGroup
 }
 
-// A purse counts the demand for one bucket and, while that is hot, has a block of it.
-type purse struct {
-	mu    sync.Mutex
-	about about
-	hot   heat
-	// demand is the units asked for since the monotonic time since, in checks checks.
+// A hotBucket counts the demand for one bucket and, while that is hot, has a block of it.
+type hotBucket struct {
+	mu      sync.Mutex
+	drawKey drawKey
+	hot     threshold
+	// Since the monotonic time since, so many checks have asked for so many units.
 	demand bucket.Units
 	checks int
 	since  time.Duration
-	// low is set while a keeper tends the purse, and wakes it when half the block is gone.
+	// low is set while a goroutine keeps the block refilled, and wakes it when half is spent.
 	low chan struct{}
 	block
 }
 
 type block struct {
-	grant
+	prepaid
 	left bucket.Units
 }
 
 // spent is units that a check took from a block.
 type spent struct {
-	purse *purse
-	hold  bucket.HoldID
-	units bucket.Units
+	hotBucket *hotBucket
+	hold      bucket.HoldID
+	units     bucket.Units
 }
 
 // giveBack undoes the spending if another limit denied the check. The block's units are
 // held either way, so this refund, unlike one to a bucket, admits nothing extra.
 func (s *spent) giveBack() {
-	p := s.purse
+	p := s.hotBucket
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.hold == s.hold {
@@ -78,22 +78,22 @@ func (j *job) spendBlock(c *call, i int, now clock.Reading) bool {
 	if !d.Rule.GivesBlocks() || d.Cost <= 0 || c.view.Override(d.Key(), now.Wall) != nil {
 		return false
 	}
-	about := aboutDraw(d, c.view)
-	p := &c.router.blocks.slots[slotOf(about.key)%blockSlots]
+	which := drawKeyOf(d, c.view)
+	p := &c.router.blocks.slots[slotOf(which.key)%blockSlots]
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.low == nil && now.Mono-p.since > p.hot.window {
-		p.about, p.hot, p.demand, p.checks, p.since = about, hotHere, 0, 0, now.Mono
+		p.drawKey, p.hot, p.demand, p.checks, p.since = which, hotInRegion, 0, 0, now.Mono
 		if !c.view.Decides(d.Rule.Limit.ID) {
-			p.hot = hotAbroad
+			p.hot = hotInOtherRegion
 		}
 	}
-	if p.about != about {
+	if p.drawKey != which {
 		return false
 	}
 	p.demand, p.checks = min(p.demand+d.Cost, bucket.MaxUnits), p.checks+1
 	if p.low == nil && p.checks >= p.hot.checks {
-		c.router.startKeeper(p, *d)
+		c.router.startRefills(p, *d)
 	}
 	if p.left < d.Cost || !now.Within(bucket.BlockLasts, p.asked) {
 		return false
@@ -105,7 +105,7 @@ func (j *job) spendBlock(c *call, i int, now clock.Reading) bool {
 	p.left -= d.Cost
 	v.After.Remaining += p.left
 	j.verdicts[i], j.spent = v, append(j.spent, spent{p, p.hold, d.Cost})
-	if half := bucket.Units(p.grant.checks / 2); p.left <= half && p.left+d.Cost > half {
+	if half := bucket.Units(p.prepaid.checks / 2); p.left <= half && p.left+d.Cost > half {
 		select {
 		case p.low <- struct{}{}:
 		default:
@@ -114,20 +114,20 @@ func (j *job) spendBlock(c *call, i int, now clock.Reading) bool {
 	return true
 }
 
-func (r *Router) startKeeper(p *purse, d bucket.Draw) {
+func (r *Router) startRefills(p *hotBucket, d bucket.Draw) {
 	bs := &r.blocks
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
 	if !bs.closed {
 		p.low, d.Need = make(chan struct{}, 1), 1
 		low := p.low
-		bs.keepers.Go(func() { r.keep(p, d, low) })
+		bs.refills.Go(func() { r.refill(p, d, low) })
 	}
 }
 
-// keep asks for each block before the last runs out, for as long as the bucket is hot and
-// its owner gives them. Each is sized to outlast its time at the demand since the last.
-func (r *Router) keep(p *purse, d bucket.Draw, low chan struct{}) {
+// refill asks for each block before the last runs out, for as long as the bucket is hot and
+// its owner gives them. Each has as many units as the recent demand would spend in a block's life.
+func (r *Router) refill(p *hotBucket, d bucket.Draw, low chan struct{}) {
 	ctx := context.Background() // Each wait below has a limit of its own.
 	for {
 		now := r.Now()
@@ -138,13 +138,13 @@ func (r *Router) keep(p *purse, d bucket.Draw, low chan struct{}) {
 		p.demand, p.checks, p.since = 0, 0, now.Mono
 		p.mu.Unlock()
 
-		var next grant
+		var next prepaid
 		if hot && !r.closing() {
 			next, _ = r.askBlock(ctx, []bucket.Draw{d}, int64(min(want, float64(bucket.MaxUnits))))
 		}
 		p.mu.Lock()
 		old := p.block
-		p.block = block{grant: next, left: bucket.Units(next.checks)}
+		p.block = block{prepaid: next, left: bucket.Units(next.checks)}
 		p.mu.Unlock()
 		if old.checks > 0 {
 			// If this fails the hold runs out, and is charged in full.
@@ -186,5 +186,5 @@ func (r *Router) ReturnBlocks() {
 		close(bs.closing)
 	}
 	bs.mu.Unlock()
-	bs.keepers.Wait()
+	bs.refills.Wait()
 }

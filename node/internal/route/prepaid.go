@@ -10,11 +10,13 @@ import (
 	"github.com/varco-limiter/varco/node/internal/ticket"
 )
 
-// A grant is a block for some number of repetitions of one check. Its zero value has none.
-type grant struct {
+// prepaid is a block as its owners gave it: some number of repetitions of one check. Its zero
+// value has none.
+type prepaid struct {
 	checks int64
 	hold   bucket.HoldID
-	// asked is from before the owners were, so the block's life ends before their holds do.
+	// asked is when the request was sent. The block's life counts from then, and so ends before
+	// the owners' holds run out.
 	asked    clock.Reading
 	ticket   *ticket.Ticket
 	verdicts []bucket.Verdict
@@ -22,8 +24,8 @@ type grant struct {
 
 // askBlock asks each draw's owner for a block of up to want checks, and has as many as the
 // smallest. What a larger one holds beyond that comes back when it is settled.
-func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) (grant, error) {
-	g := grant{checks: want, hold: r.nextHold().Block(), asked: r.Now(), verdicts: make([]bucket.Verdict, len(draws))}
+func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) (prepaid, error) {
+	g := prepaid{checks: want, hold: r.nextHold().Block(), asked: r.Now(), verdicts: make([]bucket.Verdict, len(draws))}
 	g.ticket = &ticket.Ticket{Hold: g.hold}
 	v := r.Owner.View()
 	for i := 0; i < len(draws) && g.checks > 0; i++ {
@@ -41,7 +43,7 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 		// It is not sent twice, which could leave two holds of one ID.
 		x, err := r.tell(context.WithoutCancel(ctx), r.OwnerOf(d.Key), request, r.Now())
 		if err != nil {
-			return grant{}, err
+			return prepaid{}, err
 		}
 		granted := x.Outcome == op.Done && x.Passed
 		if granted || x.Outcome.InDoubt() {
@@ -55,7 +57,7 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 	g.ticket.Checks = g.checks
 	if g.checks == 0 {
 		_, err := r.settleBlock(ctx, g.ticket, 0)
-		return grant{}, err
+		return prepaid{}, err
 	}
 	return g, nil
 }
