@@ -41,6 +41,9 @@ type Rate struct{ Limit, Rate string }
 
 // appendTo encodes r as a CheckRequest, whose fields ReserveRequest and ChargeRequest
 // share. The nodes validate it, so that there is one set of rules.
+//
+// The generated message is slower (see BenchmarkEncodeRequest), and writes its maps in a random
+// order, so that a repeated request would not find its block.
 func (r *Request) appendTo(b []byte) []byte {
 	for _, a := range r.Attributes {
 		b = link.AppendPair(b, 1, a.Name, a.Value)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -61,7 +62,9 @@ func newReader(cfg Config, dial []kgo.Opt, log *slog.Logger) *reader {
 }
 
 func (r *reader) run(ctx context.Context) {
-	for pause := r.pace; ; {
+	pauses := backoff.ExponentialBackOff{InitialInterval: 2 * r.pace, Multiplier: 2, MaxInterval: 10 * r.pace}
+	for {
+		pause := r.pace
 		var err error
 		if r.inTouch() {
 			err = r.session(ctx)
@@ -73,10 +76,10 @@ func (r *reader) run(ctx context.Context) {
 			r.log.Warn("the topic of top-ups was deleted and made again: reading the new one from its start")
 			fallthrough
 		case err == nil, errors.Is(err, errOutOfTouch), errors.Is(err, errRestored):
-			pause = r.pace
+			pauses.Reset()
 		default:
 			r.trouble.note(err)
-			pause = min(2*pause, 10*r.pace)
+			pause = pauses.NextBackOff()
 		}
 		if !sleep(ctx, pause) {
 			return

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/time/rate"
 
@@ -84,7 +85,8 @@ func (g *granter) settle(ctx context.Context, m *kgo.Record) bool {
 		g.skip(m, topUp, invalid, err)
 		return true
 	}
-	for attempt, pause := 1, firstPause; ctx.Err() == nil; attempt, pause = attempt+1, min(2*pause, longestPause) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longestPause}
+	for attempt := 1; ctx.Err() == nil; attempt++ {
 		if o, err := timely(topUp, m.Timestamp, g.node.Now()); err != nil {
 			g.skip(m, topUp, o, err)
 			return true
@@ -100,7 +102,9 @@ func (g *granter) settle(ctx context.Context, m *kgo.Record) bool {
 			}
 			return true
 		}
-		// Any other failure is the region's, and passes. That of a handover is no news.
+		// Any other failure is the region's, and will pass. A handover causes a few, so only a
+		// failure that outlasts the shorter pauses is logged.
+		pause := pauses.NextBackOff()
 		if pause == longestPause {
 			g.delays.note(err)
 		}

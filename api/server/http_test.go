@@ -102,6 +102,7 @@ func TestAdministration(t *testing.T) {
 	} {
 		a.post("/v1/admin/override/set", plan+fields+`}`, 400, `"field":"`+field+`"`)
 	}
+	a.post("/v1/admin/override/set", `{"limit": "streams", "attributes": {"key": "k"}, "max": 10001}`, 400, `"field":"max"`, "10000")
 	var set struct{ Subject string }
 	if err := json.Unmarshal([]byte(a.post("/v1/admin/override/set", plan+`, "block": true, "note": "fraud"}`, 200)), &set); err != nil {
 		t.Fatal(err)

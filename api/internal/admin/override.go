@@ -26,6 +26,9 @@ func (s *Service) SetOverride(ctx context.Context, r *varcov1.SetOverrideRequest
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	info, err := s.Node.SetOverride(ctx, r.Limit, attributes, override)
+	if input, ok := errors.AsType[*bucket.InputError](err); ok && input.Field == "burst" && r.Max != nil {
+		err = bucket.Invalid("max", "%s", input.Problem) // The node calls any capacity a burst.
+	}
 	s.auditSubject(ctx, "override set", err, r.Limit, r.Attributes, fields(r, "rate", "burst", "max", "starts_on", "block", "expires_at", "note")...)
 	if err != nil {
 		return nil, err
@@ -33,8 +36,8 @@ func (s *Service) SetOverride(ctx context.Context, r *varcov1.SetOverrideRequest
 	return s.overrideOf(info), nil
 }
 
-// readOverride refuses what a bucket.Override could not tell apart: a zero from
-// an absent number, and a burst from a max.
+// readOverride leaves validation to the node, except for what a bucket.Override cannot show it:
+// whether a zero was sent or left out, and whether the capacity came as burst or as max.
 func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Override, error) {
 	o := bucket.Override{Capacity: bucket.Units(r.GetBurst() + r.GetMax()), StartsOn: int(r.GetStartsOn()), Block: r.Block, Note: r.Note}
 	switch {
@@ -42,14 +45,12 @@ func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Ov
 		return o, bucket.Invalid("burst", "is for token and leaky buckets, and %s is a %s limit", limit.Name, limit.Algorithm)
 	case r.Max != nil && limit.Algorithm != bucket.Concurrency:
 		return o, bucket.Invalid("max", "is for concurrency limits, and %s is a %s limit", limit.Name, limit.Algorithm)
-	case r.Burst != nil && (o.Capacity < 1 || o.Capacity > bucket.MaxUnits):
+	case r.Burst != nil && *r.Burst < 1:
 		return o, bucket.Invalid("burst", "must be from 1 to %d; to deny everything, use block", bucket.MaxUnits)
-	case r.Max != nil && (o.Capacity < 1 || o.Capacity > bucket.MaxHolds):
+	case r.Max != nil && *r.Max < 1:
 		return o, bucket.Invalid("max", "must be from 1 to %d; to deny everything, use block", bucket.MaxHolds)
-	case r.StartsOn != nil && (o.StartsOn < 1 || o.StartsOn > 31):
+	case r.StartsOn != nil && *r.StartsOn == 0:
 		return o, bucket.Invalid("starts_on", "must be a day of the month, from 1 to 31")
-	case r.Rate == "" && o.Capacity == 0 && o.StartsOn == 0 && !o.Block:
-		return o, bucket.Invalid("rate", "an override needs at least one of rate, burst, max, starts_on and block")
 	}
 	if r.Rate != "" {
 		var err error

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy/envoy"
 )
@@ -28,65 +28,35 @@ type descriptor struct {
 	refund  bool
 }
 
-// A field is one varint, or one run of bytes.
-type field struct {
-	tag    uint64
-	number uint64
-	bytes  []byte
-}
-
-const (
-	varint    = uint64(protowire.VarintType)
-	delimited = uint64(protowire.BytesType)
-)
-
-var errMalformed = bucket.Invalid("request", "is not valid protobuf")
-
 // eachField passes on the fields of a message. Callers skip the ones that they do
 // not know, since a newer Envoy may send more.
-func eachField(b []byte, use func(field) error) error {
-	for len(b) > 0 {
-		number, kind, n := protowire.ConsumeTag(b)
-		if n < 0 {
-			return errMalformed
-		}
-		f := field{tag: protowire.EncodeTag(number, kind)}
-		switch b = b[n:]; kind {
-		case protowire.VarintType:
-			f.number, n = protowire.ConsumeVarint(b)
-		case protowire.BytesType:
-			f.bytes, n = protowire.ConsumeBytes(b)
-		default:
-			n = protowire.ConsumeFieldValue(number, kind, b)
-		}
-		if n < 0 {
-			return errMalformed
-		}
-		if err := use(f); err != nil {
+func eachField(b []byte, use func(wire.Reader) error) error {
+	r := wire.Read(b)
+	for r.Next() {
+		if err := use(r); err != nil {
 			return err
 		}
-		b = b[n:]
 	}
-	return nil
+	return call.Within("request", r.Err)
 }
 
 func (r *request) decode(b []byte) error {
 	var hits uint32
-	err := eachField(b, func(f field) error {
-		switch f.tag {
-		case 1<<3 | delimited:
-			r.domain = string(f.bytes)
-		case 2<<3 | delimited:
+	err := eachField(b, func(f wire.Reader) error {
+		switch f.Tag {
+		case 1<<3 | wire.Bytes:
+			r.domain = string(f.Bytes)
+		case 2<<3 | wire.Bytes:
 			i := len(r.descriptors)
 			if i == bucket.MaxBatch {
 				return bucket.Invalid("descriptors", "may have at most %d", bucket.MaxBatch)
 			}
 			r.descriptors = append(r.descriptors, descriptor{})
-			if err := r.descriptors[i].decode(f.bytes); err != nil {
+			if err := r.descriptors[i].decode(f.Bytes); err != nil {
 				return within(i, err)
 			}
-		case 3<<3 | varint:
-			hits = uint32(f.number)
+		case 3<<3 | wire.Varint:
+			hits = uint32(f.Number)
 		}
 		return nil
 	})
@@ -111,18 +81,18 @@ func within(descriptor int, err error) error {
 }
 
 func (d *descriptor) decode(b []byte) error {
-	return eachField(b, func(f field) (err error) {
-		switch f.tag {
-		case 1<<3 | delimited:
-			err = d.decodeEntry(f.bytes)
-		case 2<<3 | delimited:
-			d.Override, err = decodeOverride(f.bytes)
-		case 3<<3 | delimited:
+	return eachField(b, func(f wire.Reader) (err error) {
+		switch f.Tag {
+		case 1<<3 | wire.Bytes:
+			err = d.decodeEntry(f.Bytes)
+		case 2<<3 | wire.Bytes:
+			d.Override, err = decodeOverride(f.Bytes)
+		case 3<<3 | wire.Bytes:
 			var hits uint64
-			hits, err = decodeWrapped(f.bytes)
+			hits, err = decodeWrapped(f.Bytes)
 			d.hits, d.ownHits = bucket.Units(min(hits, uint64(bucket.MaxUnits))), true
-		case 4<<3 | varint:
-			d.refund = f.number != 0
+		case 4<<3 | wire.Varint:
+			d.refund = f.Number != 0
 		}
 		return err
 	})
@@ -133,12 +103,12 @@ func (d *descriptor) decodeEntry(b []byte) error {
 		return bucket.Invalid("entries", "may have at most %d", envoy.MaxEntries)
 	}
 	var e envoy.Entry
-	err := eachField(b, func(f field) error {
-		switch f.tag {
-		case 1<<3 | delimited:
-			e.Key = string(f.bytes)
-		case 2<<3 | delimited:
-			e.Value = string(f.bytes)
+	err := eachField(b, func(f wire.Reader) error {
+		switch f.Tag {
+		case 1<<3 | wire.Bytes:
+			e.Key = string(f.Bytes)
+		case 2<<3 | wire.Bytes:
+			e.Value = string(f.Bytes)
 		}
 		return nil
 	})
@@ -147,9 +117,9 @@ func (d *descriptor) decodeEntry(b []byte) error {
 }
 
 func decodeWrapped(b []byte) (value uint64, err error) {
-	err = eachField(b, func(f field) error {
-		if f.tag == 1<<3|varint {
-			value = f.number
+	err = eachField(b, func(f wire.Reader) error {
+		if f.Tag == 1<<3|wire.Varint {
+			value = f.Number
 		}
 		return nil
 	})
@@ -174,14 +144,14 @@ var overrideUnits = map[typev3.RateLimitUnit]time.Duration{
 func decodeOverride(b []byte) (rate bucket.Rate, err error) {
 	var unit time.Duration
 	multiplier := uint64(1)
-	err = eachField(b, func(f field) (err error) {
-		switch f.tag {
-		case 1<<3 | varint:
-			rate.Count = bucket.Units(uint32(f.number))
-		case 2<<3 | varint:
-			unit = overrideUnits[typev3.RateLimitUnit(f.number)]
-		case 3<<3 | delimited:
-			multiplier, err = decodeWrapped(f.bytes)
+	err = eachField(b, func(f wire.Reader) (err error) {
+		switch f.Tag {
+		case 1<<3 | wire.Varint:
+			rate.Count = bucket.Units(uint32(f.Number))
+		case 2<<3 | wire.Varint:
+			unit = overrideUnits[typev3.RateLimitUnit(f.Number)]
+		case 3<<3 | wire.Bytes:
+			multiplier, err = decodeWrapped(f.Bytes)
 		}
 		return err
 	})

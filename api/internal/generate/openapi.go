@@ -10,14 +10,13 @@ import (
 	"strings"
 
 	"github.com/bufbuild/protocompile/linker"
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const (
-	// baseFile describes by hand the routes that are not Admin's. Whatever it says of an Admin
-	// route or of a message's schema is laid over the generated text, which is how a field gets
-	// bounds. A schema there with "x-message" gives that message's schema another name.
-	baseFile    = "openapi.base.json"
+	// baseFile has the routes that are not Admin's. Its first lines say how it is merged.
+	baseFile    = "openapi.base.yaml"
 	openAPIFile = "api/internal/httpapi/openapi.gen.json"
 	// adminPrefix starts the paths that the server keeps for the admin token.
 	adminPrefix = "/v1/admin/"
@@ -43,9 +42,10 @@ func writeOpenAPI(files linker.Files, protoDir, moduleDir string) error {
 		return err
 	}
 	var root object
-	if err := json.Unmarshal(base, &root); err != nil {
+	if err := yaml.Unmarshal(base, &root); err != nil {
 		return fmt.Errorf("%s: %w", baseFile, err)
 	}
+	delete(root, "x-shared")
 	root["x-generated"] = "From admin.proto and " + baseFile + ", by go generate. Do not edit."
 	d := &document{
 		paths: root["paths"].(object), schemas: root["components"].(object)["schemas"].(object),
@@ -154,14 +154,14 @@ func comment(d protoreflect.Descriptor) string {
 	return strings.Join(strings.Fields(d.ParentFile().SourceLocations().ByDescriptor(d).LeadingComments), " ")
 }
 
-// overlay lays over on under, member by member where both are objects.
+// overlay lays over on under, member by member where both are objects. A reference stands alone.
 func overlay(under, over any) any {
 	below, merges := under.(object)
 	above, isObject := over.(object)
 	switch {
 	case over == nil:
 		return under
-	case !merges || !isObject:
+	case !merges || !isObject || above["$ref"] != nil:
 		return over
 	}
 	for name, value := range above {

@@ -59,7 +59,7 @@ func (d *document) field(f protoreflect.FieldDescriptor, way direction) object {
 	case f.IsMap() && (way == answer || f.MapKey().Kind() != protoreflect.StringKind):
 		d.refuse(f, "the HTTP API has maps only in requests, with strings as keys: use a repeated message")
 	case f.IsMap() && f.Name() == "attributes":
-		return described(f, object{"allOf": []object{ref("schemas", "Attributes")}})
+		return ref("schemas", "Attributes")
 	case f.IsMap():
 		return described(f, object{"type": "object", "additionalProperties": d.value(f.MapValue(), way)})
 	case f.IsList():

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
@@ -12,14 +13,14 @@ import (
 
 // The tags of a TakeBlocksRequest, and of each WantedBlock in it.
 const (
-	tagBlocks = 1<<3 | delimited
+	tagBlocks = 1<<3 | wire.Bytes
 
-	tagCheck = 1<<3 | delimited
-	tagWant  = 2<<3 | varint
+	tagCheck = 1<<3 | wire.Bytes
+	tagWant  = 2<<3 | wire.Varint
 )
 
-func (a amender) ReturnBlocks(ctx context.Context, r *varcov1.ReturnBlocksRequest) (*varcov1.ReturnBlocksResponse, error) {
-	if err := a.limiter.ReturnBlocks(ctx, r); err != nil {
+func (g generated) ReturnBlocks(ctx context.Context, r *varcov1.ReturnBlocksRequest) (*varcov1.ReturnBlocksResponse, error) {
+	if err := g.limiter.ReturnBlocks(ctx, r); err != nil {
 		return nil, err
 	}
 	return &varcov1.ReturnBlocksResponse{}, nil
@@ -43,8 +44,8 @@ func (s *Server) takeBlocks(ctx context.Context, c *call.Call) error {
 	}
 	takers.Wait()
 	for _, one := range answers {
-		b, start := openMessage(c.Out, 1)
-		c.Out = closeMessage(append(b, one.Out...), start)
+		b, start := wire.Open(c.Out, 1)
+		c.Out = wire.Close(append(b, one.Out...), start)
 		one.Release()
 	}
 	return nil
@@ -54,38 +55,35 @@ func splitWanted(b []byte) (wanted [][]byte, err error) {
 	if len(b) > call.MaxBytes {
 		return nil, errTooLong
 	}
-	var f field
-	for len(b) > 0 {
-		switch b, err = f.read(b); {
-		case err != nil:
-			return nil, call.Within("request", err)
-		case f.tag != tagBlocks:
-			return nil, call.Within("request", f.unknown())
-		case len(wanted) == bucket.MaxBatch:
+	r := wire.Read(b)
+	for r.Next() {
+		if r.Tag != tagBlocks {
+			return nil, call.Within("request", r.Unknown())
+		}
+		if len(wanted) == bucket.MaxBatch {
 			return nil, call.ErrTooManyBlocks
 		}
-		wanted = append(wanted, f.bytes)
+		wanted = append(wanted, r.Bytes)
 	}
-	return wanted, nil
+	return wanted, call.Within("request", r.Err)
 }
 
-func (s *Server) takeBlock(ctx context.Context, wanted []byte, c *call.Call) (_ node.Block, err error) {
-	var (
-		check []byte
-		want  int64
-		f     field
-	)
-	for len(wanted) > 0 {
-		switch wanted, err = f.read(wanted); {
-		case err != nil:
-			return node.Block{}, call.Within("block", err)
-		case f.tag == tagCheck:
-			check = f.bytes
-		case f.tag == tagWant:
-			want = int64(f.number)
+func (s *Server) takeBlock(ctx context.Context, wanted []byte, c *call.Call) (node.Block, error) {
+	var check []byte
+	var want int64
+	r := wire.Read(wanted)
+	for r.Next() {
+		switch r.Tag {
+		case tagCheck:
+			check = r.Bytes
+		case tagWant:
+			want = int64(r.Number)
 		default:
-			return node.Block{}, call.Within("block", f.unknown())
+			return node.Block{}, call.Within("block", r.Unknown())
 		}
+	}
+	if r.Err != nil {
+		return node.Block{}, call.Within("block", r.Err)
 	}
 	if err := decodeCheck(check, c); err != nil {
 		return node.Block{}, call.Within("check", err)
@@ -98,7 +96,7 @@ func encodeBlock(c *call.Call, block node.Block, err error) {
 	case err != nil:
 		c.Out = appendFailure(c.Out, 4, err)
 	case block.Checks > 0:
-		b, start := openMessage(appendString(appendNumber(c.Out, 1, block.Checks), 2, block.Token), 3)
-		c.Out = closeMessage(appendDecision(b, &c.Decisions[0], len(c.Incoming) > 0), start)
+		b, start := wire.Open(wire.AppendString(wire.AppendNumber(c.Out, 1, block.Checks), 2, block.Token), 3)
+		c.Out = wire.Close(appendDecision(b, &c.Decisions[0], len(c.Incoming) > 0), start)
 	}
 }

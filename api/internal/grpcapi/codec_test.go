@@ -1,6 +1,7 @@
 package grpcapi
 
 import (
+	"cmp"
 	"maps"
 	"strings"
 	"testing"
@@ -176,8 +177,8 @@ func TestEncodeEveryField(t *testing.T) {
 	}
 }
 
-// roundTrip returns all that this package does for a batch of a hundred.
-func roundTrip(t testing.TB) func() {
+// hundred returns a call that has a batch of a hundred in In, and their decisions.
+func hundred(t testing.TB) *call.Call {
 	var request varcov1.CheckBatchRequest
 	c := &call.Call{Op: call.Batch}
 	for range 100 {
@@ -187,6 +188,12 @@ func roundTrip(t testing.TB) func() {
 		}}})
 	}
 	c.In = marshal(t, &request)
+	return c
+}
+
+// roundTrip returns all that this package does for a batch of a hundred.
+func roundTrip(t testing.TB) func() {
+	c := hundred(t)
 	return func() {
 		c.Checks = c.Checks[:0]
 		if err := decodeCall(c, false); err != nil {
@@ -202,10 +209,26 @@ func TestABatchAllocatesNothing(t *testing.T) {
 	}
 }
 
+// The generated code is spared the conversion to and from the node's types, so the real gap is wider.
 func BenchmarkDecodeAndEncode100(b *testing.B) {
-	run := roundTrip(b)
-	b.ReportAllocs()
-	for b.Loop() {
-		run()
-	}
+	b.Run("by hand", func(b *testing.B) {
+		run := roundTrip(b)
+		b.ReportAllocs()
+		for b.Loop() {
+			run()
+		}
+	})
+	b.Run("generated", func(b *testing.B) {
+		c, answer := hundred(b), new(varcov1.CheckBatchResponse)
+		encodeAnswer(c)
+		err := answer.UnmarshalVT(c.Out)
+		b.ReportAllocs()
+		for b.Loop() {
+			_, encoding := answer.MarshalToSizedBufferVT(c.Out)
+			err = cmp.Or(err, encoding, new(varcov1.CheckBatchRequest).UnmarshalVT(c.In))
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+	})
 }

@@ -19,23 +19,17 @@ func (s *Server) AddEnvoy(inForce func() *policy.Policy) {
 	service := &envoyapi.Service{Limiter: s.limiter, Policy: inForce, RefusesRefund: func(ctx context.Context) bool {
 		return s.grpc.admit(ctx, access.Refund) != nil
 	}}
-	handle := func(ctx context.Context, request any) (any, error) {
-		response, err := service.ShouldRateLimit(ctx, request.(*call.Call).In)
-		return response, render.Status(err)
-	}
 	description := rls.RateLimitService_ServiceDesc
 	description.Methods = []grpc.MethodDesc{{
 		MethodName: "ShouldRateLimit",
-		Handler: func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		Handler: func(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 			c := call.New(call.Batch) // for the codec, which gives it the message's bytes
 			defer c.Release()
 			if err := receive(c); err != nil {
 				return nil, err
 			}
-			if intercept != nil {
-				return intercept(ctx, c, &grpc.UnaryServerInfo{Server: srv, FullMethod: rls.RateLimitService_ShouldRateLimit_FullMethodName}, handle)
-			}
-			return handle(ctx, c)
+			response, err := service.ShouldRateLimit(ctx, c.In)
+			return response, render.Status(err)
 		},
 	}}
 	s.grpc.RegisterService(&description, nil)

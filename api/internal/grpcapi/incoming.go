@@ -1,77 +1,74 @@
 package grpcapi
 
 import (
+	"cmp"
+
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/api/internal/render"
+	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/bucket"
 )
 
 // The tags of an Incoming.
 const (
-	tagPeer    = 1<<3 | delimited
-	tagMethod  = 2<<3 | delimited
-	tagPath    = 3<<3 | delimited
-	tagHost    = 4<<3 | delimited
-	tagHeaders = 5<<3 | delimited
+	tagPeer    = 1<<3 | wire.Bytes
+	tagMethod  = 2<<3 | wire.Bytes
+	tagPath    = 3<<3 | wire.Bytes
+	tagHost    = 4<<3 | wire.Bytes
+	tagHeaders = 5<<3 | wire.Bytes
 )
 
 var errTooManyHeaders = bucket.Invalid("headers", "may have at most %d lines", call.MaxHeaders)
 
 func decodeIncoming(b []byte, c *call.Call) error {
-	r, err := c.AddIncoming()
-	for f := (field{}); err == nil && len(b) > 0; {
-		if b, err = f.read(b); err != nil {
-			break
-		}
-		switch f.tag {
+	request, err := c.AddIncoming()
+	r := wire.Read(b)
+	for err == nil && r.Next() {
+		switch r.Tag {
 		case tagPeer:
-			r.Peer = identify.Addr(alias(f.bytes))
+			request.Peer = identify.Addr(alias(r.Bytes))
 		case tagMethod:
-			r.Method = alias(f.bytes)
+			request.Method = alias(r.Bytes)
 		case tagPath:
-			r.Path = alias(f.bytes)
+			request.Path = alias(r.Bytes)
 		case tagHost:
-			r.Host = alias(f.bytes)
+			request.Host = alias(r.Bytes)
 		case tagHeaders:
-			err = decodeHeader(f.bytes, r)
+			err = decodeHeader(r.Bytes, request)
 		default:
-			err = f.unknown()
+			err = r.Unknown()
 		}
 	}
-	return err
+	return cmp.Or(err, r.Err)
 }
 
-func decodeHeader(b []byte, r *identify.Request) (err error) {
-	if len(r.Headers) == call.MaxHeaders {
+func decodeHeader(b []byte, request *identify.Request) error {
+	if len(request.Headers) == call.MaxHeaders {
 		return errTooManyHeaders
 	}
-	var (
-		line identify.Header
-		f    field
-	)
-	for len(b) > 0 {
-		switch b, err = f.read(b); {
-		case err != nil:
-			return err
-		case f.tag == tagKey:
-			line.Name = alias(f.bytes)
-		case f.tag == tagText:
-			line.Value = alias(f.bytes)
+	var line identify.Header
+	r := wire.Read(b)
+	for r.Next() {
+		switch r.Tag {
+		case tagKey:
+			line.Name = alias(r.Bytes)
+		case tagText:
+			line.Value = alias(r.Bytes)
 		default:
-			return f.unknown()
+			return r.Unknown()
 		}
 	}
-	r.Headers = append(r.Headers, line)
-	return nil
+	request.Headers = append(request.Headers, line)
+	return r.Err
 }
 
 // appendHeaders appends a Decision's headers: the very ones that HTTP would send.
 func appendHeaders(b []byte, d *bucket.Decision) []byte {
 	render.EachHeader(d, func(name, value []byte) {
 		var start int
-		b, start = openMessage(b, 10)
-		b = closeMessage(appendString(appendString(b, 1, alias(name)), 2, alias(value)), start)
+		b, start = wire.Open(b, 10)
+		b = wire.Close(wire.AppendString(wire.AppendString(b, 1, alias(name)), 2, alias(value)), start)
 	})
 	return b
 }

@@ -65,7 +65,7 @@ func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 		)},
 	}
-	s.grpc.RegisterService(s.limiterService(), amender{limiter: limiter})
+	s.grpc.RegisterService(s.limiterService(), generated{limiter: limiter})
 	s.grpc.RegisterService(strict(varcov1.Admin_ServiceDesc), admin)
 	healthpb.RegisterHealthServer(s.grpc, health{ready: ready, stopping: s.stopping})
 	reflection.Register(s.grpc)

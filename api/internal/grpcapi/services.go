@@ -5,12 +5,12 @@ import (
 	"slices"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/render"
+	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -19,28 +19,27 @@ var ops = map[string]call.Op{
 	"Check": call.Check, "CheckBatch": call.Batch, "Limits": call.Limits, "Reserve": call.Reserve, "Charge": call.Charge,
 }
 
-// amender serves the Limiter methods that do not.
-type amender struct {
+// generated serves the Limiter methods that use the generated messages.
+type generated struct {
 	varcov1.UnimplementedLimiterServer
 	limiter *call.Limiter
 }
 
-func (a amender) Settle(ctx context.Context, r *varcov1.SettleRequest) (*varcov1.Amendment, error) {
-	return a.limiter.Settle(ctx, r)
+func (g generated) Settle(ctx context.Context, r *varcov1.SettleRequest) (*varcov1.Amendment, error) {
+	return g.limiter.Settle(ctx, r)
 }
 
-func (a amender) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov1.Amendment, error) {
-	return a.limiter.Extend(ctx, r)
+func (g generated) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov1.Amendment, error) {
+	return g.limiter.Extend(ctx, r)
 }
 
 func (s *Server) limiterService() *grpc.ServiceDesc {
 	service := strict(varcov1.Limiter_ServiceDesc)
 	for i, m := range service.Methods {
-		fullMethod := "/" + service.ServiceName + "/" + m.MethodName
 		if op, ok := ops[m.MethodName]; ok {
-			service.Methods[i].Handler = bypass(op, fullMethod, s.decide)
-		} else if fullMethod == varcov1.Limiter_TakeBlocks_FullMethodName {
-			service.Methods[i].Handler = bypass(call.Batch, fullMethod, s.takeBlocks)
+			service.Methods[i].Handler = bypass(op, s.decide)
+		} else if m.MethodName == "TakeBlocks" {
+			service.Methods[i].Handler = bypass(call.Batch, s.takeBlocks)
 		}
 	}
 	service.Streams = []grpc.StreamDesc{{
@@ -67,25 +66,19 @@ func (s *Server) decide(ctx context.Context, c *call.Call) error {
 	return err
 }
 
-// bypass serves a method with answer, which reads a call's In and fills its Out.
-func bypass(op call.Op, fullMethod string, answer func(context.Context, *call.Call) error) grpc.MethodHandler {
-	handle := func(ctx context.Context, request any) (any, error) {
-		c := request.(*call.Call)
+// bypass serves a method without its generated messages: answer reads a call's In and fills its
+// Out. The server has no interceptors, so none is called.
+func bypass(op call.Op, answer func(context.Context, *call.Call) error) grpc.MethodHandler {
+	return func(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		c := call.New(op)
+		if err := receive(c); err != nil {
+			return nil, err
+		}
 		if err := answer(ctx, c); err != nil {
 			defer c.Release()
 			return nil, render.Status(err)
 		}
 		return c, nil
-	}
-	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
-		c := call.New(op)
-		if err := receive(c); err != nil {
-			return nil, err
-		}
-		if intercept != nil {
-			return intercept(ctx, c, &grpc.UnaryServerInfo{Server: srv, FullMethod: fullMethod}, handle)
-		}
-		return handle(ctx, c)
 	}
 }
 
@@ -99,9 +92,9 @@ func strict(service grpc.ServiceDesc) *grpc.ServiceDesc {
 				if err := receive(request); err != nil {
 					return err
 				}
-				if unknown := request.(proto.Message).ProtoReflect().GetUnknown(); len(unknown) > 0 {
-					number, _, _ := protowire.ConsumeTag(unknown)
-					return call.Within("request", unknownField(number))
+				unknown := wire.Read(request.(proto.Message).ProtoReflect().GetUnknown())
+				if unknown.Next() {
+					return call.Within("request", unknown.Unknown())
 				}
 				return nil
 			}, intercept)

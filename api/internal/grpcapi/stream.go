@@ -2,7 +2,6 @@ package grpcapi
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/node"
 )
 
@@ -102,17 +102,17 @@ func (cs *checkStream) answer(c *call.Call) {
 	identifier := cs.server.limiter.Identifier
 	heartbeat := err == nil && len(c.Checks) == 0 && identifier != nil
 	if heartbeat {
-		// Until then this node would take everyone for anonymous.
+		// A node without the keys that verify tokens would count every end user as anonymous.
 		if waiting := identifier.Ready(); waiting != nil {
-			heartbeat, err = false, fmt.Errorf("%w: %w", node.ErrNotReady, waiting)
+			heartbeat, err = false, &node.Error{Kind: node.ErrNotReady, Cause: waiting}
 		}
 	}
 	encodeStreamAnswer(c, streamID(c.In), err)
 	if heartbeat {
 		for _, name := range identifier.Headers() {
-			c.Out = appendString(c.Out, 4, name)
+			c.Out = wire.AppendString(c.Out, 4, name)
 		}
-		c.Out = appendBool(c.Out, 5, cs.server.limiter.Node.Stale())
+		c.Out = wire.AppendBool(c.Out, 5, cs.server.limiter.Node.Stale())
 	}
 	if !cs.sending.TryLock() {
 		// The caller may have stopped reading.

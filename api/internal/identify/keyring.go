@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"golang.org/x/time/rate"
 
 	"github.com/varco-limiter/varco/bucket/policy"
@@ -62,14 +63,16 @@ func (k *keyring) keep(ctx context.Context, p pace, log *slog.Logger) {
 		every = p.reread
 	}
 	failures := rate.Sometimes{Interval: time.Minute}
-	for lastGood, retry := time.Now(), p.retry; ; {
+	retries := backoff.ExponentialBackOff{InitialInterval: p.retry, Multiplier: 2, MaxInterval: p.backoff}
+	for lastGood := time.Now(); ; {
 		err := k.load(ctx, log)
 		k.tried.Store(true)
 		if ctx.Err() != nil {
 			return
 		}
 		if err == nil {
-			lastGood, retry = time.Now(), p.retry
+			lastGood = time.Now()
+			retries.Reset()
 			soonest := min(p.gap, every)
 			wait(ctx, soonest, nil)
 			wait(ctx, every-soonest, k.doubts)
@@ -85,8 +88,7 @@ func (k *keyring) keep(ctx context.Context, p pace, log *slog.Logger) {
 			}
 			log.Warn("cannot load the keys that verify tokens", "error", err, "meanwhile", meanwhile)
 		})
-		wait(ctx, min(retry, every), nil)
-		retry = min(2*retry, p.backoff)
+		wait(ctx, min(retries.NextBackOff(), every), nil)
 	}
 }
 

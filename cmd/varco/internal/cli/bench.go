@@ -19,7 +19,7 @@ import (
 	"github.com/varco-limiter/varco/cmd/varco/internal/load"
 )
 
-// maxBenchWorkers keeps their histograms under 100 MB.
+// maxBenchWorkers is as many calls as a node serves at once on one connection.
 const maxBenchWorkers = 4096
 
 // benchFlags is a plan as it was typed.

@@ -2,58 +2,36 @@ package load
 
 import (
 	"math"
-	"math/bits"
 	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-const (
-	// Each doubling is cut into 1<<fineBits bins, so a bin is under 1.6% wide.
-	fineBits = 6
-	// longestBits covers 78 hours, in nanoseconds.
-	longestBits = 48
-)
+// longestBits covers 78 hours, in nanoseconds. A longer latency counts as that long.
+const longestBits = 48
 
-// Histogram holds any number of latencies in 22 KiB.
+// Histogram holds any number of latencies, to two significant digits, in 43 KiB.
 type Histogram struct {
-	bins    [(longestBits - fineBits + 1) << fineBits]int64
-	count   int64
+	bins    *hdrhistogram.Histogram
 	longest time.Duration
 }
 
-func binOf(d time.Duration) int {
-	n := uint64(min(max(d, 0), 1<<longestBits-1))
-	shift := max(bits.Len64(n)-fineBits-1, 0)
-	return shift<<fineBits + int(n>>shift)
-}
-
-// topOf returns the longest latency in a bin.
-func topOf(bin int) time.Duration {
-	shift := max(bin>>fineBits-1, 0)
-	return time.Duration(bin-shift<<fineBits+1)<<shift - 1
-}
+func newHistogram() *Histogram { return &Histogram{bins: hdrhistogram.New(1, 1<<longestBits-1, 2)} }
 
 func (h *Histogram) record(d time.Duration) {
-	h.bins[binOf(d)]++
-	h.count++
+	_ = h.bins.RecordValue(int64(min(max(d, 0), 1<<longestBits-1))) // It fails only out of range.
 	h.longest = max(h.longest, d)
 }
 
 func (h *Histogram) merge(other *Histogram) {
-	for i, n := range &other.bins {
-		h.bins[i] += n
-	}
-	h.count += other.count
+	h.bins.Merge(other.bins)
 	h.longest = max(h.longest, other.longest)
 }
 
 // Quantile returns a latency that the fraction q of calls stayed within. It errs
 // upward, and is exact for 1.
 func (h *Histogram) Quantile(q float64) time.Duration {
-	rank := int64(math.Ceil(q * float64(h.count)))
-	for bin, n := range &h.bins {
-		if rank -= n; rank <= 0 {
-			return min(topOf(bin), h.longest)
-		}
-	}
-	return h.longest
+	// The library rounds to the nearest call, which could leave out the slowest of a few.
+	calls := float64(max(h.bins.TotalCount(), 1))
+	return min(time.Duration(h.bins.ValueAtPercentile(100*math.Ceil(q*calls)/calls)), h.longest)
 }

@@ -109,7 +109,10 @@ func connect(p *Plan) (newCaller func(worker int) caller, hangUp func(), err err
 }
 
 func drive(parent context.Context, p Plan, newCaller func(worker int) caller, progress func(Counts, time.Duration)) (Report, error) {
-	r := &run{Plan: p, tallies: make([]tally, p.Workers)}
+	r := &run{Plan: p, tallies: make([]tally, min(p.Workers, maxTallies))}
+	for i := range r.tallies {
+		r.tallies[i].latency = newHistogram()
+	}
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
 	context.AfterFunc(ctx, func() { r.stopped.Store(true) })
@@ -120,7 +123,7 @@ func drive(parent context.Context, p Plan, newCaller func(worker int) caller, pr
 		workers.Go(func() {
 			c := newCaller(i)
 			defer c.close()
-			r.work(ctx, c, &r.tallies[i])
+			r.work(ctx, c, &r.tallies[i%maxTallies])
 		})
 	}
 	done := make(chan time.Duration)

@@ -81,7 +81,7 @@ func TestFailures(t *testing.T) {
 }
 
 func TestQuantilesErrUpwardAndLittle(t *testing.T) {
-	var h Histogram
+	h := newHistogram()
 	random, all := rand.New(rand.NewPCG(1, 2)), make([]time.Duration, 1024)
 	for i := range all {
 		all[i] = time.Duration(random.Int64N(1 << random.IntN(longestBits+1)))

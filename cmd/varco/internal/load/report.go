@@ -39,11 +39,14 @@ func (c *Counts) count(allowed, degraded, matched bool) {
 	}
 }
 
-// tally is one worker's. Only the progress line contends for its lock.
+// maxTallies keeps the histograms under 100 MB. Further workers share a tally.
+const maxTallies = 2048
+
+// tally is what a worker has counted. Its lock is for the progress line, and for a worker that shares it.
 type tally struct {
 	mu      sync.Mutex
 	counts  Counts
-	latency Histogram
+	latency *Histogram
 	failure error
 }
 
@@ -85,9 +88,9 @@ func (r *run) counts() (all Counts) {
 }
 
 func (r *run) report(elapsed time.Duration, interrupted bool) Report {
-	report := Report{Counts: r.counts(), Elapsed: elapsed, Latency: new(Histogram), Interrupted: interrupted}
+	report := Report{Counts: r.counts(), Elapsed: elapsed, Latency: newHistogram(), Interrupted: interrupted}
 	for i := range r.tallies {
-		report.Latency.merge(&r.tallies[i].latency)
+		report.Latency.merge(r.tallies[i].latency)
 		report.Failure = cmp.Or(report.Failure, r.tallies[i].failure)
 	}
 	if r.Rate > 0 && !interrupted {

@@ -15,7 +15,8 @@ import (
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
-// The generated messages would cost the generator more than a decision costs a node.
+// This file writes and reads protobuf by hand, so that varco bench measures the nodes and not
+// itself. BenchmarkBatch compares it with the generated messages.
 
 // Field numbers, from limiter.proto.
 const (
