@@ -30,7 +30,8 @@ func AppendRefusal(b []byte, d *bucket.Decision) []byte {
 		if d.Limits[i].Allowed || limit.Hidden || limit.Shadow || named == maxViolated {
 			continue
 		}
-		if named++; named > 1 {
+		named++
+		if named > 1 {
 			b = append(b, ',')
 		}
 		b = appendASCII(b, limit.Name)

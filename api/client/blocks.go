@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	// blockLasts is the nodes' term: a block may be spent for this long, from before
-	// it was asked for.
+	// blockLasts is how long the nodes let a block be spent. The client counts it from just
+	// before it asks, so its count always ends before theirs.
 	blockLasts = 500 * time.Millisecond
-	// round is how often every block is replaced. The rest of blockLasts is for the
-	// next one to arrive in.
+	// round is how often every block is replaced. That leaves the next one 300 ms to arrive.
 	round = 200 * time.Millisecond
-	// hotChecks in a round make a check hot. It stays so down to half of that.
+	// A check becomes hot, and gets blocks, once it repeats hotChecks times in a round. It
+	// stays hot until it repeats less than half as often.
 	hotChecks = 20
 
 	// maxHot checks of maxHotBytes each fit in one call to a node.
@@ -25,38 +25,39 @@ const (
 	maxCounted = 16 << 10
 )
 
-// blocks decides hot checks in this process. Callers only spend; the keeper, a
-// goroutine, does all the talking.
+// blocks decides hot checks in this process. A caller only takes from a block, and never waits.
+// One goroutine, the refiller, asks the nodes for new blocks and returns the old ones.
 type blocks struct {
-	// hot is by encoded check. The keeper replaces the map and never changes it, so
+	// hot is keyed by the encoded check. The refiller replaces the map and never changes it, so
 	// that callers read it without a lock.
-	hot  atomic.Pointer[map[string]*purse]
+	hot  atomic.Pointer[map[string]*hotCheck]
 	wake chan struct{}
 
-	seed     maphash.Seed
-	mu       sync.Mutex
-	counts   map[uint64]int // by hash: the checks that nodes allowed in this round
-	nominees []string
+	seed       maphash.Seed
+	mu         sync.Mutex
+	counts     map[uint64]int // by hash: the checks that nodes allowed in this round
+	candidates []string
 
 	close func() error
 }
 
-// A purse belongs to one hot check.
-type purse struct {
+// A hotCheck is a check that repeats often enough to be decided from blocks.
+type hotCheck struct {
 	block atomic.Pointer[block] // nil while it has none
 	// missed counts the checks that found nothing to spend.
 	missed atomic.Int64
 
-	// The keeper's own: since when demand has been counted, and when to ask again
+	// Only the refiller uses these: since when it has counted demand, and when it may ask again
 	// after a refusal.
 	since, retry time.Time
 }
 
-// A block is leave to admit some repetitions of one check.
+// A block is a batch of prepaid checks: the nodes have set aside the units for some
+// repetitions of one check. It has nothing to do with an override that blocks a subject.
 type block struct {
 	// left falls below zero as checks come that it cannot admit.
 	left atomic.Int64
-	// low is the value of left that wakes the keeper; negative for none.
+	// low is the value of left that wakes the refiller; negative for none.
 	low      int64
 	checks   int64
 	asked    time.Time
@@ -80,15 +81,17 @@ func (bs *blocks) spend(check []byte) *block {
 		return nil
 	}
 	for b := p.block.Load(); b != nil && b.live(time.Now()); {
-		if left := b.left.Add(-1); left >= 0 {
+		left := b.left.Add(-1)
+		if left >= 0 {
 			if left == b.low {
-				bs.wakeKeeper()
+				bs.wakeRefiller()
 			}
 			return b
 		}
 		// It may have been replaced just now.
 		empty := b
-		if b = p.block.Load(); b == empty {
+		b = p.block.Load()
+		if b == empty {
 			break
 		}
 	}
@@ -96,8 +99,8 @@ func (bs *blocks) spend(check []byte) *block {
 	return nil
 }
 
-// notice counts a check that a node allowed, and nominates it once it is hot.
-func (bs *blocks) notice(check []byte) {
+// countAllowed counts a check that a node allowed, and makes it a candidate for blocks once it is hot.
+func (bs *blocks) countAllowed(check []byte) {
 	hot := *bs.hot.Load()
 	if len(check) > maxHotBytes || len(hot) == maxHot || hot[string(check)] != nil {
 		return
@@ -109,13 +112,13 @@ func (bs *blocks) notice(check []byte) {
 	if count > 1 || len(bs.counts) < maxCounted {
 		bs.counts[hash] = count
 	}
-	if count == hotChecks && len(bs.nominees) < maxHot {
-		bs.nominees = append(bs.nominees, string(check))
-		bs.wakeKeeper()
+	if count == hotChecks && len(bs.candidates) < maxHot {
+		bs.candidates = append(bs.candidates, string(check))
+		bs.wakeRefiller()
 	}
 }
 
-func (bs *blocks) wakeKeeper() {
+func (bs *blocks) wakeRefiller() {
 	select {
 	case bs.wake <- struct{}{}:
 	default:

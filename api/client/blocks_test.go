@@ -21,7 +21,8 @@ func heat(t testing.TB, c *client.Client, r client.Request) (allowed int64) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
 		d := must(c.Check(t.Context(), r))
-		if allowed++; !d.Allowed {
+		allowed++
+		if !d.Allowed {
 			t.Fatalf("denied before any block: %+v", d)
 		} else if d.FromBlock {
 			return allowed
@@ -83,7 +84,7 @@ func TestABlockIsNotSpentPastItsTime(t *testing.T) {
 	c := connect(t, client.Config{Addrs: addrs, Blocks: true, DialOptions: w.options()})
 	r := request("hot", "h")
 	heat(t, c, r)
-	// No later block can arrive, and the keeper is stuck waiting for one.
+	// No later block can arrive, and the refiller is stuck waiting for one.
 	w.mute(addrs[0], true)
 	muted := time.Now()
 	ended, cancel := context.WithCancel(t.Context())

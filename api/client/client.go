@@ -190,7 +190,7 @@ func (c *Client) ask(ctx context.Context, check []byte) (Decision, error) {
 		return c.fallBack(public(err))
 	}
 	if c.blocks != nil && answer.Allowed && !answer.Degraded {
-		c.blocks.notice(check)
+		c.blocks.countAllowed(check)
 	}
 	return decisionOf(answer), nil
 }

@@ -144,7 +144,8 @@ func TestInterceptors(t *testing.T) {
 	ctx, empty := metadata.AppendToOutgoingContext(t.Context(), "x-forwarded-for", "203.0.113.7"), &healthpb.HealthCheckRequest{}
 
 	var header, trailer metadata.MD
-	if must(service.Check(ctx, empty, grpc.Header(&header))); fmt.Sprint(header.Get("x-ratelimit-remaining")) != "[1]" {
+	must(service.Check(ctx, empty, grpc.Header(&header)))
+	if fmt.Sprint(header.Get("x-ratelimit-remaining")) != "[1]" {
 		t.Errorf("the headers: %v", header)
 	}
 	must(must(service.Watch(ctx, empty)).Recv())

@@ -20,9 +20,9 @@ func lasting(checks int64) *block {
 	return b
 }
 
-func withPurse(check string) (*blocks, *purse) {
-	bs, p := &blocks{seed: maphash.MakeSeed(), counts: map[uint64]int{}}, new(purse)
-	bs.hot.Store(&map[string]*purse{check: p})
+func withHotCheck(check string) (*blocks, *hotCheck) {
+	bs, p := &blocks{seed: maphash.MakeSeed(), counts: map[uint64]int{}}, new(hotCheck)
+	bs.hot.Store(&map[string]*hotCheck{check: p})
 	return bs, p
 }
 
@@ -31,17 +31,18 @@ func TestABlockLastsAsLongAsTheNodesThink(t *testing.T) {
 	if !b.live(b.asked.Add(bucket.BlockLasts-1)) || b.live(b.asked.Add(bucket.BlockLasts)) {
 		t.Errorf("the nodes' term is %v, and the client's %v", bucket.BlockLasts, blockLasts)
 	}
-	bs, p := withPurse("c")
+	bs, p := withHotCheck("c")
 	old := lasting(10)
 	old.asked = time.Now().Add(-bucket.BlockLasts)
-	if p.block.Store(old); bs.spend([]byte("c")) != nil {
+	p.block.Store(old)
+	if bs.spend([]byte("c")) != nil {
 		t.Error("a block was spent past its time")
 	}
 }
 
 func TestACheckFromABlockAllocatesNothing(t *testing.T) {
 	user := fmt.Sprint("user-", 7)
-	bs, p := withPurse(string((&Request{Attributes: []Attribute{{"user", user}, {"path", "/"}}, Units: []Amount{{"tokens", 3}}}).appendTo(nil)))
+	bs, p := withHotCheck(string((&Request{Attributes: []Attribute{{"user", user}, {"path", "/"}}, Units: []Amount{{"tokens", 3}}}).appendTo(nil)))
 	p.block.Store(lasting(1000))
 	c := &Client{blocks: bs}
 	if n := testing.AllocsPerRun(100, func() {
@@ -54,7 +55,7 @@ func TestACheckFromABlockAllocatesNothing(t *testing.T) {
 }
 
 func TestWhatIsReportedIsWhatWasAdmitted(t *testing.T) {
-	bs, p := withPurse("c")
+	bs, p := withHotCheck("c")
 	var (
 		admitted atomic.Int64
 		callers  sync.WaitGroup
@@ -78,7 +79,8 @@ func TestWhatIsReportedIsWhatWasAdmitted(t *testing.T) {
 	callers.Wait()
 	var reported int64
 	for _, b := range spent {
-		if reported += b.Used; b.Used > 3 {
+		reported += b.Used
+		if b.Used > 3 {
 			t.Fatalf("a block of 3 admitted %d", b.Used)
 		}
 	}
@@ -88,14 +90,14 @@ func TestWhatIsReportedIsWhatWasAdmitted(t *testing.T) {
 }
 
 func TestMemoryForHotChecksIsBounded(t *testing.T) {
-	bs, _ := withPurse("c")
+	bs, _ := withHotCheck("c")
 	for i := range 2 * maxCounted {
 		for range hotChecks {
-			bs.notice(fmt.Append(nil, i))
+			bs.countAllowed(fmt.Append(nil, i))
 		}
 	}
 	counted := len(bs.counts)
-	if hot := (&keeper{blocks: bs}).admit(time.Now(), true); len(hot) != maxHot || counted != maxCounted || len(bs.counts) != 0 {
+	if hot := (&refiller{blocks: bs}).promote(time.Now(), true); len(hot) != maxHot || counted != maxCounted || len(bs.counts) != 0 {
 		t.Errorf("%d hot, %d counted, and %d after the round", len(hot), counted, len(bs.counts))
 	}
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/varco-limiter/varco/node"
 )
 
-// farewell is how long a stop waits for the brokers.
-const farewell = time.Second
+// stopTimeout is how long a stop waits for the brokers.
+const stopTimeout = time.Second
 
 // Config says what a Bridge does. Its errors name the flags of `varco serve`.
 type Config struct {

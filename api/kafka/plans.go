@@ -9,23 +9,24 @@ import (
 )
 
 const (
-	// A plan is announced again no sooner than leastQuiet, however it flaps, and after
-	// mostQuiet if its checks are still denied.
-	leastQuiet, mostQuiet = time.Minute, time.Hour
+	// A plan is announced again no sooner than minSilence, however it flaps, and after
+	// maxSilence if its checks are still denied.
+	minSilence, maxSilence = time.Minute, time.Hour
 	// maxAnnounced bounds the memory. Past it, some plans are announced again early.
 	maxAnnounced = 1 << 16
 )
 
-// announced has the plans whose exhaustion is no news.
+// announced has the plans whose exhaustion was published lately, and must not be again yet.
 type announced struct{ shards [shards]announcedShard }
 
 type announcedShard struct {
 	mu    sync.Mutex
-	plans map[bucket.Key]quiet
+	plans map[bucket.Key]silence
 }
 
-// quiet is when a plan is news again: at the soonest, and as things stand.
-type quiet struct{ soonest, until bucket.Instant }
+// A silence keeps a plan from being announced again before until. If the plan admits a check
+// meanwhile, until is cut back to soonest.
+type silence struct{ soonest, until bucket.Instant }
 
 func (a *announced) lock(key bucket.Key) *announcedShard {
 	s := &a.shards[shardOf(key.Subject)]
@@ -40,7 +41,7 @@ func (a *announced) has(key bucket.Key) bool {
 	return ok
 }
 
-// add reports whether a plan, which has units again after retry, is news.
+// add reports whether an exhausted plan is to be announced now. It has units again after retry.
 func (a *announced) add(key bucket.Key, now bucket.Instant, retry time.Duration) bool {
 	s := a.lock(key)
 	defer s.mu.Unlock()
@@ -48,7 +49,7 @@ func (a *announced) add(key bucket.Key, now bucket.Instant, retry time.Duration)
 		return false
 	}
 	if s.plans == nil {
-		s.plans = map[bucket.Key]quiet{}
+		s.plans = map[bucket.Key]silence{}
 	}
 	if len(s.plans) >= maxAnnounced/shards {
 		for other := range s.plans {
@@ -56,16 +57,16 @@ func (a *announced) add(key bucket.Key, now bucket.Instant, retry time.Duration)
 			break
 		}
 	}
-	s.plans[key] = quiet{soonest: now.Add(leastQuiet), until: now.Add(min(max(retry, leastQuiet), mostQuiet))}
+	s.plans[key] = silence{soonest: now.Add(minSilence), until: now.Add(min(max(retry, minSilence), maxSilence))}
 	return true
 }
 
-// revive notes that a plan has admitted a check, as after a top-up.
-func (a *announced) revive(key bucket.Key) {
+// admitted notes that a plan has admitted a check, as after a top-up.
+func (a *announced) admitted(key bucket.Key) {
 	s := a.lock(key)
 	defer s.mu.Unlock()
 	if q, ok := s.plans[key]; ok {
-		s.plans[key] = quiet{soonest: q.soonest, until: q.soonest}
+		s.plans[key] = silence{soonest: q.soonest, until: q.soonest}
 	}
 }
 
@@ -79,7 +80,7 @@ func (a *announced) expire(now bucket.Instant) {
 	for i := range a.shards {
 		s := &a.shards[i]
 		s.mu.Lock()
-		maps.DeleteFunc(s.plans, func(_ bucket.Key, q quiet) bool { return q.until <= now })
+		maps.DeleteFunc(s.plans, func(_ bucket.Key, q silence) bool { return q.until <= now })
 		s.mu.Unlock()
 	}
 }

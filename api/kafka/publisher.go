@@ -67,7 +67,7 @@ type publisher struct {
 	topic string
 	shown []string
 	dial  []kgo.Opt
-	// every is publishEvery, and patience deliveryTimeout.
+	// These are publishEvery and deliveryTimeout, except in tests.
 	every, patience time.Duration
 
 	// Plans have their own tally, so that no flood of other denials crowds them out.
@@ -75,7 +75,7 @@ type publisher struct {
 	announced announced
 
 	published, lost [kinds]atomic.Uint64
-	trouble         trouble
+	failures        failureLog
 	// recreated says that the client holds on to a topic that is gone.
 	recreated atomic.Bool
 }
@@ -83,7 +83,7 @@ type publisher struct {
 func newPublisher(cfg Config, dial []kgo.Opt, log *slog.Logger) *publisher {
 	return &publisher{
 		topic: cfg.EventsTopic, shown: cfg.Shown, dial: dial, every: publishEvery, patience: deliveryTimeout,
-		trouble: trouble{log: log, began: "cannot publish events to Kafka, so some are lost", over: "publishing events to Kafka again"},
+		failures: failureLog{log: log, began: "cannot publish events to Kafka, so some are lost", over: "publishing events to Kafka again"},
 	}
 }
 
@@ -91,7 +91,7 @@ func (p *publisher) observe(c *bucket.Check, d *bucket.Decision) {
 	if d.Allowed {
 		for i := range d.Limits {
 			if o := &d.Limits[i]; o.Rule.Status == bucket.StatusPaymentRequired {
-				p.announced.revive(keyOf(o))
+				p.announced.admitted(keyOf(o))
 			}
 		}
 		return
@@ -99,7 +99,7 @@ func (p *publisher) observe(c *bucket.Check, d *bucket.Decision) {
 	cause := &d.Limits[d.Cause]
 	describe := func(r *row) { p.describe(r, cause.Rule.Limit, c.Attributes) }
 	p.tallies[denied].add(d, describe)
-	// A lease that has run out says nothing of the plan.
+	// A degraded denial means that this node's lease ran out, and the plan itself may not have.
 	if d.Status == bucket.StatusPaymentRequired && d.Reason == bucket.Exhausted && !d.Degraded && !p.announced.has(keyOf(cause)) {
 		p.tallies[exhausted].add(d, describe)
 	}
@@ -133,7 +133,7 @@ func (p *publisher) connect() (*kgo.Client, error) {
 func (p *publisher) run(ctx context.Context) {
 	client, err := p.connect()
 	if err != nil {
-		p.trouble.note(err)
+		p.failures.note(err)
 		return
 	}
 	defer client.Close()
@@ -141,7 +141,7 @@ func (p *publisher) run(ctx context.Context) {
 		p.publish(client)
 	}
 	p.publish(client)
-	last, cancel := context.WithTimeout(context.Background(), farewell)
+	last, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	_ = client.Flush(last) // Close counts what is left as lost.
 }
@@ -199,7 +199,7 @@ func (p *publisher) eventOf(k kind, r *row, now time.Time) event {
 }
 
 func (p *publisher) sent(k kind, key bucket.Key, err error) {
-	p.trouble.note(err)
+	p.failures.note(err)
 	if err == nil {
 		p.published[k].Add(1)
 		return

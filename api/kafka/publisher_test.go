@@ -141,7 +141,8 @@ func TestAFloodOfDenialsIsFewEvents(t *testing.T) {
 	var denials uint64
 	var plans []string
 	for _, e := range all {
-		if denials += e.Count; e.Type == "exhausted" {
+		denials += e.Count
+		if e.Type == "exhausted" {
 			plans = append(plans, e.Attributes["tenant"])
 		}
 	}
@@ -169,7 +170,8 @@ func TestWhenAPlanIsNews(t *testing.T) {
 	} {
 		m.publishAfter(t, step.after)
 		m.observe(m.decided(step.verdict, "tenant=acme"))
-		if m.publishAfter(t, 0); m.published[exhausted].Load() != step.total {
+		m.publishAfter(t, 0)
+		if m.published[exhausted].Load() != step.total {
 			t.Fatalf("step %d: %d events, want %d", i, m.published[exhausted].Load(), step.total)
 		}
 	}

@@ -24,7 +24,7 @@ const (
 	// sessionTimeout is how long a crashed node keeps its part of the topic.
 	sessionTimeout = 10 * time.Second
 	lookupTimeout  = 10 * time.Second
-	// lookUpEvery is in paces.
+	// lookUpEvery is how many of a reader's ticks pass between two lookups of the topic.
 	lookUpEvery = 10
 	// maxPolled bounds the grants in flight, and maxFetchBytes what one broker sends at once.
 	maxPolled     = 256
@@ -47,9 +47,9 @@ type reader struct {
 	topic, group string
 	dial         []kgo.Opt
 	// pace is how often it looks at the node and the topic, and commits.
-	pace    time.Duration
-	trouble trouble
-	reading atomic.Bool
+	pace     time.Duration
+	failures failureLog
+	reading  atomic.Bool
 	// joined is the name of the last group that it was in.
 	joined atomic.Value
 }
@@ -57,7 +57,7 @@ type reader struct {
 func newReader(cfg Config, dial []kgo.Opt, log *slog.Logger) *reader {
 	return &reader{
 		granter: newGranter(log), topic: cfg.TopUpsTopic, group: cmp.Or(cfg.Group, DefaultGroup), dial: dial, pace: time.Second,
-		trouble: trouble{log: log, began: "cannot read top-ups from Kafka; they wait there", over: "top-ups from Kafka are in order again"},
+		failures: failureLog{log: log, began: "cannot read top-ups from Kafka; they wait there", over: "top-ups from Kafka are in order again"},
 	}
 }
 
@@ -69,7 +69,8 @@ func (r *reader) run(ctx context.Context) {
 		if r.inTouch() {
 			err = r.session(ctx)
 		}
-		switch r.reading.Store(false); {
+		r.reading.Store(false)
+		switch {
 		case ctx.Err() != nil:
 			return
 		case errors.Is(err, errRecreated):
@@ -78,7 +79,7 @@ func (r *reader) run(ctx context.Context) {
 		case err == nil, errors.Is(err, errOutOfTouch), errors.Is(err, errRestored):
 			pauses.Reset()
 		default:
-			r.trouble.note(err)
+			r.failures.note(err)
 			pause = pauses.NextBackOff()
 		}
 		if !sleep(ctx, pause) {
@@ -92,10 +93,10 @@ func (r *reader) inTouch() bool { return r.node.Ready() == nil && !r.node.Stale(
 
 type topicID = [16]byte
 
-// groupFor names the group after the two things that its offsets are true of. A region that
-// was restored has lost grants, and a topic that was made again has other messages at the
-// same offsets, so both start from the beginning. Nor can two regions that share a name
-// split the topic between them.
+// groupFor puts the IDs of the cluster and of the topic into the consumer group's name, because
+// its offsets are valid only for that pair. A region that was restored has lost grants, and a
+// topic that was made again has other messages at the same offsets: either gets a new group,
+// which reads from the beginning. Two regions that share a name get different groups too.
 func (r *reader) groupFor(topic topicID) string {
 	self := r.node.Identity()
 	sum := sha256.Sum256(fmt.Appendf(topic[:], "%s/%s", self.Cluster, r.topic))
@@ -105,19 +106,19 @@ func (r *reader) groupFor(topic topicID) string {
 // session reads one topic until something goes wrong.
 func (r *reader) session(ctx context.Context) error {
 	// With few retries, a failure has its own cause, and not that time ran out.
-	scout, err := kgo.NewClient(append(r.dial, kgo.RequestRetries(2))...)
+	metadata, err := kgo.NewClient(append(r.dial, kgo.RequestRetries(2))...)
 	if err != nil {
 		return err
 	}
-	defer scout.Close()
-	id, err := r.lookUp(ctx, scout)
+	defer metadata.Close()
+	id, err := r.lookUp(ctx, metadata)
 	if err != nil {
 		return err
 	}
 
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	// The client outlives the session by its farewell.
+	// The client outlives the session by up to stopTimeout, to commit its offsets and leave the group.
 	connected, disconnect := context.WithCancel(context.Background())
 	defer disconnect()
 	group, start := r.groupFor(id), kgo.NewOffset().AtStart()
@@ -129,7 +130,8 @@ func (r *reader) session(ctx context.Context) error {
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(r.pace),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) {
 			r.reading.Store(true)
-			if before := r.joined.Swap(group); before != group {
+			before := r.joined.Swap(group)
+			if before != group {
 				r.log.Info("reading top-ups", "group", group)
 			}
 		}),
@@ -138,23 +140,23 @@ func (r *reader) session(ctx context.Context) error {
 		return err
 	}
 	var watcher sync.WaitGroup
-	watcher.Go(func() { end(r.watch(ctx, scout, id, group)) })
+	watcher.Go(func() { end(r.watch(ctx, metadata, id, group)) })
 	end(r.consume(ctx, client, id))
 	watcher.Wait()
 
-	giveUp := time.AfterFunc(farewell, disconnect)
+	giveUp := time.AfterFunc(stopTimeout, disconnect)
 	defer giveUp.Stop()
 	client.Close() // which commits what is marked, and leaves the group
 	return context.Cause(ctx)
 }
 
 // lookUp returns the topic's ID, which is zero from brokers older than 2.8.
-func (r *reader) lookUp(ctx context.Context, scout *kgo.Client) (topicID, error) {
+func (r *reader) lookUp(ctx context.Context, metadata *kgo.Client) (topicID, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &r.topic}}
-	response, err := request.RequestWith(ctx, scout)
+	response, err := request.RequestWith(ctx, metadata)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return topicID{}, fmt.Errorf("no broker answered within %v", lookupTimeout)
 	}
@@ -167,8 +169,9 @@ func (r *reader) lookUp(ctx context.Context, scout *kgo.Client) (topicID, error)
 	return response.Topics[0].TopicID, kerr.ErrorForCode(response.Topics[0].ErrorCode)
 }
 
-// watch returns why the session must end. The consumer would wait for the brokers in silence.
-func (r *reader) watch(ctx context.Context, scout *kgo.Client, id topicID, group string) error {
+// watch returns why the session must end. It asks the brokers by itself, because the consumer
+// reports nothing while it cannot reach them.
+func (r *reader) watch(ctx context.Context, metadata *kgo.Client, id topicID, group string) error {
 	for ticks := 1; sleep(ctx, r.pace); ticks++ {
 		if !r.inTouch() {
 			return errOutOfTouch
@@ -179,13 +182,13 @@ func (r *reader) watch(ctx context.Context, scout *kgo.Client, id topicID, group
 		if ticks%lookUpEvery != 0 {
 			continue
 		}
-		switch current, err := r.lookUp(ctx, scout); {
+		switch current, err := r.lookUp(ctx, metadata); {
 		case err != nil:
 			return err
 		case current != id:
 			return errRecreated
 		case r.reading.Load():
-			r.trouble.note(nil)
+			r.failures.note(nil)
 		}
 	}
 	return nil

@@ -73,7 +73,8 @@ func (t *tally) add(d *bucket.Decision, describe func(*row)) {
 			describe(r)
 		}
 	}
-	if s.rows[i].count++; d.Degraded {
+	s.rows[i].count++
+	if d.Degraded {
 		s.rows[i].degraded++
 	}
 }

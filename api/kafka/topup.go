@@ -64,13 +64,13 @@ type granter struct {
 	waiting  atomic.Int64
 	logged   *rate.Limiter
 	unlogged atomic.Uint64
-	delays   trouble
+	delays   failureLog
 }
 
 func newGranter(log *slog.Logger) granter {
 	return granter{
 		log: log, logged: rate.NewLimiter(skipsLoggedEachSecond, skipsLoggedAtOnce),
-		delays: trouble{log: log, began: "a top-up cannot be granted yet, and holds up those behind it", over: "granting top-ups again"},
+		delays: failureLog{log: log, began: "a top-up cannot be granted yet, and holds up those behind it", over: "granting top-ups again"},
 	}
 }
 
@@ -168,7 +168,8 @@ func (g *granter) skip(m *kgo.Record, topUp *varcov1.GrantRequest, o outcome, wh
 		return
 	}
 	details := []any{"partition", m.Partition, "offset", m.Offset, "id", fmt.Sprintf("%.*s", bucket.MaxNameBytes, topUp.GetId()), "error", why}
-	if n := g.unlogged.Swap(0); n > 0 {
+	n := g.unlogged.Swap(0)
+	if n > 0 {
 		details = append(details, "not_logged", n)
 	}
 	g.log.Warn("top-up skipped", details...)

@@ -106,13 +106,13 @@ func TestATopicOfSomethingElseDoesNotFillTheLog(t *testing.T) {
 func TestAFailureThatComesAndGoesIsLoggedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l logs
-		flapping := trouble{log: l.logger(), began: "began", over: "over"}
+		flapping := failureLog{log: l.logger(), began: "began", over: "over"}
 		for range 60 {
 			flapping.note(errQueueFull)
 			time.Sleep(time.Second)
 			flapping.note(nil)
 		}
-		time.Sleep(calm)
+		time.Sleep(recoveryTime)
 		flapping.note(nil)
 		flapping.note(nil)
 		if text := l.String(); strings.Count(text, "\n") != 2 || !strings.HasSuffix(text, "msg=over\n") {

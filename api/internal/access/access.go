@@ -129,9 +129,9 @@ func (g *Gate) judge(need Need, c Credentials) error {
 	}
 }
 
-// local admits the programs of this machine, but not the pages in its browser. A
-// page's POST always has an Origin. Its GET has neither header once DNS rebinding
-// has made this node the page's own origin, but then Host is the page's name.
+// local admits the programs of this machine, but not the pages in its browser. A page's POST
+// always has an Origin header. A page whose DNS name has been pointed at this node can send a GET
+// with neither Origin nor Sec-Fetch-Site, but its Host is then that name, and so is refused.
 func (g *Gate) local(c Credentials) error {
 	if c.Page {
 		return errPage

@@ -54,7 +54,8 @@ func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Ov
 	}
 	if r.Rate != "" {
 		var err error
-		if o.Rate, err = call.ParseRate(r.Rate); err != nil {
+		o.Rate, err = call.ParseRate(r.Rate)
+		if err != nil {
 			return o, call.Within("rate", err)
 		}
 	}
@@ -88,7 +89,8 @@ func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideR
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err = s.Node.DeleteOverride(ctx, r.Limit, subject)
-	if s.audit(ctx, "override delete", err, "limit", r.Limit, "subject", subject.String()); err != nil {
+	s.audit(ctx, "override delete", err, "limit", r.Limit, "subject", subject.String())
+	if err != nil {
 		return nil, err
 	}
 	return &varcov1.DeleteOverrideResponse{Limit: r.Limit, Subject: subject.String()}, nil

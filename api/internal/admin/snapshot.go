@@ -76,7 +76,8 @@ func (u *upload) Read(into []byte) (int, error) {
 // receive takes the next message. After an error that is nil, and Read returns the error.
 func (u *upload) receive() *varcov1.RestoreSnapshotRequest {
 	message := new(varcov1.RestoreSnapshotRequest)
-	if u.err = promptly(func() error { return u.stream.RecvMsg(message) }); u.err != nil {
+	u.err = promptly(func() error { return u.stream.RecvMsg(message) })
+	if u.err != nil {
 		return nil
 	}
 	u.unread = message.Data

@@ -90,7 +90,8 @@ func (l *Limiter) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov
 	ttl := bucket.DefaultTTL
 	if r.TtlMs != nil {
 		var err error
-		if ttl, err = TTL(*r.TtlMs); err != nil {
+		ttl, err = TTL(*r.TtlMs)
+		if err != nil {
 			return nil, Within("ttl_ms", err)
 		}
 	}

@@ -83,7 +83,8 @@ func EndSpan(span trace.Span, decisions []bucket.Decision, err error) {
 	var degraded bool
 	for i := range decisions {
 		d := &decisions[i]
-		if degraded = degraded || d.Degraded; !d.Allowed {
+		degraded = degraded || d.Degraded
+		if !d.Allowed {
 			if denied++; denied == 1 {
 				span.SetAttributes(attribute.String("varco.denied_by", d.Limits[d.Cause].Rule.Limit.Name), attribute.Stringer("varco.reason", d.Reason))
 			}

@@ -141,7 +141,8 @@ func (g gateway) expect(script string) (last *rls.RateLimitResponse) {
 			continue
 		}
 		var err error
-		if last, err = g.ask(text); err != nil {
+		last, err = g.ask(text)
+		if err != nil {
 			g.t.Fatalf("%.200s: %v", text, err)
 		}
 		if got := summary(last); got != want {

@@ -108,10 +108,12 @@ func (c *config) find(d *common.RateLimitDescriptor) (found *branch, counter str
 	for _, e := range d.Entries {
 		value := e.Value
 		if d.Limit == nil {
-			if found = choose(branches, e); found == nil {
+			found = choose(branches, e)
+			if found == nil {
 				return nil, ""
 			}
-			if branches = found.Descriptors; found.Shared {
+			branches = found.Descriptors
+			if found.Shared {
 				value = found.Value
 			}
 		}
@@ -223,13 +225,15 @@ func drawDescriptor(t *rapid.T, branches []*branch) *common.RateLimitDescriptor 
 		e := &common.RateLimitDescriptor_Entry{Key: keys.Draw(t, "key"), Value: rapid.SampledFrom(texts).Draw(t, "value")}
 		if branches != nil && !oneIn(t, 8) {
 			b := rapid.SampledFrom(branches).Draw(t, "branch")
-			if e.Key, branches = b.Key, b.Descriptors; b.Value != "" && !oneIn(t, 4) {
+			e.Key, branches = b.Key, b.Descriptors
+			if b.Value != "" && !oneIn(t, 4) {
 				e.Value = strings.ReplaceAll(b.Value, "*", e.Value)
 			}
 		}
 		d.Entries = append(d.Entries, e)
 	}
-	if d.IsNegativeHits = oneIn(t, 8); oneIn(t, 3) {
+	d.IsNegativeHits = oneIn(t, 8)
+	if oneIn(t, 3) {
 		d.HitsAddend = wrapperspb.UInt64(rapid.Uint64Range(0, 4).Draw(t, "hits"))
 	}
 	if oneIn(t, 10) {

@@ -131,7 +131,8 @@ func limitOf(o *bucket.Outcome) *rls.RateLimitResponse_RateLimit {
 		if window == 0 || window%u.length != 0 {
 			continue
 		}
-		if limit.Unit = u.unit; window > u.length {
+		limit.Unit = u.unit
+		if window > u.length {
 			limit.UnitMultiplier = wrapperspb.UInt32(saturate(int64(window / u.length)))
 		}
 		break

@@ -57,7 +57,8 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 	decisions := make([]bucket.Decision, len(batch))
 	ctx, span := s.Limiter.Tracing.Start(ctx, call.Batch, s.Limiter.Tracing.ParentIn(ctx))
 	err = s.Limiter.Node.CheckBatch(ctx, batch, decisions)
-	if call.EndSpan(span, decisions, err); err != nil {
+	call.EndSpan(span, decisions, err)
+	if err != nil {
 		return nil, afterRefunds(len(refunded), err)
 	}
 	response, next := respond(decisions), 0
@@ -106,11 +107,13 @@ func (s *Service) checks(r *request) ([]bucket.Check, error) {
 	replaced := make(map[*bucket.Limit]bool)
 	for i := range checks {
 		c, d := &checks[i], &r.descriptors[i]
-		if c.Attributes = d.Attributes(r.domain); s.Limiter.Enrich != nil {
+		c.Attributes = d.Attributes(r.domain)
+		if s.Limiter.Enrich != nil {
 			c.Attributes = s.Limiter.Enrich(c.Attributes)
 		}
 		var err error
-		if met[i], err = p.Match(c, nil); err == nil {
+		met[i], err = p.Match(c, nil)
+		if err == nil {
 			err = d.price(c, met[i])
 		}
 		if err != nil {

@@ -2,6 +2,7 @@
 //
 // It is stricter than encoding/json and protojson, which accept a repeated field or do not say
 // which field is at fault. Every error here is a *bucket.InputError that names the field.
+// It reads a check without allocating, which BenchmarkDecodeCheck compares with encoding/json.
 package fromjson
 
 import (

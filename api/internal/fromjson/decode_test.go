@@ -219,3 +219,24 @@ func TestMessageReadsWhatTheAPIWrites(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkDecodeCheck(b *testing.B) {
+	body := []byte(`{"attributes": {"ip": "203.0.113.7", "method": "POST", "path": "/login"}, "cost": 1}`)
+	c := new(call.Call)
+	for name, decode := range map[string]func() error{
+		"by hand": func() error {
+			c.Checks = c.Checks[:0]
+			return Call(body, c)
+		},
+		"encoding/json": func() error { return json.Unmarshal(body, new(varcov1.CheckRequest)) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := decode(); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

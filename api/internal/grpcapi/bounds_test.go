@@ -49,7 +49,8 @@ func newCramped(t *testing.T, tighten func(*Server)) *cramped {
 	c.Server = New(listen.Port{TCPListener: l}, new(access.Gate), &call.Limiter{Node: c.node}, varcov1.UnimplementedAdminServer{}, func() error { return nil }, slog.New(slog.DiscardHandler))
 	tighten(c.Server)
 	go func() { _ = c.Serve() }()
-	if c.conn, err = grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
+	c.conn, err = grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -111,11 +112,13 @@ func TestOnlyACallThatStaysIsLate(t *testing.T) {
 			call.Add(-1)
 			call = next
 		}
-		if synctest.Wait(); cuts.Load() != 0 {
+		synctest.Wait()
+		if cuts.Load() != 0 {
 			t.Fatal("prompt calls were cut")
 		}
 		time.Sleep(2 * time.Second)
-		if synctest.Wait(); cuts.Load() != 1 {
+		synctest.Wait()
+		if cuts.Load() != 1 {
 			t.Errorf("a call that stayed was cut %d times", cuts.Load())
 		}
 	})

@@ -11,12 +11,16 @@ import (
 	"github.com/varco-limiter/varco/api/internal/listen"
 )
 
-// A conn counts the messages that gRPC holds for one connection. gRPC bounds each call's
-// and not their sum, which for a port's worth of calls is terabytes.
+// A conn counts the bytes of messages that gRPC holds for one connection. gRPC limits what each
+// call may hold, but not the sum, which for all the calls that a port allows is terabytes.
 //
-// A request counts from when its bytes arrive until it has been handled, and an answer
-// from then until its bytes leave. What a broken-off call leaves behind stays counted,
-// which errs towards cutting the connections that break off most.
+// A request counts from when its bytes arrive until it has been handled, and an answer from
+// then until its bytes leave. The bytes of a call that was broken off stay counted, so the
+// connections that break off most are the first to be cut.
+//
+// gRPC has no hook for bytes that it has buffered, so conn reads the headers of HTTP/2's frames
+// as they pass. FuzzFrameCounter compares that with x/net's reader, and
+// TestTheConnectionThatHoldsMostIsCut fails if gRPC's framing stops matching these counts.
 type conn struct {
 	net.Conn
 	credentials.AuthInfo
@@ -78,13 +82,15 @@ type frameCounter struct {
 func (f *frameCounter) data(p []byte) (total int) {
 	for len(p) > 0 {
 		if n := min(f.left, len(p)); n > 0 {
-			if p, f.left = p[n:], f.left-n; f.isData {
+			p, f.left = p[n:], f.left-n
+			if f.isData {
 				total += n
 			}
 			continue
 		}
 		n := copy(f.header[f.known:], p)
-		if p, f.known = p[n:], f.known+n; f.known == len(f.header) {
+		p, f.known = p[n:], f.known+n
+		if f.known == len(f.header) {
 			h := &f.header
 			f.known, f.left, f.isData = 0, int(h[0])<<16|int(h[1])<<8|int(h[2]), http2.FrameType(h[3]) == http2.FrameData
 		}

@@ -9,9 +9,8 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// The generated messages cost a map and several allocations for each check, more
-// than deciding it does. So checks go from the wire straight into a pooled call.
-// The tests hold this file and encode.go to the generated code.
+// Checks go from the wire straight into a pooled call, for the reason that package wire gives.
+// The tests compare this file and encode.go with the generated code, field by field.
 
 // Tags, as limiter.proto numbers the fields.
 const (

@@ -28,8 +28,8 @@ var needs = map[string]access.Need{
 // guarded is a server that puts the gate and the bounds before every method of every
 // service.
 //
-// An interceptor would run only once a stranger's message had been read, and a tap
-// that refuses a call leaves its deadline's timer behind.
+// It wraps the handlers, because gRPC's own hooks do not fit. An interceptor runs only after an
+// unauthenticated caller's message has been read, and a tap that refuses a call leaks its timer.
 type guarded struct {
 	*grpc.Server
 	gate   *access.Gate

@@ -16,7 +16,9 @@ const watchInterval = 100 * time.Millisecond
 
 var services = []string{"", varcov1.Limiter_ServiceDesc.ServiceName, varcov1.Admin_ServiceDesc.ServiceName}
 
-// health is gRPC's health service. It says what /readyz says, at the same moment.
+// health is gRPC's health service. It asks for readiness on each call, and so always agrees with
+// /readyz. The server in grpc/health must be told of each change, which a node does not announce,
+// and its watches would hold up a graceful stop.
 type health struct {
 	healthpb.UnimplementedHealthServer
 	ready    func() error

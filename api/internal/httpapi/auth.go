@@ -165,7 +165,7 @@ func (a *forwardAuth) read(r *identify.Request, ctx *fasthttp.RequestCtx, rules 
 	}
 }
 
-// lastLine is the gateway's, should it add its header to a client's own.
+// lastLine returns a header's last value. If the end user sent that header too, the gateway's comes last.
 func lastLine(h *fasthttp.RequestHeader, name, otherwise string) string {
 	if lines := h.PeekAll(name); len(lines) > 0 {
 		return view(lines[len(lines)-1])

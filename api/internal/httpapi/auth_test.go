@@ -49,7 +49,8 @@ func (n *stoppedClockNode) Check(_ context.Context, c *bucket.Check, d *bucket.D
 	for _, a := range c.Attributes {
 		n.seen = append(append(append(append(n.seen, a.Name...), '='), a.Value...), ' ')
 	}
-	if n.draws, err = n.policy.Match(c, n.draws[:0]); err != nil {
+	n.draws, err = n.policy.Match(c, n.draws[:0])
+	if err != nil {
 		return err
 	}
 	n.book.Decide(n.draws, bucket.Instant(1_900_000_000*time.Second), d)
@@ -102,7 +103,8 @@ func (g *gatewayRig) ask(requests ...string) (response *http.Response, body stri
 	in := bufio.NewReader(c)
 	for _, request := range requests {
 		_, _ = io.WriteString(c, wireRequest(request))
-		if response, err = http.ReadResponse(in, nil); err != nil {
+		response, err = http.ReadResponse(in, nil)
+		if err != nil {
 			g.t.Fatalf("%.80q: %v", request, err)
 		}
 		text, _ := io.ReadAll(response.Body)
@@ -291,7 +293,8 @@ func TestWaitsAreBoundedInNumberAndEndWithTheServer(t *testing.T) {
 		a, stopping := newForwardAuth(nil, noLog), make(chan struct{})
 		expectWait := func(when string, want time.Duration) {
 			start := time.Now()
-			if a.wait(time.Second, stopping); time.Since(start) != want {
+			a.wait(time.Second, stopping)
+			if time.Since(start) != want {
 				t.Errorf("%s: waited %v, want %v", when, time.Since(start), want)
 			}
 		}

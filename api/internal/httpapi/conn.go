@@ -10,8 +10,10 @@ import (
 	"github.com/varco-limiter/varco/api/internal/listen"
 )
 
-// A conn remembers how its latest request began. fasthttp forgets the target of a
-// request that it cannot read, and nginx must hear of that in its own dialect.
+// A conn counts the bytes that a connection holds, and keeps the first bytes of its latest request.
+// When fasthttp cannot read a request, its error handler is not told the target. The answer depends
+// on the target all the same: nginx, for one, takes any refusal but a 403 for an outage.
+// TestFasthttpForgetsTheTargetOfABadRequest fails once fasthttp makes this unnecessary.
 type conn struct {
 	*listen.Conn
 	start [48]byte
@@ -78,7 +80,8 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write ends a request, since gateways do not pipeline.
+// Write takes the next Read for the start of a new request. That is wrong only for a client that
+// pipelines, which no gateway does.
 func (c *conn) Write(p []byte) (int, error) {
 	c.known = 0
 	// A short answer always goes out: it may be the very refusal.

@@ -34,7 +34,8 @@ func TestOpenAPIHasEveryRouteAndNoOther(t *testing.T) {
 		if strings.HasPrefix(path, pprofPath) {
 			path = pprofPath + "{path}"
 		}
-		if served[path] = "POST"; r.probe {
+		served[path] = "POST"
+		if r.probe {
 			served[path] = "GET"
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/valyala/fasthttp"
+
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/listen"
@@ -60,4 +62,19 @@ func TestShutdownFinishesTheCheckInFlight(t *testing.T) {
 		t.Errorf("got %s", response.Status)
 	}
 	<-stopped
+}
+
+func TestFasthttpForgetsTheTargetOfABadRequest(t *testing.T) {
+	type targets struct{ told, remembered string }
+	seen := make(chan targets, 1)
+	send := cramped(t, func(s *Server) {
+		s.http.ErrorHandler = func(ctx *fasthttp.RequestCtx, _ error) {
+			seen <- targets{string(ctx.Request.Header.RequestURI()), string(ctx.Conn().(*conn).target())}
+		}
+	})
+	const target = "/v1/auth/nginx"
+	statusOn(t, send("GET "+target+" HTTP/1.1\r\nHost: a\r\nX-Odd: a\x01b\r\n\r\n"))
+	if got := <-seen; got.told == target || got.remembered != target {
+		t.Errorf("fasthttp tells of %q, and conn remembers %q", got.told, got.remembered)
+	}
 }

@@ -1,8 +1,8 @@
 // Package identify turns an end user's HTTP request into a check's attributes,
 // as the policy's identify section says.
 //
-// Whatever the request holds, the result is a valid check, and finding it waits
-// for nothing: an error or a timeout is what a gateway would let through.
+// Whatever the request holds, the result is a valid check, and it is found without waiting.
+// That matters because a gateway lets a request through when its check fails or times out.
 package identify
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
-// pace is how often things happen. Tests hurry it.
+// pace is how often things happen. Tests shorten it.
 type pace struct {
 	follow         time.Duration // looking for a new policy, so that its keys are there before its first token
 	sweep          time.Duration // forgetting expired tokens
@@ -86,7 +86,7 @@ func (id *Identifier) follow() {
 			id.Rules()
 		case <-sweep:
 			if v := id.Rules().verifier; v != nil {
-				v.memory.sweep(v.ring.keys.Load(), id.now())
+				v.cache.sweep(v.ring.keys.Load(), id.now())
 			}
 		}
 	}
@@ -127,13 +127,14 @@ func (id *Identifier) Rules() *Rules {
 		return old
 	}
 	rules := newRules(p)
-	rules.verifier = id.succeed(old.verifier, rules.Identify.JWT)
+	rules.verifier = id.nextVerifier(old.verifier, rules.Identify.JWT)
 	id.rules.Store(rules)
 	return rules
 }
 
-// succeed keeps what it can of old, so that changing a rate makes nobody anonymous.
-func (id *Identifier) succeed(old *verifier, settings *policy.JWT) *verifier {
+// nextVerifier returns the verifier for a new policy. It reuses the old one's keys if their source
+// is the same: otherwise every token would count as anonymous until they were fetched again.
+func (id *Identifier) nextVerifier(old *verifier, settings *policy.JWT) *verifier {
 	if old != nil {
 		if reflect.DeepEqual(old.settings, settings) {
 			return old

@@ -35,22 +35,22 @@ func sourceOf(j *policy.JWT) source { return source{j.JWKSURL, j.KeyFile, j.Shar
 // A keyring has the latest keys of one source. It fetches for itself, because
 // keyfunc's own client makes the request that brings an unknown key ID wait.
 type keyring struct {
-	source source
-	keys   atomic.Pointer[keySet] // nil while there are none
-	since  time.Time
-	tried  atomic.Bool
-	doubts chan struct{}
-	stop   context.CancelFunc
+	source    source
+	keys      atomic.Pointer[keySet] // nil while there are none
+	since     time.Time
+	tried     atomic.Bool
+	refreshes chan struct{}
+	stop      context.CancelFunc
 }
 
 func newKeyring(s source, stop context.CancelFunc) *keyring {
-	return &keyring{source: s, since: time.Now(), doubts: make(chan struct{}, 1), stop: stop}
+	return &keyring{source: s, since: time.Now(), refreshes: make(chan struct{}, 1), stop: stop}
 }
 
-// doubt asks for an early fetch, since the keys may have been rotated.
-func (k *keyring) doubt() {
+// requestRefresh asks for an early fetch, since the keys may have been rotated.
+func (k *keyring) requestRefresh() {
 	select {
-	case k.doubts <- struct{}{}:
+	case k.refreshes <- struct{}{}:
 	default:
 	}
 }
@@ -75,7 +75,7 @@ func (k *keyring) keep(ctx context.Context, p pace, log *slog.Logger) {
 			retries.Reset()
 			soonest := min(p.gap, every)
 			wait(ctx, soonest, nil)
-			wait(ctx, every-soonest, k.doubts)
+			wait(ctx, every-soonest, k.refreshes)
 			continue
 		}
 		if time.Since(lastGood) > p.keep {

@@ -176,7 +176,8 @@ func TestKeyFiles(t *testing.T) {
 			r.awaitLog(c.fault)
 			r.expect(c.fault, c.signer.sign("one", nil), anonymous)
 		}
-		if r.Close(); strings.Contains(r.logs(), "hunter2") {
+		r.Close()
+		if strings.Contains(r.logs(), "hunter2") {
 			t.Errorf("the log has the secret: %s", r.logs())
 		}
 	}

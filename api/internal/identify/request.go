@@ -42,7 +42,8 @@ func (rs *Rules) client(r *Request) netip.Addr {
 		for rest := line.Value; rest != ""; {
 			comma := strings.LastIndexByte(rest, ',')
 			entry := trim(rest[comma+1:])
-			if rest = rest[:max(comma, 0)]; entry == "" {
+			rest = rest[:max(comma, 0)]
+			if entry == "" {
 				continue
 			}
 			if !rs.Trusts(hop) {

@@ -27,7 +27,7 @@ type verifier struct {
 	ring       *keyring
 	parser     *jwt.Parser
 	validator  *jwt.Validator
-	memory     memory
+	cache      tokenCache
 	now        func() time.Time
 	log        *slog.Logger
 	rejections rate.Sometimes
@@ -56,13 +56,13 @@ func (v *verifier) attributes(token string) []bucket.Attribute {
 		return nil
 	}
 	hash := sha256.Sum256(unsafe.Slice(unsafe.StringData(token), len(token)))
-	if known := v.memory.recall(hash); known.holds(keys, v.now()) {
+	if known := v.cache.recall(hash); known.holds(keys, v.now()) {
 		return known.attributes
 	}
 	fresh, err := v.verify(token, keys)
 	if err != nil {
 		if errors.Is(err, jwkset.ErrKeyNotFound) || errors.Is(err, jwt.ErrTokenSignatureInvalid) {
-			v.ring.doubt()
+			v.ring.requestRefresh()
 		}
 		v.rejections.Do(func() {
 			// The reason may quote the token's header, so it is cut.
@@ -70,7 +70,7 @@ func (v *verifier) attributes(token string) []bucket.Attribute {
 		})
 		return nil
 	}
-	v.memory.remember(hash, fresh)
+	v.cache.remember(hash, fresh)
 	return fresh.attributes
 }
 

@@ -198,7 +198,7 @@ func TestARememberedTokenEndsWhenItExpires(t *testing.T) {
 	r.expect("within the leeway", token, ada)
 	r.elapsed.Store(int64(time.Hour + 10*time.Second))
 	r.expect("after it", token, anonymous)
-	r.eventually("it to be forgotten", func() bool { return r.Rules().verifier.memory.recall(sha256.Sum256([]byte(token))).keys == nil })
+	r.eventually("it to be forgotten", func() bool { return r.Rules().verifier.cache.recall(sha256.Sum256([]byte(token))).keys == nil })
 }
 
 // signedIn returns a function that identifies a usual request.
@@ -209,7 +209,8 @@ func signedIn(t testing.TB) func() {
 	}}
 	var attributes []bucket.Attribute
 	return func() {
-		if attributes = r.Attributes(request, attributes[:0]); len(attributes) != 6 {
+		attributes = r.Attributes(request, attributes[:0])
+		if len(attributes) != 6 {
 			t.Fatal(attributes)
 		}
 	}
@@ -236,11 +237,12 @@ func TestMemoryIsBoundedAndComesBack(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	m, keys, before := new(memory), new(keySet), heap()
+	m, keys, before := new(tokenCache), new(keySet), heap()
 	for i := range 250_000 {
 		user := fmt.Sprint("user ", i)
 		hash := sha256.Sum256([]byte(user))
-		if m.remember(hash, verified{[]bucket.Attribute{{Name: "user", Value: user}}, keys, noon}); m.recall(hash).keys == nil {
+		m.remember(hash, verified{[]bucket.Attribute{{Name: "user", Value: user}}, keys, noon})
+		if m.recall(hash).keys == nil {
 			t.Fatalf("token %d was not remembered", i)
 		}
 	}

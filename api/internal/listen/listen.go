@@ -156,7 +156,7 @@ type Conn struct {
 	closed bool
 }
 
-// Overloaded is that of c's listener.
+// Overloaded counts a refusal on c's listener.
 func (c *Conn) Overloaded(message string, args ...any) { c.listener.Overloaded(message, args...) }
 
 // Linger makes Close wait briefly for the client to finish sending. Closing on

@@ -1,4 +1,4 @@
-// Package link keeps a stream open to each of a client's nodes, gathers checks on
+// Package link keeps a stream open to each of a client's nodes, batches checks on
 // it, and moves calls to another node when one fails. Checks reach it encoded.
 package link
 
@@ -62,8 +62,8 @@ type view struct {
 	stale chan struct{}
 }
 
-// state is one link's: up with a session, down for a reason, or with neither
-// about to find out.
+// state says whether one node is up, and so has a session, or down, and why. With neither, the
+// pool is connecting to it and will know soon.
 type state struct {
 	session *Session
 	down    error
@@ -71,8 +71,8 @@ type state struct {
 
 // Open starts to connect, and does not wait.
 func Open(cfg Config) *Pool {
-	// Calls go to the first node that is up, because one busy stream gathers
-	// better than several. The shuffle spreads a fleet of clients.
+	// Calls go to the first node that is up, because one busy stream makes larger
+	// batches than several. The shuffle spreads a fleet of clients.
 	cfg.Addrs = slices.Clone(cfg.Addrs)
 	rand.Shuffle(len(cfg.Addrs), func(i, j int) { cfg.Addrs[i], cfg.Addrs[j] = cfg.Addrs[j], cfg.Addrs[i] })
 	p := &Pool{cfg: cfg}
@@ -100,8 +100,8 @@ func (p *Pool) keep(i int) {
 			upSince = time.Now()
 			p.set(i, state{session: s})
 		})
-		// When a steady stream breaks, the address may well lead to a node still: a
-		// balancer's next. So calls wait for one try, where they would fail at once.
+		// When a stream that had been working breaks, the address may be a load balancer's, with
+		// another node behind it. So calls wait for one new connection, and do not fail at once.
 		steady := !upSince.IsZero() && time.Since(upSince) > p.cfg.Silence
 		if steady && !errors.Is(s.cause(), errSilent) {
 			p.set(i, state{})
@@ -128,7 +128,7 @@ func (p *Pool) set(i int, s state) {
 }
 
 // pick returns the first session that was not tried, and one whose node is cut off only
-// if there is no other. It waits only for a link that is about to find out, so that an
+// if there is no other. It waits only for a node that it is connecting to, so that an
 // outage does not cost every call its timeout.
 func (p *Pool) pick(ctx context.Context, tried []*Session) (*Session, error) {
 	for {

@@ -43,15 +43,15 @@ type Session struct {
 	// cutOff says that the node's answers are degraded, as of its last heartbeat.
 	cutOff atomic.Bool
 
-	mu     sync.Mutex
-	queue  queue
-	flying map[uint64][]*waiter // by the id of their message
-	lastID uint64
-	unary  sync.WaitGroup
+	mu       sync.Mutex
+	queue    queue
+	inFlight map[uint64][]*waiter // by the id of their message
+	lastID   uint64
+	unary    sync.WaitGroup
 }
 
 func newSession(p *Pool, addr string) *Session {
-	s := &Session{pool: p, addr: addr, wake: make(chan struct{}, 1), flying: map[uint64][]*waiter{}}
+	s := &Session{pool: p, addr: addr, wake: make(chan struct{}, 1), inFlight: map[uint64][]*waiter{}}
 	s.ctx, s.end = context.WithCancelCause(p.ctx)
 	return s
 }
@@ -87,7 +87,8 @@ func Dial(addr string, options []grpc.DialOption) (*grpc.ClientConn, error) {
 // run returns when the session has ended. It calls up once the node can answer.
 func (s *Session) run(up func()) {
 	var err error
-	if s.conn, err = Dial(s.addr, s.pool.cfg.DialOptions); err != nil {
+	s.conn, err = Dial(s.addr, s.pool.cfg.DialOptions)
+	if err != nil {
 		s.end(err)
 		return
 	}
@@ -95,18 +96,18 @@ func (s *Session) run(up func()) {
 	tasks.Go(s.watch)
 	stream, err := s.conn.NewStream(s.ctx, &varcov1.Limiter_ServiceDesc.Streams[0], varcov1.Limiter_CheckStream_FullMethodName)
 	if err == nil {
-		s.askBeat()
+		s.requestHeartbeat()
 		tasks.Go(func() { s.send(stream) })
 		err = s.receive(stream, sync.OnceFunc(up))
 	}
 	s.end(err)
 	tasks.Wait()
 	s.failAll()
-	s.pool.running.Go(s.hangUp)
+	s.pool.running.Go(s.disconnect)
 }
 
-// hangUp lets a node that is stopping finish the unary calls that it has begun.
-func (s *Session) hangUp() {
+// disconnect lets a node that is stopping finish the unary calls that it has begun.
+func (s *Session) disconnect() {
 	if !errors.Is(s.cause(), errSilent) {
 		stop := context.AfterFunc(s.pool.ctx, func() { s.conn.Close() })
 		s.unary.Wait()
@@ -126,15 +127,16 @@ func (s *Session) watch() {
 			return
 		case <-tick.C:
 		}
-		if quiet++; s.heard.Swap(false) {
+		quiet++
+		if s.heard.Swap(false) {
 			quiet = 0
 		}
-		s.askBeat()
+		s.requestHeartbeat()
 	}
 	s.end(errSilent)
 }
 
-func (s *Session) askBeat() {
+func (s *Session) requestHeartbeat() {
 	s.beat.Store(true)
 	s.wakeSender()
 }

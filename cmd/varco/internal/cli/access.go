@@ -14,8 +14,8 @@ import (
 	"github.com/varco-limiter/varco/cmd/varco/internal/credential"
 )
 
-// accessFlags are how a command gets into a node. They have the names of serve's, and so
-// its variables: beside a node, every command has what that node has.
+// accessFlags give a command its token and TLS files. They are named as serve's are, and read the
+// same VARCO_ variables, so a command in a node's container needs no flags to reach that node.
 type accessFlags struct {
 	adminToken, apiToken, serverName string
 	files                            credential.TLSFiles
@@ -38,12 +38,14 @@ func (f *accessFlags) register(flags *pflag.FlagSet) {
 
 func (f *accessFlags) read() (a credential.Access, err error) {
 	if path := cmp.Or(f.adminToken, f.apiToken); path != "" {
-		if a.Token, err = credential.ReadToken(path); err != nil {
+		a.Token, err = credential.ReadToken(path)
+		if err != nil {
 			return a, fmt.Errorf("cannot read the token: %w", err)
 		}
 	}
 	if f.tls || f.serverName != "" || f.files != (credential.TLSFiles{}) {
-		if a.TLS, err = f.files.Client(); err != nil {
+		a.TLS, err = f.files.Client()
+		if err != nil {
 			return a, err
 		}
 		a.TLS.ServerName = f.serverName

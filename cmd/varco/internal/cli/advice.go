@@ -23,7 +23,7 @@ func advise(cmd *cobra.Command, err error) string {
 		return strings.Replace(text, invalid.Error(), invalidValue(invalid), 1)
 	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
-		// The flag may be right, and the command before it wrong.
+		// In `varco bucket gte --replica` the mistake is the command, although the flag fails first.
 		if rest := cmd.Flags().Args(); cmd.HasSubCommands() && len(rest) > 0 {
 			return noSuchCommand(cmd, rest[0]).Error()
 		}
@@ -88,7 +88,7 @@ func reword(cmd *cobra.Command, r refusal) string {
 
 // nearest returns the name that a word may be a slip for, or nothing.
 func nearest(word string, names []string) string {
-	// Cobra's measure of likeness is only to be had through a command.
+	// Cobra exposes its edit distance only as suggestions among subcommands, so each name becomes one.
 	all := &cobra.Command{SuggestionsMinimumDistance: min(2, (len(word)+1)/2)}
 	for _, name := range names {
 		all.AddCommand(&cobra.Command{Use: name, Run: func(*cobra.Command, []string) {}})
@@ -121,7 +121,7 @@ func required(cmd *cobra.Command, names ...string) {
 	}
 }
 
-// checkEncoding refuses what no node can be sent.
+// checkEncoding refuses arguments that are not UTF-8, which gRPC cannot send. File names may be anything.
 func checkEncoding(cmd *cobra.Command, args []string) (err error) {
 	check := func(what, text string) {
 		if !utf8.ValidString(text) {

@@ -122,7 +122,8 @@ func (r *remote) armsSince(ctx context.Context, limit string, before []arm, revi
 	}
 	for i := range arms {
 		a := &arms[i]
-		if a.Checks, a.Denied = a.Checks-before[i].Checks, a.Denied-before[i].Denied; a.Denied < 0 || a.Checks < a.Denied {
+		a.Checks, a.Denied = a.Checks-before[i].Checks, a.Denied-before[i].Denied
+		if a.Denied < 0 || a.Checks < a.Denied {
 			return nil, errors.New("a node restarted or left meanwhile, and its counts with it; count again")
 		}
 	}

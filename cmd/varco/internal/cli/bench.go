@@ -92,14 +92,17 @@ func (f *benchFlags) plan(given func(flag string) bool, args []string) (p load.P
 	p = load.Plan{
 		Workers: int(f.workers), Batch: int(f.batch), Duration: f.duration, Count: int64(f.count), Rate: int64(f.rate), Timeout: f.timeout,
 	}
-	if p.Mode, err = choose("mode", f.mode, load.Modes); err != nil {
+	p.Mode, err = choose("mode", f.mode, load.Modes)
+	if err != nil {
 		return p, err
 	}
-	if p.Traffic, err = f.traffic(given, args); err != nil {
+	p.Traffic, err = f.traffic(given, args)
+	if err != nil {
 		return p, err
 	}
 	if !p.Mode.Batches() {
-		if p.Batch = 1; given("batch") && f.batch != 1 {
+		p.Batch = 1
+		if given("batch") && f.batch != 1 {
 			return p, fmt.Errorf("--batch needs --mode batch or stream: %s sends one check in each call", p.Mode)
 		}
 	}
@@ -111,10 +114,12 @@ func (f *benchFlags) plan(given func(flag string) bool, args []string) (p load.P
 			p.Duration = 0
 		}
 	}
-	if p.Access, err = f.access.read(); err != nil {
+	p.Access, err = f.access.read()
+	if err != nil {
 		return p, err
 	}
-	if p.Addrs, err = f.targets(given, p.Mode); err != nil {
+	p.Addrs, err = f.targets(given, p.Mode)
+	if err != nil {
 		return p, err
 	}
 	return p, cmp.Or(
@@ -126,7 +131,8 @@ func (f *benchFlags) plan(given func(flag string) bool, args []string) (p load.P
 
 func (f *benchFlags) traffic(given func(flag string) bool, args []string) (t load.Traffic, err error) {
 	t = load.Traffic{Per: f.per, Cost: int64(f.cost), Subjects: uint64(f.subjects)}
-	if t.Distribution, err = choose("distribution", f.distribution, load.Distributions); err != nil {
+	t.Distribution, err = choose("distribution", f.distribution, load.Distributions)
+	if err != nil {
 		return t, err
 	}
 	if t.Distribution == load.Hot {
@@ -135,7 +141,8 @@ func (f *benchFlags) traffic(given func(flag string) bool, args []string) (t loa
 	if len(args) == 0 && !given("per") {
 		args = []string{"path=/api/bench"}
 	}
-	if t.Attributes, err = attributesOf(args); err != nil {
+	t.Attributes, err = attributesOf(args)
+	if err != nil {
 		return t, err
 	}
 	for _, name := range t.Per {
@@ -143,7 +150,8 @@ func (f *benchFlags) traffic(given func(flag string) bool, args []string) (t loa
 			return t, fmt.Errorf("%s names the subject, so it cannot also have a fixed value: choose another attribute with --per, or one subject with --distribution hot", name)
 		}
 	}
-	if t.Units, _, err = (&usage{units: f.units}).read(); err != nil {
+	t.Units, _, err = (&usage{units: f.units}).read()
+	if err != nil {
 		return t, err
 	}
 	return t, cmp.Or(within("subjects", f.subjects, 1, load.MaxSubjects), within("cost", f.cost, 1, int64(bucket.MaxUnits)))

@@ -66,30 +66,36 @@ pairs of rate and burst that would do, go to standard error.
 func (f *calibrateFlags) settle(cmd *cobra.Command) (err error) {
 	g := &f.goal
 	g.Reveal = f.input.reveal
-	if g.Zone = policy.Zone(f.input.zone); cmd.Flags().Changed("per") {
+	g.Zone = policy.Zone(f.input.zone)
+	if cmd.Flags().Changed("per") {
 		g.Per = []string{}
 	}
 	for _, entry := range f.per {
 		g.Per = append(g.Per, strings.TrimSpace(entry))
 	}
-	if g.Percentile, err = calibrate.ParsePercentile(f.percentile); err != nil {
+	g.Percentile, err = calibrate.ParsePercentile(f.percentile)
+	if err != nil {
 		return fmt.Errorf("--percentile %w", err)
 	}
-	if g.Horizon, err = policy.ParseDuration(f.horizon); err != nil {
+	g.Horizon, err = policy.ParseDuration(f.horizon)
+	if err != nil {
 		return fmt.Errorf("--horizon: %w", err)
 	}
 	if cmd.Flags().Changed("rate") {
-		if g.Rate, err = policy.ParseRate(f.rate); err != nil {
+		g.Rate, err = policy.ParseRate(f.rate)
+		if err != nil {
 			return fmt.Errorf("--rate: %w", err)
 		}
 	}
-	switch g.Burst = bucket.Units(f.burst); {
+	g.Burst = bucket.Units(f.burst)
+	switch {
 	case g.Horizon <= 0:
 		return errors.New("--horizon must be above zero")
 	case cmd.Flags().Changed("burst") && g.Burst < 1:
 		return errors.New("--burst must be at least 1")
 	}
-	if g.Match, err = conditions(f.match); err != nil {
+	g.Match, err = conditions(f.match)
+	if err != nil {
 		return err
 	}
 	g.Except, err = conditions(f.except)

@@ -31,10 +31,12 @@ func checkCommand() *cobra.Command {
   varco check tenant=acme --cost 0          # only asks`,
 	}, func(ctx context.Context, r *remote, args []string) (err error) {
 		request := &varcov1.CheckRequest{Cost: new(int64(use.cost))}
-		if request.Attributes, err = attributesOf(args); err != nil {
+		request.Attributes, err = attributesOf(args)
+		if err != nil {
 			return err
 		}
-		if request.Units, request.Rates, err = use.read(); err != nil {
+		request.Units, request.Rates, err = use.read()
+		if err != nil {
 			return err
 		}
 		d, err := varcov1.NewLimiterClient(r.conn).Check(ctx, request)

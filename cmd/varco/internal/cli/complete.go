@@ -49,7 +49,7 @@ nodes, revisions and regions are asked of the node that the command would talk t
 	}
 }
 
-// addCompletion goes by the words in capitals of cmd's usage and of its flags'.
+// addCompletion chooses what to offer by the placeholders, such as FILE, in the usage of cmd and its flags.
 func addCompletion(cmd *cobra.Command) {
 	if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
 		cmd.ValidArgsFunction = completeOffline
@@ -127,7 +127,8 @@ func (r *remote) complete(cmd *cobra.Command, args []string, typed string) (offe
 		}
 		var named *bucket.Limit
 		for _, l := range p.Limits {
-			if offers = append(offers, offer(l.Name, l.Algorithm.String())); len(args) > 0 && l.Name == args[0] {
+			offers = append(offers, offer(l.Name, l.Algorithm.String()))
+			if len(args) > 0 && l.Name == args[0] {
 				named = l
 			}
 		}

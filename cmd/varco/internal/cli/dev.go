@@ -105,7 +105,7 @@ func (f *devFlags) run(cmd *cobra.Command) error {
 	}
 	defer os.RemoveAll(dir)
 
-	// Nodes that start and stop together miss each other, which is no news.
+	// Nodes that start and stop together warn that the others are missing, which is expected here.
 	var level slog.LevelVar
 	level.Set(slog.LevelError)
 	log := newLogger(cmd.ErrOrStderr(), &level)

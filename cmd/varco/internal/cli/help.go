@@ -14,8 +14,8 @@ import (
 // helpWidth is where the text of a flag wraps.
 const helpWidth = 110
 
-// furnish gives every command of a finished tree its help and its completion.
-func furnish(root *cobra.Command) {
+// addHelp gives every command of a finished tree its help and its completion.
+func addHelp(root *cobra.Command) {
 	root.Version = node.Version()
 	root.SetVersionTemplate("varco {{.Version}}\n")
 	root.SetHelpCommand(helpCommand())
@@ -120,7 +120,7 @@ func useLine(cmd *cobra.Command) string {
 	return cmd.UseLine()
 }
 
-// The sections of a command's flags. Those that many commands share would bury its own.
+// A command's help lists the flags that many commands share apart, so that its own stand out.
 const (
 	ownFlags        = "Flags:"
 	kafkaSection    = "Kafka:"

@@ -9,7 +9,7 @@ import (
 	"github.com/varco-limiter/varco/cmd/varco/internal/credential"
 )
 
-// kafkaFlags is serve's part in Kafka, with what is still the name of a file.
+// kafkaFlags are serve's --kafka- flags, before the files that they name have been read.
 type kafkaFlags struct {
 	kafka.Config
 	tls          bool

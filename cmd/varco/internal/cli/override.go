@@ -42,7 +42,8 @@ func overrideSetCommand() *cobra.Command {
 	expires.register(cmd)
 	return remoteCommand(defaultTimeout, cmd, func(ctx context.Context, r *remote, args []string) (err error) {
 		request.Limit, request.ExpiresAt = args[0], expires.at
-		if request.Attributes, err = attributesOf(args[1:]); err != nil {
+		request.Attributes, err = attributesOf(args[1:])
+		if err != nil {
 			return err
 		}
 		if flags.Changed("burst") {

@@ -31,15 +31,16 @@ func (f *format) Type() string   { return "format" }
 func (f *format) json() bool     { return f.name == "json" }
 
 func (f *format) Set(name string) error {
-	if name = strings.ToLower(name); !slices.Contains(f.choices, name) {
+	name = strings.ToLower(name)
+	if !slices.Contains(f.choices, name) {
 		return fmt.Errorf("must be one of %s", strings.Join(f.choices, ", "))
 	}
 	f.name = name
 	return nil
 }
 
-// acts reports whether a terminal would act on r and not show it.
-func acts(r rune) bool {
+// isControl reports whether a terminal would act on r and not show it.
+func isControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
@@ -47,7 +48,7 @@ func acts(r rune) bool {
 func printable(s string, keep ...rune) string {
 	var b strings.Builder
 	for _, r := range s {
-		if acts(r) && !slices.Contains(keep, r) {
+		if isControl(r) && !slices.Contains(keep, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)
@@ -74,7 +75,7 @@ func printJSON(w io.Writer, compact []byte) error {
 	}
 	var b strings.Builder
 	for _, r := range indented.String() {
-		if r > '~' && acts(r) {
+		if r > '~' && isControl(r) {
 			fmt.Fprintf(&b, `\u%04x`, r)
 		} else {
 			b.WriteRune(r)

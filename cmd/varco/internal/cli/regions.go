@@ -68,7 +68,7 @@ func printTakeovers(w io.Writer, takeovers []*varcov1.Takeover) {
 	}
 }
 
-// warnUnheard tells of the regions that a policy names in vain, as after a slip of the pen.
+// warnUnheard warns of regions that a policy names and nobody has heard from, which may be misspelt.
 func (r *remote) warnUnheard(regions []*varcov1.Region) {
 	for _, region := range regions {
 		if region.State != node.NeverHeard.String() {

@@ -72,7 +72,8 @@ func remoteCommand(timeout time.Duration, cmd *cobra.Command, run func(ctx conte
 
 // connect readies r.conn, which dials at the first call.
 func (r *remote) connect(cmd *cobra.Command) (err error) {
-	if r.addr, err = hostPort(r.addr); err != nil {
+	r.addr, err = hostPort(r.addr)
+	if err != nil {
 		return err
 	}
 	options, err := r.access.dialOptions(r.addr)

@@ -18,7 +18,8 @@ func printMoves(w io.Writer, limits []replay.LimitSummary) {
 		if a == nil {
 			continue
 		}
-		if fmt.Fprintln(w); a.Count == 0 {
+		fmt.Fprintln(w)
+		if a.Count == 0 {
 			say(w, "Demand never moved the rate of %s.", l.Name)
 			continue
 		}
@@ -27,7 +28,8 @@ func printMoves(w io.Writer, limits []replay.LimitSummary) {
 		for _, m := range a.Moves[:min(a.Count, listedMoves)] {
 			t.row(m.Rate, m.At.Format(time.RFC3339), watchedLabel(string(m.Cause), a.Watch), m.Reason)
 		}
-		if t.print(w); a.Count > listedMoves {
+		t.print(w)
+		if a.Count > listedMoves {
 			say(w, "and %d more; the scale went from x%g to x%g", a.Count-listedMoves, a.Lowest, a.Highest)
 		}
 	}

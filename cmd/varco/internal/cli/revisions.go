@@ -25,7 +25,8 @@ func (r *remote) inForce(ctx context.Context) (p *policy.Policy, stale bool, err
 	if err != nil {
 		return nil, false, err
 	}
-	if p, err = policy.Parse(current.Source); err != nil {
+	p, err = policy.Parse(current.Source)
+	if err != nil {
 		return nil, false, fmt.Errorf("this varco cannot read the cluster's policy, so use the nodes' own version: %w", err)
 	}
 	return p, current.Stale, nil
@@ -74,7 +75,8 @@ func diffCommand() *cobra.Command {
 		if r.output.json() {
 			return printValue(r.out, diff)
 		}
-		if printChanges(r.out, diff.Changes); len(diff.Changes) == 0 {
+		printChanges(r.out, diff.Changes)
+		if len(diff.Changes) == 0 {
 			say(r.out, "No changes.")
 		}
 		return nil

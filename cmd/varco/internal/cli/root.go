@@ -71,7 +71,7 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	furnish(root)
+	addHelp(root)
 	return root
 }
 

@@ -27,7 +27,7 @@ const (
 	defaultPeerPort = 7429
 )
 
-// serveFlags is a daemon's configuration, with what is still text.
+// serveFlags is a daemon's configuration, and the flags that must be parsed to complete it.
 type serveFlags struct {
 	daemon.Config
 	bind, advertise string
@@ -99,7 +99,8 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "VARCO_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		if value := strings.TrimSpace(os.Getenv(name)); value != "" && !f.Changed && err == nil {
-			if err = flags.Set(f.Name, value); err != nil {
+			err = flags.Set(f.Name, value)
+			if err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -138,18 +139,21 @@ func (f *serveFlags) complete(ctx context.Context) (err error) {
 		return errors.New("--max-buckets must be at least 1")
 	}
 	if n.Name == "" {
-		if n.Name, err = os.Hostname(); err != nil {
+		n.Name, err = os.Hostname()
+		if err != nil {
 			return fmt.Errorf("this machine has no host name, so give --name: %w", err)
 		}
 	}
-	if n.Bind, err = daemon.Resolve(ctx, f.bind); err != nil {
+	n.Bind, err = daemon.Resolve(ctx, f.bind)
+	if err != nil {
 		return fmt.Errorf("--bind: %w", err)
 	}
 	if f.SecretFile == "" && !n.Bind.IsLoopback() {
 		return fmt.Errorf("--bind %s is not loopback, so the node needs --secret-file: make one with 'varco keygen FILE' and give every node a copy", f.bind)
 	}
 	if f.advertise != "" {
-		if n.Advertise, err = daemon.Resolve(ctx, f.advertise); err != nil {
+		n.Advertise, err = daemon.Resolve(ctx, f.advertise)
+		if err != nil {
 			return fmt.Errorf("--advertise: %w", err)
 		}
 	} else if n.Bind.IsUnspecified() {

@@ -11,8 +11,8 @@ import (
 const echoWithin = time.Second
 
 // untilSignal ends a context on the first signal. After that only Ctrl-C, pressed again,
-// ends the process. A signal often comes twice, from a wrapper and to the process group,
-// and a supervisor that means it has SIGKILL.
+// ends the process. Other repeats are ignored, because one signal often arrives twice: from a
+// wrapper script, and through the process group. A supervisor that cannot wait sends SIGKILL.
 func untilSignal(ctx context.Context, signals ...os.Signal) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	received := make(chan os.Signal, 1)

@@ -215,7 +215,8 @@ func (r *remote) upload(ctx context.Context, file io.Reader, force bool) (*varco
 	}
 }
 
-// reach makes a plain call before a stream, for what explainFailure says of one that fails.
+// reach makes a unary call before a stream is opened. Only unary calls pass through explainFailure,
+// so this is how a wrong address or a missing token gets its advice.
 func (r *remote) reach(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()

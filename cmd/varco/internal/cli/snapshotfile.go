@@ -39,7 +39,7 @@ func replaceSnapshot(path string, write func(io.Writer) error) error {
 	return dir.Sync()
 }
 
-// replaceable keeps a slip of the hand from costing a policy, or a device's name.
+// replaceable refuses to overwrite anything but a snapshot, in case the path was mistyped.
 func replaceable(path string) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):

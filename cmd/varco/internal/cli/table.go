@@ -22,7 +22,7 @@ func (t *table) row(cells ...any) {
 
 func (t *table) print(w io.Writer) {
 	const gap = 2
-	// A row's last cell has nothing to push aside.
+	// A row's last cell does not widen its column, since nothing follows it.
 	widths := map[int]int{}
 	for _, row := range t.rows {
 		for i := range len(row) - 1 {

@@ -66,7 +66,7 @@ func (f *topFlags) run(ctx context.Context, r *remote, args []string) error {
 	if f.once || r.output.json() || !screen.IsTerminal(os.Stdout) {
 		return r.print(traffic, func(w io.Writer) { printTraffic(w, traffic, "", 0) })
 	}
-	// From here on --timeout is for each look.
+	// From here on --timeout applies to each refresh, and not to the whole command.
 	ctx, stop := untilSignal(context.WithoutCancel(ctx), syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 	defer stop()
 	return screen.Show(ctx, os.Stdin, os.Stdout, f.interval, func(ctx context.Context) screen.Page {
@@ -94,7 +94,8 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 	nodes := [][]any{{"NODE", "CHECKS/S", "DENIED/S", "FORWARDED/S", "DEGRADED/S", "FAILED/S"}}
 	var unheard []string
 	for _, n := range t.Nodes {
-		if checks, denied = checks+n.CheckRate, denied+n.DeniedRate; n.Answered {
+		checks, denied = checks+n.CheckRate, denied+n.DeniedRate
+		if n.Answered {
 			nodes = append(nodes, []any{n.Name, rate(n.CheckRate), rate(n.DeniedRate), rate(n.ForwardedRate), rate(n.DegradedRate), rate(n.FailedRate)})
 		} else {
 			unheard = append(unheard, n.Name)
@@ -104,7 +105,7 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 	for _, r := range slices.SortedStableFunc(slices.Values(t.Rules), func(a, b *varcov1.RuleTraffic) int { return cmp.Compare(b.CheckRate, a.CheckRate) }) {
 		rules = append(rules, []any{r.Limit, cmp.Or(r.Variant, "-"), rate(r.CheckRate), rate(r.DeniedRate), share(r.DeniedRate, r.CheckRate), rate(r.ShadowDeniedRate)})
 	}
-	// Whose comes last: it may be long, and of characters of any width.
+	// The subject's column comes last, because it may be long and have characters of any width.
 	subjects := [][]any{{"LIMIT", "HASH", "CHECKS/S", "DENIED/S", "SUBJECT"}}
 	for _, s := range t.Subjects {
 		subjects = append(subjects, []any{s.Limit, s.Subject[:min(len(s.Subject), subjectDigits)], rate(s.CheckRate), rate(s.DeniedRate), cmp.Or(s.Whose, "?")})
@@ -135,7 +136,8 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 
 // abridge keeps a table with its heading to some lines, and says what it has left out.
 func abridge(rows [][]any, lines int) [][]any {
-	if lines = max(lines, 3); len(rows) <= lines {
+	lines = max(lines, 3)
+	if len(rows) <= lines {
 		return rows
 	}
 	return append(rows[:lines-1:lines-1], []any{fmt.Sprintf("(%d more)", len(rows)-lines+1)})

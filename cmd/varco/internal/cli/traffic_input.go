@@ -48,12 +48,14 @@ func (f *inputFlags) options(policies []*policy.Policy) (o traffic.Options, err 
 		}
 		o.Columns = append(o.Columns, column)
 	}
-	if o.Zone = policy.Zone(f.zone); o.Zone == nil {
+	o.Zone = policy.Zone(f.zone)
+	if o.Zone == nil {
 		return o, fmt.Errorf("--timezone: unknown zone %q; expected an IANA name, such as Europe/Rome", f.zone)
 	}
 	orders := map[string]traffic.DateOrder{"": traffic.NoDateOrder, "dmy": traffic.DayFirst, "mdy": traffic.MonthFirst}
 	order, known := orders[strings.ToLower(f.dates)]
-	if o.Dates = order; !known {
+	o.Dates = order
+	if !known {
 		return o, fmt.Errorf("--dates: must be dmy or mdy, not %q", f.dates)
 	}
 	if f.geo.path != "" {
@@ -165,7 +167,8 @@ type metered struct {
 
 func (m metered) Read(b []byte) (int, error) {
 	n, err := m.Reader.Read(b)
-	if m.read += int64(n); m.endless {
+	m.read += int64(n)
+	if m.endless {
 		m.show("Reading: %.1f MB", float64(m.read)/1e6)
 	} else {
 		m.show("Reading: %d%% of %.1f MB", min(100*m.read/max(m.size, 1), 100), float64(m.size)/1e6)

@@ -24,7 +24,8 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 		var out strings.Builder
 		code := Run(append(strings.Fields(cmd.CommandPath())[1:], "--help"), nil, &out, &out)
 		_, examples, _ := strings.Cut(out.String(), "\nExamples:\n")
-		if examples, _, _ = strings.Cut(examples, "\n\nFlags:"); code != 0 || cmd.Short == "" || !strings.Contains(examples, cmd.CommandPath()) {
+		examples, _, _ = strings.Cut(examples, "\n\nFlags:")
+		if code != 0 || cmd.Short == "" || !strings.Contains(examples, cmd.CommandPath()) {
 			t.Errorf("exit code %d:\n%s", code, &out)
 		}
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/varco-limiter/varco/node"
 )
 
-// describeLevel says how far an upgrade has come. The first release's status has no word of it.
+// describeLevel says how far an upgrade has come. A node of the first release reports no level.
 func describeLevel(u *varcov1.Upgrade) string {
 	switch {
 	case u == nil:

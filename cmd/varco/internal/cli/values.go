@@ -86,7 +86,8 @@ func (d duration) Type() string { return "duration" }
 func (d duration) String() string { return span(d.Milliseconds()) }
 
 func (d duration) Set(text string) (err error) {
-	if *d.Duration, err = policy.ParseDuration(text); err == nil && *d.Duration <= 0 {
+	*d.Duration, err = policy.ParseDuration(text)
+	if err == nil && *d.Duration <= 0 {
 		return errors.New("must be more than zero")
 	}
 	return err

@@ -35,7 +35,8 @@ partition is where it belongs. It is then safe to stop the next node.`,
 		for {
 			switch s, err := r.admin.Status(ctx, &varcov1.StatusRequest{}); {
 			case err == nil:
-				if why = unsettled(s, int(members)); why == nil {
+				why = unsettled(s, int(members))
+				if why == nil {
 					return r.print(s, func(w io.Writer) {
 						say(w, "Region %s has settled, with %s.", s.Region, plural(len(s.Members), "member"))
 					})
@@ -82,7 +83,8 @@ func unsettled(s *varcov1.StatusResponse, members int) error {
 		if !m.Reachable {
 			return fmt.Errorf("%s is out of reach", m.Name)
 		}
-		if names = append(names, m.Name); m.Voter {
+		names = append(names, m.Name)
+		if m.Voter {
 			voters++
 		}
 	}

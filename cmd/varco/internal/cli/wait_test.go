@@ -33,7 +33,8 @@ func TestWhatIsWaitedFor(t *testing.T) {
 		"f has 0 partitions, a": func(s *varcov1.StatusResponse) { s.Members[5].Partitions = 0 },
 	} {
 		s := settledStatus("a", "b", "c", "d", "e", "f")
-		if change(s); !strings.Contains(fmt.Sprint(unsettled(s, 6)), want) {
+		change(s)
+		if !strings.Contains(fmt.Sprint(unsettled(s, 6)), want) {
 			t.Errorf("got %v, want %s", unsettled(s, 6), want)
 		}
 	}

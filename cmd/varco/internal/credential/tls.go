@@ -57,7 +57,8 @@ func (f TLSFiles) load() (own []tls.Certificate, authorities *x509.CertPool, err
 		if err != nil {
 			return nil, nil, err
 		}
-		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(bundle) {
+		authorities = x509.NewCertPool()
+		if !authorities.AppendCertsFromPEM(bundle) {
 			return nil, nil, fmt.Errorf("%s %s: it has no certificate in PEM form", caFlag, f.CA)
 		}
 	}

@@ -27,10 +27,12 @@ type AccessFiles struct {
 
 func (d *Daemon) readAccess(o *server.Options) (err error) {
 	files := d.cfg.Access
-	if o.AdminTokens, err = d.followTokens("--admin-token-file", files.AdminToken, (*server.Server).SetAdminTokens); err != nil {
+	o.AdminTokens, err = d.followTokens("--admin-token-file", files.AdminToken, (*server.Server).SetAdminTokens)
+	if err != nil {
 		return err
 	}
-	if o.APITokens, err = d.followTokens("--api-token-file", files.APIToken, (*server.Server).SetAPITokens); err != nil {
+	o.APITokens, err = d.followTokens("--api-token-file", files.APIToken, (*server.Server).SetAPITokens)
+	if err != nil {
 		return err
 	}
 	if slices.ContainsFunc(o.APITokens, func(t string) bool { return slices.Contains(o.AdminTokens, t) }) {
@@ -48,7 +50,8 @@ func (d *Daemon) followTokens(flag, path string, replace func(*server.Server, []
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", flag, err)
 		}
-		if tokens, err = credential.ParseTokens(content); err != nil {
+		tokens, err = credential.ParseTokens(content)
+		if err != nil {
 			return nil, fmt.Errorf("%s %s: %w", flag, path, err)
 		}
 		if slices.ContainsFunc(tokens, func(t string) bool { return len(t) < weakToken }) {

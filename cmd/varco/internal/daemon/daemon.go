@@ -63,13 +63,15 @@ type Daemon struct {
 func Start(cfg Config) (_ *Daemon, err error) {
 	d := &Daemon{cfg: cfg, log: cfg.Node.Logger}
 	if cfg.SecretFile != "" {
-		if cfg.Node.Secret, err = d.followSecret(cfg.SecretFile); err != nil {
+		cfg.Node.Secret, err = d.followSecret(cfg.SecretFile)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if cfg.PolicyFile != "" {
 		d.policy = watch.New(cfg.PolicyFile, policyfile.ReadBytes)
-		if cfg.Node.Policy, err = d.validPolicy(d.policy.Read()); err != nil {
+		cfg.Node.Policy, err = d.validPolicy(d.policy.Read())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -78,28 +80,33 @@ func Start(cfg Config) (_ *Daemon, err error) {
 		return nil, err
 	}
 	if cfg.GeoIPFile != "" {
-		if d.geoip, err = geoip.Open(cfg.GeoIPFile); err != nil {
+		d.geoip, err = geoip.Open(cfg.GeoIPFile)
+		if err != nil {
 			return nil, err
 		}
 		options.Enrich = d.geoip.Enrich
 	}
 	if cfg.Kafka != nil {
-		if d.kafka, err = kafka.New(*cfg.Kafka, d.log); err != nil {
+		d.kafka, err = kafka.New(*cfg.Kafka, d.log)
+		if err != nil {
 			return nil, err
 		}
 		cfg.Node.Observe = d.kafka.Observe
 	}
-	if d.traces, err = cfg.tracing(); err != nil {
+	d.traces, err = cfg.tracing()
+	if err != nil {
 		return nil, err
 	}
 	if d.traces != nil {
 		cfg.Node.Tracer = d.traces.Tracer("varco")
 		options.Tracer, options.TraceRatio = cfg.Node.Tracer, cfg.Traces.Ratio
 	}
-	if d.Ports, err = server.Listen(cfg.Node.Bind, cfg.HTTPPort, cfg.GRPCPort); err != nil {
+	d.Ports, err = server.Listen(cfg.Node.Bind, cfg.HTTPPort, cfg.GRPCPort)
+	if err != nil {
 		return nil, err
 	}
-	if d.Node, err = node.Start(cfg.Node); err != nil {
+	d.Node, err = node.Start(cfg.Node)
+	if err != nil {
 		d.Ports.Close()
 		return nil, err
 	}
@@ -155,8 +162,8 @@ func (d *Daemon) wait(ctx context.Context, reread <-chan os.Signal) error {
 	}
 }
 
-// stop fails no check: callers are told to go elsewhere, those that still come
-// are forwarded, and the node outlives the last of them.
+// stop takes its steps in an order that fails no check. Readiness first tells callers to go
+// elsewhere. Checks that still come are forwarded, and the node stops only after the last.
 func (d *Daemon) stop() error {
 	d.log.Info("stopping")
 	defer stopTracing(d.traces)
@@ -198,7 +205,8 @@ func (d *Daemon) validPolicy(source []byte, err error) ([]byte, error) {
 }
 
 func (d *Daemon) offerPolicy(source []byte, err error) {
-	if source, err = d.validPolicy(source, err); err == nil {
+	source, err = d.validPolicy(source, err)
+	if err == nil {
 		err = d.Node.OfferPolicy(source)
 	}
 	if err != nil {

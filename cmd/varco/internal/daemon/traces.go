@@ -17,7 +17,7 @@ import (
 
 const (
 	exportEvery, exportTimeout = time.Second, 5 * time.Second
-	// lastExport is all that a collector may delay a stop by.
+	// lastExport is how long a stopping node waits for the collector to take its last spans.
 	lastExport = time.Second
 )
 
@@ -76,7 +76,8 @@ type quietExporter struct {
 
 func (e *quietExporter) ExportSpans(ctx context.Context, spans []sdk.ReadOnlySpan) error {
 	err := e.SpanExporter.ExportSpans(ctx, spans)
-	switch failed := e.failing.Swap(err != nil); {
+	failed := e.failing.Swap(err != nil)
+	switch {
 	case err != nil && !failed:
 		e.log.Warn("dropping traces until the collector takes them", "error", err)
 	case err == nil && failed:

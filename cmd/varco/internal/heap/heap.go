@@ -43,8 +43,8 @@ func Pace(ctx context.Context) {
 	}
 }
 
-// percent leaves as much headroom as a collection has to scan, which keeps its cost as Go's
-// default has it, and an eighth of the rest, for tables that grow.
+// percent returns the GOGC to set. The heap may grow by as much as a collection has to scan, which
+// costs the CPU that Go's default does, plus an eighth of the pointer-free rest, for growing tables.
 func percent(live, scanned uint64) int {
 	headroom := max(minHeadroom, scanned, live/8)
 	return int(100 * headroom / max(live, runtimeFloor))

@@ -9,9 +9,9 @@ import (
 	"github.com/varco-limiter/varco/api/client"
 )
 
-// maxSpelt is how many subjects are spelt in advance, so that the busiest cost no
+// maxNamed is how many subjects have their names made in advance, so that the busiest cost no
 // allocation.
-const maxSpelt = 1 << 16
+const maxNamed = 1 << 16
 
 // connectClient shares one client among the workers, as an application would.
 func connectClient(p *Plan) (func(worker int) caller, func(), error) {
@@ -21,11 +21,11 @@ func connectClient(p *Plan) (func(worker int) caller, func(), error) {
 	}
 	t := &p.Traffic
 	common := client.Request{Cost: t.Cost}
-	spelt := make([][]string, len(t.Per))
+	names := make([][]string, len(t.Per))
 	for i, name := range t.Per {
 		common.Attributes = append(common.Attributes, client.Attribute{Name: name})
-		for subject := range min(t.Subjects, maxSpelt) {
-			spelt[i] = append(spelt[i], string(appendSubject(nil, name, subject)))
+		for subject := range min(t.Subjects, maxNamed) {
+			names[i] = append(names[i], string(appendSubject(nil, name, subject)))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Attributes)) {
@@ -38,20 +38,20 @@ func connectClient(p *Plan) (func(worker int) caller, func(), error) {
 		own := common
 		// The spare room keeps another worker's attributes off this one's cache lines.
 		own.Attributes = append(make([]client.Attribute, 0, len(common.Attributes)+4), common.Attributes...)
-		return &clientCaller{client: c, request: own, spelt: spelt}
+		return &clientCaller{client: c, request: own, names: names}
 	}, func() { c.Close() }, nil
 }
 
 type clientCaller struct {
 	client  *client.Client
 	request client.Request
-	spelt   [][]string // by attribute, then by subject
+	names   [][]string // by attribute, then by subject
 }
 
 func (c *clientCaller) call(subjects []uint64) (counts Counts, err error) {
-	for i, spelt := range c.spelt {
-		if a := &c.request.Attributes[i]; subjects[0] < uint64(len(spelt)) {
-			a.Value = spelt[subjects[0]]
+	for i, names := range c.names {
+		if a := &c.request.Attributes[i]; subjects[0] < uint64(len(names)) {
+			a.Value = names[subjects[0]]
 		} else {
 			var value [32]byte
 			a.Value = string(appendSubject(value[:0], a.Name, subjects[0]))

@@ -26,7 +26,7 @@ func connectGRPC(p *Plan) (func(worker int) caller, func(), error) {
 	retry := backoff.DefaultConfig
 	retry.BaseDelay, retry.MaxDelay = 50*time.Millisecond, time.Second
 	var conns []*grpc.ClientConn
-	hangUp := func() {
+	disconnect := func() {
 		for _, conn := range conns {
 			conn.Close()
 		}
@@ -38,14 +38,14 @@ func connectGRPC(p *Plan) (func(worker int) caller, func(), error) {
 			grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
 			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(256<<20)))...)
 		if err != nil {
-			hangUp()
+			disconnect()
 			return nil, nil, err
 		}
 		conns = append(conns, conn)
 	}
 	return func(worker int) caller {
 		return &grpcCaller{Plan: p, addr: p.Addrs[worker%len(conns)], conn: conns[worker%len(conns)], checks: checks}
-	}, hangUp, nil
+	}, disconnect, nil
 }
 
 type grpcCaller struct {
@@ -93,7 +93,8 @@ func (c *grpcCaller) call(subjects []uint64) (Counts, error) {
 func (c *grpcCaller) exchange(subjects []uint64) (counts Counts, err error) {
 	if c.Mode == Unary {
 		c.request = c.checks.appendCheck(c.request[:0], subjects[0])
-		if err = c.conn.Invoke(c.ctx, varcov1.Limiter_Check_FullMethodName, &c.request, &c.answer); err == nil {
+		err = c.conn.Invoke(c.ctx, varcov1.Limiter_Check_FullMethodName, &c.request, &c.answer)
+		if err == nil {
 			err = countDecision(c.answer, &counts)
 		}
 		return counts, err

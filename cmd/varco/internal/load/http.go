@@ -65,7 +65,8 @@ func (c *httpCaller) call(subjects []uint64) (counts Counts, err error) {
 	c.request = strconv.AppendInt(append(c.request[:0], c.head...), int64(len(c.body)), 10)
 	c.request = append(append(c.request, "\r\n\r\n"...), c.body...)
 
-	if err = c.exchange(); err != nil || c.response.ConnectionClose() {
+	err = c.exchange()
+	if err != nil || c.response.ConnectionClose() {
 		c.close()
 	}
 	if err != nil {
@@ -90,7 +91,8 @@ const maxAnswerBytes = 4 << 20
 
 func (c *httpCaller) exchange() (err error) {
 	if c.conn == nil {
-		if c.conn, err = c.dial(); err != nil {
+		c.conn, err = c.dial()
+		if err != nil {
 			return err
 		}
 		c.reader.Reset(c.conn)

@@ -89,15 +89,15 @@ func Run(ctx context.Context, p Plan, progress func(Counts, time.Duration)) (Rep
 		}
 		conn.Close()
 	}
-	newCaller, hangUp, err := connect(&p)
+	newCaller, disconnect, err := connect(&p)
 	if err != nil {
 		return Report{}, err
 	}
-	defer hangUp()
+	defer disconnect()
 	return drive(ctx, p, newCaller, progress)
 }
 
-func connect(p *Plan) (newCaller func(worker int) caller, hangUp func(), err error) {
+func connect(p *Plan) (newCaller func(worker int) caller, disconnect func(), err error) {
 	switch p.Mode {
 	case HTTP:
 		return func(worker int) caller { return newHTTPCaller(p, p.Addrs[worker%len(p.Addrs)]) }, func() {}, nil

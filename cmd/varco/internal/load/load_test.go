@@ -32,7 +32,8 @@ func TestAStallCountsAgainstEveryCallThatItHeldUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
 		r, _ := play(t.Context(), Plan{Workers: 1, Rate: 1000, Duration: 10 * time.Second}, func() error {
-			if calls++; calls == 5000 {
+			calls++
+			if calls == 5000 {
 				time.Sleep(2 * time.Second)
 			}
 			return nil

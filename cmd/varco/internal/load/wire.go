@@ -103,7 +103,8 @@ func countBatch(b []byte) (counts Counts, err error) {
 				err = countDecision(value, &counts)
 			case fieldError:
 				var failure varcov1.StreamError
-				if err = proto.Unmarshal(value, &failure); err == nil {
+				err = proto.Unmarshal(value, &failure)
+				if err == nil {
 					err = status.Error(codes.Code(failure.Code), failure.Detail)
 				}
 			}

@@ -191,7 +191,8 @@ func spreadCharts(spread traffic.Spread, refusal series) []chart {
 			s.label = "1"
 		}
 		noted := func(n, refused int) stack {
-			if s.parts = []part{{allowed, n - refused}, {refusal, refused}}; n > 0 && len(spread) <= 14 {
+			s.parts = []part{{allowed, n - refused}, {refusal, refused}}
+			if n > 0 && len(spread) <= 14 {
 				s.note = short(n)
 			}
 			return s

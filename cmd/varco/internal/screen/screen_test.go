@@ -28,7 +28,8 @@ func TestShowLeavesTheScreenEvenWhileALookHangs(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	looks := 0
 	err = Show(ctx, out, out, time.Millisecond, func(context.Context) Page {
-		if looks++; looks == 3 {
+		looks++
+		if looks == 3 {
 			cancel()
 			<-t.Context().Done()
 		}
@@ -47,7 +48,8 @@ func TestOnlySomeKeysQuit(t *testing.T) {
 		awaitQuit(io.MultiReader(keys, readerFunc(func() { t.Errorf("%q did not quit", key) })))
 	}
 	asked := false
-	if awaitQuit(io.MultiReader(strings.NewReader("x \x1b[A"), readerFunc(func() { asked = true }))); !asked {
+	awaitQuit(io.MultiReader(strings.NewReader("x \x1b[A"), readerFunc(func() { asked = true })))
+	if !asked {
 		t.Error("another key quit")
 	}
 }

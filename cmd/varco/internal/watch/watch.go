@@ -64,7 +64,8 @@ func (f *File) poll(changed func([]byte, error)) {
 		f.seen, f.quiet = now, 0
 		return
 	}
-	if f.quiet++; f.quiet < quietPolls || same(f.seen, f.read) {
+	f.quiet++
+	if f.quiet < quietPolls || same(f.seen, f.read) {
 		return
 	}
 	if f.quiet < openPolls && f.seen != nil && f.seen.Mode().IsRegular() && hasWriter(f.path) {

@@ -26,7 +26,7 @@ type verified struct {
 	until      time.Time
 }
 
-// holds is false for the zero value.
+// holds reports whether v still stands under these keys at this time. The zero value never does.
 func (v verified) holds(keys *keySet, now time.Time) bool {
 	return v.keys == keys && now.Before(v.until)
 }
@@ -39,9 +39,9 @@ func (v verified) bytes() int {
 	return n
 }
 
-// memory spares a signature check for each request. Only good tokens enter, so
+// A tokenCache spares a signature check for each request. Only good tokens enter, so
 // forgeries cannot push them out. The zero value is empty.
-type memory [shards]shard
+type tokenCache [shards]shard
 
 type shard struct {
 	mu     sync.RWMutex
@@ -49,7 +49,7 @@ type shard struct {
 	bytes  int
 }
 
-func (m *memory) recall(hash digest) verified {
+func (m *tokenCache) recall(hash digest) verified {
 	s := &m[hash[0]%shards]
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -57,7 +57,7 @@ func (m *memory) recall(hash digest) verified {
 }
 
 // remember makes room by forgetting at random, which costs a token one more check.
-func (m *memory) remember(hash digest, v verified) {
+func (m *tokenCache) remember(hash digest, v verified) {
 	s := &m[hash[0]%shards]
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -83,7 +83,7 @@ func (s *shard) forget(hash digest) {
 }
 
 // sweep forgets what no longer holds.
-func (m *memory) sweep(keys *keySet, now time.Time) {
+func (m *tokenCache) sweep(keys *keySet, now time.Time) {
 	for i := range m {
 		s := &m[i]
 		s.mu.Lock()

@@ -21,9 +21,9 @@ const (
 	// is kept well below what a node accepts.
 	maxMessageChecks = 256
 	maxMessageBytes  = 256 << 10
-	// maxFlying is how many messages await an answer; later checks gather meanwhile.
+	// maxInFlight is how many messages await an answer; later checks gather meanwhile.
 	// It is below the 32 that a node works on, so a heartbeat never queues there.
-	maxFlying = 16
+	maxInFlight = 16
 	// The queue for one node is full at either size.
 	maxQueuedChecks = 16 << 10
 	maxQueuedBytes  = 32 << 20
@@ -40,7 +40,8 @@ var (
 type waiter struct {
 	ctx   context.Context
 	check []byte
-	// alone keeps it out of others' messages, once it has been in one that was refused.
+	// alone is set once a node has refused a message with this check in it. The check is then
+	// sent by itself, to find out whether it was the invalid one.
 	alone bool
 
 	done     chan struct{}
@@ -139,7 +140,7 @@ func (s *Session) next() ([]byte, bool) {
 		waiters []*waiter
 		size    int
 	)
-	if len(s.flying) < maxFlying {
+	if len(s.inFlight) < maxInFlight {
 		waiters, size = s.queue.take()
 	}
 	if len(waiters) == 0 {
@@ -148,7 +149,7 @@ func (s *Session) next() ([]byte, bool) {
 	}
 	s.lastID++
 	id := s.lastID
-	s.flying[id] = waiters
+	s.inFlight[id] = waiters
 	s.mu.Unlock()
 
 	const framing = 4 // a tag, and a length below 2 MiB
@@ -161,12 +162,12 @@ func (s *Session) next() ([]byte, bool) {
 
 func (s *Session) deliver(answer *varcov1.CheckStreamResponse) error {
 	s.mu.Lock()
-	waiters, known := s.flying[answer.Id]
+	waiters, known := s.inFlight[answer.Id]
 	if !known || answer.Error == nil && len(answer.Decisions) != len(waiters) {
 		s.mu.Unlock()
 		return errMismatched
 	}
-	delete(s.flying, answer.Id)
+	delete(s.inFlight, answer.Id)
 	invalid := codes.Code(answer.Error.GetCode()) == codes.InvalidArgument
 	if invalid && len(waiters) > 1 {
 		// Nothing was taken. A node names only the first bad check, so one round with
@@ -213,10 +214,10 @@ func (s *Session) failAll() {
 	for _, w := range s.queue.waiters {
 		w.finish(nil, err)
 	}
-	for _, waiters := range s.flying {
+	for _, waiters := range s.inFlight {
 		for _, w := range waiters {
 			w.finish(nil, err)
 		}
 	}
-	s.queue, s.flying = queue{}, nil
+	s.queue, s.inFlight = queue{}, nil
 }

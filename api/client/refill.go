@@ -21,12 +21,12 @@ const (
 	smallBlock = 16
 	// refusalPause keeps a limit that gives no blocks from being asked each round.
 	refusalPause = time.Second
-	// maxReturning calls give blocks back at a time. Then the keeper waits.
+	// maxReturning is how many calls may be giving blocks back. Past it the refiller waits.
 	maxReturning = 4
 )
 
-// keeper replaces blocks before they run out, all that are due in one call.
-type keeper struct {
+// refiller replaces blocks before they run out, all that are due in one call.
+type refiller struct {
 	*blocks
 	pool      *link.Pool
 	returning chan struct{}
@@ -35,10 +35,10 @@ type keeper struct {
 
 func startBlocks(pool *link.Pool) *blocks {
 	bs := &blocks{wake: make(chan struct{}, 1), seed: maphash.MakeSeed(), counts: map[uint64]int{}}
-	bs.hot.Store(&map[string]*purse{})
-	k := &keeper{blocks: bs, pool: pool, returning: make(chan struct{}, maxReturning)}
+	bs.hot.Store(&map[string]*hotCheck{})
+	r := &refiller{blocks: bs, pool: pool, returning: make(chan struct{}, maxReturning)}
 	closing, closed := make(chan struct{}), make(chan error)
-	go func() { closed <- k.run(closing) }()
+	go func() { closed <- r.run(closing) }()
 	bs.close = sync.OnceValue(func() error {
 		close(closing)
 		return <-closed
@@ -46,42 +46,42 @@ func startBlocks(pool *link.Pool) *blocks {
 	return bs
 }
 
-func (k *keeper) run(closing <-chan struct{}) error {
+func (r *refiller) run(closing <-chan struct{}) error {
 	tick := time.NewTicker(round)
 	defer tick.Stop()
 	for {
 		select {
-		case <-k.wake:
-			k.tend(false)
+		case <-r.wake:
+			r.refill(false)
 		case <-tick.C:
-			k.tend(true)
+			r.refill(true)
 		case <-closing:
 			var spent []*varcov1.SpentBlock
-			for _, p := range *k.hot.Swap(&map[string]*purse{}) {
+			for _, p := range *r.hot.Swap(&map[string]*hotCheck{}) {
 				spent = p.replace(nil, spent)
 			}
-			defer k.returns.Wait()
-			return k.giveBack(spent)
+			defer r.returns.Wait()
+			return r.giveBack(spent)
 		}
 	}
 }
 
 // wanted is a block to ask for.
 type wanted struct {
-	purse  *purse
+	hot    *hotCheck
 	check  string
 	checks int64
 }
 
-// tend replaces the blocks that are low or, at the end of a round, all of them.
-func (k *keeper) tend(roundEnded bool) {
+// refill replaces the blocks that are low or, at the end of a round, all of them.
+func (r *refiller) refill(roundEnded bool) {
 	now := time.Now()
 	var (
 		wants []wanted
 		cold  []string
 		spent []*varcov1.SpentBlock
 	)
-	for check, p := range k.admit(now, roundEnded) {
+	for check, p := range r.promote(now, roundEnded) {
 		b, elapsed := p.block.Load(), now.Sub(p.since)
 		low := b != nil && b.left.Load() <= b.low && b.low >= 0
 		if now.Before(p.retry) || !low && elapsed < round && (!roundEnded || elapsed < round/4) {
@@ -98,18 +98,19 @@ func (k *keeper) tend(roundEnded bool) {
 			cold, spent = append(cold, check), p.replace(nil, spent)
 		}
 	}
-	k.forget(cold)
-	for i, b := range k.take(wants) {
-		p := wants[i].purse
-		if spent = p.replace(b, spent); b == nil {
+	r.forget(cold)
+	for i, b := range r.take(wants) {
+		p := wants[i].hot
+		spent = p.replace(b, spent)
+		if b == nil {
 			p.retry = now.Add(refusalPause)
 		}
 	}
 	if len(spent) > 0 {
-		k.returning <- struct{}{}
-		k.returns.Go(func() {
-			_ = k.giveBack(spent) // they run out, and are charged in full
-			<-k.returning
+		r.returning <- struct{}{}
+		r.returns.Go(func() {
+			_ = r.giveBack(spent) // If this fails, the nodes charge the blocks in full.
+			<-r.returning
 		})
 	}
 }
@@ -124,43 +125,45 @@ func blockSize(demand int64, elapsed time.Duration) int64 {
 	return min(int64(pace*blockLasts.Seconds()), demand*maxGrowth)
 }
 
-// admit gives the nominees purses, and returns all the purses.
-func (k *keeper) admit(now time.Time, roundEnded bool) map[string]*purse {
-	k.mu.Lock()
-	nominees := k.nominees
-	if k.nominees = nil; roundEnded {
-		clear(k.counts)
+// promote makes the candidates hot, and returns all the hot checks.
+func (r *refiller) promote(now time.Time, roundEnded bool) map[string]*hotCheck {
+	r.mu.Lock()
+	candidates := r.candidates
+	r.candidates = nil
+	if roundEnded {
+		clear(r.counts)
 	}
-	k.mu.Unlock()
-	hot := *k.hot.Load()
-	if len(nominees) == 0 {
+	r.mu.Unlock()
+	hot := *r.hot.Load()
+	if len(candidates) == 0 {
 		return hot
 	}
 	hot = maps.Clone(hot)
-	for _, check := range nominees {
+	for _, check := range candidates {
 		if hot[check] == nil && len(hot) < maxHot {
-			hot[check] = &purse{since: now.Add(-round)}
+			hot[check] = &hotCheck{since: now.Add(-round)}
 			hot[check].missed.Store(hotChecks)
 		}
 	}
-	k.hot.Store(&hot)
+	r.hot.Store(&hot)
 	return hot
 }
 
-func (k *keeper) forget(cold []string) {
+func (r *refiller) forget(cold []string) {
 	if len(cold) == 0 {
 		return
 	}
-	hot := maps.Clone(*k.hot.Load())
+	hot := maps.Clone(*r.hot.Load())
 	for _, check := range cold {
 		delete(hot, check)
 	}
-	k.hot.Store(&hot)
+	r.hot.Store(&hot)
 }
 
-// replace puts next in the purse, and adds the block that was there to spent.
-func (p *purse) replace(next *block, spent []*varcov1.SpentBlock) []*varcov1.SpentBlock {
-	if old := p.block.Swap(next); old != nil {
+// replace puts next in place, and adds the block that was there to spent.
+func (p *hotCheck) replace(next *block, spent []*varcov1.SpentBlock) []*varcov1.SpentBlock {
+	old := p.block.Swap(next)
+	if old != nil {
 		return append(spent, &varcov1.SpentBlock{Token: old.token, Used: old.retire()})
 	}
 	return spent
@@ -168,7 +171,7 @@ func (p *purse) replace(next *block, spent []*varcov1.SpentBlock) []*varcov1.Spe
 
 // take returns a block, or nil, for each that is wanted. It asks one node only: a
 // block whose grant was lost on the way is charged in full.
-func (k *keeper) take(wants []wanted) []*block {
+func (r *refiller) take(wants []wanted) []*block {
 	if len(wants) == 0 {
 		return nil
 	}
@@ -179,7 +182,7 @@ func (k *keeper) take(wants []wanted) []*block {
 	}
 	granted, asked := make([]*block, len(wants)), time.Now()
 	var answer varcov1.TakeBlocksResponse
-	err := k.call(1, varcov1.Limiter_TakeBlocks_FullMethodName, request, &answer)
+	err := r.call(1, varcov1.Limiter_TakeBlocks_FullMethodName, request, &answer)
 	if err != nil || len(answer.Blocks) != len(wants) {
 		return granted
 	}
@@ -198,13 +201,13 @@ func (k *keeper) take(wants []wanted) []*block {
 	return granted
 }
 
-func (k *keeper) giveBack(spent []*varcov1.SpentBlock) error {
+func (r *refiller) giveBack(spent []*varcov1.SpentBlock) error {
 	if len(spent) == 0 {
 		return nil
 	}
 	request, err := (&varcov1.ReturnBlocksRequest{Blocks: spent}).MarshalVT()
 	if err == nil {
-		err = k.call(link.MaxTries, varcov1.Limiter_ReturnBlocks_FullMethodName, request, new(varcov1.ReturnBlocksResponse))
+		err = r.call(link.MaxTries, varcov1.Limiter_ReturnBlocks_FullMethodName, request, new(varcov1.ReturnBlocksResponse))
 	}
 	if err != nil {
 		return fmt.Errorf("giving back blocks: %w", public(err))
@@ -214,8 +217,8 @@ func (k *keeper) giveBack(spent []*varcov1.SpentBlock) error {
 
 // call waits as long as the nodes hold a block, whatever Config.Timeout says: a grant
 // that is too late to spend can still be given back.
-func (k *keeper) call(tries int, method string, request []byte, answer link.Answer) error {
-	return k.pool.DoWithin(context.Background(), 2*blockLasts, tries, func(ctx context.Context, s *link.Session) error {
+func (r *refiller) call(tries int, method string, request []byte, answer link.Answer) error {
+	return r.pool.DoWithin(context.Background(), 2*blockLasts, tries, func(ctx context.Context, s *link.Session) error {
 		return s.Invoke(ctx, method, request, answer)
 	})
 }

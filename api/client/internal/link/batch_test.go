@@ -42,15 +42,15 @@ func TestACheckThatNobodyWaitsForIsNotSent(t *testing.T) {
 
 func TestChecksGatherWhileMessagesAreInFlight(t *testing.T) {
 	s := idle(t)
-	for i := range maxFlying + 300 {
+	for i := range maxInFlight + 300 {
 		if err := add(t.Context(), s, 0); err != nil {
 			t.Fatal(err)
 		}
-		if _, sent := s.next(); sent != (i < maxFlying) {
+		if _, sent := s.next(); sent != (i < maxInFlight) {
 			t.Fatalf("check %d: sent is %v", i, sent)
 		}
 	}
-	s.askBeat()
+	s.requestHeartbeat()
 	if _, sent := s.next(); !sent {
 		t.Error("a heartbeat had to wait")
 	}
@@ -60,7 +60,8 @@ func TestChecksGatherWhileMessagesAreInFlight(t *testing.T) {
 	if err := s.deliver(&varcov1.CheckStreamResponse{Id: 1, Decisions: []*varcov1.Decision{{}}}); err != nil {
 		t.Fatal(err)
 	}
-	if s.next(); len(s.flying[s.lastID]) != maxMessageChecks {
-		t.Errorf("the next message has %d checks", len(s.flying[s.lastID]))
+	s.next()
+	if len(s.inFlight[s.lastID]) != maxMessageChecks {
+		t.Errorf("the next message has %d checks", len(s.inFlight[s.lastID]))
 	}
 }
