@@ -53,43 +53,17 @@ func (p Proposal) needs() (needs, raises Level, err error) {
 }
 
 func (c *Command) needs() (Level, error) {
-	switch {
-	case *c == Command{}:
+	if *c == (Command{}) {
 		return 0, wire.ErrMalformed
-	case c.Policy != nil:
-		return revisionsNeed(Revision{Source: c.Policy.Source, Compiled: c.Policy.Compiled})
-	case c.Adopt != nil:
-		return revisionsNeed(c.Adopt.Revisions...)
-	case c.Import != nil:
-		return c.Import.needs()
+	}
+	for _, f := range features {
+		if f.needs == nil {
+			continue
+		}
+		level, err := f.needs(c)
+		if level > Level1 || err != nil {
+			return level, err
+		}
 	}
 	return Level1, nil
-}
-
-func revisionsNeed(revisions ...Revision) (level Level, _ error) {
-	for _, r := range revisions {
-		if _, err := r.Policy(); err != nil {
-			return 0, err
-		}
-		if r.Compiled != nil {
-			level = Level2
-		}
-	}
-	return level, nil
-}
-
-func (d *Digest) needs() (level Level, _ error) {
-	pages, reports, err := d.unpack()
-	if d.Level != 0 {
-		level = Level2
-	}
-	for _, records := range pages {
-		for i := range records {
-			level = max(level, levelOf(&records[i].Bucket))
-		}
-	}
-	for i := range reports {
-		level = max(level, levelOf(&reports[i].Used))
-	}
-	return level, err
 }

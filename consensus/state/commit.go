@@ -107,14 +107,14 @@ func (m *Machine) commit(at bucket.Instant, body []byte) (result Result, err err
 		if heir := v.Member(p.Heir); heir == nil || !heir.Eligible() {
 			p.Heir = ""
 		}
-		next.pass(p.Partition, p.Heir)
+		next.setOwner(p.Partition, p.Heir)
 	}
 	err = r.End()
 	for p := 0; p < bucket.Partitions && err == nil; p++ {
 		if records[p] != nil {
 			var shared bool
 			shared, err = m.shards[p].store(v, m.applying, v.Owners[p].Epoch, records[p])
-			m.noteworthy = m.noteworthy || shared
+			m.hasNews = m.hasNews || shared
 		}
 	}
 	if next != nil && err == nil {

@@ -119,7 +119,8 @@ func (s *Shard) due(r *Round, p *Page) (due []position) {
 			due = append(due, at)
 		}
 	}
-	if p.Whole = r.Since == 0 || r.Since < s.journal.from; !p.Whole {
+	p.Whole = r.Since == 0 || r.Since < s.journal.from
+	if !p.Whole {
 		for i := len(s.journal.changes) - 1; i >= 0 && s.journal.changes[i].index > r.Since; i-- {
 			consider(s.journal.changes[i].key)
 		}
@@ -154,11 +155,7 @@ func (s *Shard) charged(v *View, slot bucket.Slot) (b bucket.Bucket) {
 func (s *Shard) copyIn(p *Page, records []Record, limits []bucket.LimitID, epoch Epoch) {
 	if p.Whole {
 		s.rewrites++
-		for slot := bucket.Slot(s.records.Len()) - 1; slot >= 0; slot-- {
-			if key := s.records.Key(slot); has(limits, key.Limit) && p.covers(positionOf(key)) {
-				s.records.Delete(slot)
-			}
-		}
+		s.deleteRecords(func(key bucket.Key) bool { return has(limits, key.Limit) && p.covers(positionOf(key)) })
 		for _, id := range limits {
 			delete(s.losses, id)
 			for _, l := range p.Losses[id] {
@@ -168,7 +165,7 @@ func (s *Shard) copyIn(p *Page, records []Record, limits []bucket.LimitID, epoch
 	}
 	for i := range records {
 		if r := &records[i]; has(limits, r.Key.Limit) {
-			*s.records.Note(s.records.Put(r.Key, &r.Bucket)) = max(epoch, 1)
+			s.putRecord(r.Key, &r.Bucket, max(epoch, 1))
 		}
 	}
 }
@@ -176,24 +173,14 @@ func (s *Shard) copyIn(p *Page, records []Record, limits []bucket.LimitID, epoch
 // chargeCopies charges every bucket of a limit one allowance, seen before or not.
 func (s *Shard) chargeCopies(v *View, l *bucket.Limit) {
 	s.rewrites++
-	var rule bucket.Rule
-	for slot := range bucket.Slot(s.records.Len()) {
-		if key := s.records.Key(slot); key.Limit == l.ID {
-			var b bucket.Bucket
-			s.records.Load(slot, &b)
-			b = b.Clone()
-			l.Resting(&b, v.Override(key, v.At), &rule)
-			b.Lose(&rule, v.At, l.Allowance)
-			s.records.Store(slot, &b)
-		}
-	}
+	s.rewrite(v, l, func(b *bucket.Bucket, r *bucket.Rule) { b.Lose(r, v.At, l.Allowance) })
 	s.addLoss(l.ID, loss{Loss: bucket.Loss{At: v.At, Allowance: l.Allowance}})
 	slices.SortStableFunc(s.losses[l.ID], func(a, b loss) int { return cmp.Compare(a.epoch, b.epoch) })
 }
 
-// surrender turns the records of some limits into reports for their holder. Those that have
+// convertToReports turns the records of some limits into reports for their holder. Those that have
 // refilled make none, since another replica may have swept them.
-func (s *Shard) surrender(v *View, limits []bucket.LimitID) {
+func (s *Shard) convertToReports(v *View, limits []bucket.LimitID) {
 	s.rewrites++
 	for slot := bucket.Slot(s.records.Len()) - 1; slot >= 0; slot-- {
 		key := s.records.Key(slot)
@@ -205,7 +192,8 @@ func (s *Shard) surrender(v *View, limits []bucket.LimitID) {
 		var rule bucket.Rule
 		rested := u.Used.Clone()
 		l.Resting(&rested, v.Override(key, v.At), &rule)
-		if rested.Advance(&rule, v.At); rested.Full(&rule) {
+		rested.Advance(&rule, v.At)
+		if rested.Full(&rule) {
 			continue
 		}
 		u.Rule = l.Rule(rule.VariantID).Ref()

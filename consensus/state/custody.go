@@ -8,6 +8,18 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
+// custodyFeature is which region decides each limit that has a home. It has no command of its
+// own: it changes with the policy, and with what other regions say (see Import).
+var custodyFeature = feature{
+	saved: []string{"Homed", "WasHome"},
+	local: []string{"Regrouped", "Rewritten", "Turning", "Turned"},
+	load:  func(head *snapshotHead) error { return noEmptyLimit(head.View.Homed) },
+	afterRestore: func(v, _ *View) {
+		// Everything has changed, so other regions must hear all of it again.
+		v.Turned, v.Rewritten, v.Regrouped, v.Homed = v.Index, v.Index, v.Index, editable(v.Homed)
+	},
+}
+
 // Custody says which region decides a limit that has a home. The policy only says where
 // its buckets should be: they are there once their holder has handed them over. So two
 // regions that disagree about the policy still agree about who decides.
@@ -41,8 +53,9 @@ type Taken struct {
 	Report  ReportID `json:"report"`
 }
 
-// seizure puts a custody past any that its old holder might still hand on.
-const seizure = 1 << 20
+// forcedGenerations is added to the generation of a custody that is taken by force. The old holder may be
+// alive and handing the limit on, one generation at a time, and must never catch up.
+const forcedGenerations = 1 << 20
 
 func (c *Custody) compare(other *Custody) int {
 	return cmp.Or(cmp.Compare(c.Generation, other.Generation), cmp.Compare(other.Born, c.Born), cmp.Compare(c.Holder, other.Holder), cmp.Compare(c.From, other.From))
@@ -58,11 +71,12 @@ func (c *Custody) taken(region bucket.Region, cluster string) ReportID {
 	return 0
 }
 
-// Keeping is a custody as one region has it.
+// Keeping is a custody, with what this region's records of the limit are.
 type Keeping struct {
 	Custody
-	// Own says that the records here are this region's, and not copies. Owed says that
-	// the holder does not have them, and so they must become reports.
+	// Own says that the records here are this region's own count, and not copies of the holder's. Owed says
+	// that the holder does not have that count yet, as when a regional limit has just been given a home
+	// elsewhere. The records are then sent to it as reports.
 	Own  bool `json:"own,omitempty"`
 	Owed bool `json:"owed,omitempty"`
 }
@@ -96,55 +110,49 @@ func (v *View) owns(id bucket.LimitID) bool {
 // region no longer decides.
 func (v *View) IsTurning() bool { return v.Turning != [bucket.Partitions]bool{} }
 
-// turn has every owner release its partitions, if only to itself. That flushes them, and
-// an owner that does not is lost, so either way the log then has all that was admitted.
-func (v *View) turn() {
+// requireFlush has every owner release its partitions, if only to itself. A release logs all that was
+// unlogged, and an owner that fails to release is lost and charged. Either way the log then accounts for
+// all that was admitted.
+func (v *View) requireFlush() {
 	for p, o := range v.Owners {
 		v.Turning[p] = o.Owner != ""
 	}
 	v.Turned = v.Index
 }
 
-// pass gives a partition to another owner, or to none.
-func (v *View) pass(p bucket.Partition, to MemberID) {
-	if v.Owners[p] = (Ownership{Owner: to, Epoch: v.Owners[p].Epoch + 1}); v.Turning[p] {
-		v.Turning[p], v.Turned = false, v.Index
-	}
-}
-
-// regroup lets a draft change Homed.
-func (v *View) regroup() {
+// editHomed gives a draft its own copy of Homed, once, and notes that this entry changed it.
+func (v *View) editHomed() {
 	if v.Regrouped != v.Index {
-		homed := make(map[bucket.LimitID]*Keeping, len(v.Homed))
-		maps.Copy(homed, v.Homed)
-		v.Homed, v.Regrouped = homed, v.Index
+		v.Homed, v.Regrouped = editable(v.Homed), v.Index
 	}
 }
 
-// entrust makes c a limit's custody.
-func (v *View) entrust(id bucket.LimitID, c Custody) {
-	v.regroup()
+// setCustody makes c a limit's custody. If this region decided the limit until now, its owners must flush.
+func (v *View) setCustody(id bucket.LimitID, c Custody) {
+	v.editHomed()
 	decided, old, next := v.Decides(id), v.Homed[id], &Keeping{Custody: c}
 	v.Homed[id] = next
 	if v.Decides(id) {
-		if next.Own = true; old == nil || !decided {
+		next.Own = true
+		if old == nil || !decided {
 			v.Rewritten = v.Index
 		}
 		return
 	}
 	next.Owed = old == nil || old.Owed || old.Own && old.Origin != c.Origin
-	if next.Own = next.Owed || c.From == v.Region; decided {
-		v.turn()
+	next.Own = next.Owed || c.From == v.Region
+	if decided {
+		v.requireFlush()
 	}
 }
 
-// reconcile begins and ends custodies, for the policy that has just followed old. Every
-// region that enacts a revision begins the same ones.
-func (v *View) reconcile(old *Policies) {
+// syncCustodies starts a custody for each limit that the new policy gives a home, and ends those of limits
+// that have none any more. It uses only the revision, so every region starts the same ones.
+func (v *View) syncCustodies(old *Policies) {
 	if v.Region == "" || v.Policies.Current == nil {
 		return
 	}
-	v.regroup()
+	v.editHomed()
 	maps.DeleteFunc(v.Homed, func(id bucket.LimitID, _ *Keeping) bool {
 		l := v.Policies.Known(id)
 		return l == nil || l.Home == ""
@@ -158,14 +166,14 @@ func (v *View) reconcile(old *Policies) {
 		if old.Known(l.ID) == nil && l.Home != v.Region {
 			v.Homed[l.ID] = &Keeping{Custody: c} // It has no buckets here to flush or to report.
 		} else {
-			v.entrust(l.ID, c)
+			v.setCustody(l.ID, c)
 		}
 	}
 }
 
-// keepCopies is for a region that has gone through several revisions in one entry. If they took
-// a limit's home away and gave it back, it decided nothing in between, and its copies are not
-// usage that the holder is owed.
+// keepCopies is for a region that adopts several revisions in one entry. If one took a limit's home away
+// and the next gave it back, this region's copies look like a count of its own that the holder is owed.
+// But it decided nothing in between, so reporting them would count the holder's units twice.
 func (v *View) keepCopies(before map[bucket.LimitID]*Keeping) {
 	for id, was := range before {
 		if k := v.Homed[id]; k != nil && k.Owed && !was.Own && was.Source() == k.Holder {
@@ -174,9 +182,9 @@ func (v *View) keepCopies(before map[bucket.LimitID]*Keeping) {
 	}
 }
 
-// seize takes the limits whose home is here from the regions that the policy in force
+// takeOverFromGone takes the limits whose home is here from the regions that the policy in force
 // says are gone.
-func (m *Machine) seize(v *View) {
+func (m *Machine) takeOverFromGone(v *View) {
 	gone := v.Policies.History[len(v.Policies.History)-1].Gone
 	for _, l := range v.Policies.Current.Limits {
 		k := v.Homed[l.ID]
@@ -185,37 +193,42 @@ func (m *Machine) seize(v *View) {
 		}
 		c := k.Custody
 		c.Holder, c.From = v.Region, ""
-		m.promote(v, l, c)
+		m.promoteCopies(v, l, c)
 	}
 }
 
-// bequeath offers the copies here to a region that has lost its records and been founded again.
-// Otherwise its emptiness would replace them. One that has had another region's has counted on
-// from those.
-func (m *Machine) bequeath(v *View, heir *Digest) {
+// offerCopies is for a home that has lost all its disks and been founded again. Say roma was the home, and
+// milano has copies of its records. Following the new, empty roma would erase them, and give every subject
+// its quota again. So milano makes its copies the limit's records, and hands them to roma as in an
+// ordinary move. It does not if Origin.Heritage shows that another region has done so already.
+func (m *Machine) offerCopies(v *View, refounded *Digest) {
 	for id, k := range v.Homed {
-		if k.Source() != heir.Region || k.Owed || k.Origin.Heritage == heir.Heritage {
+		if k.Source() != refounded.Region || k.Owed || k.Origin.Heritage == refounded.Heritage {
 			continue
 		}
 		c := k.Custody
-		if c.From, c.Origin.Heritage = v.Region, heir.Heritage; c.Holder == v.Region {
+		c.From, c.Origin.Heritage = v.Region, refounded.Heritage
+		if c.Holder == v.Region {
 			c.From, c.Generation = "", c.Generation+1 // As if received, and so past any other offer.
 		}
-		m.promote(v, v.Policies.Known(id), c)
+		m.promoteCopies(v, v.Policies.Known(id), c)
 	}
 }
 
-// promote makes the copies of a limit its records, charged as for a lost owner.
-func (m *Machine) promote(v *View, l *bucket.Limit, c Custody) {
-	c.Generation += seizure
-	v.entrust(l.ID, c)
-	if v.Rewritten = v.Index; l.Allowance > 0 {
+// promoteCopies makes the copies of a limit its real records. They may lack the home's last admissions, so
+// each is charged one allowance, as for a lost owner.
+func (m *Machine) promoteCopies(v *View, l *bucket.Limit, c Custody) {
+	c.Generation += forcedGenerations
+	v.setCustody(l.ID, c)
+	v.Rewritten = v.Index
+	if l.Allowance > 0 {
 		m.editAll(func(s *Shard) { s.chargeCopies(v, l) })
 	}
 }
 
-// merge takes the custodies of a region that has the same policy.
-func (m *Machine) merge(v *View, from bucket.Region, theirs map[bucket.LimitID]Custody) {
+// mergeCustodies takes each of another region's custodies that is later than ours, and drops our reports
+// that it shows the holder to have taken. Both regions have the same policy.
+func (m *Machine) mergeCustodies(v *View, from bucket.Region, theirs map[bucket.LimitID]Custody) {
 	taken := map[bucket.LimitID]ReportID{}
 	for id, c := range theirs {
 		k := v.Homed[id]
@@ -224,10 +237,10 @@ func (m *Machine) merge(v *View, from bucket.Region, theirs map[bucket.LimitID]C
 		}
 		switch order := c.compare(&k.Custody); {
 		case order > 0:
-			v.entrust(id, c)
+			v.setCustody(id, c)
 		case order == 0 && from == c.Source() && !maps.Equal(c.Taken, k.Taken):
 			next := *k
-			v.regroup()
+			v.editHomed()
 			next.Taken, v.Homed[id] = c.Taken, &next
 		default:
 			continue
@@ -248,7 +261,7 @@ func (v *View) handOver(to bucket.Region, copied []bucket.LimitID) {
 		if l, k := v.Policies.InForce(id), v.Homed[id]; l != nil && k != nil && l.Home == to && v.Decides(id) {
 			c := k.Custody
 			c.Holder, c.From, c.Generation = to, v.Region, c.Generation+1
-			v.entrust(id, c)
+			v.setCustody(id, c)
 		}
 	}
 }
@@ -259,7 +272,42 @@ func (v *View) receive(from bucket.Region, released []bucket.LimitID) {
 		if k := v.Homed[id]; k != nil && k.Holder == v.Region && k.From == from && !v.IsTurning() {
 			c := k.Custody
 			c.From, c.Generation = "", c.Generation+1
-			v.entrust(id, c)
+			v.setCustody(id, c)
 		}
+	}
+}
+
+// noteLostHomes prepares for a rollback of a policy that has just taken the home from some limits. Every
+// region goes on from the same count, say 100. If the limit gets a home again the counts are added up, and
+// those 100 must be in the sum once. So the old home notes that it was the home, and every other region
+// marks its units as shared. before is what Homed was under the old policy.
+func (m *Machine) noteLostHomes(v *View, before map[bucket.LimitID]*Keeping) {
+	v.WasHome = editable(v.WasHome)
+	maps.DeleteFunc(v.WasHome, func(id bucket.LimitID, _ bool) bool { return v.Policies.Known(id) == nil })
+	for id, k := range before {
+		l := v.Policies.Known(id)
+		switch {
+		case l == nil || v.Homed[id] != nil:
+		case k.Owed: // It has yet to give up the count that it had before.
+		case k.Own:
+			v.WasHome[id] = true
+		default:
+			delete(v.WasHome, id)
+			m.editAll(func(s *Shard) {
+				s.rewrite(v, l, func(b *bucket.Bucket, r *bucket.Rule) {
+					b.Advance(r, b.At)
+					b.MarkShared(r)
+				})
+			})
+		}
+	}
+}
+
+// withoutOverlap readies a record that is about to be added to another region's.
+func (v *View) withoutOverlap(b *bucket.Bucket, r *bucket.Rule) {
+	if v.WasHome[r.Limit.ID] {
+		b.MarkWhole()
+	} else {
+		b.DropShared(r)
 	}
 }

@@ -134,7 +134,7 @@ func (v *View) Lacking(q *Query) (lacking []Revision) {
 func (m *Machine) News(q *Query) <-chan struct{} {
 	news, v, p := m.news.Load(), m.View(), &q.Progress
 	if p.Cluster != v.Cluster || news.index > p.Round.Since || p.Round.Until != 0 ||
-		!slices.Equal(v.sourced(q.Wanted), p.Round.Limits) || v.Lacking(q) != nil {
+		!slices.Equal(v.sourcedHere(q.Wanted), p.Round.Limits) || v.Lacking(q) != nil {
 		return nil
 	}
 	return news.next
@@ -146,14 +146,14 @@ type news struct {
 	next  chan struct{}
 }
 
-func (m *Machine) tell(index Index) {
+func (m *Machine) announce(index Index) {
 	if old := m.news.Swap(&news{index, make(chan struct{})}); old != nil {
 		close(old.next)
 	}
 }
 
-// sourced returns those of the limits whose records are this region's.
-func (v *View) sourced(limits []bucket.LimitID) []bucket.LimitID {
+// sourcedHere returns those of the limits whose records are this region's.
+func (v *View) sourcedHere(limits []bucket.LimitID) []bucket.LimitID {
 	return slices.DeleteFunc(slices.Clone(limits), func(id bucket.LimitID) bool {
 		k := v.Homed[id]
 		return k == nil || k.Source() != v.Region
@@ -174,7 +174,8 @@ func (m *Machine) Digest(q *Query, at bucket.Instant) *Digest {
 		d.Follows[region] = a.Current
 	}
 	if a := v.Abroad[q.Region]; a.Cluster == q.Cluster {
-		if d.Hears = true; a.Round.Since > 0 {
+		d.Hears = true
+		if a.Round.Since > 0 {
 			d.Copied = a.Round.Limits
 		}
 	}
@@ -197,13 +198,14 @@ func (m *Machine) Digest(q *Query, at bucket.Instant) *Digest {
 
 // copyOut goes on with the asker's round, or begins the next.
 func (m *Machine) copyOut(v *View, q *Query, d *Digest) {
-	r, limits := q.Progress.Round, v.sourced(q.Wanted)
+	r, limits := q.Progress.Round, v.sourcedHere(q.Wanted)
 	// The journals have nothing of a limit from before it was this region's.
 	if slices.ContainsFunc(limits, func(id bucket.LimitID) bool { return !slices.Contains(r.Limits, id) }) ||
 		max(r.Since, r.Until) < v.Rewritten {
 		r = Round{}
 	}
-	if r.Limits = limits; r.Until == 0 {
+	r.Limits = limits
+	if r.Until == 0 {
 		r.Until, r.Began = d.Index, d.At
 	}
 	for room := digestBytes; len(limits) > 0 && r.Partition < bucket.Partitions; {
@@ -215,7 +217,8 @@ func (m *Machine) copyOut(v *View, q *Query, d *Digest) {
 		if page.Whole || page.Records != nil || page.Overrides != nil {
 			d.Pages, room = append(d.Pages, page), room-page.size()
 		}
-		if r.After = page.Last; r.After == nil {
+		r.After = page.Last
+		if r.After == nil {
 			r.Partition++
 		}
 	}

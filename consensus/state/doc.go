@@ -19,6 +19,9 @@
 //     begins only once it has every record of the last, or when an operator says that
 //     the last is gone.
 //
+// The state is made of features, each in a file of its own: feature.go has the table. The buckets
+// are apart, in a [Shard] for each partition.
+//
 // Regions follow each other by asking for a [Digest] again and again. What one brings goes
 // through the asker's own log, so no region ever waits for another.
 //

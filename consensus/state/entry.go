@@ -70,7 +70,7 @@ func checkFormat(format int) error {
 	return nil
 }
 
-func open(entry []byte) (bucket.Instant, Proposal, error) {
+func openEntry(entry []byte) (bucket.Instant, Proposal, error) {
 	if err := Verify(entry); err != nil {
 		return 0, nil, err
 	}

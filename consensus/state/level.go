@@ -7,6 +7,26 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
+// levelFeature is which formats the region may write.
+var levelFeature = feature{
+	local: []string{"Raised"},
+	apply: func(_ *Machine, v *View, c *Command) (Refusal, error) {
+		if c.Raise == nil {
+			return "", errNotMine
+		}
+		return v.raise(c.Raise)
+	},
+	afterCommand: func(_ *Machine, v, before *View) {
+		if v.Policies != before.Policies || v.Raised != before.Raised {
+			v.setLimitFormats()
+		}
+	},
+	load: func(head *snapshotHead) error {
+		head.View.setLimitFormats()
+		return nil
+	},
+}
+
 // Level is a region's feature level: which entries its log may have, and which fixes are on.
 // A region at level N writes data format N. The level only rises, and only once every member
 // can bear it, because a replica stops at an entry that it cannot read.
@@ -68,7 +88,7 @@ type Raise struct {
 	Bearers []Process `json:"bearers"`
 }
 
-func (m *Machine) raise(v *View, r *Raise) (Refusal, error) {
+func (v *View) raise(r *Raise) (Refusal, error) {
 	switch {
 	case r.To > NewestLevel:
 		return "", checkFormat(int(r.To))
@@ -88,9 +108,9 @@ func (m *Machine) raise(v *View, r *Raise) (Refusal, error) {
 	return "", nil
 }
 
-// tellLimits tells each limit which format its buckets must keep to.
-func (v *View) tellLimits() {
-	for l := range v.Policies.known() {
+// setLimitFormats tells each limit which format its buckets must keep to.
+func (v *View) setLimitFormats() {
+	for _, l := range v.Policies.known() {
 		l.KeepFormat1(v.Level() < Level2)
 	}
 }

@@ -22,10 +22,11 @@ type Machine struct {
 	// mu orders entries and restores, and guards the rest.
 	mu       sync.Mutex
 	applying Index
-	// noteworthy says that the entry has something for other regions, and edits what it has
-	// yet to do to the shards. Each shard takes an entry's changes as one.
-	noteworthy bool
-	edits      map[bucket.Partition][]func(*Shard)
+	// hasNews says that the entry being applied has something for other regions.
+	hasNews bool
+	// edits has what that entry has yet to do to each shard. A shard takes them under one lock,
+	// so that a snapshot has all of them or none.
+	edits map[bucket.Partition][]func(*Shard)
 	// committed has each member's last commit. It changes too often for the View.
 	committed map[MemberID]Sequence
 	upload    *upload
@@ -40,7 +41,7 @@ func NewMachine() *Machine {
 		m.shards[p].count = &m.records
 	}
 	m.view.Store(&View{Policies: &Policies{}, overrides: &overrides{}})
-	m.tell(0)
+	m.announce(0)
 	return m
 }
 
@@ -75,7 +76,7 @@ func (m *Machine) Apply(index Index, entry []byte) (Result, error) {
 	if m.broken != nil || index <= m.Applied() {
 		return Result{Index: index, Refusal: Stale}, m.broken
 	}
-	m.applying, m.noteworthy, m.edits = index, false, nil
+	m.applying, m.hasNews, m.edits = index, false, nil
 	before := m.View()
 	result, err := m.apply(entry)
 	if err != nil {
@@ -84,14 +85,14 @@ func (m *Machine) Apply(index Index, entry []byte) (Result, error) {
 	}
 	result.Index = index
 	m.applied.Store(uint64(index))
-	if v := m.View(); m.noteworthy || v.Policies != before.Policies || v.overrides != before.overrides || max(v.Regrouped, v.Turned) == index {
-		m.tell(index)
+	if v := m.View(); m.hasNews || v.Policies != before.Policies || v.overrides != before.overrides || max(v.Regrouped, v.Turned) == index {
+		m.announce(index)
 	}
 	return result, nil
 }
 
 func (m *Machine) apply(entry []byte) (Result, error) {
-	at, proposal, err := open(entry)
+	at, proposal, err := openEntry(entry)
 	if err != nil {
 		return Result{}, err
 	}
@@ -112,17 +113,6 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 		refusal, err := m.command(v, &c)
 		if err != nil {
 			return Result{}, err
-		}
-		if v.Policies != m.View().Policies || v.Raised != m.View().Raised {
-			v.tellLimits()
-		}
-		if v.Policies != m.View().Policies || v.Regrouped == v.Index {
-			v.retune()
-		}
-		for id := range m.committed {
-			if v.Member(id) == nil {
-				delete(m.committed, id)
-			}
 		}
 		for p, edits := range m.edits {
 			s := &m.shards[p]
@@ -149,48 +139,4 @@ func (m *Machine) editAll(f func(*Shard)) {
 	for p := range bucket.Partition(bucket.Partitions) {
 		m.edit(p, f)
 	}
-}
-
-// Secede makes the replica the state of a new cluster with no members, in which
-// every owner was lost at the given time. It is not an entry: it is for a copy
-// that is about to become the snapshot of a recovered region.
-func (m *Machine) Secede(cluster string, at bucket.Instant) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	v := m.View().draft(m.View().Index, max(at, m.View().At))
-	var allowances map[bucket.LimitID]bucket.Units
-	for i := range v.Members {
-		for id, allowance := range v.Policies.allowances(v.Members[i].Ceiling) {
-			if allowances == nil {
-				allowances = map[bucket.LimitID]bucket.Units{}
-			}
-			if v.owns(id) {
-				allowances[id] = max(allowances[id], allowance)
-			}
-		}
-	}
-	// Entries that this replica never got may have given any partition an owner.
-	for p := range m.shards {
-		epoch := m.shards[p].secede(v.Owners[p].Epoch, v.At, allowances)
-		v.Owners[p], v.Turning[p] = Ownership{Epoch: epoch + 1}, false
-	}
-	v.Cluster, v.Members, v.Opened = cluster, nil, false
-	m.upload = nil
-	clear(m.committed)
-	m.publish(v)
-}
-
-// secede records a loss that covers every record, and returns its epoch.
-func (s *Shard) secede(epoch Epoch, at bucket.Instant, allowances map[bucket.LimitID]bucket.Units) Epoch {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for slot := range bucket.Slot(s.records.Len()) {
-		epoch = max(epoch, *s.records.Note(slot))
-	}
-	for id, allowance := range allowances {
-		s.addLoss(id, loss{epoch, bucket.Loss{At: at, Allowance: allowance}})
-	}
-	// The new cluster's entries may reuse the indexes of ones that it never had.
-	s.index = 0
-	return epoch
 }

@@ -1,11 +1,35 @@
 package state
 
 import (
+	"fmt"
 	"iter"
 	"maps"
 
 	"github.com/varco-limiter/varco/bucket"
 )
+
+// overridesFeature is the subjects that have their own rate, or are banned.
+var overridesFeature = feature{
+	saved: []string{"overrides"},
+	apply: func(_ *Machine, v *View, c *Command) (Refusal, error) {
+		if c.Override == nil {
+			return "", errNotMine
+		}
+		return v.setOverride(c.Override), nil
+	},
+	save: func(head *snapshotHead) {
+		for key, o := range head.View.Overrides() {
+			head.Overrides = append(head.Overrides, OverrideOf(key, o))
+		}
+	},
+	load: loadOverrides,
+	afterRestore: func(v, _ *View) {
+		v.overrides.markChanged(v.Index)
+		if v.Level() >= Level2 {
+			v.dropOrphanedOverrides()
+		}
+	},
+}
 
 // MaxOverrides is how many overrides a region may have.
 const MaxOverrides = 250_000
@@ -22,8 +46,7 @@ type overrides struct {
 // beside it go too.
 func (o *overrides) with(key bucket.Key, set *bucket.Override, now bucket.Instant, entry Index) *overrides {
 	p := key.Subject.Partition()
-	changed := make(map[bucket.Key]*bucket.Override, len(o.of[p])+1)
-	maps.Copy(changed, o.of[p])
+	changed := editable(o.of[p])
 	changed[key] = set
 	maps.DeleteFunc(changed, func(_ bucket.Key, each *bucket.Override) bool { return each == nil || !each.InForce(now) })
 	return o.having(p, changed, entry)
@@ -102,5 +125,59 @@ func (v *View) Overrides() iter.Seq2[bucket.Key, *bucket.Override] {
 				}
 			}
 		}
+	}
+}
+
+// SetOverride sets a bucket's override, or with none deletes it.
+type SetOverride struct {
+	Limit    bucket.LimitID   `json:"limit"`
+	Subject  [2]uint64        `json:"subject"`
+	Override *bucket.Override `json:"override,omitempty"`
+}
+
+// OverrideOf returns the command that sets or deletes the override of key.
+func OverrideOf(key bucket.Key, o *bucket.Override) *SetOverride {
+	return &SetOverride{Limit: key.Limit, Subject: [2]uint64{key.Subject.Hi, key.Subject.Lo}, Override: o}
+}
+
+func (s *SetOverride) key() bucket.Key {
+	return bucket.Key{Limit: s.Limit, Subject: bucket.Subject{Hi: s.Subject[0], Lo: s.Subject[1]}}
+}
+
+func (v *View) setOverride(s *SetOverride) Refusal {
+	if !v.Decides(s.Limit) {
+		return Elsewhere
+	}
+	if s.Override == nil && v.Override(s.key(), v.At) == nil {
+		return NotFound
+	}
+	next := v.overrides.with(s.key(), s.Override, v.At, v.Index)
+	if next.count > MaxOverrides {
+		return Full
+	}
+	v.overrides = next
+	return ""
+}
+
+func loadOverrides(head *snapshotHead) error {
+	o := &overrides{count: len(head.Overrides)}
+	for _, set := range head.Overrides {
+		if set == nil || set.Override == nil {
+			return fmt.Errorf("%w: an override is empty", ErrDamaged)
+		}
+		p := set.key().Subject.Partition()
+		if o.of[p] == nil {
+			o.of[p] = map[bucket.Key]*bucket.Override{}
+		}
+		o.of[p][set.key()] = set.Override
+	}
+	o.markChanged(head.Applied)
+	head.View.overrides = o
+	return nil
+}
+
+func (o *overrides) markChanged(entry Index) {
+	for p := range o.changed {
+		o.changed[p] = entry
 	}
 }

@@ -118,7 +118,7 @@ func (m *Machine) report(at bucket.Instant, body []byte) (Result, error) {
 	for r.More() {
 		u := readUsage(&r)
 		p := u.Key.Subject.Partition()
-		usage[p], m.noteworthy = append(usage[p], u), m.noteworthy || !v.Decides(u.Key.Limit)
+		usage[p], m.hasNews = append(usage[p], u), m.hasNews || !v.Decides(u.Key.Limit)
 	}
 	if err := r.End(); err != nil {
 		return Result{}, err

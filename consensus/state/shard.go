@@ -67,7 +67,8 @@ func (s *Shard) Load(key bucket.Key, r *bucket.Rule, reports Reports, b *bucket.
 	defer s.mu.Unlock()
 	var written Epoch
 	slot, ok := s.records.Find(key)
-	if *b = (bucket.Bucket{}); ok {
+	*b = (bucket.Bucket{})
+	if ok {
 		s.records.Load(slot, b)
 		*b, written = b.Clone(), *s.records.Note(slot)
 	}
@@ -79,16 +80,17 @@ func (s *Shard) Load(key bucket.Key, r *bucket.Rule, reports Reports, b *bucket.
 	return ok
 }
 
-// superseded reports whether a record had refilled before the overflow bucket was
-// last used. Its subject may then have drawn on that one, at an owner whose replica
-// had already dropped the record.
+// superseded reports whether a record must be ignored in favour of the overflow bucket. Replicas sweep at
+// different moments. An owner whose replica had dropped this record, once it had refilled, may have sent
+// its subject to the overflow bucket. A new owner that still has the record would miss that use.
 func (s *Shard) superseded(key bucket.Key, r *bucket.Rule, record bucket.Bucket) bool {
 	slot, ok := s.records.Find(key.Overflow())
 	if !ok {
 		return false
 	}
 	var overflow bucket.Bucket
-	if s.records.Load(slot, &overflow); overflow.At <= record.At {
+	s.records.Load(slot, &overflow)
+	if overflow.At <= record.At {
 		return false
 	}
 	record.Advance(r, overflow.At)
@@ -197,12 +199,17 @@ func (s *Shard) store(v *View, index Index, epoch Epoch, parts [][]byte) (shared
 				if r.Failed() || !v.owns(record.Key.Limit) {
 					continue
 				}
-				if s.put(epoch, &record); v.Homed[record.Key.Limit] != nil {
+				s.putRecord(record.Key, &record.Bucket, epoch)
+				if record.Folded != 0 {
+					s.clearReports(record.Key, record.Folded)
+				}
+				if v.Homed[record.Key.Limit] != nil {
 					s.journal.add(index, record.Key)
 					shared = true
 				}
 			}
-			if err = r.End(); err != nil {
+			err = r.End()
+			if err != nil {
 				return
 			}
 		}
@@ -210,10 +217,38 @@ func (s *Shard) store(v *View, index Index, epoch Epoch, parts [][]byte) (shared
 	return shared, err
 }
 
-func (s *Shard) put(epoch Epoch, r *Record) {
-	*s.records.Note(s.records.Put(r.Key, &r.Bucket)) = epoch
-	if r.Folded != 0 {
-		s.clearReports(r.Key, r.Folded)
+func (c *contents) putRecord(key bucket.Key, b *bucket.Bucket, written Epoch) {
+	*c.records.Note(c.records.Put(key, b)) = written
+}
+
+func (c *contents) deleteRecords(fits func(bucket.Key) bool) {
+	for slot := bucket.Slot(c.records.Len()) - 1; slot >= 0; slot-- {
+		if fits(c.records.Key(slot)) {
+			c.records.Delete(slot)
+		}
+	}
+}
+
+// lastWritten returns the latest epoch that wrote a record.
+func (c *contents) lastWritten() (last Epoch) {
+	for slot := range bucket.Slot(c.records.Len()) {
+		last = max(last, *c.records.Note(slot))
+	}
+	return last
+}
+
+// rewrite changes every record of a limit. Each comes with its resting rule.
+func (c *contents) rewrite(v *View, l *bucket.Limit, change func(*bucket.Bucket, *bucket.Rule)) {
+	var rule bucket.Rule
+	for slot := range bucket.Slot(c.records.Len()) {
+		if key := c.records.Key(slot); key.Limit == l.ID {
+			var b bucket.Bucket
+			c.records.Load(slot, &b)
+			b = b.Clone()
+			l.Resting(&b, v.Override(key, v.At), &rule)
+			change(&b, &rule)
+			c.records.Store(slot, &b)
+		}
 	}
 }
 
@@ -223,7 +258,8 @@ func (c *contents) clearReports(key bucket.Key, last ReportID) {
 		c.reported[key] = waiting
 	} else if reports != nil {
 		delete(c.reported, key)
-		if c.awaited[key.Limit]--; c.awaited[key.Limit] == 0 {
+		c.awaited[key.Limit]--
+		if c.awaited[key.Limit] == 0 {
 			delete(c.awaited, key.Limit)
 		}
 	}

@@ -56,9 +56,10 @@ func (m *Machine) Snapshot() (*Snapshot, error) {
 // Write writes s to w.
 func (s *Snapshot) Write(w io.Writer) error {
 	head := s.head
-	head.Revisions, head.Missed = head.View.Policies.History, head.View.Policies.Missed
-	for key, o := range head.View.Overrides() {
-		head.Overrides = append(head.Overrides, OverrideOf(key, o))
+	for _, f := range features {
+		if f.save != nil {
+			f.save(&head)
+		}
 	}
 	block, err := json.Marshal(head)
 	if err != nil {
@@ -115,7 +116,7 @@ func (m *Machine) Restore(from io.Reader) error {
 	maps.Copy(m.committed, head.Committed)
 	m.publish(head.View)
 	m.applied.Store(uint64(head.Applied))
-	m.tell(head.Applied)
+	m.announce(head.Applied)
 	return nil
 }
 
@@ -131,41 +132,28 @@ func readHead(r io.Reader) (*snapshotHead, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	v := &View{Policies: &Policies{}, overrides: &overrides{}}
+	v := &View{}
 	head := &snapshotHead{View: v}
 	if err := decodeJSON(block, head); err != nil {
 		return nil, err
 	}
-	if hasNil(v.Homed) || hasNil(v.Tuned) {
-		return nil, fmt.Errorf("%w: a limit is empty", ErrDamaged)
-	}
-	for _, revision := range head.Revisions {
-		if v.Policies, err = v.Policies.then(revision); err != nil {
+	head.View = v // A null in its place must not leave it nil.
+	for _, f := range features {
+		if f.load == nil {
+			continue
+		}
+		if err := f.load(head); err != nil {
 			return nil, err
 		}
 	}
-	for _, set := range head.Overrides {
-		if set == nil || set.Override == nil {
-			return nil, fmt.Errorf("%w: an override is empty", ErrDamaged)
-		}
-		partition := &v.overrides.of[set.key().Subject.Partition()]
-		if *partition == nil {
-			*partition = map[bucket.Key]*bucket.Override{}
-		}
-		(*partition)[set.key()] = set.Override
-	}
-	for p := range v.overrides.changed {
-		v.overrides.changed[p] = head.Applied
-	}
-	v.Policies.Missed = head.Missed
-	v.pace()
-	v.tellLimits()
-	v.overrides.count, head.View = len(head.Overrides), v
 	return head, nil
 }
 
-func hasNil[T any](m map[bucket.LimitID]*T) bool {
-	return slices.Contains(slices.Collect(maps.Values(m)), nil)
+func noEmptyLimit[T any](m map[bucket.LimitID]*T) error {
+	if slices.Contains(slices.Collect(maps.Values(m)), nil) {
+		return fmt.Errorf("%w: a limit is empty", ErrDamaged)
+	}
+	return nil
 }
 
 func writeBlock(w io.Writer, block []byte) error {
@@ -219,7 +207,7 @@ func (c *contents) decode(block []byte) error {
 	c.journal.from = c.index
 	for range r.Len() {
 		key, written, b := r.Key(), Epoch(r.Int()), r.Bucket()
-		*c.records.Note(c.records.Put(key, &b)) = written
+		c.putRecord(key, &b, written)
 	}
 	for range r.Len() {
 		id := bucket.LimitID(r.Hash())

@@ -50,7 +50,8 @@ func (s *sweep) step(f func(*View)) {
 	// A shard from a snapshot may be ahead of the view, and have limits that it lacks.
 	ahead := s.index > s.machine.Applied()
 	changed := s.policies != nil && (s.policies != v.Policies || s.began != s.rewrites)
-	if s.overtaken = s.overtaken || restoring || ahead || changed; !s.overtaken {
+	s.overtaken = s.overtaken || restoring || ahead || changed
+	if !s.overtaken {
 		s.counting(func() { f(v) })
 	}
 }
@@ -105,7 +106,8 @@ func (s *sweep) fullBy(b *bucket.Bucket, written Epoch) bool {
 
 func (s *sweep) dropLosses(*View) {
 	for id, needed := range s.spent {
-		if s.losses[id] = slices.DeleteFunc(s.losses[id], func(l loss) bool { return l.epoch < needed }); len(s.losses[id]) == 0 {
+		s.losses[id] = slices.DeleteFunc(s.losses[id], func(l loss) bool { return l.epoch < needed })
+		if len(s.losses[id]) == 0 {
 			delete(s.losses, id)
 		}
 	}

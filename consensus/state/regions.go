@@ -8,9 +8,40 @@ import (
 	"github.com/varco-limiter/varco/bucket/wire"
 )
 
+// regionsFeature is what this region has heard from the others. The asking and answering is in
+// digest.go, and the copying of records in copies.go.
+var regionsFeature = feature{
+	local: []string{"Abroad"},
+	apply: func(m *Machine, v *View, c *Command) (Refusal, error) {
+		switch {
+		case c.Import != nil:
+			return m.importDigest(v, c.Import)
+		case c.Retire != nil:
+			return v.retire(c.Retire), nil
+		}
+		return "", errNotMine
+	},
+	needs: func(c *Command) (Level, error) {
+		if c.Import == nil {
+			return Level1, nil
+		}
+		return c.Import.needs()
+	},
+	afterRestore: func(v, _ *View) {
+		// The copies are now the backup's, so all must come again. Counting an import refuses
+		// any digest that is on its way.
+		v.Abroad = maps.Clone(v.Abroad)
+		for region, a := range v.Abroad {
+			a.Progress, a.Imports = Progress{Cluster: a.Cluster}, a.Imports+1
+			v.Abroad[region] = a
+		}
+	},
+}
+
 // Abroad is what a region knows of another, from its digests.
 type Abroad struct {
 	Progress
+	// Heritage is as in its last Digest.
 	Heritage string `json:"heritage"`
 	// Level is zero unless both it and this region are past level 1.
 	Level Level `json:"level,omitempty"`
@@ -40,7 +71,8 @@ func (d *Digest) unpack() (records [][]Record, reports []Reported, err error) {
 	records = make([][]Record, len(d.Pages))
 	for i := range d.Pages {
 		page := &d.Pages[i]
-		if records[i], err = readRecords(page.Records); err != nil {
+		records[i], err = readRecords(page.Records)
+		if err != nil {
 			return nil, nil, err
 		}
 		if page.Partition >= bucket.Partitions || slices.ContainsFunc(page.Overrides, func(o *SetOverride) bool { return o == nil || o.Override == nil }) {
@@ -52,6 +84,22 @@ func (d *Digest) unpack() (records [][]Record, reports []Reported, err error) {
 		reports = append(reports, Reported{ID: ReportID(r.Int()), Usage: readUsage(&r)})
 	}
 	return records, reports, r.End()
+}
+
+func (d *Digest) needs() (level Level, _ error) {
+	pages, reports, err := d.unpack()
+	if d.Level != 0 {
+		level = Level2
+	}
+	for _, records := range pages {
+		for i := range records {
+			level = max(level, levelOf(&records[i].Bucket))
+		}
+	}
+	for i := range reports {
+		level = max(level, levelOf(&reports[i].Used))
+	}
+	return level, err
 }
 
 func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
@@ -67,7 +115,7 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 		return Full, nil
 	case a.Cluster != in.Cluster:
 		if a.Heritage != in.Heritage && a.Current != 0 {
-			m.bequeath(v, &in.Digest)
+			m.offerCopies(v, &in.Digest)
 		}
 		a.Progress, a.Heritage = Progress{Cluster: in.Cluster}, in.Heritage
 	}
@@ -78,14 +126,14 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 	}
 	// Under another policy, a custody may be one that has ended here, or begun again.
 	if in.Policy == v.Policies.Stamp() {
-		m.merge(v, in.Region, in.Custody)
+		m.mergeCustodies(v, in.Region, in.Custody)
 		a.Merged = in.Regrouped
 		v.handOver(in.Region, in.Copied)
 	}
 
 	a.Round = in.Round
 	a.Round.Limits = slices.DeleteFunc(slices.Sorted(slices.Values(in.Round.Limits)), func(id bucket.LimitID) bool { return !v.wants(id, in.Region) })
-	if m.surrender(v, a.Round.Limits) {
+	if m.makeWayForCopies(v, a.Round.Limits) {
 		a.Round = Round{} // The records that were here are gone, so all must come.
 	}
 	if a.Round.Since > 0 && a.Round.Until == 0 {
@@ -95,22 +143,21 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 	v.receive(in.Region, slices.DeleteFunc(in.Released, func(id bucket.LimitID) bool { return !has(a.Round.Limits, id) }))
 	m.takeReports(v, &in.Digest, reports)
 
-	abroad := map[bucket.Region]Abroad{}
-	maps.Copy(abroad, v.Abroad)
-	abroad[in.Region], v.Abroad = a, abroad
+	v.Abroad = editable(v.Abroad)
+	v.Abroad[in.Region] = a
 	return "", nil
 }
 
-// surrender makes way for the copies of some limits, and reports whether any had records that
-// their holder is owed.
-func (m *Machine) surrender(v *View, limits []bucket.LimitID) bool {
+// makeWayForCopies turns this region's own records of some limits into reports for their holder, before
+// the holder's copies overwrite them. It reports whether there were such limits.
+func (m *Machine) makeWayForCopies(v *View, limits []bucket.LimitID) bool {
 	owed := slices.DeleteFunc(slices.Clone(limits), func(id bucket.LimitID) bool { return !v.Homed[id].Owed })
 	for _, id := range owed {
-		v.regroup()
+		v.editHomed()
 		v.Homed[id] = &Keeping{Custody: v.Homed[id].Custody}
 	}
 	if len(owed) > 0 {
-		m.editAll(func(s *Shard) { s.surrender(v, owed) })
+		m.editAll(func(s *Shard) { s.convertToReports(v, owed) })
 	}
 	return len(owed) > 0
 }
@@ -138,9 +185,8 @@ func (m *Machine) takeReports(v *View, from *Digest, reports []Reported) {
 	}
 	for id, report := range last {
 		next := *v.Homed[id]
-		next.Taken = map[bucket.Region]Taken{}
-		maps.Copy(next.Taken, v.Homed[id].Taken)
-		v.regroup()
+		next.Taken = editable(next.Taken)
+		v.editHomed()
 		next.Taken[from.Region], v.Homed[id] = Taken{from.Cluster, report}, &next
 	}
 }

@@ -8,6 +8,29 @@ import (
 	"github.com/varco-limiter/varco/bucket/adapt"
 )
 
+// adaptiveFeature is what adaptive limits have learnt, and the pace that each runs at.
+var adaptiveFeature = feature{
+	saved: []string{"Tuned"},
+	apply: func(_ *Machine, v *View, c *Command) (Refusal, error) {
+		if c.Tune == nil {
+			return "", errNotMine
+		}
+		return v.tune(c.Tune), nil
+	},
+	afterCommand: func(_ *Machine, v, before *View) {
+		if v.Policies != before.Policies || v.Regrouped == v.Index {
+			v.syncTuners()
+		}
+	},
+	load: func(head *snapshotHead) error {
+		err := noEmptyLimit(head.View.Tuned)
+		if err == nil {
+			head.View.setPaces()
+		}
+		return err
+	},
+}
+
 // Tuned is a limit that is adaptive, or was. It never changes.
 //
 // Every replica learns from the same censuses, so any can lead next. Their models may differ
@@ -94,7 +117,8 @@ func (v *View) count(c *Count) {
 	if len(counted) != len(t.Open.Partitions)+len(c.Partitions) {
 		return
 	}
-	if t.Open.Partitions, t.Open.Census = counted, t.Open.Census.Plus(c.Census); len(counted) == bucket.Partitions {
+	t.Open.Partitions, t.Open.Census = counted, t.Open.Census.Plus(c.Census)
+	if len(counted) == bucket.Partitions {
 		l := v.Policies.InForce(c.Limit)
 		t.Tuner = *old.Clone()
 		t.Learn(l, c.Step, t.Open.Census.Demand(l.Tuning.Few))
@@ -135,13 +159,13 @@ func (v *View) setTuned(id bucket.LimitID, t *Tuned) {
 	v.Policies.Known(id).SetPace(t.Pace)
 }
 
-// retune follows a change of the policy, or of who decides its limits.
-func (v *View) retune() {
+// syncTuners follows a change of the policy, or of who decides its limits.
+func (v *View) syncTuners() {
 	before := v.Tuned
 	v.Tuned = map[bucket.LimitID]*Tuned{}
 	for id, t := range before {
 		if v.Policies.Known(id) != nil {
-			v.follow(id, *t)
+			v.syncTuner(id, *t)
 		}
 	}
 	if v.Policies.Current == nil {
@@ -149,17 +173,18 @@ func (v *View) retune() {
 	}
 	for _, l := range v.Policies.Current.Limits {
 		if l.Tuning != nil && before[l.ID] == nil {
-			v.follow(l.ID, Tuned{Tuner: *adapt.NewTuner()})
+			v.syncTuner(l.ID, Tuned{Tuner: *adapt.NewTuner()})
 		}
 	}
 }
 
-func (v *View) follow(id bucket.LimitID, t Tuned) {
+func (v *View) syncTuner(id bucket.LimitID, t Tuned) {
 	l, away, model := v.Policies.InForce(id), !v.Decides(id), t.Model
 	if l == nil || away {
 		l = &bucket.Limit{}
 	}
-	if t.Follow(l, v.At); t.Model != model {
+	t.Follow(l, v.At)
+	if t.Model != model {
 		t.Open = Count{}
 	}
 	switch {
@@ -172,8 +197,8 @@ func (v *View) follow(id bucket.LimitID, t Tuned) {
 	v.setTuned(id, &t)
 }
 
-// pace gives a snapshot's limits their paces.
-func (v *View) pace() {
+// setPaces gives a snapshot's limits their paces.
+func (v *View) setPaces() {
 	for id, t := range v.Tuned {
 		if l := v.Policies.Known(id); l != nil {
 			l.SetPace(t.Pace)

@@ -8,21 +8,13 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// rejoin keeps what a restored region had from other regions, where that is later than the
-// snapshot: their policy, and the limits whose custody has moved on, or begun again, since the save.
-//
-// Such a limit has been handed over, or given back from copies to a region that was founded
-// again. By the snapshot it would have two deciders, or forget what those copies had.
-func (m *Machine) rejoin(v, old *View, replaced []contents) error {
-	if v.Abroad = nil; len(old.Abroad) == 0 {
+// keepLaterShared undoes a restore for whatever other regions know better than the backup: a later policy,
+// and each limit whose custody has changed since the save. If the backup says that roma holds a limit
+// which has since moved to milano, restoring that would make both decide it. Such a limit keeps the
+// custody, records and overrides that the region had just before the restore.
+func (m *Machine) keepLaterShared(v, old *View, replaced []contents) error {
+	if len(old.Abroad) == 0 {
 		return nil
-	}
-	v.Abroad = map[bucket.Region]Abroad{}
-	for region, a := range old.Abroad {
-		// The copies are the snapshot's now, so all must come again, and no digest that
-		// is on its way fits them.
-		a.Progress, a.Imports = Progress{Cluster: a.Cluster}, a.Imports+1
-		v.Abroad[region] = a
 	}
 	saved := maps.Clone(v.Homed)
 	if _, err := m.adopt(v, &Adopt{Revisions: old.Policies.All()}); err != nil {
@@ -46,12 +38,12 @@ func (m *Machine) rejoin(v, old *View, replaced []contents) error {
 		// The new epoch drops what the owner had not logged of them.
 		var unlogged map[bucket.LimitID]bucket.Units
 		if owner := old.Member(old.Owners[p].Owner); owner != nil {
-			unlogged = old.Policies.allowances(owner.Ceiling)
+			unlogged = old.mostUnlogged(owner)
 		}
 		m.edit(p, func(s *Shard) {
-			s.takeBack(&replaced[p], kept)
+			s.replaceLimits(&replaced[p], kept)
 			for _, id := range kept {
-				if allowance := unlogged[id]; allowance > 0 && old.owns(id) {
+				if allowance := unlogged[id]; allowance > 0 {
 					s.addLoss(id, loss{old.Owners[p].Epoch - 1, bucket.Loss{At: old.At, Allowance: allowance}})
 				}
 			}
@@ -72,19 +64,15 @@ func (v *View) takenFrom(saver string) map[bucket.LimitID]ReportID {
 	return taken
 }
 
-// takeBack gives some limits the records, losses and reports that other contents have.
-func (c *contents) takeBack(from *contents, limits []bucket.LimitID) {
-	for slot := bucket.Slot(c.records.Len()) - 1; slot >= 0; slot-- {
-		if has(limits, c.records.Key(slot).Limit) {
-			c.records.Delete(slot)
-		}
-	}
+// replaceLimits gives some limits the records, losses and reports that other contents have.
+func (c *contents) replaceLimits(from *contents, limits []bucket.LimitID) {
+	c.deleteRecords(func(key bucket.Key) bool { return has(limits, key.Limit) })
 	for slot := range bucket.Slot(from.records.Len()) {
 		if key := from.records.Key(slot); has(limits, key.Limit) {
 			var b bucket.Bucket
 			from.records.Load(slot, &b)
 			b = b.Clone()
-			*c.records.Note(c.records.Put(key, &b)) = *from.records.Note(slot)
+			c.putRecord(key, &b, *from.records.Note(slot))
 		}
 	}
 	for _, id := range limits {
