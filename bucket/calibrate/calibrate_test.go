@@ -72,7 +72,8 @@ func TestKnownAnswers(t *testing.T) {
 		"2/minute 122 1": func(g *Goal) { g.Burst = 122 },
 	} {
 		g := goal(99)
-		if change(&g); g.Percentile == Everyone {
+		change(&g)
+		if g.Percentile == Everyone {
 			g.Horizon = time.Minute
 		}
 		if r := run(t, input, g); fmt.Sprint(r.Rate, " ", r.Burst, " ", r.SubjectsDenied) != want {

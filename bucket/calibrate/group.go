@@ -86,7 +86,8 @@ func (g group) usual(hour int) float64 {
 	days := slices.SortedFunc(slices.Values(g.days), func(a, b day) int { return cmp.Compare(b.level[hour], a.level[hour]) })
 	left := recurrence * g.weight()
 	for i, d := range days {
-		if left -= d.weight; left <= 0 && i > 0 {
+		left -= d.weight
+		if left <= 0 && i > 0 {
 			return d.level[hour]
 		}
 	}

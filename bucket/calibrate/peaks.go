@@ -64,7 +64,8 @@ func (w Weekdays) String() string {
 	name := func(n int) string { return strings.ToLower(fromMonday(n).String()[:3]) }
 	var ranges []string
 	for from, until := range runs(7, func(n int) bool { return w.has(fromMonday(n)) }) {
-		if ranges = append(ranges, name(from)); until-from > 1 {
+		ranges = append(ranges, name(from))
+		if until-from > 1 {
 			ranges[len(ranges)-1] += "-" + name(until-1)
 		}
 	}
@@ -144,7 +145,8 @@ func findPeaks(days []day) Peaks {
 		groups = groups[0].ordinary().alike()
 	}
 	var doubtful bool
-	switch p.Schedule, doubtful = peaksOf(groups); {
+	p.Schedule, doubtful = peaksOf(groups)
+	switch {
 	case len(p.Schedule) > 0:
 		p.Finding = fmt.Sprintf("Demand has peaks that recur in %d whole days, of which the recent count more.", len(days))
 	case doubtful:

@@ -57,20 +57,24 @@ func record(input *traffic.Reader, goal *Goal, scratch io.ReadWriteSeeker) (*rec
 	var draws []bucket.Draw
 	stats, err := input.Each(func(r *traffic.Request) (err error) {
 		if goal.Per == nil {
-			if goal.Per = []string{}; slices.ContainsFunc(r.Check.Attributes, func(a bucket.Attribute) bool { return a.Name == "ip" }) {
+			goal.Per = []string{}
+			if slices.ContainsFunc(r.Check.Attributes, func(a bucket.Attribute) bool { return a.Name == "ip" }) {
 				goal.Per = []string{"ip"}
 			}
-			if p, err = goal.Policy(); err != nil {
+			p, err = goal.Policy()
+			if err != nil {
 				return err
 			}
 		}
-		if draws, err = p.Match(&r.Check, draws[:0]); len(draws) == 0 {
+		draws, err = p.Match(&r.Check, draws[:0])
+		if len(draws) == 0 {
 			return err
 		}
 		d := &draws[0]
 		i, known := indexes[d.Subject]
 		if !known {
-			if i = len(rec.subjects); i == traffic.MaxSubjects {
+			i = len(rec.subjects)
+			if i == traffic.MaxSubjects {
 				return errCrowd
 			}
 			indexes[d.Subject] = i
@@ -95,7 +99,8 @@ func scratchError(err error) error {
 }
 
 func (rec *recording) add(w *bufio.Writer, r request) error {
-	if rec.requests++; rec.requests == 1 {
+	rec.requests++
+	if rec.requests == 1 {
 		rec.first, rec.last = r.at, r.at
 	}
 	amount := uint64(r.need) << 1

@@ -192,10 +192,12 @@ func (s *search) try(rate bucket.Rate, burst bucket.Units, timeline *traffic.Tim
 		if timeline != nil {
 			step = timeline.At(r.at.Time())
 		}
-		if step.Requests++; needed <= burst {
+		step.Requests++
+		if needed <= burst {
 			return true
 		}
-		if denials[r.subject]++; denials[r.subject] == 1 {
+		denials[r.subject]++
+		if denials[r.subject] == 1 {
 			fit.SubjectsDenied++
 		}
 		fit.Denied++

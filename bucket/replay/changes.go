@@ -40,7 +40,8 @@ func newAdaptation(l *bucket.Limit) *Adaptation {
 
 func (t *tally) changed(l *bucket.Limit, c adapt.Change) {
 	a, scale := t.limits[l.ID].adaptation, c.Scale.Factor()
-	if a.Count, a.Lowest, a.Highest = a.Count+1, min(a.Lowest, scale), max(a.Highest, scale); a.Count <= maxMoves {
+	a.Count, a.Lowest, a.Highest = a.Count+1, min(a.Lowest, scale), max(a.Highest, scale)
+	if a.Count <= maxMoves {
 		a.Moves = append(a.Moves, Move{At: c.At.Time(), Scale: scale, Rate: adapt.RateOf(l, c.Scale), Cause: c.Cause, Reason: c.Reason})
 	}
 }

@@ -88,7 +88,8 @@ func TestAHookEndsTheReplay(t *testing.T) {
 	stop, calls := errors.New("pipe closed"), 0
 	_, err := replay.Run(reader(strings.Repeat(hit("192.0.2.1", 0, "/"), 5)), limits(t, "{name: a, rate: 2/s}"), replay.Options{
 		Decided: func(_ *traffic.Request, d *bucket.Decision) error {
-			if calls++; !d.Allowed {
+			calls++
+			if !d.Allowed {
 				return stop
 			}
 			return nil

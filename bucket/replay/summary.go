@@ -91,7 +91,8 @@ type census map[bucket.Subject]struct{ met, denied int }
 
 func (c census) add(s bucket.Subject, allowed bool) (first bool) {
 	n := c[s]
-	if n.met++; !allowed {
+	n.met++
+	if !allowed {
 		n.denied++
 	}
 	c[s] = n
@@ -134,7 +135,8 @@ func (t *tally) count(r *traffic.Request, draws []bucket.Draw, d *bucket.Decisio
 		if l.variants != nil {
 			l.variants[outcome.Rule.VariantID].add(subject, outcome.Allowed)
 		}
-		if refused = refused || !outcome.Allowed; !outcome.Allowed && l.names[subject] == "" {
+		refused = refused || !outcome.Allowed
+		if !outcome.Allowed && l.names[subject] == "" {
 			l.names[subject] = t.policy.Whose(&draws[i], r.Check.Attributes, t.reveal)
 		}
 	}

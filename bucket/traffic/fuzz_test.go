@@ -75,7 +75,8 @@ func FuzzWhatAClientSends(f *testing.F) {
 		return b.String()
 	}
 	f.Fuzz(func(t *testing.T, path, agent string) {
-		if path, agent = "/"+path+"/", "a"+agent; len(path+agent) > 4096 {
+		path, agent = "/"+path+"/", "a"+agent
+		if len(path+agent) > 4096 {
 			t.Skip("long values are cut")
 		}
 		got, _ := read(t, traffic.Options{}, strings.TrimSpace(hit("192.0.2.1", 0, escape(path)))+` "-" "`+escape(agent)+`"`)

@@ -41,7 +41,8 @@ func newLines(r io.Reader) (*lines, error) {
 	r = buffered
 	switch magic, err := buffered.Peek(2); {
 	case string(magic) == "\x1f\x8b":
-		if r, err = gzip.NewReader(buffered); err != nil {
+		r, err = gzip.NewReader(buffered)
+		if err != nil {
 			return nil, err
 		}
 	case err != nil && !errors.Is(err, io.EOF):

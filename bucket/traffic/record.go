@@ -142,7 +142,8 @@ func (r *records) parseJSON(line string, c *bucket.Check) (time.Time, error) {
 // parse fills in c, and returns the record's time.
 func (r *records) parse(rec record, c *bucket.Check) (stamp time.Time, err error) {
 	for _, f := range r.fields {
-		if r.texts, err = f.read(rec, r.texts[:0]); err != nil {
+		r.texts, err = f.read(rec, r.texts[:0])
+		if err != nil {
 			return stamp, bucket.Invalid(f.part, "%v", err)
 		}
 		switch unit, isUnit := strings.CutPrefix(f.part, unitPrefix); {
@@ -177,7 +178,8 @@ func (f *field) read(rec record, texts []string) ([]string, error) {
 		if text != "" && text != "-" {
 			texts = append(texts, text)
 		}
-		if f.found = f.found || present; present && !f.named {
+		f.found = f.found || present
+		if present && !f.named {
 			break
 		}
 	}

@@ -68,7 +68,8 @@ const disorder = 10 * time.Minute
 func (t *Stats) count(s *stream) {
 	r := &s.request
 	s.counts.Requests++
-	if t.Requests++; t.Requests == 1 {
+	t.Requests++
+	if t.Requests == 1 {
 		t.From = r.Time
 	}
 	t.Until = r.Time
@@ -80,7 +81,8 @@ func (t *Stats) count(s *stream) {
 		t.Late, t.Lateness = t.Late+1, max(t.Lateness, lateness)
 	}
 	if lateness > disorder {
-		if t.Unsorted++; t.Unsorted == 1 {
+		t.Unsorted++
+		if t.Unsorted == 1 {
 			t.FirstUnsorted = place(r.File, r.Line)
 		}
 	}
@@ -88,7 +90,8 @@ func (t *Stats) count(s *stream) {
 
 func (t *Stats) skip(s *stream, why error) {
 	s.counts.Skipped++
-	if t.Skipped++; len(t.Skips) < maxSkips {
+	t.Skipped++
+	if len(t.Skips) < maxSkips {
 		t.Skips = append(t.Skips, Skip{s.request.File, s.request.Line, strings.Map(printable, withoutKeys(fmt.Sprintf("%.400s", why)))})
 	}
 }

@@ -94,7 +94,8 @@ func (s *stream) parse(l line, c *bucket.Check) (time.Time, error) {
 		return parseJSONLine(text, c)
 	}
 	stamp, err := parseAccessLine(text, c)
-	if s.garbled = len(c.Attributes) == 1; errors.Is(err, errUnknownFormat) && s.first.IsZero() && s.header(row) {
+	s.garbled = len(c.Attributes) == 1
+	if errors.Is(err, errUnknownFormat) && s.first.IsZero() && s.header(row) {
 		err = errNoRequest
 	}
 	return stamp, err

@@ -83,7 +83,8 @@ func (r *Reader) Each(visit func(*Request) error) (*Stats, error) {
 		if err != nil {
 			return nil, err
 		}
-		if heads = append(heads, s.lines.head); s.next() {
+		heads = append(heads, s.lines.head)
+		if s.next() {
 			s.first, open = s.stamp, append(open, s)
 		} else if err := s.err(); err != nil {
 			return nil, err
@@ -91,7 +92,8 @@ func (r *Reader) Each(visit func(*Request) error) (*Stats, error) {
 	}
 	for heap.Init(&open); len(open) > 0; {
 		s := open[0]
-		if s.request.Time = s.stamp.UTC(); s.stamp.Before(stats.Until) {
+		s.request.Time = s.stamp.UTC()
+		if s.stamp.Before(stats.Until) {
 			s.request.Time = stats.Until
 		}
 		if r.options.Enrich != nil {
@@ -106,7 +108,10 @@ func (r *Reader) Each(visit func(*Request) error) (*Stats, error) {
 		}
 		if s.next() {
 			heap.Fix(&open, 0)
-		} else if heap.Pop(&open); s.err() != nil {
+			continue
+		}
+		heap.Pop(&open)
+		if s.err() != nil {
 			return nil, s.err()
 		}
 	}

@@ -86,7 +86,8 @@ func Import(files []File, o Options) (source []byte, warnings []Note, err error)
 		r.warn(origin(w.Line), "%s", w.Text)
 	}
 	warnings = r.notes(r.warnings)
-	if source = append(heading(warnings), body...); len(source) > policy.MaxSourceBytes {
+	source = append(heading(warnings), body...)
+	if len(source) > policy.MaxSourceBytes {
 		return nil, nil, fmt.Errorf("with its %d warnings, the policy would be larger than %d MiB", len(warnings), policy.MaxSourceBytes>>20)
 	}
 	return source, warnings, nil

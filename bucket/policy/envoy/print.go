@@ -100,7 +100,8 @@ func values(texts []string) string {
 	items, used := make([]string, len(texts)), 0
 	for i, text := range texts {
 		items[i] = scalar(text)
-		if used += len(items[i]) + 2; used > width && i > 0 {
+		used += len(items[i]) + 2
+		if used > width && i > 0 {
 			items[i], used = "\n        "+items[i], len(items[i])
 		}
 	}

@@ -261,7 +261,8 @@ func (r reader) rate(fs fields, at place) string {
 	var count uint64
 	if amount.Value != nil {
 		var err error
-		if count, err = strconv.ParseUint(amount.Value.Text, 0, 32); err != nil {
+		count, err = strconv.ParseUint(amount.Value.Text, 0, 32)
+		if err != nil {
 			r.expected(amount, fmt.Sprintf("a whole number from 0 to %d", uint32(math.MaxUint32)))
 		}
 	}
