@@ -1,5 +1,3 @@
-//go:build !race
-
 package ring
 
 import (
@@ -24,6 +22,12 @@ func Direct(c *net.TCPConn) net.Conn {
 	d.in.trap, d.in.await, d.in.step = syscall.SYS_READ, raw.Read, d.in.advance
 	d.out.trap, d.out.await, d.out.step = syscall.SYS_WRITE, raw.Write, d.out.advance
 	return d
+}
+
+// socketCall is one read or write. Only this differs under the race detector.
+var socketCall = func(trap, fd uintptr, p []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+	return int(n), errno
 }
 
 type direct struct {
@@ -72,7 +76,8 @@ func (t *transfer) do(p []byte) (n int, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.rest, t.errno = p, 0
-	if err = t.await(t.step); t.errno != 0 {
+	err = t.await(t.step)
+	if t.errno != 0 {
 		err = t.errno
 	}
 	n, t.rest = len(p)-len(t.rest), nil
@@ -82,10 +87,11 @@ func (t *transfer) do(p []byte) (n int, err error) {
 // advance reads once, or writes all, unless it must wait for the socket first.
 func (t *transfer) advance(fd uintptr) (done bool) {
 	for len(t.rest) > 0 {
-		n, _, errno := syscall.RawSyscall(t.trap, fd, uintptr(unsafe.Pointer(&t.rest[0])), uintptr(len(t.rest)))
+		n, errno := socketCall(t.trap, fd, t.rest)
 		switch errno {
 		case 0:
-			if t.rest = t.rest[n:]; t.trap == syscall.SYS_READ {
+			t.rest = t.rest[n:]
+			if t.trap == syscall.SYS_READ {
 				return true
 			}
 		case syscall.EINTR:

@@ -1,9 +1,8 @@
-//go:build !linux || race
+//go:build !linux
 
 package ring
 
 import "net"
 
-// Direct returns c as it is. Only Linux keeps its system calls stable, and the race detector
-// learns the order of events from the usual ones.
+// Direct returns c as it is. Only Linux keeps its system calls stable.
 func Direct(c *net.TCPConn) net.Conn { return c }

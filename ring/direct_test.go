@@ -23,7 +23,8 @@ func pair() (near, far net.Conn, stop func(), err error) {
 		return nil, nil, nil, err
 	}
 	defer l.Close()
-	if near, err = network.Dial(context.Background(), l.Addr().String()); err != nil {
+	near, err = network.Dial(context.Background(), l.Addr().String())
+	if err != nil {
 		return nil, nil, nil, err
 	}
 	far, err = l.Accept()

@@ -58,7 +58,7 @@ type Gossip struct {
 	keyring   *memberlist.Keyring
 	transport *transport
 	roster    *roster
-	journal   *journal
+	log       *gossipLog
 	joiner    *joiner
 	tried     chan struct{}
 	updated   chan struct{}
@@ -80,7 +80,8 @@ func Start(cfg Config) (*Gossip, error) {
 	listed := make([]target, len(cfg.Join))
 	for i, text := range cfg.Join {
 		var err error
-		if listed[i], err = parseTarget(text); err != nil {
+		listed[i], err = parseTarget(text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -100,11 +101,12 @@ func Start(cfg Config) (*Gossip, error) {
 		keyring:   keyring,
 		transport: transport,
 		roster:    &roster{self: cfg.Self, byName: map[string]Member{}},
-		journal:   &journal{log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), warned: map[string]time.Time{}},
+		log:       newGossipLog(cfg.Logger),
 		tried:     make(chan struct{}),
 		updated:   make(chan struct{}, 1),
 	}
-	if g.list, err = memberlist.Create(g.settings(cfg)); err != nil {
+	g.list, err = memberlist.Create(g.settings(cfg))
+	if err != nil {
 		_ = transport.Shutdown()
 		return nil, fmt.Errorf("cannot start gossip: %w", err)
 	}
@@ -124,7 +126,7 @@ func (g *Gossip) settings(cfg Config) *memberlist.Config {
 	c := memberlist.DefaultLANConfig()
 	c.Name = cfg.Self.gossipName()
 	c.Transport, c.Delegate, c.Events = g.transport, g.roster, g.roster
-	c.Logger = log.New(g.journal, "", 0)
+	c.Logger = log.New(g.log, "", 0)
 	c.Keyring = g.keyring
 	c.GossipInterval, c.PushPullInterval, c.TCPTimeout = gossipEvery, syncEvery, streamTimeout
 	c.AwarenessMaxMultiplier = 2 // so that a probe, which nothing can cancel, ends within 2 s
@@ -132,8 +134,9 @@ func (g *Gossip) settings(cfg Config) *memberlist.Config {
 	return c
 }
 
-// announce passes updates to memberlist, which blocks on them, and drops one
-// that crosses with its denial of a rumour.
+// announce passes this node's updates to memberlist. It has its own goroutine because UpdateNode blocks,
+// and it repeats because memberlist drops an update that comes while it is refuting a rumour of this
+// node's death.
 func (g *Gossip) announce(ctx context.Context) {
 	for {
 		select {
@@ -141,7 +144,7 @@ func (g *Gossip) announce(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for ctx.Err() == nil && g.roster.unsaid() {
+		for ctx.Err() == nil && g.roster.updatePending() {
 			_ = g.list.UpdateNode(spreadWait) // it goes on spreading after a timeout
 		}
 	}
@@ -160,8 +163,8 @@ func (g *Gossip) Members() []Member { return g.roster.members() }
 // Update changes what this node says of itself, but for its ID and incarnation.
 // It does not block.
 func (g *Gossip) Update(self Member) {
-	if err := g.roster.say(self); err != nil {
-		g.journal.warn("cannot gossip this node's description", "error", err)
+	if err := g.roster.setSelf(self); err != nil {
+		g.log.warn(&g.log.tooLong, "cannot gossip this node's description", "error", err)
 		return
 	}
 	select {
@@ -183,7 +186,7 @@ func (g *Gossip) stop(leave bool) {
 		if leave {
 			_ = g.list.Leave(spreadWait) // those who miss it find out by probing
 		}
-		g.journal.close()
+		g.log.close()
 		_ = g.list.Shutdown() // it never fails
 		g.tasks.Wait()
 	})

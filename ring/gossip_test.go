@@ -170,29 +170,52 @@ func TestKeysAreReplacedInAnyOrder(t *testing.T) {
 		want, err := keysOf(letters), g.SetKeys(keysOf(letters))
 		got := slices.Clone(g.keyring.GetKeys())
 		slices.SortFunc(got[1:], bytes.Compare)
-		if slices.SortFunc(want[1:], bytes.Compare); err != nil || !slices.EqualFunc(got, want, bytes.Equal) {
+		slices.SortFunc(want[1:], bytes.Compare)
+		if err != nil || !slices.EqualFunc(got, want, bytes.Equal) {
 			t.Errorf("%s: got %.1q, %v", letters, got, err)
 		}
 	}
 }
 
+// Each case makes the real memberlist say one of keyMismatchTexts.
 func TestAnotherKeyIsRefusedWithOneWarning(t *testing.T) {
 	key, other := bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 32)
-	for name, keys := range map[string][2][]byte{"another": {key, other}, "none there": {key, nil}, "none here": {nil, key}} {
-		t.Run(name, func(t *testing.T) {
+	cases := map[string]struct {
+		ours, theirs []byte
+		byPacket     bool
+	}{
+		"no installed keys could decrypt": {ours: key, theirs: other},
+		"remote state is not encrypted":   {ours: key},
+		"encryption is not configured":    {theirs: key},
+		"Decrypt packet failed":           {ours: key, byPacket: true},
+	}
+	for _, text := range keyMismatchTexts {
+		t.Run(text, func(t *testing.T) {
 			t.Parallel()
 			var log lockedBuffer
-			cfg := config("a")
-			cfg.Keys, cfg.Logger = only(keys[0]), slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+			c, cfg := cases[text], config("a")
+			cfg.Keys, cfg.Logger = only(c.ours), slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 			a := start(t, cfg)
-			for i, name := range []string{"friend", "stranger"} {
-				cfg := config(name, a.Addr())
-				cfg.Keys = only(keys[i])
+			cfg = config("friend", a.Addr())
+			cfg.Keys = only(c.ours)
+			friend := start(t, cfg)
+			sees(t, a, "a", "friend")
+			if a.SecretsDiffer() {
+				t.Error("a friend's secret differs")
+			}
+			if !c.byPacket {
+				cfg = config("stranger", a.Addr())
+				cfg.Keys = only(c.theirs)
 				start(t, cfg)
 			}
-			eventually(t, "three refusals", func() bool { return log.count("failed to receive") > 3 })
+			eventually(t, "several refusals", func() bool {
+				if c.byPacket {
+					_, _ = friend.transport.WriteTo([]byte("not encrypted"), a.Addr()) // A lost one is sent again.
+				}
+				return log.count(text) > 4
+			})
 			sees(t, a, "a", "friend")
-			if log.count("level=WARN") != 1 || log.count("--secret-file") != 1 || log.count("level=ERROR") != 0 {
+			if !a.SecretsDiffer() || log.count("level=WARN") != 1 || log.count("--secret-file") != 1 || log.count("level=ERROR") != 0 {
 				a.Kill()
 				t.Errorf("the log:\n%s", log.String())
 			}

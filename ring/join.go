@@ -168,7 +168,7 @@ func (j *joiner) attempt(key string, attempts *sync.WaitGroup, try func() (wait 
 
 func (j *joiner) failed(where string, err error) {
 	if time.Since(j.started) >= aloneAfter && len(j.gossip.Members()) == 1 {
-		j.gossip.journal.warn("no other node answers on its gossip port; still trying",
+		j.gossip.log.warn(&j.gossip.log.alone, "no other node answers on its gossip port; still trying",
 			"address", where, "error", strings.Join(strings.Fields(err.Error()), " "))
 	}
 }

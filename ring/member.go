@@ -125,8 +125,8 @@ func (*roster) GetBroadcasts(int, int) [][]byte { return nil }
 func (*roster) LocalState(bool) []byte          { return nil }
 func (*roster) MergeRemoteState([]byte, bool)   {}
 
-// say changes what this node says, except for who and where it is.
-func (r *roster) say(m Member) error {
+// setSelf changes what this node says, except for who and where it is.
+func (r *roster) setSelf(m Member) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m.ID, m.Incarnation, m.GossipAddr = r.self.ID, r.self.Incarnation, r.self.GossipAddr
@@ -137,8 +137,8 @@ func (r *roster) say(m Member) error {
 	return nil
 }
 
-// unsaid reports whether memberlist has yet to take up the last say.
-func (r *roster) unsaid() bool {
+// updatePending reports whether memberlist has yet to take up the last setSelf.
+func (r *roster) updatePending() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return string(r.byName[r.self.gossipName()].meta()) != string(r.self.meta())

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"github.com/hashicorp/memberlist"
 )
 
@@ -58,15 +59,16 @@ func listen(network Network, bind netip.AddrPort, advertise netip.Addr) (*transp
 	}
 	t.advertised = netip.AddrPortFrom(advertise, port)
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	t.readers.Go(func() { feed(t.ctx, t.streams, t.accept) })
+	t.readers.Go(func() { forward(t.ctx, t.streams, t.accept) })
 	buffer := make([]byte, maxPacketBytes)
-	t.readers.Go(func() { feed(t.ctx, t.packets, func() (*memberlist.Packet, error) { return t.receive(buffer) }) })
+	t.readers.Go(func() { forward(t.ctx, t.packets, func() (*memberlist.Packet, error) { return t.receive(buffer) }) })
 	return t, nil
 }
 
 // bind opens one port for both streams and packets.
 func (t *transport) bind(at netip.AddrPort) (port uint16, err error) {
-	if t.listener, err = t.network.Listen(at.String()); err != nil {
+	t.listener, err = t.network.Listen(at.String())
+	if err != nil {
 		return 0, err
 	}
 	bound, err := netip.ParseAddrPort(t.listener.Addr().String())
@@ -79,16 +81,12 @@ func (t *transport) bind(at netip.AddrPort) (port uint16, err error) {
 	return bound.Port(), err
 }
 
-// feed passes what next returns to memberlist, until ctx ends.
-func feed[T any](ctx context.Context, to chan<- T, next func() (T, error)) {
+// forward passes what next returns to memberlist, until ctx ends.
+func forward[T any](ctx context.Context, to chan<- T, next func() (T, error)) {
 	for ctx.Err() == nil {
-		item, err := next()
+		item, err := backoff.Retry(ctx, next, backoff.WithBackOff(backoff.NewConstantBackOff(errorPause)), backoff.WithMaxElapsedTime(0))
 		if err != nil {
-			select {
-			case <-time.After(errorPause):
-			case <-ctx.Done():
-			}
-			continue
+			return
 		}
 		select {
 		case to <- item:
@@ -105,7 +103,7 @@ func (t *transport) accept() (net.Conn, error) {
 		}
 		select {
 		case t.accepted <- struct{}{}:
-			return t.own(conn, func() { <-t.accepted }), nil
+			return t.closeOnShutdown(conn, func() { <-t.accepted }), nil
 		default:
 			conn.Close()
 		}
@@ -120,8 +118,8 @@ func (t *transport) receive(buffer []byte) (*memberlist.Packet, error) {
 	return &memberlist.Packet{Buf: bytes.Clone(buffer[:n]), From: from, Timestamp: time.Now()}, nil
 }
 
-// own makes Shutdown close conn, which memberlist would leave to its deadline.
-func (t *transport) own(conn net.Conn, closed func()) net.Conn {
+// closeOnShutdown makes Shutdown close conn, which memberlist would leave to its deadline.
+func (t *transport) closeOnShutdown(conn net.Conn, closed func()) net.Conn {
 	disown := context.AfterFunc(t.ctx, func() { conn.Close() })
 	return &stream{Conn: conn, limited: io.LimitReader(conn, maxStreamBytes), release: sync.OnceFunc(func() {
 		disown()
@@ -165,7 +163,7 @@ func (t *transport) DialTimeout(addr string, timeout time.Duration) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	return t.own(conn, func() {}), nil
+	return t.closeOnShutdown(conn, func() {}), nil
 }
 
 func (t *transport) Shutdown() error {
