@@ -191,7 +191,7 @@ func (d *Dir) openSnapshots(log *slog.Logger) error {
 	}
 	// An older snapshot would be of no use: the log no longer reaches back to it.
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(d.path, 1, raftLogger(log))
-	d.snapshots = trickling{snapshots, d.path}
+	d.snapshots = syncingStore{snapshots, d.path}
 	return err
 }
 

@@ -72,9 +72,8 @@ type Group struct {
 	loops   sync.WaitGroup
 }
 
-// Start starts the group of the member that dir belongs to. Its replica is at
-// once as far on as it was known to be, so a node that starts cut off has a policy
-// and knows what was exhausted.
+// Start starts the group of the member that dir belongs to. Its replica already has every entry that the
+// last run had applied, so a node that starts cut off has a policy, and knows what was exhausted.
 func Start(dir *Dir, cfg Config) (*Group, error) {
 	g := &Group{Config: cfg, dir: dir, self: dir.Process().ID, futures: make(chan struct{}, maxAppends)}
 	g.fsm = &fsm{machine: dir.machine, store: dir.store, fail: cfg.Fail}
@@ -93,7 +92,7 @@ func Start(dir *Dir, cfg Config) (*Group, error) {
 		g.transport.Close()
 		return nil, damaged(dir.path, err)
 	}
-	g.transport.follow(g.replicatesTo)
+	g.transport.setWanted(g.replicatesTo)
 	return g, nil
 }
 
@@ -101,7 +100,7 @@ func Start(dir *Dir, cfg Config) (*Group, error) {
 func (g *Group) Run() {
 	g.loops.Go(g.compact)
 	g.loops.Go(g.endTerms)
-	g.loops.Go(g.tendMembers)
+	g.loops.Go(g.manageMembers)
 }
 
 func raftConfig(self state.MemberID, log *slog.Logger) *raft.Config {
@@ -242,7 +241,7 @@ func (g *Group) every(interval time.Duration, f func()) {
 // Close stops the group without a word to the others.
 func (g *Group) Close() error {
 	g.transport.Close()
-	close(g.dir.store.muted)
+	g.dir.store.mute()
 	g.loops.Wait()
 
 	// A future that Raft has yet to answer when it shuts down hangs for ever. Cut

@@ -41,14 +41,14 @@ const (
 	admit          // add as a follower
 	promote
 	demote
-	expel   // take out of the Raft group
-	forget  // take out of the view
+	expel   // perform out of the Raft group
+	forget  // perform out of the view
 	ban     // the same, for good
 	handOff // make it the leader
 )
 
-// roster is what a leader knows of the members. Its next method decides, and does
-// nothing.
+// roster is what a leader knows of the members. It only decides what to do next, so that tests need no
+// Raft. manage.go does it.
 type roster struct {
 	self        state.MemberID
 	view        *state.View
@@ -76,7 +76,9 @@ func (r *roster) present(id state.MemberID) bool {
 	return m != nil && m.Live && m.Intent != state.Stopping && r.watch.silence(id) < state.Term/2
 }
 
-func (r *roster) fit(id state.MemberID) bool { return r.present(id) && r.view.Member(id).Eligible() }
+func (r *roster) canServe(id state.MemberID) bool {
+	return r.present(id) && r.view.Member(id).Eligible()
+}
 
 func (r *roster) server(id state.MemberID) (Server, bool) {
 	i := slices.IndexFunc(r.servers, func(s Server) bool { return s.ID == id })
@@ -86,12 +88,13 @@ func (r *roster) server(id state.MemberID) (Server, bool) {
 	return r.servers[i], true
 }
 
-// spare reports whether the voters would still have a majority present without id.
-func (r *roster) spare(id state.MemberID) bool {
+// majorityWithout reports whether the voters would still have a majority present without id.
+func (r *roster) majorityWithout(id state.MemberID) bool {
 	voters, present := 0, 0
 	for _, s := range r.servers {
 		if s.Voter && s.ID != id {
-			if voters++; s.ID == r.self || r.present(s.ID) {
+			voters++
+			if s.ID == r.self || r.present(s.ID) {
 				present++
 			}
 		}
@@ -105,7 +108,7 @@ func (r *roster) stepDown() (action, state.MemberID) {
 		return nothing, ""
 	}
 	for _, s := range r.servers {
-		if s.Voter && r.fit(s.ID) && !slices.Contains(r.stalled, s.ID) {
+		if s.Voter && r.canServe(s.ID) && !slices.Contains(r.stalled, s.ID) {
 			return handOff, s.ID
 		}
 	}
@@ -136,9 +139,9 @@ func (r *roster) votes() (action, state.MemberID) {
 			voters++
 		}
 		switch {
-		case s.Voter && r.watch.silence(s.ID) >= silentFor && r.spare(s.ID):
+		case s.Voter && r.watch.silence(s.ID) >= silentFor && r.majorityWithout(s.ID):
 			silent = s.ID
-		case !s.Voter && r.fit(s.ID) && r.watch.last-r.watch.members[s.ID].liveSince >= steadyFor:
+		case !s.Voter && r.canServe(s.ID) && r.watch.last-r.watch.members[s.ID].liveSince >= steadyFor:
 			ready = s.ID
 		}
 	}
@@ -156,12 +159,12 @@ func (r *roster) votes() (action, state.MemberID) {
 func (r *roster) departures() (action, state.MemberID) {
 	for i := range r.view.Members {
 		m := &r.view.Members[i]
-		if m.Departure != state.Staying && r.view.Owned(m.ID) == 0 && !r.reporting(m) && r.spare(m.ID) {
+		if m.Departure != state.Staying && r.view.Owned(m.ID) == 0 && !r.reporting(m) && r.majorityWithout(m.ID) {
 			return ban, m.ID
 		}
 	}
 	for _, s := range r.servers {
-		if r.view.Member(s.ID) == nil && r.gone(s.ID) && r.spare(s.ID) {
+		if r.view.Member(s.ID) == nil && r.gone(s.ID) && r.majorityWithout(s.ID) {
 			return expel, s.ID
 		}
 	}
@@ -187,7 +190,7 @@ func (r *roster) gone(id state.MemberID) bool {
 // silences removes whoever has been silent for removeAfter. It may join again.
 func (r *roster) silences() (action, state.MemberID) {
 	for id, seen := range r.watch.members {
-		if seen.live || r.watch.silence(id) < r.removeAfter || !r.spare(id) {
+		if seen.live || r.watch.silence(id) < r.removeAfter || !r.majorityWithout(id) {
 			continue
 		}
 		if r.view.Member(id) != nil {

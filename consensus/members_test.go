@@ -15,7 +15,7 @@ func TestATermIsEndedOnlyAfterItsOwnerHasStopped(t *testing.T) {
 	// run looks every 100 ms, and returns how long it took for the term to expire.
 	run := func(raftTerm uint64) time.Duration {
 		began := now
-		for w.look(raftTerm, v, nil, now); len(w.expired()) == 0; w.look(raftTerm, v, nil, now) {
+		for w.observe(raftTerm, v, nil, now); len(w.expired()) == 0; w.observe(raftTerm, v, nil, now) {
 			now += 100 * time.Millisecond
 		}
 		return now - began
@@ -53,7 +53,8 @@ func rosterOf(words string) *roster {
 				m.Live, seen.renewed = false, r.watch.last-silence
 			}
 		}
-		switch seen.live = m.Live; {
+		seen.live = m.Live
+		switch {
 		case is("fresh"):
 			seen.liveSince = r.watch.last
 		case is("stopping"):

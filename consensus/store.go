@@ -1,17 +1,19 @@
 package consensus
 
 import (
+	"context"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"github.com/hashicorp/raft"
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 )
 
-// soundAfter is how long no write must fail for a fault to be over. A full disk still
+// recoveredAfter is how long no write must fail for a fault to be over. A full disk still
 // takes the writes that reuse a page, between those that it refuses.
-const soundAfter = 2 * time.Second
+const recoveredAfter = 2 * time.Second
 
 // store is the log and the stable store, able to live through a full disk.
 type store struct {
@@ -21,8 +23,9 @@ type store struct {
 	fault atomic.Pointer[fault]
 	// cut says that the log's last entries were deleted, and have yet to be replaced.
 	cut atomic.Bool
-	// muted is closed once nothing that Raft says can leave the process.
-	muted chan struct{}
+	// muted ends once nothing that Raft says can leave the process any more.
+	muted context.Context
+	mute  context.CancelFunc
 }
 
 // fault is the last write that failed.
@@ -32,7 +35,8 @@ type fault struct {
 }
 
 func newStore(bolt *raftbolt.BoltStore, disk Disk, log *slog.Logger) *store {
-	return &store{BoltStore: bolt, disk: disk, log: log, muted: make(chan struct{})}
+	muted, mute := context.WithCancel(context.Background())
+	return &store{BoltStore: bolt, disk: disk, log: log, muted: muted, mute: mute}
 }
 
 func (s *store) beforeWrite() error {
@@ -47,7 +51,11 @@ func (s *store) write(f func() error) error {
 	if err == nil {
 		err = f()
 	}
-	if err != nil && s.fault.Swap(&fault{err, time.Now()}) == nil {
+	if err == nil {
+		return nil
+	}
+	earlier := s.fault.Swap(&fault{err, time.Now()})
+	if earlier == nil {
 		s.log.Error("cannot write to the data directory; admitting nothing that cannot be recorded", "error", err)
 	}
 	return err
@@ -62,19 +70,25 @@ func (s *store) lastFault() error {
 
 func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-// StoreLogs alone ends a fault, since only it needs new pages.
+// StoreLogs is the only write whose success ends a fault. The others reuse pages, so they work on a full
+// disk too.
 func (s *store) StoreLogs(entries []*raft.Log) error {
-	write := s.write
-	if s.cut.Swap(false) {
-		// Raft believes until then that it has what it deleted, and would refuse every
-		// later attempt to replace that.
-		write = s.insist
+	write, replacing := s.write, s.cut.Swap(false)
+	if replacing {
+		// Raft deletes conflicting entries, and updates its idea of the last entry only once their
+		// replacements are stored. If this write failed, it would refuse every later attempt.
+		write = s.retryUntilWritten
 	}
 	err := write(func() error { return s.BoltStore.StoreLogs(entries) })
-	if f := s.fault.Load(); err == nil && f != nil && time.Since(f.at) >= soundAfter && s.fault.CompareAndSwap(f, nil) {
+	f := s.fault.Load()
+	if err != nil || f == nil || time.Since(f.at) < recoveredAfter {
+		return err
+	}
+	ended := s.fault.CompareAndSwap(f, nil)
+	if ended {
 		s.log.Info("the data directory takes writes again")
 	}
-	return err
+	return nil
 }
 
 func (s *store) DeleteRange(from, to uint64) error {
@@ -88,29 +102,22 @@ func (s *store) DeleteRange(from, to uint64) error {
 	return err
 }
 
-// Set and SetUint64 keep Raft's term and vote, and it panics when that fails. They give
-// up only once muted, when nobody can hear of a vote that was not kept.
+// Set and SetUint64 store Raft's term and vote. Raft panics if they fail, so they wait for the disk
+// instead. They give up only when the group is closing, and no peer can hear of a vote that was not
+// stored.
 func (s *store) Set(key, value []byte) error {
-	_ = s.insist(func() error { return s.BoltStore.Set(key, value) })
+	_ = s.retryUntilWritten(func() error { return s.BoltStore.Set(key, value) })
 	return nil
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {
-	_ = s.insist(func() error { return s.BoltStore.SetUint64(key, value) })
+	_ = s.retryUntilWritten(func() error { return s.BoltStore.SetUint64(key, value) })
 	return nil
 }
 
-// insist holds Raft up until a write is on disk, or the store is muted.
-func (s *store) insist(f func() error) error {
-	for {
-		err := s.write(f)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-s.muted:
-			return err
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+// retryUntilWritten holds Raft up until a write is on disk, or the store is muted.
+func (s *store) retryUntilWritten(f func() error) error {
+	_, err := backoff.Retry(s.muted, func() (struct{}, error) { return struct{}{}, s.write(f) },
+		backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(0))
+	return err
 }

@@ -39,9 +39,9 @@ func TestADiskThatTakesSomeWritesIsOneFault(t *testing.T) {
 			if err := dir.store.StoreLog(&raft.Log{Index: i + 1}); dir.Fault() == nil {
 				t.Fatalf("no fault after write %d: %v", i, err)
 			}
-			time.Sleep(soundAfter / 2 * 9 / 10)
+			time.Sleep(recoveredAfter / 2 * 9 / 10)
 		}
-		time.Sleep(soundAfter)
+		time.Sleep(recoveredAfter)
 		must(t, dir.store.StoreLog(&raft.Log{Index: 21}))
 		must(t, dir.Fault())
 		if strings.Count(log.String(), "\n") != 2 {

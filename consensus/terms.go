@@ -7,9 +7,9 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
-// watch times, on a leader's monotonic clock, how long each member has gone
-// without a renewal. It starts afresh with each leadership, and after a gap in
-// which this leader could not have heard anyone.
+// watch times, on a leader's monotonic clock, how long each member has gone without a renewal. It starts
+// afresh with each leadership, and after a pause of the leader itself. Otherwise a leader that was frozen
+// would end the term of every member whose renewal it had simply not yet applied.
 type watch struct {
 	raftTerm uint64
 	// began is when it last started afresh, and last when it last looked.
@@ -27,9 +27,9 @@ type watched struct {
 	renewed, liveSince time.Duration
 }
 
-// look brings w up to date with a view that was read before now. A server that
+// observe brings w up to date with a view that was read before now. A server that
 // has never renewed is silent from when it was first seen.
-func (w *watch) look(raftTerm uint64, v *state.View, servers []Server, now time.Duration) {
+func (w *watch) observe(raftTerm uint64, v *state.View, servers []Server, now time.Duration) {
 	old := w.members
 	if raftTerm != w.raftTerm || now-w.last > state.Term/2 {
 		old, w.began, w.unready = nil, now, now
@@ -72,9 +72,9 @@ func (w *watch) expired() (ends []state.End) {
 	return ends
 }
 
-// lead calls f at intervals while this member leads and its replica has all that
+// whileLeading calls f at intervals while this member leads and its replica has all that
 // earlier leaders committed.
-func (g *Group) lead(interval time.Duration, f func(ctx context.Context, v *state.View, servers []Server, w *watch)) {
+func (g *Group) whileLeading(interval time.Duration, f func(ctx context.Context, v *state.View, servers []Server, w *watch)) {
 	var w watch
 	var caughtUp uint64
 	g.every(interval, func() {
@@ -92,25 +92,26 @@ func (g *Group) lead(interval time.Duration, f func(ctx context.Context, v *stat
 		}
 		v, servers := g.Machine().View(), g.Servers()
 		_, now := g.Now()
-		w.look(raftTerm, v, servers, now)
+		w.observe(raftTerm, v, servers, now)
 		f(ctx, v, servers, &w)
 	})
 }
 
 func (g *Group) endTerms() {
-	g.lead(state.Term/80, func(ctx context.Context, v *state.View, _ []Server, w *watch) {
+	g.whileLeading(state.Term/80, func(ctx context.Context, v *state.View, _ []Server, w *watch) {
 		for _, end := range w.expired() {
 			name, owned := v.Member(end.ID).Name, v.Owned(end.ID)
-			if g.do(ctx, state.Command{End: &end}) && owned > 0 {
+			ended := g.propose(ctx, state.Command{End: &end})
+			if ended && owned > 0 {
 				g.Logger.Warn("a member was lost; its buckets are charged one allowance", "member", name, "partitions", owned)
 			}
 		}
 	})
 }
 
-// do appends one of the leader's own commands, and reports whether it was
+// propose appends one of the leader's own commands, and reports whether it was
 // accepted. The next look at the view shows whether it is still called for.
-func (g *Group) do(ctx context.Context, c state.Command) bool {
+func (g *Group) propose(ctx context.Context, c state.Command) bool {
 	result, err := g.Append(ctx, c.Proposal())
 	return err == nil && result.Refusal == ""
 }

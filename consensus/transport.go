@@ -45,7 +45,7 @@ func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
-	return &askingConn{Conn: s.own(conn), allowed: timeout}, nil
+	return &askingConn{Conn: s.closeWithStreams(conn), allowed: timeout}, nil
 }
 
 func (s *streams) offer(conn net.Conn) {
@@ -59,14 +59,14 @@ func (s *streams) offer(conn net.Conn) {
 func (s *streams) Accept() (net.Conn, error) {
 	select {
 	case conn := <-s.accepted:
-		return &answeringConn{Conn: s.own(conn)}, nil
+		return &answeringConn{Conn: s.closeWithStreams(conn)}, nil
 	case <-s.ctx.Done():
 		return nil, net.ErrClosed
 	}
 }
 
-// own makes conn end with s: Raft's transport leaves its connections open.
-func (s *streams) own(conn net.Conn) net.Conn {
+// closeWithStreams makes conn end with s: Raft's transport leaves its connections open.
+func (s *streams) closeWithStreams(conn net.Conn) net.Conn {
 	return ownedConn{Conn: conn, ctx: s.ctx, disown: context.AfterFunc(s.ctx, func() { conn.Close() })}
 }
 
@@ -79,7 +79,7 @@ type ownedConn struct {
 	disown func() bool
 }
 
-// Write stops at once when the streams close, which store.insist relies on.
+// Write stops at once when the streams close, which store.retryUntilWritten relies on.
 func (c ownedConn) Write(p []byte) (int, error) {
 	if c.ctx.Err() != nil {
 		return 0, net.ErrClosed
@@ -97,9 +97,8 @@ type memberAddr state.MemberID
 func (memberAddr) Network() string  { return "varco" }
 func (a memberAddr) String() string { return string(a) }
 
-// transport hides from Raft a follower that is unreachable, or cannot write. Its
-// replication would back off to ten seconds, and leave that follower behind long after
-// it is back.
+// transport retries a follower that is unreachable or cannot write, without telling Raft of the failures.
+// Raft would back off to ten seconds, and so leave that follower behind long after it is back.
 type transport struct {
 	*raft.NetworkTransport
 	streams *streams
@@ -113,8 +112,9 @@ type transport struct {
 // follower is how replication to one member goes.
 type follower struct {
 	answered time.Time
-	// owes is how many more answers show that Raft is done with the last offer of the lead.
-	owes int
+	// answersDue is how many more times it must answer before it may be offered the lead again. By then Raft
+	// is done with the last offer.
+	answersDue int
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
@@ -123,7 +123,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, args 
 		// Raft gives its reason for every refusal but a failed write.
 		answered := err == nil && (resp.Success || resp.NoRetryBackoff || resp.Term > args.Term)
 		if answered && args.PrevLogEntry > 0 { // A heartbeat has none, and goes its own way.
-			t.note(id, func(f *follower) { f.answered, f.owes = time.Now(), max(f.owes-1, 0) })
+			t.note(id, func(f *follower) { f.answered, f.answersDue = time.Now(), max(f.answersDue-1, 0) })
 		}
 		if answered || !t.wants(id, args.Term) {
 			return err
@@ -147,14 +147,14 @@ func (t *transport) note(id raft.ServerID, change func(*follower)) {
 	t.followers[id] = f
 }
 
-// stalled reports whether a follower must not be offered the lead. Raft takes no entry
-// during an offer, and a second one to a follower that AppendEntries still waits for
-// never ends.
+// stalled reports whether a follower must not be offered the lead. Raft accepts no entry while an offer is
+// open. An offer to a follower that AppendEntries is still retrying can stay open for ever, and the region
+// would then commit nothing.
 func (t *transport) stalled(id raft.ServerID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.followers[id]
-	return f.owes > 0 || time.Since(f.answered) > electionTimeout/2
+	return f.answersDue > 0 || time.Since(f.answered) > electionTimeout/2
 }
 
 // SetHeartbeatHandler keeps heartbeats on Raft's main loop. Raft would take them on
@@ -169,7 +169,7 @@ func (t *transport) wants(id raft.ServerID, term uint64) bool {
 	return wanted != nil && wanted(id, term)
 }
 
-func (t *transport) follow(wanted func(raft.ServerID, uint64) bool) {
+func (t *transport) setWanted(wanted func(raft.ServerID, uint64) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.wanted = wanted

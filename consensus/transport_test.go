@@ -53,7 +53,7 @@ func TestRaftHearsOfEveryRefusalButAFailedWrite(t *testing.T) {
 		"a later term": {Term: 2},
 	} {
 		leader, follower := linked(t)
-		leader.follow(func(raft.ServerID, uint64) bool { return true })
+		leader.setWanted(func(raft.ServerID, uint64) bool { return true })
 		go func() {
 			for _, answer := range []raft.AppendEntriesResponse{failedWrite, failedWrite, want} {
 				rpc := <-follower.Consumer()

@@ -56,7 +56,7 @@ func (g *Group) raiseLevel(ctx context.Context, r *roster) bool {
 	if raise == nil {
 		return false
 	}
-	accepted := g.do(ctx, state.Command{Raise: raise})
+	accepted := g.propose(ctx, state.Command{Raise: raise})
 	if accepted && r.view.Cluster != "" {
 		g.Logger.Info("raised the region's feature level; no member can go back to an older version now", "feature_level", raise.To)
 	}

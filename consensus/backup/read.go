@@ -76,7 +76,8 @@ func (r *Reader) Read(into []byte) (int, error) {
 
 func (r *Reader) next() ([]byte, error) {
 	data, err := r.frame()
-	switch r.read += int64(len(data)); {
+	r.read += int64(len(data))
+	switch {
 	case err != nil:
 		return nil, err
 	case r.read > MaxBytes:

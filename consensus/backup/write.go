@@ -43,7 +43,8 @@ type framer struct {
 }
 
 func (f *framer) Write(data []byte) (int, error) {
-	if f.written += int64(len(data)); f.written > MaxBytes {
+	f.written += int64(len(data))
+	if f.written > MaxBytes {
 		return 0, ErrTooLarge
 	}
 	for part := range slices.Chunk(data, FrameBytes) {

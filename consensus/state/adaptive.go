@@ -147,7 +147,8 @@ func (v *View) freeze(f *Freeze) Refusal {
 		return NotFound
 	}
 	t := *old
-	if !t.Freeze(f.Frozen, f.Reset, f.By, v.At) {
+	changed := t.Freeze(f.Frozen, f.Reset, f.By, v.At)
+	if !changed {
 		return Unchanged
 	}
 	v.setTuned(f.Limit, &t)

@@ -147,7 +147,8 @@ type news struct {
 }
 
 func (m *Machine) announce(index Index) {
-	if old := m.news.Swap(&news{index, make(chan struct{})}); old != nil {
+	old := m.news.Swap(&news{index, make(chan struct{})})
+	if old != nil {
 		close(old.next)
 	}
 }

@@ -133,7 +133,8 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 
 	a.Round = in.Round
 	a.Round.Limits = slices.DeleteFunc(slices.Sorted(slices.Values(in.Round.Limits)), func(id bucket.LimitID) bool { return !v.wants(id, in.Region) })
-	if m.makeWayForCopies(v, a.Round.Limits) {
+	cleared := m.makeWayForCopies(v, a.Round.Limits)
+	if cleared {
 		a.Round = Round{} // The records that were here are gone, so all must come.
 	}
 	if a.Round.Since > 0 && a.Round.Until == 0 {

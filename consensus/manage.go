@@ -11,9 +11,9 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
-// tendMembers takes the roster's steps, one at a time, while this member leads.
-func (g *Group) tendMembers() {
-	g.lead(50*time.Millisecond, func(ctx context.Context, v *state.View, servers []Server, w *watch) {
+// manageMembers takes the roster's steps, one at a time, while this member leads.
+func (g *Group) manageMembers() {
+	g.whileLeading(50*time.Millisecond, func(ctx context.Context, v *state.View, servers []Server, w *watch) {
 		r := roster{self: g.self, view: v, servers: servers, candidates: g.Candidates(), watch: w, removeAfter: g.RemoveAfter}
 		for _, s := range servers {
 			if g.transport.stalled(raft.ServerID(s.ID)) {
@@ -22,14 +22,16 @@ func (g *Group) tendMembers() {
 		}
 		// One goroutine both raises the level and admits nodes, so none is admitted that a
 		// raise on its way has not counted.
-		if g.raiseLevel(ctx, &r) {
+		raising := g.raiseLevel(ctx, &r)
+		if raising {
 			return
 		}
 		if v.Cluster == "" && !r.awaitsFounders() {
 			g.found(ctx)
 		}
 		act, id := r.next()
-		if act == nothing || !g.take(ctx, act, id) {
+		done := act != nothing && g.perform(ctx, act, id)
+		if !done {
 			return
 		}
 		who := string(id)
@@ -40,9 +42,9 @@ func (g *Group) tendMembers() {
 			who = c.Name
 		}
 		if act == forget {
-			g.take(ctx, expel, id)
+			g.perform(ctx, expel, id)
 		}
-		if news := actionNews[act]; news != "" {
+		if news := actionMessages[act]; news != "" {
 			g.Logger.Info(news, "member", who)
 		}
 	})
@@ -52,10 +54,10 @@ func (g *Group) tendMembers() {
 func (g *Group) found(ctx context.Context) {
 	founding := &state.Founding{Region: bucket.Region(g.dir.identity.Region), Cluster: newID(), Key: make([]byte, 32)}
 	_, _ = rand.Read(founding.Key) // It never fails.
-	g.do(ctx, state.Command{Found: founding})
+	g.propose(ctx, state.Command{Found: founding})
 }
 
-var actionNews = map[action]string{
+var actionMessages = map[action]string{
 	admit:   "admitted a node to the region",
 	promote: "gave a member a vote",
 	demote:  "took the vote of a silent member",
@@ -64,9 +66,9 @@ var actionNews = map[action]string{
 	handOff: "passed the lead on",
 }
 
-func (g *Group) take(ctx context.Context, act action, member state.MemberID) bool {
+func (g *Group) perform(ctx context.Context, act action, member state.MemberID) bool {
 	if act == forget || act == ban {
-		return g.do(ctx, state.Command{Forget: &state.Forget{ID: member, Ban: act == ban}})
+		return g.propose(ctx, state.Command{Forget: &state.Forget{ID: member, Ban: act == ban}})
 	}
 	id, addr := raft.ServerID(member), raft.ServerAddress(member)
 	return g.await(ctx, func() raft.Future {
@@ -80,7 +82,7 @@ func (g *Group) take(ctx context.Context, act action, member state.MemberID) boo
 		case expel:
 			return g.raft.RemoveServer(id, 0, rpcTimeout)
 		default:
-			g.transport.note(id, func(f *follower) { f.owes = answersPerOffer })
+			g.transport.note(id, func(f *follower) { f.answersDue = answersPerOffer })
 			return g.raft.LeadershipTransferToServer(id, addr)
 		}
 	}) == nil
