@@ -77,6 +77,9 @@ type Decision struct {
 	Cause int
 	// Reservation is set on an allowed reservation.
 	Reservation string
+	// UnknownUnits has the names of the check's units that no limit of the policy counts. They are
+	// the check's own strings.
+	UnknownUnits []string
 }
 
 // Outcome is one limit's part in a decision.
@@ -94,7 +97,7 @@ type Outcome struct {
 // Combine makes d the answer to a check, from its draws and their verdicts. It
 // reuses d.Limits.
 func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
-	*d = Decision{Allowed: true, Status: StatusOK, Limits: d.Limits[:0], Cause: -1}
+	*d = Decision{Allowed: true, Status: StatusOK, Limits: d.Limits[:0], UnknownUnits: d.UnknownUnits[:0], Cause: -1}
 	for i := range draws {
 		v := &verdicts[i]
 		d.Degraded = d.Degraded || v.Degraded

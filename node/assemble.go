@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/varco-limiter/varco/node/internal/probe"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -140,7 +142,8 @@ func (n *Node) assembleFeatures() {
 	n.meter = meter.New(r.Policy)
 	n.census = meter.NewCensus(n.owner.Survey)
 	n.upgrade = &upgrade.Tracker{View: r.View, Servers: n.group.Servers, Seen: n.gossip.Members}
-	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Upgrade: n.upgrade, Observe: n.cfg.Observe}
+	n.probes = &probe.Service{Replica: r, Upgrade: n.upgrade, Peers: n.peers}
+	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
 	n.adaptive = &adaptive.Service{Replica: r, Owner: n.owner}
 	n.buckets = &buckets.Service{Replica: r, Router: n.router}
 	n.overrides = &override.Service{Replica: r, Router: n.router, Peers: n.peers}
@@ -155,6 +158,7 @@ func (n *Node) assembleFeatures() {
 	r.Proposer.Register(n.calls)
 	n.meter.Register(n.calls)
 	n.overrides.Register(n.calls)
+	n.probes.Register(n.calls)
 	n.regions.Register(n.calls)
 	n.snapshots.Register(n.calls)
 }

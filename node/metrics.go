@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/varco-limiter/varco/node/internal/probe"
+
 	"github.com/varco-limiter/varco/node/internal/meter"
 )
 
@@ -73,4 +75,20 @@ func (n *Node) Vitals() Vitals {
 		Leased: c.Outage.Partitions, Overflows: c.Overflows, Skew: c.Skew, DiskFault: c.DiskFault != nil,
 		Commits: n.owner.Commits.Read(), CommitWaits: n.owner.Waits.Read(), FailedWaits: n.owner.FailedWaits.Load(),
 	}
+}
+
+type (
+	// ProbeMark is the text by which the checks of one probe are known.
+	ProbeMark = probe.Mark
+	// ProbeFindings is what a region saw of a probe.
+	ProbeFindings = probe.Findings
+)
+
+// OpenProbe has every member keep the checks that have a new mark in any attribute, for five
+// minutes at most.
+func (n *Node) OpenProbe(ctx context.Context) (ProbeMark, error) { return n.probes.Open(ctx) }
+
+// CloseProbe ends a probe, and returns those checks.
+func (n *Node) CloseProbe(ctx context.Context, mark ProbeMark) (ProbeFindings, error) {
+	return n.probes.Close(ctx, mark)
 }

@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/varco-limiter/varco/node/internal/probe"
+
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/adaptive"
@@ -81,6 +83,7 @@ type Node struct {
 	buckets    *buckets.Service
 	overrides  *override.Service
 	policyFile rollout.File
+	probes     *probe.Service
 	regions    *regions.Syncer
 	rollout    *rollout.Service
 	roster     *roster.Service

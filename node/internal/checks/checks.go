@@ -7,6 +7,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
+
+	"github.com/varco-limiter/varco/node/internal/probe"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -23,8 +26,11 @@ type Service struct {
 	Router  *route.Router
 	Meter   *meter.Meter
 	Upgrade *upgrade.Tracker
+	Probes  *probe.Watcher
 	// Observe, if set, is shown every check and reservation that was decided.
 	Observe func(*bucket.Check, *bucket.Decision)
+
+	units atomic.Pointer[countedUnits]
 }
 
 // Check decides a check.
@@ -48,6 +54,7 @@ func (s *Service) CheckBatch(ctx context.Context, cs []bucket.Check, ds []bucket
 	}
 	s.Meter.End(timing, len(cs))
 	for i := range cs {
+		s.nameUnknownUnits(&cs[i], &ds[i])
 		s.count(&cs[i], &ds[i])
 	}
 	return nil
@@ -65,7 +72,11 @@ func (s *Service) Charge(ctx context.Context, c *bucket.Check, d *bucket.Decisio
 			return err
 		}
 	}
-	return s.Decide(ctx, route.Ask{Kind: op.Spend, Charge: bucket.ChargeNamed(c.ChargeID)}, c, d)
+	if err := s.Decide(ctx, route.Ask{Kind: op.Spend, Charge: bucket.ChargeNamed(c.ChargeID)}, c, d); err != nil {
+		return err
+	}
+	s.Meter.NoteCharge(d)
+	return nil
 }
 
 // acceptChargeID refuses an ID that some owner of the charge's buckets could not keep.
@@ -91,7 +102,11 @@ func (s *Service) Decide(ctx context.Context, ask route.Ask, c *bucket.Check, d 
 	if err := s.Replica.Answering(); err != nil {
 		return err
 	}
-	return route.Failure(s.Router.Decide(ctx, ask, c, d))
+	if err := s.Router.Decide(ctx, ask, c, d); err != nil {
+		return route.Failure(err)
+	}
+	s.nameUnknownUnits(c, d)
+	return nil
 }
 
 // decideAndCount is for the calls that can be denied.
@@ -109,6 +124,7 @@ func (s *Service) decideAndCount(ctx context.Context, ask route.Ask, c *bucket.C
 // count is where every decision on a check or a reservation passes.
 func (s *Service) count(c *bucket.Check, d *bucket.Decision) {
 	s.Meter.Count(c, d)
+	s.Probes.See(c, d)
 	if s.Observe != nil {
 		s.Observe(c, d)
 	}

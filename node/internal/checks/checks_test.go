@@ -1,9 +1,13 @@
 package checks_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/varco-limiter/varco/node/internal/probe"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -19,7 +23,7 @@ const limits = `limits:
   - {name: busy, per: app, rate: 100000/s}`
 
 func service(n *rig.Node) *checks.Service {
-	return &checks.Service{Replica: n.Replica, Router: n.Router, Meter: meter.New(n.Replica.Policy), Upgrade: n.Upgrade}
+	return &checks.Service{Replica: n.Replica, Router: n.Router, Meter: meter.New(n.Replica.Policy), Upgrade: n.Upgrade, Probes: new(probe.Watcher)}
 }
 
 func tokens(unit string, n bucket.Units) []bucket.Amount {
@@ -92,5 +96,52 @@ func TestABlockCountsTheChecksThatItAdmittedOnce(t *testing.T) {
 		rig.Must(t, s.ReturnBlock(t.Context(), token, 20))
 		rig.Must(t, s.ReturnBlock(t.Context(), token, 20))
 		rig.Equal(t, "counted", s.Meter.Traffic().Total.FromBlocks, 20)
+	})
+}
+
+func TestAUnitThatNoLimitCountsIsNamed(t *testing.T) {
+	rig.Run(t, limits, func(t *testing.T, n *rig.Node) {
+		s := service(n)
+		c := &bucket.Check{Cost: 1, Units: append(tokens("tokens", 1), tokens("token", 60)...)}
+		var d bucket.Decision
+		rig.Must(t, s.Reserve(t.Context(), c, time.Minute, &d))
+		rig.Must(t, s.Charge(t.Context(), c, &d))
+		rig.Equal(t, "allowed", d.Allowed, true)
+		rig.Equal(t, "named", strings.Join(d.UnknownUnits, ","), "token")
+		rig.Equal(t, "counted", fmt.Sprint(s.Meter.Traffic().UnknownUnits), "map[token:2]")
+
+		for i := range 40 {
+			rig.Must(t, s.Check(t.Context(), &bucket.Check{Cost: 1, Units: tokens(fmt.Sprint("u", i), 1)}, &d))
+		}
+		rig.Equal(t, "past the bound", s.Meter.Traffic().UnknownUnits["(others)"], 9)
+
+		n.SetPolicy(`limits: [{name: budget, rate: 100/day, unit: token}]`)
+		rig.Must(t, s.Check(t.Context(), c, &d))
+		rig.Equal(t, "named under a new policy", strings.Join(d.UnknownUnits, ","), "tokens")
+		rig.Equal(t, "counted under a new policy", s.Meter.Traffic().UnknownUnits["token"], 0)
+	})
+}
+
+func TestALimitIsUnmetUntilACallMeetsItAsItIsNow(t *testing.T) {
+	policyWith := func(login string) string {
+		return `limits: [{name: plan, per: user, rate: 3/day}, {name: login, match: {` + login + `}, rate: 9/day}]`
+	}
+	rig.Run(t, policyWith("user: a"), func(t *testing.T, n *rig.Node) {
+		s := service(n)
+		n.Go(s.Meter.Run)
+		unmet := func() string { return strings.Join(s.Meter.Traffic().Unmet, ",") }
+		rig.Equal(t, "at first", unmet(), "plan,login")
+		var d bucket.Decision
+		rig.Must(t, s.Check(t.Context(), rig.CheckOf("a"), &d))
+
+		for _, match := range []string{"user: b", "user: c"} {
+			n.SetPolicy(policyWith(match))
+			time.Sleep(2 * time.Second)
+		}
+		rig.Equal(t, "after its match has changed", unmet(), "login")
+
+		n.SetPolicy(policyWith("user: d"))
+		rig.Must(t, s.Charge(t.Context(), rig.CheckOf("d"), &d))
+		rig.Equal(t, "after a charge at once", unmet(), "")
 	})
 }

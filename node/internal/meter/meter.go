@@ -33,6 +33,8 @@ type Meter struct {
 	calls, checks sampler
 	latency       Histogram
 	heaviest      heaviest
+	unmet         unmet
+	unknownUnits  unknownUnits
 
 	// mu guards the change of rules, every series' marks, and marked.
 	mu sync.Mutex
@@ -94,6 +96,16 @@ func (m *Meter) Count(c *bucket.Check, d *bucket.Decision) {
 	}
 }
 
+// NoteCharge notes which limits a charge met. It is no check, and is not counted as one.
+func (m *Meter) NoteCharge(d *bucket.Decision) {
+	for i := range d.Limits {
+		m.add(0, d.Limits[i].Rule, allowed, 0)
+	}
+}
+
+// CountUnknownUnit counts a call that named a unit which no limit counts.
+func (m *Meter) CountUnknownUnit(name string) { m.unknownUnits.add(name) }
+
 // CountFailed counts checks that got no decision.
 func (m *Meter) CountFailed(checks int) { m.decisions.stripes[0][failed].Add(uint64(checks)) }
 
@@ -119,6 +131,9 @@ func (m *Meter) add(stripe int, r *bucket.Rule, o outcome, n uint64) {
 		}
 	}
 	s.stripes[stripe][o].Add(n)
+	if s.lastMet.Load() != r.Limit { // Reading first keeps the cache line shared between processors.
+		s.lastMet.Store(r.Limit)
+	}
 }
 
 // follow returns the rules of the policy in force.
@@ -145,9 +160,18 @@ func (m *Meter) Run(ctx context.Context) {
 		case <-second.C:
 			m.calls.refit()
 			m.checks.refit()
+			m.followChanges()
 		case <-turn.C:
 			m.turn()
 		}
+	}
+}
+
+// followChanges takes each revision in soon after it is applied, so that a limit which two of them
+// leave unchanged is still known to have been met.
+func (m *Meter) followChanges() {
+	if rs := m.follow(); !m.unmet.isFor(rs.policy) {
+		m.unmet.update(rs)
 	}
 }
 
@@ -169,10 +193,12 @@ func (m *Meter) Latency() Durations { return m.latency.Read() }
 // Traffic returns what has been counted.
 func (m *Meter) Traffic() Traffic {
 	rs := m.follow()
+	unmet := m.unmet.update(rs)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	total, recent := m.decisions.read()
 	t := Traffic{Window: time.Since(m.marked[0]), Total: total.decisions(), Recent: recent.decisions(), Heaviest: m.heaviest.read()}
+	t.Unmet, t.UnknownUnits = unmet, m.unknownUnits.read(rs.policy)
 	for _, s := range rs.listed {
 		total, recent := s.read()
 		t.Rules = append(t.Rules, RuleTraffic{RuleName: s.name, Total: total.outcomes(), Recent: recent.outcomes()})

@@ -61,6 +61,8 @@ type series struct {
 	stripes []stripe
 	// marks is the sums when the last window began, and this one.
 	marks [2]sums
+	// lastMet is the limit, of whichever revision, that the last check met.
+	lastMet atomic.Pointer[bucket.Limit]
 }
 
 func (s *series) read() (total, recent sums) {

@@ -15,6 +15,12 @@ type Traffic struct {
 	Rules []RuleTraffic
 	// Heaviest has the buckets that most recent checks met, in no order.
 	Heaviest []Heavy
+	// Unmet names the limits that no call to this node has met since they were applied or last
+	// changed, in policy order.
+	Unmet []string
+	// UnknownUnits counts the calls that named a unit which no limit counts, by that name. Past 32
+	// names, the rest count as "(others)".
+	UnknownUnits map[string]uint64
 }
 
 // Decisions counts checks, each once.

@@ -53,6 +53,10 @@ const (
 	Flush
 	// Traffic answers with what the receiver has counted, in Payload.
 	Traffic
+	// BeginProbe has the receiver watch for a mark, and EndProbe answers with what it saw. They
+	// need feature level 2.
+	BeginProbe
+	EndProbe
 )
 
 // Judges reports whether an op's answer has a verdict for each of its draws.

@@ -6,7 +6,7 @@ import "fmt"
 //
 // A version that raises it still speaks the ones before, so that a region can be upgraded a
 // node at a time. What a protocol adds is sent only at the state.Level that came with it:
-// protocol 2 adds the ID of a charge.
+// protocol 2 adds the ID of a charge, and probes.
 const Protocol = 2
 
 // Spoken is what this code speaks.

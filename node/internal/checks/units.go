@@ -1,0 +1,71 @@
+package checks
+
+import (
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/ticket"
+)
+
+// countedUnits is the units that one policy's limits count.
+type countedUnits struct {
+	policy *policy.Policy
+	names  map[string]bool
+}
+
+// counts reports whether a limit of the policy in force counts a unit.
+func (s *Service) counts(unit string) bool {
+	p, known := s.Replica.Policy(), s.units.Load()
+	if p == nil {
+		return false
+	}
+	if known == nil || known.policy != p {
+		known = &countedUnits{policy: p, names: map[string]bool{}}
+		for _, l := range p.Limits {
+			known.names[l.Unit] = true
+		}
+		s.units.Store(known)
+	}
+	return known.names[unit]
+}
+
+// nameUnknownUnits tells the caller, and the meter, of each unit that no limit counts. That is no
+// error, since a caller may report more than is limited. But a misspelt unit would otherwise skip
+// its budget without a word.
+func (s *Service) nameUnknownUnits(c *bucket.Check, d *bucket.Decision) {
+	for _, a := range c.Units {
+		if !s.counts(a.Unit) {
+			d.UnknownUnits = append(d.UnknownUnits, a.Unit)
+			s.Meter.CountUnknownUnit(a.Unit)
+		}
+	}
+}
+
+// misnamedUnit refuses a settlement that has a unit which no limit counts, and lacks one
+// that is held: a misspelling would be charged as held, without a word.
+func (s *Service) misnamedUnit(reservation string, used []bucket.Amount) error {
+	unknown := slices.IndexFunc(used, func(a bucket.Amount) bool { return !s.counts(a.Unit) })
+	if unknown < 0 {
+		return nil
+	}
+	for _, unit := range heldUnits(s.Replica.View(), reservation) {
+		if !slices.ContainsFunc(used, func(a bucket.Amount) bool { return a.Unit == unit }) {
+			return bucket.Invalid("units."+used[unknown].Unit, "no limit counts this unit, and the reservation's own, %q, is left out", unit)
+		}
+	}
+	return nil
+}
+
+// heldUnits returns none for a reservation that is not valid, which the router refuses.
+func heldUnits(v *state.View, reservation string) (units []string) {
+	if t, err := ticket.Open(v.Key, reservation); err == nil {
+		for _, part := range t.Parts {
+			if l := v.Policies.InForce(part.Key.Limit); l != nil && l.Unit != "" {
+				units = append(units, l.Unit)
+			}
+		}
+	}
+	return units
+}
