@@ -45,6 +45,10 @@ func AppendLimits(b []byte, d *bucket.Decision) []byte {
 
 func appendLimits(b []byte, d *bucket.Decision) []byte {
 	b = strconv.AppendBool(append(b, `,"degraded":`...), d.Degraded)
+	if len(d.UnknownUnits) > 0 {
+		names, _ := json.Marshal(d.UnknownUnits) // strings always marshal
+		b = append(append(b, `,"unknown_units":`...), names...)
+	}
 	b = append(b, `,"limits":[`...)
 	for i := range d.Limits {
 		if i > 0 {

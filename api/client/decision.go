@@ -46,6 +46,9 @@ type Decision struct {
 	Limits []Limit
 	// Reservation is set by an allowed Reserve.
 	Reservation Reservation
+	// UnknownUnits has the request's units that no limit counts. They were ignored, so one that
+	// is misspelt has skipped its budget.
+	UnknownUnits []string
 
 	// headers are for the end user, on a check that the middleware made.
 	headers []*varcov1.Header
@@ -89,7 +92,7 @@ func decisionOf(d *varcov1.Decision) Decision {
 	return Decision{
 		Allowed: d.Allowed, Degraded: d.Degraded, Status: int(d.Status), Reason: Reason(d.Reason), Detail: d.Detail,
 		RetryAfter: millis(d.RetryAfterMs), Delay: millis(d.DelayMs),
-		Limits: limitsOf(d.Limits), Reservation: Reservation(d.Reservation), headers: d.Headers,
+		Limits: limitsOf(d.Limits), Reservation: Reservation(d.Reservation), UnknownUnits: d.UnknownUnits, headers: d.Headers,
 	}
 }
 

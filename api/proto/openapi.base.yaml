@@ -297,6 +297,7 @@ components:
         retry_after_ms: {<<: *count, description: "The earliest that the same check would pass; 0 if it was allowed, or never will be."}
         delay_ms: {<<: *count, description: "How long an allowed request should wait, under a leaky bucket."}
         degraded: {type: boolean, description: Some bucket's owner was out of reach.}
+        unknown_units: {type: array, description: "The request's units that no limit counts, if any. They were ignored, so check their spelling.", items: {type: string}}
         limits: {type: array, description: "Every limit that was met, in policy order.", items: {$ref: "#/components/schemas/Outcome"}}
         reservation: {type: string, description: "On an allowed reserve: for settle and extend, on any node."}
         type: {type: string, format: uri}
@@ -312,6 +313,7 @@ components:
       properties:
         allowed: {type: boolean}
         degraded: {type: boolean, description: Some bucket's owner was out of reach.}
+        unknown_units: {type: array, description: "The request's units that no limit counts, if any. They were ignored, so check their spelling.", items: {type: string}}
         limits: {type: array, description: "Every limit that was met, in policy order.", items: {$ref: "#/components/schemas/Outcome"}}
     Outcome:
       <<: *strict

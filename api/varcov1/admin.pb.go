@@ -651,7 +651,12 @@ type TrafficResponse struct {
 	// In policy order.
 	Rules []*RuleTraffic `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
 	// The heaviest first.
-	Subjects      []*SubjectTraffic `protobuf:"bytes,4,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	Subjects []*SubjectTraffic `protobuf:"bytes,4,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	// The limits that no call has met since they were applied or last changed, on any member that
+	// answered, since that member started. In policy order.
+	UnmetLimits []string `protobuf:"bytes,5,rep,name=unmet_limits,json=unmetLimits,proto3" json:"unmet_limits,omitempty"`
+	// The units that calls have named and that no limit counts, in order of name.
+	UnknownUnits  []*UnknownUnit `protobuf:"bytes,6,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -714,6 +719,456 @@ func (x *TrafficResponse) GetSubjects() []*SubjectTraffic {
 	return nil
 }
 
+func (x *TrafficResponse) GetUnmetLimits() []string {
+	if x != nil {
+		return x.UnmetLimits
+	}
+	return nil
+}
+
+func (x *TrafficResponse) GetUnknownUnits() []*UnknownUnit {
+	if x != nil {
+		return x.UnknownUnits
+	}
+	return nil
+}
+
+// A unit that no limit counts, and so is most likely misspelt.
+type UnknownUnit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Past 32 names on a member, the rest are "(others)".
+	Unit          string `protobuf:"bytes,1,opt,name=unit,proto3" json:"unit,omitempty"`
+	Checks        uint64 `protobuf:"varint,2,opt,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnknownUnit) Reset() {
+	*x = UnknownUnit{}
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnknownUnit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnknownUnit) ProtoMessage() {}
+
+func (x *UnknownUnit) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnknownUnit.ProtoReflect.Descriptor instead.
+func (*UnknownUnit) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *UnknownUnit) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *UnknownUnit) GetChecks() uint64 {
+	if x != nil {
+		return x.Checks
+	}
+	return 0
+}
+
+type OpenProbeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenProbeRequest) Reset() {
+	*x = OpenProbeRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenProbeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenProbeRequest) ProtoMessage() {}
+
+func (x *OpenProbeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenProbeRequest.ProtoReflect.Descriptor instead.
+func (*OpenProbeRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+type OpenProbeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The text to put in each request, such as in its query. Letters or digits right after it are its label.
+	Mark          string `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenProbeResponse) Reset() {
+	*x = OpenProbeResponse{}
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenProbeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenProbeResponse) ProtoMessage() {}
+
+func (x *OpenProbeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenProbeResponse.ProtoReflect.Descriptor instead.
+func (*OpenProbeResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *OpenProbeResponse) GetMark() string {
+	if x != nil {
+		return x.Mark
+	}
+	return ""
+}
+
+type CloseProbeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Mark          string                 `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseProbeRequest) Reset() {
+	*x = CloseProbeRequest{}
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseProbeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseProbeRequest) ProtoMessage() {}
+
+func (x *CloseProbeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseProbeRequest.ProtoReflect.Descriptor instead.
+func (*CloseProbeRequest) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CloseProbeRequest) GetMark() string {
+	if x != nil {
+		return x.Mark
+	}
+	return ""
+}
+
+type CloseProbeResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Sightings []*Sighting            `protobuf:"bytes,1,rep,name=sightings,proto3" json:"sightings,omitempty"`
+	// The members that did not watch throughout. A marked request may have reached one of them.
+	Unwatched     []string `protobuf:"bytes,2,rep,name=unwatched,proto3" json:"unwatched,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseProbeResponse) Reset() {
+	*x = CloseProbeResponse{}
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseProbeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseProbeResponse) ProtoMessage() {}
+
+func (x *CloseProbeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseProbeResponse.ProtoReflect.Descriptor instead.
+func (*CloseProbeResponse) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *CloseProbeResponse) GetSightings() []*Sighting {
+	if x != nil {
+		return x.Sightings
+	}
+	return nil
+}
+
+func (x *CloseProbeResponse) GetUnwatched() []string {
+	if x != nil {
+		return x.Unwatched
+	}
+	return nil
+}
+
+// One check that carried a probe's mark.
+type Sighting struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member that was asked.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// The letters and digits that followed the mark.
+	Label      string              `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
+	Attributes []*SightedAttribute `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	// The answer: 200, 429 or 402.
+	Status int32 `protobuf:"varint,4,opt,name=status,proto3" json:"status,omitempty"`
+	// The first 64 limits that it met.
+	Limits        []*SightedLimit `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sighting) Reset() {
+	*x = Sighting{}
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sighting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sighting) ProtoMessage() {}
+
+func (x *Sighting) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
+func (*Sighting) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Sighting) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Sighting) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *Sighting) GetAttributes() []*SightedAttribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *Sighting) GetStatus() int32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *Sighting) GetLimits() []*SightedLimit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+type SightedAttribute struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Masked if it may be a secret, and cut at 1 KiB.
+	Value         string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SightedAttribute) Reset() {
+	*x = SightedAttribute{}
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SightedAttribute) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SightedAttribute) ProtoMessage() {}
+
+func (x *SightedAttribute) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SightedAttribute.ProtoReflect.Descriptor instead.
+func (*SightedAttribute) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SightedAttribute) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SightedAttribute) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+type SightedLimit struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Limit   string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Variant string                 `protobuf:"bytes,2,opt,name=variant,proto3" json:"variant,omitempty"`
+	// The hash of whom it counted the check against.
+	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// False for a shadow limit, and for a rule that is unlimited.
+	Enforced      bool `protobuf:"varint,4,opt,name=enforced,proto3" json:"enforced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SightedLimit) Reset() {
+	*x = SightedLimit{}
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SightedLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SightedLimit) ProtoMessage() {}
+
+func (x *SightedLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SightedLimit.ProtoReflect.Descriptor instead.
+func (*SightedLimit) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SightedLimit) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *SightedLimit) GetVariant() string {
+	if x != nil {
+		return x.Variant
+	}
+	return ""
+}
+
+func (x *SightedLimit) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *SightedLimit) GetEnforced() bool {
+	if x != nil {
+		return x.Enforced
+	}
+	return false
+}
+
 type NodeTraffic struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -730,7 +1185,7 @@ type NodeTraffic struct {
 
 func (x *NodeTraffic) Reset() {
 	*x = NodeTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +1197,7 @@ func (x *NodeTraffic) String() string {
 func (*NodeTraffic) ProtoMessage() {}
 
 func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1210,7 @@ func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraffic.ProtoReflect.Descriptor instead.
 func (*NodeTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeTraffic) GetName() string {
@@ -828,7 +1283,7 @@ type RuleTraffic struct {
 
 func (x *RuleTraffic) Reset() {
 	*x = RuleTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +1295,7 @@ func (x *RuleTraffic) String() string {
 func (*RuleTraffic) ProtoMessage() {}
 
 func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +1308,7 @@ func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTraffic.ProtoReflect.Descriptor instead.
 func (*RuleTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RuleTraffic) GetLimit() string {
@@ -935,7 +1390,7 @@ type SubjectTraffic struct {
 
 func (x *SubjectTraffic) Reset() {
 	*x = SubjectTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1402,7 @@ func (x *SubjectTraffic) String() string {
 func (*SubjectTraffic) ProtoMessage() {}
 
 func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1415,7 @@ func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubjectTraffic.ProtoReflect.Descriptor instead.
 func (*SubjectTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SubjectTraffic) GetLimit() string {
@@ -1016,7 +1471,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1483,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1496,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -1098,7 +1553,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1565,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1578,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -1152,7 +1607,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1619,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1632,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -1209,7 +1664,7 @@ type PolicyHistoryRequest struct {
 
 func (x *PolicyHistoryRequest) Reset() {
 	*x = PolicyHistoryRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1676,7 @@ func (x *PolicyHistoryRequest) String() string {
 func (*PolicyHistoryRequest) ProtoMessage() {}
 
 func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1689,7 @@ func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 type PolicyHistoryResponse struct {
@@ -1247,7 +1702,7 @@ type PolicyHistoryResponse struct {
 
 func (x *PolicyHistoryResponse) Reset() {
 	*x = PolicyHistoryResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1714,7 @@ func (x *PolicyHistoryResponse) String() string {
 func (*PolicyHistoryResponse) ProtoMessage() {}
 
 func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1727,7 @@ func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PolicyHistoryResponse) GetRevisions() []*Revision {
@@ -1302,7 +1757,7 @@ type ApplyPolicyRequest struct {
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1769,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1782,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -1365,7 +1820,7 @@ type ApplyPolicyResponse struct {
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1377,7 +1832,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1390,7 +1845,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -1440,7 +1895,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1907,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1920,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Move) GetLimit() string {
@@ -1504,7 +1959,7 @@ type Takeover struct {
 
 func (x *Takeover) Reset() {
 	*x = Takeover{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +1971,7 @@ func (x *Takeover) String() string {
 func (*Takeover) ProtoMessage() {}
 
 func (x *Takeover) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +1984,7 @@ func (x *Takeover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Takeover.ProtoReflect.Descriptor instead.
 func (*Takeover) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Takeover) GetLimit() string {
@@ -1577,7 +2032,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +2044,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +2057,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -1625,7 +2080,7 @@ type RollbackPolicyResponse struct {
 
 func (x *RollbackPolicyResponse) Reset() {
 	*x = RollbackPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +2092,7 @@ func (x *RollbackPolicyResponse) String() string {
 func (*RollbackPolicyResponse) ProtoMessage() {}
 
 func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +2105,7 @@ func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RollbackPolicyResponse) GetRevision() *Revision {
@@ -1693,7 +2148,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1705,7 +2160,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1718,7 +2173,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -1769,7 +2224,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +2236,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +2249,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -1946,7 +2401,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1958,7 +2413,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,7 +2426,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -2051,7 +2506,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2063,7 +2518,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,7 +2531,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Credit) GetId() string {
@@ -2115,7 +2570,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2127,7 +2582,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2140,7 +2595,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -2189,7 +2644,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2656,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2669,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -2249,7 +2704,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2716,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2729,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Override) GetLimit() string {
@@ -2364,7 +2819,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2376,7 +2831,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2389,7 +2844,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -2465,7 +2920,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2477,7 +2932,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2490,7 +2945,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -2510,7 +2965,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2522,7 +2977,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2535,7 +2990,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -2564,7 +3019,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2576,7 +3031,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2589,7 +3044,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -2623,7 +3078,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +3090,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +3103,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -2675,7 +3130,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2687,7 +3142,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2700,7 +3155,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -2720,7 +3175,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2732,7 +3187,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2745,7 +3200,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -2786,7 +3241,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2798,7 +3253,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2811,7 +3266,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -2899,7 +3354,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2911,7 +3366,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2924,7 +3379,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -2976,7 +3431,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2988,7 +3443,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3001,7 +3456,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -3050,7 +3505,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3062,7 +3517,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3075,7 +3530,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -3114,7 +3569,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3126,7 +3581,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3139,7 +3594,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -3188,7 +3643,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3200,7 +3655,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3213,7 +3668,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -3239,7 +3694,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3251,7 +3706,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3264,7 +3719,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -3285,7 +3740,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3297,7 +3752,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3310,7 +3765,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -3336,7 +3791,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3348,7 +3803,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3361,7 +3816,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -3381,7 +3836,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3393,7 +3848,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3406,7 +3861,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -3426,7 +3881,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3438,7 +3893,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3451,7 +3906,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -3471,7 +3926,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3483,7 +3938,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3496,7 +3951,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -3518,7 +3973,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3530,7 +3985,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3543,7 +3998,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -3571,7 +4026,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3583,7 +4038,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3596,7 +4051,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -3696,12 +4151,41 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05level\x18\t \x01(\x05R\x05level\"B\n" +
 	"\x0eTrafficRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1a\n" +
-	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\xb9\x01\n" +
+	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\x98\x02\n" +
 	"\x0fTrafficResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12+\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x15.varco.v1.NodeTrafficR\x05nodes\x12+\n" +
 	"\x05rules\x18\x03 \x03(\v2\x15.varco.v1.RuleTrafficR\x05rules\x124\n" +
-	"\bsubjects\x18\x04 \x03(\v2\x18.varco.v1.SubjectTrafficR\bsubjects\"\xea\x01\n" +
+	"\bsubjects\x18\x04 \x03(\v2\x18.varco.v1.SubjectTrafficR\bsubjects\x12!\n" +
+	"\funmet_limits\x18\x05 \x03(\tR\vunmetLimits\x12:\n" +
+	"\runknown_units\x18\x06 \x03(\v2\x15.varco.v1.UnknownUnitR\funknownUnits\"9\n" +
+	"\vUnknownUnit\x12\x12\n" +
+	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x16\n" +
+	"\x06checks\x18\x02 \x01(\x04R\x06checks\"\x12\n" +
+	"\x10OpenProbeRequest\"'\n" +
+	"\x11OpenProbeResponse\x12\x12\n" +
+	"\x04mark\x18\x01 \x01(\tR\x04mark\"'\n" +
+	"\x11CloseProbeRequest\x12\x12\n" +
+	"\x04mark\x18\x01 \x01(\tR\x04mark\"d\n" +
+	"\x12CloseProbeResponse\x120\n" +
+	"\tsightings\x18\x01 \x03(\v2\x12.varco.v1.SightingR\tsightings\x12\x1c\n" +
+	"\tunwatched\x18\x02 \x03(\tR\tunwatched\"\xb8\x01\n" +
+	"\bSighting\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
+	"\x05label\x18\x02 \x01(\tR\x05label\x12:\n" +
+	"\n" +
+	"attributes\x18\x03 \x03(\v2\x1a.varco.v1.SightedAttributeR\n" +
+	"attributes\x12\x16\n" +
+	"\x06status\x18\x04 \x01(\x05R\x06status\x12.\n" +
+	"\x06limits\x18\x05 \x03(\v2\x16.varco.v1.SightedLimitR\x06limits\"<\n" +
+	"\x10SightedAttribute\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"t\n" +
+	"\fSightedLimit\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
+	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12\x1a\n" +
+	"\benforced\x18\x04 \x01(\bR\benforced\"\xea\x01\n" +
 	"\vNodeTraffic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\banswered\x18\x02 \x01(\bR\banswered\x12\x1d\n" +
@@ -3955,10 +4439,13 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
 	"\x17RestoreSnapshotResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
-	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xce\x0f\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\x92\x11\n" +
 	"\x05Admin\x12Q\n" +
 	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\"\x14\x92\x94)\x10/v1/admin/status\x12U\n" +
 	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\"\x15\x92\x94)\x11/v1/admin/traffic\x12^\n" +
+	"\tOpenProbe\x12\x1a.varco.v1.OpenProbeRequest\x1a\x1b.varco.v1.OpenProbeResponse\"\x18\x92\x94)\x14/v1/admin/probe/open\x12b\n" +
+	"\n" +
+	"CloseProbe\x12\x1b.varco.v1.CloseProbeRequest\x1a\x1c.varco.v1.CloseProbeResponse\"\x19\x92\x94)\x15/v1/admin/probe/close\x12^\n" +
 	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\"\x18\x92\x94)\x14/v1/admin/policy/get\x12n\n" +
 	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\"\x1c\x92\x94)\x18/v1/admin/policy/history\x12f\n" +
 	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\"\x1a\x92\x94)\x16/v1/admin/policy/apply\x12r\n" +
@@ -3993,7 +4480,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -4003,143 +4490,159 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*Region)(nil),                     // 5: varco.v1.Region
 	(*TrafficRequest)(nil),             // 6: varco.v1.TrafficRequest
 	(*TrafficResponse)(nil),            // 7: varco.v1.TrafficResponse
-	(*NodeTraffic)(nil),                // 8: varco.v1.NodeTraffic
-	(*RuleTraffic)(nil),                // 9: varco.v1.RuleTraffic
-	(*SubjectTraffic)(nil),             // 10: varco.v1.SubjectTraffic
-	(*Revision)(nil),                   // 11: varco.v1.Revision
-	(*GetPolicyRequest)(nil),           // 12: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),          // 13: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),       // 14: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),      // 15: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),         // 16: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),        // 17: varco.v1.ApplyPolicyResponse
-	(*Move)(nil),                       // 18: varco.v1.Move
-	(*Takeover)(nil),                   // 19: varco.v1.Takeover
-	(*RollbackPolicyRequest)(nil),      // 20: varco.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil),     // 21: varco.v1.RollbackPolicyResponse
-	(*BucketRequest)(nil),              // 22: varco.v1.BucketRequest
-	(*Bucket)(nil),                     // 23: varco.v1.Bucket
-	(*Reputation)(nil),                 // 24: varco.v1.Reputation
-	(*Credit)(nil),                     // 25: varco.v1.Credit
-	(*GrantRequest)(nil),               // 26: varco.v1.GrantRequest
-	(*GrantResponse)(nil),              // 27: varco.v1.GrantResponse
-	(*Override)(nil),                   // 28: varco.v1.Override
-	(*SetOverrideRequest)(nil),         // 29: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 30: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 31: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 32: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 33: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 34: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 35: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 36: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 37: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 38: varco.v1.Demand
-	(*Forecast)(nil),                   // 39: varco.v1.Forecast
-	(*RateChange)(nil),                 // 40: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 41: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 42: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 43: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 44: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 45: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 46: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 47: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 48: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 49: varco.v1.RestoreSnapshotResponse
-	nil,                                // 50: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 51: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 52: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 53: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 54: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 55: google.protobuf.MethodOptions
+	(*UnknownUnit)(nil),                // 8: varco.v1.UnknownUnit
+	(*OpenProbeRequest)(nil),           // 9: varco.v1.OpenProbeRequest
+	(*OpenProbeResponse)(nil),          // 10: varco.v1.OpenProbeResponse
+	(*CloseProbeRequest)(nil),          // 11: varco.v1.CloseProbeRequest
+	(*CloseProbeResponse)(nil),         // 12: varco.v1.CloseProbeResponse
+	(*Sighting)(nil),                   // 13: varco.v1.Sighting
+	(*SightedAttribute)(nil),           // 14: varco.v1.SightedAttribute
+	(*SightedLimit)(nil),               // 15: varco.v1.SightedLimit
+	(*NodeTraffic)(nil),                // 16: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),                // 17: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),             // 18: varco.v1.SubjectTraffic
+	(*Revision)(nil),                   // 19: varco.v1.Revision
+	(*GetPolicyRequest)(nil),           // 20: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),          // 21: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),       // 22: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),      // 23: varco.v1.PolicyHistoryResponse
+	(*ApplyPolicyRequest)(nil),         // 24: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),        // 25: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                       // 26: varco.v1.Move
+	(*Takeover)(nil),                   // 27: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),      // 28: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),     // 29: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),              // 30: varco.v1.BucketRequest
+	(*Bucket)(nil),                     // 31: varco.v1.Bucket
+	(*Reputation)(nil),                 // 32: varco.v1.Reputation
+	(*Credit)(nil),                     // 33: varco.v1.Credit
+	(*GrantRequest)(nil),               // 34: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 35: varco.v1.GrantResponse
+	(*Override)(nil),                   // 36: varco.v1.Override
+	(*SetOverrideRequest)(nil),         // 37: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 38: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 39: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 40: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 41: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 42: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 43: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 44: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 45: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 46: varco.v1.Demand
+	(*Forecast)(nil),                   // 47: varco.v1.Forecast
+	(*RateChange)(nil),                 // 48: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 49: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 50: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 51: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 52: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 53: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 54: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 55: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 56: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 57: varco.v1.RestoreSnapshotResponse
+	nil,                                // 58: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 59: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 60: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 61: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 62: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 63: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
 	5,  // 1: varco.v1.StatusResponse.regions:type_name -> varco.v1.Region
 	2,  // 2: varco.v1.StatusResponse.upgrade:type_name -> varco.v1.Upgrade
 	3,  // 3: varco.v1.Upgrade.behind:type_name -> varco.v1.Behind
-	8,  // 4: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
-	9,  // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
-	10, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
-	54, // 7: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	11, // 8: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	11, // 9: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	11, // 10: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 11: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	18, // 12: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	19, // 13: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	54, // 14: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	11, // 15: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 16: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	18, // 17: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	50, // 18: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	25, // 19: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	28, // 20: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	24, // 21: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	54, // 22: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	54, // 23: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	54, // 24: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	51, // 25: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	54, // 26: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	23, // 27: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	54, // 28: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	52, // 29: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	54, // 30: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	28, // 31: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	53, // 32: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	36, // 33: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	37, // 34: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	38, // 35: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	39, // 36: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	40, // 37: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	54, // 38: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	54, // 39: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	36, // 40: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	55, // 41: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	0,  // 42: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	6,  // 43: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	12, // 44: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	14, // 45: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	16, // 46: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	20, // 47: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	22, // 48: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	22, // 49: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	22, // 50: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	26, // 51: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	29, // 52: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	30, // 53: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	32, // 54: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	34, // 55: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	41, // 56: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	42, // 57: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	44, // 58: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	44, // 59: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	46, // 60: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	48, // 61: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 62: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	7,  // 63: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	13, // 64: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	15, // 65: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	17, // 66: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	21, // 67: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	23, // 68: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	23, // 69: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	23, // 70: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	27, // 71: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	28, // 72: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	31, // 73: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	33, // 74: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	35, // 75: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	43, // 76: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	43, // 77: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	45, // 78: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	45, // 79: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	47, // 80: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	49, // 81: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	62, // [62:82] is the sub-list for method output_type
-	42, // [42:62] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	41, // [41:42] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	16, // 4: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
+	17, // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
+	18, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
+	8,  // 7: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
+	13, // 8: varco.v1.CloseProbeResponse.sightings:type_name -> varco.v1.Sighting
+	14, // 9: varco.v1.Sighting.attributes:type_name -> varco.v1.SightedAttribute
+	15, // 10: varco.v1.Sighting.limits:type_name -> varco.v1.SightedLimit
+	62, // 11: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	19, // 12: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	19, // 13: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	19, // 14: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 15: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	26, // 16: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	27, // 17: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	62, // 18: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	19, // 19: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 20: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	26, // 21: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	58, // 22: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	33, // 23: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	36, // 24: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	32, // 25: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	62, // 26: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	62, // 27: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	62, // 28: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	59, // 29: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	62, // 30: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	31, // 31: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	62, // 32: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	60, // 33: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	62, // 34: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	36, // 35: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	61, // 36: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	44, // 37: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	45, // 38: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	46, // 39: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	47, // 40: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	48, // 41: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	62, // 42: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	62, // 43: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	44, // 44: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	63, // 45: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	0,  // 46: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	6,  // 47: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	9,  // 48: varco.v1.Admin.OpenProbe:input_type -> varco.v1.OpenProbeRequest
+	11, // 49: varco.v1.Admin.CloseProbe:input_type -> varco.v1.CloseProbeRequest
+	20, // 50: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	22, // 51: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	24, // 52: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	28, // 53: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	30, // 54: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	30, // 55: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	30, // 56: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	34, // 57: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	37, // 58: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	38, // 59: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	40, // 60: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	42, // 61: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	49, // 62: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	50, // 63: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	52, // 64: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	52, // 65: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	54, // 66: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	56, // 67: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 68: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	7,  // 69: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	10, // 70: varco.v1.Admin.OpenProbe:output_type -> varco.v1.OpenProbeResponse
+	12, // 71: varco.v1.Admin.CloseProbe:output_type -> varco.v1.CloseProbeResponse
+	21, // 72: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	23, // 73: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	25, // 74: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	29, // 75: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	31, // 76: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	31, // 77: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	31, // 78: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	35, // 79: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	36, // 80: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	39, // 81: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	41, // 82: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	43, // 83: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	51, // 84: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	51, // 85: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	53, // 86: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	53, // 87: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	55, // 88: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	57, // 89: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	68, // [68:90] is the sub-list for method output_type
+	46, // [46:68] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	45, // [45:46] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -4147,14 +4650,14 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
-	file_varco_v1_admin_proto_msgTypes[29].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[37].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   54,
+			NumMessages:   62,
 			NumExtensions: 1,
 			NumServices:   1,
 		},

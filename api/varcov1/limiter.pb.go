@@ -519,7 +519,9 @@ type Decision struct {
 	// From an allowed Reserve: what Settle and Extend take.
 	Reservation string `protobuf:"bytes,9,opt,name=reservation,proto3" json:"reservation,omitempty"`
 	// For a check with an Incoming: the headers to give the end user.
-	Headers       []*Header `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
+	Headers []*Header `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
+	// The request's units that no limit counts. They were ignored, so check their spelling.
+	UnknownUnits  []string `protobuf:"bytes,11,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -620,6 +622,13 @@ func (x *Decision) GetReservation() string {
 func (x *Decision) GetHeaders() []*Header {
 	if x != nil {
 		return x.Headers
+	}
+	return nil
+}
+
+func (x *Decision) GetUnknownUnits() []string {
+	if x != nil {
+		return x.UnknownUnits
 	}
 	return nil
 }
@@ -754,9 +763,11 @@ func (x *Limit) GetUnlimited() bool {
 type LimitsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whether the request would pass now.
-	Allowed       bool     `protobuf:"varint,1,opt,name=allowed,proto3" json:"allowed,omitempty"`
-	Degraded      bool     `protobuf:"varint,7,opt,name=degraded,proto3" json:"degraded,omitempty"`
-	Limits        []*Limit `protobuf:"bytes,8,rep,name=limits,proto3" json:"limits,omitempty"`
+	Allowed  bool     `protobuf:"varint,1,opt,name=allowed,proto3" json:"allowed,omitempty"`
+	Degraded bool     `protobuf:"varint,7,opt,name=degraded,proto3" json:"degraded,omitempty"`
+	Limits   []*Limit `protobuf:"bytes,8,rep,name=limits,proto3" json:"limits,omitempty"`
+	// The request's units that no limit counts. They were ignored, so check their spelling.
+	UnknownUnits  []string `protobuf:"bytes,11,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -808,6 +819,13 @@ func (x *LimitsResponse) GetDegraded() bool {
 func (x *LimitsResponse) GetLimits() []*Limit {
 	if x != nil {
 		return x.Limits
+	}
+	return nil
+}
+
+func (x *LimitsResponse) GetUnknownUnits() []string {
+	if x != nil {
+		return x.UnknownUnits
 	}
 	return nil
 }
@@ -1693,7 +1711,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"RatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\xc0\x02\n" +
+	"\x05_cost\"\xe5\x02\n" +
 	"\bDecision\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\x05R\x06status\x12\x16\n" +
@@ -1705,7 +1723,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x06limits\x18\b \x03(\v2\x0f.varco.v1.LimitR\x06limits\x12 \n" +
 	"\vreservation\x18\t \x01(\tR\vreservation\x12*\n" +
 	"\aheaders\x18\n" +
-	" \x03(\v2\x10.varco.v1.HeaderR\aheaders\"\x80\x02\n" +
+	" \x03(\v2\x10.varco.v1.HeaderR\aheaders\x12#\n" +
+	"\runknown_units\x18\v \x03(\tR\funknownUnits\"\x80\x02\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aallowed\x18\x02 \x01(\bR\aallowed\x12\x14\n" +
@@ -1717,11 +1736,12 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x06shadow\x18\b \x01(\bR\x06shadow\x12\x16\n" +
 	"\x06hidden\x18\t \x01(\bR\x06hidden\x12\x1c\n" +
 	"\tunlimited\x18\n" +
-	" \x01(\bR\tunlimited\"o\n" +
+	" \x01(\bR\tunlimited\"\x94\x01\n" +
 	"\x0eLimitsResponse\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x1a\n" +
 	"\bdegraded\x18\a \x01(\bR\bdegraded\x12'\n" +
-	"\x06limits\x18\b \x03(\v2\x0f.varco.v1.LimitR\x06limits\"C\n" +
+	"\x06limits\x18\b \x03(\v2\x0f.varco.v1.LimitR\x06limits\x12#\n" +
+	"\runknown_units\x18\v \x03(\tR\funknownUnits\"C\n" +
 	"\x11CheckBatchRequest\x12.\n" +
 	"\x06checks\x18\x01 \x03(\v2\x16.varco.v1.CheckRequestR\x06checks\"F\n" +
 	"\x12CheckBatchResponse\x120\n" +

@@ -25,9 +25,36 @@ func (s *Service) Traffic(ctx context.Context, r *varcov1.TrafficRequest) (*varc
 		_, err := p.Select(r.Limit, nil) // It says which limit may have been meant.
 		return nil, err
 	}
-	response := addUp(s.Node.RegionTraffic(ctx), r)
+	members := s.Node.RegionTraffic(ctx)
+	response := addUp(members, r)
+	response.UnmetLimits, response.UnknownUnits = unmetByAll(members, r.Limit), unknownUnits(members)
 	response.Region = s.Node.Status().Region
 	return response, nil
+}
+
+// unmetByAll returns the limits that every member which answered finds unmet.
+func unmetByAll(members []node.MemberTraffic, only string) []string {
+	members = slices.DeleteFunc(slices.Clone(members), func(m node.MemberTraffic) bool { return !m.Answered })
+	if len(members) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(members[0].Unmet), func(limit string) bool {
+		met := slices.ContainsFunc(members, func(m node.MemberTraffic) bool { return !slices.Contains(m.Unmet, limit) })
+		return met || only != "" && limit != only
+	})
+}
+
+func unknownUnits(members []node.MemberTraffic) (all []*varcov1.UnknownUnit) {
+	sums := map[string]uint64{}
+	for _, m := range members {
+		for unit, checks := range m.UnknownUnits {
+			sums[unit] += checks
+		}
+	}
+	for _, unit := range slices.Sorted(maps.Keys(sums)) {
+		all = append(all, &varcov1.UnknownUnit{Unit: unit, Checks: sums[unit]})
+	}
+	return all
 }
 
 func addUp(members []node.MemberTraffic, r *varcov1.TrafficRequest) *varcov1.TrafficResponse {

@@ -141,7 +141,7 @@ func TestEncodeEveryField(t *testing.T) {
 		limit := &bucket.Limit{Name: "tpm", Unit: "tokens", Shadow: true, Hidden: true}
 		d := bucket.Decision{
 			Allowed: true, Status: 402, Reason: bucket.TooLarge, Detail: strings.Repeat("x", size), Degraded: true,
-			RetryAfter: 105*time.Millisecond + 1, Delay: 1, Reservation: "r",
+			RetryAfter: 105*time.Millisecond + 1, Delay: 1, Reservation: "r", UnknownUnits: []string{"token"},
 			Limits: []bucket.Outcome{{
 				Rule: &bucket.Rule{Limit: limit, Variant: "vip", Unlimited: true}, Allowed: true, Capacity: bucket.MaxUnits,
 				Standing: bucket.Standing{Remaining: 3, Reset: time.Second},
@@ -149,6 +149,7 @@ func TestEncodeEveryField(t *testing.T) {
 		}
 		want := &varcov1.Decision{
 			Allowed: true, Status: 402, Reason: "too_large", Detail: d.Detail, Degraded: true, RetryAfterMs: 106, DelayMs: 1, Reservation: "r",
+			UnknownUnits: d.UnknownUnits,
 			Limits: []*varcov1.Limit{full(t, &varcov1.Limit{
 				Name: "tpm", Allowed: true, Limit: int64(bucket.MaxUnits), Remaining: 3, ResetMs: 1000,
 				Variant: "vip", Unit: "tokens", Shadow: true, Hidden: true, Unlimited: true,
@@ -162,7 +163,7 @@ func TestEncodeEveryField(t *testing.T) {
 		for op, want := range map[call.Op]proto.Message{
 			call.Check:  want,
 			call.Batch:  full(t, &varcov1.CheckBatchResponse{Decisions: []*varcov1.Decision{want, told}}),
-			call.Limits: full(t, &varcov1.LimitsResponse{Allowed: true, Degraded: true, Limits: want.Limits}),
+			call.Limits: full(t, &varcov1.LimitsResponse{Allowed: true, Degraded: true, Limits: want.Limits, UnknownUnits: d.UnknownUnits}),
 		} {
 			c := &call.Call{Op: op, Decisions: []bucket.Decision{d, denied}}
 			if op == call.Batch {

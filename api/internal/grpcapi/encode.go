@@ -1,6 +1,8 @@
 package grpcapi
 
 import (
+	"strings"
+
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/bucket"
@@ -82,6 +84,9 @@ func appendLimits(b []byte, d *bucket.Decision) []byte {
 		b = wire.AppendBool(b, 9, o.Rule.Limit.Hidden)
 		b = wire.AppendBool(b, 10, o.Rule.Unlimited)
 		b = wire.Close(b, start)
+	}
+	for _, unit := range d.UnknownUnits {
+		b = wire.AppendString(b, 11, strings.ToValidUTF8(unit, "\uFFFD"))
 	}
 	return b
 }

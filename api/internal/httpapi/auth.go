@@ -18,6 +18,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/internal/render"
+	"github.com/varco-limiter/varco/bucket"
 )
 
 // A dialect is how one kind of gateway asks, and must be answered.
@@ -105,6 +106,12 @@ func (a *forwardAuth) before(next fasthttp.RequestHandler) fasthttp.RequestHandl
 	}
 }
 
+// varco probe marks its requests in their User-Agent as well as in their query. That becomes an
+// attribute, so that the node finds the mark even where the gateway has lost the path.
+var probeAgent = []byte("varco-probe/")
+
+const probeAttribute = "varco.probe"
+
 var incoming = sync.Pool{New: func() any { return new(identify.Request) }}
 
 // decide writes the answer, and returns how long to hold it back. It allocates nothing.
@@ -116,6 +123,9 @@ func (a *forwardAuth) decide(ctx *fasthttp.RequestCtx, d dialect, suffix []byte)
 	draft, _ := c.Add() // the first always fits
 	draft.Finish()
 	c.Checks[0].Attributes = rules.Attributes(r, c.Checks[0].Attributes)
+	if agent := ctx.Request.Header.UserAgent(); bytes.HasPrefix(agent, probeAgent) && len(agent) <= bucket.MaxNameBytes {
+		c.Checks[0].Attributes = append(c.Checks[0].Attributes, bucket.Attribute{Name: probeAttribute, Value: view(agent)})
+	}
 	if err := a.limiter.Decide(context.Background(), traced(a.limiter, ctx, c)); err != nil {
 		fail(ctx, err)
 		return 0

@@ -231,6 +231,10 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	d.send("/v1/admin/override/delete", "{"+calls+"}", 404)
 	admin("bucket/replica", "{"+calls+"}")
 	admin("status", "{}")
+	var probe struct{ Mark string }
+	d.check(json.Unmarshal(admin("probe/open", "{}"), &probe))
+	d.send("/v1/check", `{"attributes": {"key": "k", "path": "/?`+probe.Mark+`"}, "units": {"tokns": 1}}`, 200)
+	admin("probe/close", `{"mark": "`+probe.Mark+`"}`)
 	admin("traffic", `{"limit": "calls", "subjects": 3}`)
 	admin("adaptive/freeze", `{"limit": "moving", "at_policy_rate": true}`)
 	admin("adaptive/list", `{"limit": "moving"}`)

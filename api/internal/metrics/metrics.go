@@ -1,5 +1,5 @@
 // Package metrics gives Prometheus what a node has counted. Everything is read when it is
-// scraped, and no label's values grow with the traffic.
+// scraped, and the number of series does not grow with the traffic.
 package metrics
 
 import (

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/varco-limiter/varco/node"
 )
@@ -24,6 +25,16 @@ func (s scrape) checks(n *node.Node) {
 	s.counter("varco_forwarded_checks_total", "Checks for which another node was asked.")(float64(t.Total.Forwarded))
 	s.counter("varco_degraded_checks_total", "Checks answered by on_partition, with no owner in reach.")(float64(t.Total.Degraded))
 	s.counter("varco_block_checks_total", "Checks that clients admitted from blocks, counted when a block is returned.")(float64(t.Total.FromBlocks))
+	if p := n.Policy(); p != nil {
+		unmet := s.gauge("varco_limit_unmet", "Whether no call to this node has met a limit since it was applied or last changed.", "limit")
+		for _, l := range p.Limits {
+			unmet(truth(slices.Contains(t.Unmet, l.Name)), l.Name)
+		}
+	}
+	unknown := s.counter("varco_unknown_unit_checks_total", "Calls that named a unit which no limit counts, for up to 32 names.", "unit")
+	for unit, count := range t.UnknownUnits {
+		unknown(float64(count), unit)
+	}
 	s.histogram("varco_check_seconds", "Time to decide a check, forwarding and commits included. Sampled under load.", n.Latency())
 }
 

@@ -43,6 +43,9 @@ func checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, unit := range d.UnknownUnits {
+			say(r.errOut, "warning: no limit counts the unit %q", unit)
+		}
 		if r.output.json() {
 			err = printJSON(r.out, apijson.AppendDecision(nil, decisionOf(d)))
 		} else {
@@ -115,6 +118,7 @@ func decisionOf(answer *varcov1.Decision) *bucket.Decision {
 	d := &bucket.Decision{
 		Allowed: answer.Allowed, Status: bucket.Status(answer.Status), Detail: answer.Detail,
 		RetryAfter: millis(answer.RetryAfterMs), Delay: millis(answer.DelayMs), Degraded: answer.Degraded,
+		UnknownUnits: answer.UnknownUnits,
 	}
 	for reason := bucket.Fits; reason <= bucket.TooLarge; reason++ {
 		if reason.String() == answer.Reason {

@@ -34,8 +34,12 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return int(code)
 	}
 	fmt.Fprintln(stderr, "varco:", printableLines(advise(cmd, err)))
-	if cmd.Name() == "check" {
+	// These two say something else with 1.
+	switch cmd.Name() {
+	case "check":
 		return exitCheckFailed
+	case "probe":
+		return exitProbeFailed
 	}
 	return 1
 }
@@ -62,7 +66,7 @@ func rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), recoverCommand(), versionCommand()}},
-		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), armsCommand(), adaptiveCommand(), nodeCommand(), snapshotCommand(), benchCommand()}},
+		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), probeCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), armsCommand(), adaptiveCommand(), nodeCommand(), snapshotCommand(), benchCommand()}},
 		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand(), calibrateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})

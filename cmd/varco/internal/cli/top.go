@@ -113,9 +113,22 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 
 	say(w, "%s", strings.TrimSpace(fmt.Sprintf("Region %s: %s checks/s, %s denied  %s", t.Region, rate(checks), share(denied, checks), note)))
 	room := height - 1
-	if len(unheard) > 0 {
-		say(w, "Not counted, for want of an answer: %s", strings.Join(unheard, ", "))
-		room--
+	var units []string
+	for _, u := range t.UnknownUnits {
+		units = append(units, fmt.Sprintf("%q (%d)", u.Unit, u.Checks))
+	}
+	for _, notice := range []struct {
+		title string
+		names []string
+	}{
+		{"Not counted, for want of an answer", unheard},
+		{"Met by no check since they were applied", t.UnmetLimits},
+		{"Units that no limit counts", units},
+	} {
+		if len(notice.names) > 0 {
+			say(w, "%s: %s", notice.title, strings.Join(notice.names, ", "))
+			room--
+		}
 	}
 	// The first two tables get what they need of a third and a half of what is left.
 	for i, rows := range [][][]any{nodes, rules, subjects} {
