@@ -58,7 +58,7 @@ func (b *Bucket) catchUp(r *Rule, to Instant) {
 		hold := b.Holds[0]
 		b.elapse(r, hold.Deadline)
 		b.Holds = b.Holds[1:]
-		b.spend(r, hold.Units, b.leastRoom(r))
+		b.chargeHold(r, hold, hold.Units, b.leastRoom(r))
 	}
 	b.elapse(r, to)
 	if rezoned {

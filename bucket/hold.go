@@ -197,9 +197,9 @@ func (b *Bucket) Amend(r *Rule, a Amendment) bool {
 		b.hold(h)
 		b.keepPeriodsForHolds(r)
 	case a.Used == AsHeld:
-		b.Charge(r, h.Units)
+		b.chargeHold(r, h, h.Units, b.roomUnder(r))
 	default:
-		b.Charge(r, a.Used)
+		b.chargeHold(r, h, a.Used, b.roomUnder(r))
 	}
 	return true
 }

@@ -23,6 +23,8 @@ type Past struct {
 	Charges []Receipt
 	// Whole says that the bucket includes all that the regions shared. See Bucket.MarkShared.
 	Whole bool
+	// SharedHolds names the holds that the old home's bucket has too.
+	SharedHolds []HoldID
 }
 
 // editPast gives b its own copy of its Past, and returns it. If the edit may leave it empty, call
@@ -40,7 +42,7 @@ func (b *Bucket) editPast() *Past {
 // dropEmptyPast drops a Past that has nothing left, which returns b to the fast path.
 func (b *Bucket) dropEmptyPast() {
 	p := b.Past
-	if p != nil && len(p.Periods)+len(p.Charges) == 0 && p.Current == (PeriodNotes{}) && p.Dropped == (Floor{}) &&
+	if p != nil && len(p.Periods)+len(p.Charges)+len(p.SharedHolds) == 0 && p.Current == (PeriodNotes{}) && p.Dropped == (Floor{}) &&
 		p.Excess.Used == 0 && p.OverrideEnds == 0 && !p.Whole {
 		b.Past = nil
 	}

@@ -103,7 +103,15 @@ func past(to []byte, p *bucket.Past) []byte {
 	}
 	to = Int(Int(notes(to, p.Current), p.Dropped.Units), p.Dropped.Until)
 	to = Rate(Int(Int(to, p.Excess.Used), p.Excess.Rest), p.Excess.Rate)
-	to = Int(Flags(Int(to, p.OverrideEnds), p.Whole), len(p.Charges))
+	hasSharedHolds := len(p.SharedHolds) > 0
+	to = Flags(Int(to, p.OverrideEnds), p.Whole, hasSharedHolds)
+	if hasSharedHolds {
+		to = Int(to, len(p.SharedHolds))
+		for _, id := range p.SharedHolds {
+			to = Hash(to, id)
+		}
+	}
+	to = Int(to, len(p.Charges))
 	var last bucket.Instant
 	for _, c := range p.Charges {
 		to, last = Int(Hash(to, c.ID), c.Expires-last), c.Expires
@@ -120,7 +128,11 @@ func (r *Reader) past() *bucket.Past {
 	p.Dropped = bucket.Floor{Units: r.Units(), Until: r.Instant()}
 	p.Excess = bucket.Level{Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
 	p.OverrideEnds = r.Instant()
-	r.Flags(&p.Whole)
+	var hasSharedHolds bool
+	r.Flags(&p.Whole, &hasSharedHolds)
+	if hasSharedHolds {
+		p.SharedHolds = list(r, func() bucket.HoldID { return bucket.HoldID(r.Hash()) })
+	}
 	var last bucket.Instant
 	p.Charges = list(r, func() bucket.Receipt {
 		id := bucket.ChargeID(r.Hash())

@@ -212,3 +212,40 @@ func TestUseCountsOnceWhenALimitGetsItsHomeBack(t *testing.T) {
 		}
 	}
 }
+
+// Every region's copy has the reservation, and only the region that made it hears how it ends.
+func TestAReservationCountsOnceWhenALimitGetsItsHomeBack(t *testing.T) {
+	const keys = "rate: 900/month, algorithm: fixed_window, unit: tokens, allowance: 0"
+	for _, home := range []string{"roma", "napoli"} {
+		t.Run(home, func(t *testing.T) {
+			scenario(t, func(c *cluster) {
+				milano, roma, napoli := c.italy(homed(keys + ", home: roma"))
+				settle := func(p *process, d bucket.Decision, tokens bucket.Units) {
+					_, err := p.Settle(c.t.Context(), d.Reservation, used(tokens))
+					c.must(err)
+				}
+				c.reserve(napoli, "abandoned", 40, 3*time.Second)
+				atHome := c.reserve(roma, "settled at home", 40, 3*time.Second)
+				longHeld := c.reserve(roma, "held long, and settled at home", 40, time.Minute)
+				abroad := c.reserve(napoli, "settled abroad", 40, 3*time.Second)
+				later := c.reserve(milano[0], "settled later", 40, time.Minute)
+				time.Sleep(countsTravel)
+
+				c.applyOn(roma, homed(keys))
+				settle(roma, atHome, 10)
+				settle(roma, longHeld, 10)
+				settle(napoli, abroad, 55)
+				time.Sleep(3 * time.Second) // for the short ones to run out in the other regions
+				c.applyOn(roma, homed(keys+", home: "+home))
+				time.Sleep(recovery)
+				settle(milano[0], later, 5)
+
+				for name, tokens := range map[string]bucket.Units{
+					"abandoned": 40, "settled at home": 10, "held long, and settled at home": 10, "settled abroad": 55, "settled later": 5,
+				} {
+					want(c, "taken by the one that is "+name, 900-c.remaining(milano[1], name), tokens)
+				}
+			})
+		})
+	}
+}
