@@ -7,6 +7,23 @@ local function set_headers(headers)
   end
 end
 
+-- Kong answers a gRPC call with a gRPC status, unless the plugin names a Content-Type.
+local GRPC_STATUS = { [429] = 8, [503] = 14 }
+local GRPC_INTERNAL = 13
+
+local function exit(status, body, headers)
+  ngx.status = status
+  set_headers(headers)
+  local text = type(body) == "table" and body.message or body or ""
+  local grpc_call = ngx.req.http_version() == 2 and (ngx.var.content_type or ""):match("^application/grpc")
+  if grpc_call and not ngx.header["Content-Type"] then
+    set_headers({ ["grpc-status"] = GRPC_STATUS[status] or GRPC_INTERNAL, ["grpc-message"] = text })
+    text = ""
+  end
+  ngx.print(text)
+  return ngx.exit(status)
+end
+
 rawset(_G, "kong", {
   client = {
     get_forwarded_ip = function() return ngx.var.remote_addr end,
@@ -18,16 +35,12 @@ rawset(_G, "kong", {
   request = {
     get_method = function() return ngx.req.get_method() end,
     get_path_with_query = function() return ngx.var.request_uri end,
+    get_http_version = function() return ngx.req.http_version() end,
     get_host = function() return ngx.var.host end,
   },
   response = {
     set_headers = set_headers,
-    exit = function(status, body, headers)
-      ngx.status = status
-      set_headers(headers)
-      ngx.print(type(body) == "table" and body.message or body or "")
-      return ngx.exit(status)
-    end,
+    exit = exit,
   },
   log = { err = function(...) ngx.log(ngx.ERR, ...) end },
 })

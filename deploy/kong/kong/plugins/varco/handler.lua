@@ -71,6 +71,27 @@ local function client_headers(conf, answer)
   return headers
 end
 
+-- The test by which Kong chooses to answer with a gRPC status.
+local function is_grpc()
+  local content_type = ngx.var.content_type or ""
+  return content_type:find("application/grpc", 1, true) == 1 and kong.request.get_http_version() == 2
+end
+
+local function percent_encode(byte)
+  return ("%%%02X"):format(byte:byte())
+end
+
+local function deny(status, problem, headers)
+  if not is_grpc() then
+    headers["Content-Type"] = "application/problem+json"
+    return kong.response.exit(status, problem .. "\n", headers)
+  end
+  -- Given no Content-Type, Kong turns the status into gRPC's and the body into grpc-message,
+  -- which must be percent-encoded. Only 429 becomes RESOURCE_EXHAUSTED.
+  local message = problem:gsub("[%%%c\128-\255]", percent_encode)
+  return kong.response.exit(status == 402 and 429 or status, message, headers)
+end
+
 function Varco:access(conf)
   local answer, err = ask(conf, describe_request(conf))
   if not answer then
@@ -91,8 +112,7 @@ function Varco:access(conf)
     kong.log.err("a node answered ", answer.status, ": check config.nodes and config.api_token")
     return kong.response.exit(500)
   end
-  headers["Content-Type"] = "application/problem+json"
-  return kong.response.exit(status, answer.headers["Varco-Problem"] .. "\n", headers)
+  return deny(status, answer.headers["Varco-Problem"], headers)
 end
 
 return Varco

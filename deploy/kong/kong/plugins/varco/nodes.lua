@@ -30,17 +30,42 @@ local function read_answer(socket)
   end
 end
 
-local function ask_node(conf, address, request)
+local function connect(conf, address)
   local host, port = address:match("^(.+):(%d+)$")
+  local name = type(conf.tls_server_name) == "string" and conf.tls_server_name or host
+  -- A connection that one configuration made must not serve another that asks for more.
+  local pool = "varco " .. address
+  if conf.tls then
+    pool = pool .. (conf.tls_verify and " verified " or " unverified ") .. name
+  end
+
   local socket = ngx.socket.tcp()
   socket:settimeouts(conf.connect_timeout_ms, conf.timeout_ms, conf.timeout_ms)
-  local ok, err = socket:connect(host, tonumber(port), { pool = "varco " .. address, pool_size = conf.keepalive_pool })
+  local ok, err = socket:connect(host, tonumber(port), { pool = pool, pool_size = conf.keepalive_pool })
   if not ok then
+    return nil, err
+  end
+  if conf.tls and socket:getreusedtimes() == 0 then
+    -- A handshake is given the time of a connection, which is too short for it.
+    socket:settimeout(conf.timeout_ms)
+    -- With false for the session, a certificate that is refused at once is not reported.
+    ok, err = socket:sslhandshake(nil, name, conf.tls_verify)
+    if not ok then
+      socket:close()
+      return nil, "TLS: " .. err
+    end
+  end
+  return socket
+end
+
+local function ask_node(conf, address, request)
+  local socket, err = connect(conf, address)
+  if not socket then
     return nil, err
   end
   local reused = socket:getreusedtimes() > 0
 
-  local answer
+  local ok, answer
   ok, err = socket:send(request)
   if ok then
     answer, err = read_answer(socket)

@@ -14,6 +14,11 @@ return {
         } },
         -- For nodes that have one. It may be a reference to a vault.
         { api_token = { type = "string", referenceable = true } },
+        -- For nodes with --tls-cert. The authorities are Kong's lua_ssl_trusted_certificate.
+        { tls = { type = "boolean", required = true, default = false } },
+        { tls_verify = { type = "boolean", required = true, default = true } },
+        -- The DNS name in the nodes' certificates, if it is not the host in nodes.
+        { tls_server_name = { type = "string" } },
         { connect_timeout_ms = { type = "integer", required = true, default = 250, between = { 1, 60000 } } },
         -- Keep it a second above the policy's forward_auth.max_delay.
         { timeout_ms = { type = "integer", required = true, default = 3000, between = { 1, 60000 } } },
