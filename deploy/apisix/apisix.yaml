@@ -11,7 +11,7 @@ routes:
         uri: http://127.0.0.1:8429/v1/auth
         # Every header that the policy's identify section reads. APISIX adds the
         # X-Forwarded-* ones itself.
-        request_headers: [Authorization, X-Api-Key]
+        request_headers: [Authorization, User-Agent, X-Api-Key]
         # For nodes with an API token:
         # extra_headers: {Varco-Token: API-TOKEN}
         # What the client hears of a denial.

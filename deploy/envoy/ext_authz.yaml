@@ -33,6 +33,7 @@ static_resources:
                       allowed_headers:
                         patterns:
                           - exact: x-forwarded-for
+                          - exact: user-agent
                           - exact: x-api-key
                       http_service:
                         server_uri:

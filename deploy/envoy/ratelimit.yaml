@@ -29,6 +29,7 @@ static_resources:
                             - request_headers: {header_name: ":path", descriptor_key: path, skip_if_absent: true}
                             # Without skip_if_absent, a request with no key would meet no limit at all.
                             - request_headers: {header_name: x-api-key, descriptor_key: api_key, skip_if_absent: true}
+                            - request_headers: {header_name: user-agent, descriptor_key: user_agent, skip_if_absent: true}
                 http_filters:
                   - name: envoy.filters.http.ratelimit
                     typed_config:

@@ -86,7 +86,7 @@ func TestTheExtAuthzSampleSendsWhatItsPolicyReads(t *testing.T) {
 		sent = append(sent, pattern.GetExact())
 	}
 	p := must(policy.Parse([]byte(shipped("deploy/envoy/policy.yaml"))))
-	read := []string{"x-forwarded-for"}
+	read := []string{"x-forwarded-for", "user-agent"}
 	for _, header := range p.Identify.Headers {
 		read = append(read, header.Name)
 	}
