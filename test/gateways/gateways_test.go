@@ -13,29 +13,29 @@ import (
 	"github.com/varco-limiter/varco/test/internal/proc"
 )
 
+// everyday is the sample, with room for the largest requests of TestGateways, and in
+// nginx a few more locations of the kinds that users have.
+var everyday = scenario{roomy: true, sites: map[string]string{"nginx": `
+	location / { {{limit}} proxy_pass http://{{app}}; }
+	location /upload { include snippets/varco-limit.conf; client_max_body_size 8m; proxy_pass http://{{app}}; }
+	location /redirected { include snippets/varco-limit.conf; try_files /no-such-file /; }
+	location /forbidden { include snippets/varco-limit.conf; deny all; }`,
+}}
+
 // TestGateways takes every gateway through the same stages, so that one cluster and
 // one outage serve them all.
 func TestGateways(t *testing.T) {
-	var present []program
-	for _, p := range programs {
-		t.Run(p.name+" is installed", func(t *testing.T) {
-			proc.Need(t, "Debian's nginx, caddy and libnginx-mod-http-lua", p.find())
-			present = append(present, p)
-		})
-	}
-	if len(present) == 0 {
-		t.Skip("no gateway is installed")
-	}
-	w := newWorld(t)
+	present := installed(t)
+	w := newWorld(t, "a", "b", "c")
 	var gateways []*gateway
 	for _, p := range present {
-		gateways = append(gateways, w.start(t, p))
+		gateways = append(gateways, w.start(t, p, current, everyday))
 	}
 	stage := func(name string, test func(user), only ...string) {
 		t.Run(name, func(t *testing.T) {
 			for _, g := range gateways {
 				if only == nil || slices.Contains(only, g.name) {
-					t.Run(g.name, func(t *testing.T) { test(user{t, g}) })
+					t.Run(g.name, func(t *testing.T) { test(user{T: t, gateway: g}) })
 				}
 			}
 		})
@@ -43,12 +43,13 @@ func TestGateways(t *testing.T) {
 	kill := func(i int) {
 		w.cluster.Node([]string{"a", "b", "c"}[i]).Kill()
 		for _, g := range gateways {
-			g.taps[i].Close()
+			g.taps[i].close()
 		}
 	}
 
 	stage("tiers by JWT", func(u user) { tiers(u, w.key) })
 	stage("spoofing", spoofing)
+	stage("what Varco is told", whatVarcoIsTold)
 	stage("429", tooManyRequests)
 	stage("402", paymentRequired)
 	stage("a hidden limit", hiddenLimit)
@@ -58,6 +59,7 @@ func TestGateways(t *testing.T) {
 	stage("a leaky bucket", leakyBucket)
 	stage("nginx's own ways", nginxLocations, "nginx")
 	stage("Kong's consumers and options", kongOptions, "kong")
+	stage("Kong's gRPC statuses", kongGRPC, "kong")
 
 	stage("one node down", func(u user) {
 		if u.gateway == gateways[0] {
@@ -83,8 +85,8 @@ func tiers(u user, key ed25519.PrivateKey) {
 	}{{token(key, "ada", "vip", time.Hour), 5}, {token(key, "bob", "free", time.Hour), 2}, {"Accept: */*", 2}} {
 		for left := tier.limit - 1; left >= 0; left-- {
 			a := u.passes("GET /api/items?page=2", "", tier.token)
-			u.hears(a, "X-RateLimit-Limit", strconv.Itoa(tier.limit))
-			u.hears(a, "X-RateLimit-Remaining", strconv.Itoa(left))
+			u.hearsIfAllowed(a, "X-RateLimit-Limit", strconv.Itoa(tier.limit))
+			u.hearsIfAllowed(a, "X-RateLimit-Remaining", strconv.Itoa(left))
 		}
 		u.refused(429, "GET /api/items", "", tier.token)
 	}
@@ -111,11 +113,21 @@ func spoofing(u user) {
 	u.passes("GET /login", "")
 }
 
+// whatVarcoIsTold has the two places in which a request can be marked, to find it again on a node.
+func whatVarcoIsTold(u user) {
+	u.passes("GET /unlimited?mark=in%20the+query", "", "User-Agent: in the agent")
+	for _, line := range []string{"x-forwarded-uri: /unlimited?mark=in%20the+query\r\n", "user-agent: in the agent\r\n"} {
+		if !u.told(line) {
+			u.Errorf("no node was sent %q", line)
+		}
+	}
+}
+
 func tooManyRequests(u user) {
 	a := u.passes("POST /login", "")
-	u.hears(a, "RateLimit-Policy", `"login";q=2;w=2592000`)
-	u.hears(a, "RateLimit", `"login";r=1;t=1296000`)
-	u.hears(a, "X-RateLimit-Reset", "1296000")
+	u.hearsIfAllowed(a, "RateLimit-Policy", `"login";q=2;w=2592000`)
+	u.hearsIfAllowed(a, "RateLimit", `"login";r=1;t=1296000`)
+	u.hearsIfAllowed(a, "X-RateLimit-Reset", "1296000")
 	u.hears(a, "Retry-After", "")
 	u.passes("POST /login", "")
 
@@ -137,9 +149,9 @@ func tooManyRequests(u user) {
 
 func paymentRequired(u user) {
 	a := u.passes("GET /report.html", "", "X-Api-Key: one")
-	u.hears(a, "x-ratelimit-remaining-requests", "0")
-	u.hears(a, "x-ratelimit-reset-requests", "720h0m0s")
-	u.hears(a, "x-ratelimit-limit-tokens", "9000")
+	u.hearsIfAllowed(a, "x-ratelimit-remaining-requests", "0")
+	u.hearsIfAllowed(a, "x-ratelimit-reset-requests", "720h0m0s")
+	u.hearsIfAllowed(a, "x-ratelimit-limit-tokens", "9000")
 
 	a, p := u.refused(402, "GET /report.html", "", "X-Api-Key: one", "X-Api-Key: fresh")
 	if p.Detail != "Top up." {
@@ -161,9 +173,10 @@ func hiddenLimit(u user) {
 
 // bodies includes one above what Varco would read, and what nginx allows by default.
 func bodies(u user) {
-	u.hears(u.passes("POST /upload", "name=ada"), "X-RateLimit-Remaining", "999")
-	u.hears(u.passes("PUT /upload", strings.Repeat("x", 2<<20), "Expect: 100-continue"), "X-RateLimit-Remaining", "998")
-	u.hears(u.passes("GET /upload", "", "Connection: Upgrade", "Upgrade: websocket"), "X-RateLimit-Remaining", "997")
+	u.hearsIfAllowed(u.passes("POST /upload", "name=ada"), "X-RateLimit-Remaining", "999")
+	u.hearsIfAllowed(u.passes("PUT /upload", strings.Repeat("x", 2<<20), "Expect: 100-continue"), "X-RateLimit-Remaining", "998")
+	webSocket := []string{"Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Key: c2l4dGVlbiBieXRlcyBvaw=="}
+	u.hearsIfAllowed(u.passes("GET /upload", "", webSocket...), "X-RateLimit-Remaining", "997")
 	u.refused(429, "POST /closed", "name=ada")
 }
 
@@ -188,13 +201,15 @@ func oddHeaders(u user) {
 	}
 	u.passes("GET /report.html", "", "X-Api-Key: buried")
 	u.refused(402, "GET /report.html", "", append(padding(300, 1), "X-Api-Key: buried")...)
-	u.hears(u.passes("GET /count", ""), "X-RateLimit-Remaining", "999") // no node was taken for dead
+	// No node was taken for dead.
+	u.hearsIfAllowed(u.passes("GET /count", ""), "X-RateLimit-Remaining", "999")
+	u.refused(429, "GET /closed", "")
 }
 
 func keepAlive(u user) {
 	before := u.connections()
 	for i := range 30 {
-		u.hears(u.passes("POST /count", "a body"), "X-RateLimit-Remaining", strconv.Itoa(999-i))
+		u.hearsIfAllowed(u.passes("POST /count", "a body"), "X-RateLimit-Remaining", strconv.Itoa(999-i))
 		u.refused(429, "GET /closed", "")
 	}
 	// A health check may hold a node's idle connection just when a request needs one.
@@ -213,32 +228,14 @@ func leakyBucket(u user) {
 	}
 }
 
-func nginxLocations(u user) {
-	for _, left := range []string{"999", "998"} {
-		u.hears(u.send("GET /redirected", ""), "X-RateLimit-Remaining", left)
-	}
-	if a := u.send("GET /forbidden", ""); a.status != http.StatusForbidden || a.header.Get("Content-Type") != "text/html" {
-		u.Errorf("nginx's own 403 became %d %v", a.status, a.header)
-	}
-	if a := u.send("GET /_varco", ""); a.status != http.StatusNotFound {
-		u.Errorf("a client reached the internal location: %d", a.status)
-	}
-}
-
-func kongOptions(u user) {
-	u.hears(u.passes("GET /", "", "Test-Consumer: ada"), "RateLimit-Remaining", "0")
-	u.refused(429, "GET /", "", "Test-Consumer: ada", "X-Consumer-Username: bob")
-	u.passes("GET /", "", "X-Consumer-Username: ada") // a client cannot name a consumer
-	u.hears(u.passes("GET /strict", ""), "RateLimit", "")
-}
-
 // oneNodeDown asks often enough to meet the dead node's turn, whatever the order.
 func oneNodeDown(u user) {
 	for range 6 {
 		u.refused(429, "POST /closed", "a body")
 	}
 	proc.Eventually(u, "the survivors to count", func() error {
-		if a := u.send("POST /count", "a body"); a.body != echo("POST", "/count", "a body") || a.header.Get("RateLimit") == "" {
+		a := u.send("POST /count", "a body")
+		if a.body != echo("POST", "/count", "a body") || a.header.Get("RateLimit") == "" && u.kind != "traefik" {
 			return fmt.Errorf("got %d %v", a.status, a.header)
 		}
 		return nil
