@@ -85,6 +85,7 @@ type panel struct {
 	ID          int
 	Type, Title string
 	GridPos     struct{ X, Y, W, H int }
+	FieldConfig json.RawMessage
 	Targets     []struct{ Expr, LegendFormat string }
 }
 

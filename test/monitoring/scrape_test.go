@@ -26,6 +26,7 @@ limits:
   - {name: api, per: user, rate: 20/day, variants: [{name: vip, match: {tier: vip}, rate: 50/day}]}
   - {name: trial, per: user, rate: 1/day, shadow: true}
   - {name: plan, per: tenant, rate: 1000/day, home: roma}
+  - {name: search, per: user, rate: 20/s, adaptive: {max: 40/s, every: 1s}}
 `
 
 // traffic sends each node a few checks that between them have every outcome, and wait for commits.
@@ -198,15 +199,18 @@ func TestPrometheusScrapesALiveCluster(t *testing.T) {
 // documented returns nil if a page's tables have the metrics that are served, and no others
 // but those that it says need something more.
 func documented(page, served string) (err error) {
-	const row = "(?m)^\\| `(varco_\\w+)"
+	// A row's first cell may name several.
+	inRows := func(text string) []string {
+		return matches("`(varco_\\w+)", strings.Join(matches("(?m)^\\| (`varco_[^|]*)", text), " "))
+	}
 	always, _, _ := strings.Cut(page, "### With other features")
 	names := matches(`# TYPE (varco_\w+)`, served)
 	for _, name := range names {
-		if !slices.Contains(matches(row, page), name) {
+		if !slices.Contains(inRows(page), name) {
 			err = errors.Join(err, fmt.Errorf("%s is served, and has no row in docs/monitoring.md", name))
 		}
 	}
-	for _, name := range matches(row, always) {
+	for _, name := range inRows(always) {
 		if !slices.Contains(names, name) {
 			err = errors.Join(err, fmt.Errorf("%s is in docs/monitoring.md, and is not served", name))
 		}
