@@ -27,9 +27,11 @@ limits:
   - {name: trial, per: user, rate: 1/day, shadow: true}
   - {name: plan, per: tenant, rate: 1000/day, home: roma}
   - {name: search, per: user, rate: 20/s, adaptive: {max: 40/s, every: 1s}}
+  - {name: export, per: account, rate: 5/day} # which no check meets
 `
 
-// traffic sends each node a few checks that between them have every outcome, and wait for commits.
+// traffic sends each node a few checks that between them have every outcome, wait for commits,
+// and name a unit that no limit counts.
 func traffic(t *testing.T, nodes []*proc.Node) func() {
 	round := 0
 	return func() {
@@ -38,7 +40,7 @@ func traffic(t *testing.T, nodes []*proc.Node) func() {
 			user := "shopper-" + strconv.Itoa(round)
 			_, _ = n.Limiter.CheckBatch(t.Context(), &varcov1.CheckBatchRequest{Checks: []*varcov1.CheckRequest{
 				{Attributes: map[string]string{"ip": "203.0.113.7", "user": user}},
-				{Attributes: map[string]string{"user": user, "tier": "vip", "tenant": "acme"}},
+				{Attributes: map[string]string{"user": user, "tier": "vip", "tenant": "acme"}, Units: map[string]int64{"uncounted": 1}},
 			}}) // If it fails, a query finds no data.
 		}
 	}
@@ -165,9 +167,13 @@ func TestPrometheusScrapesALiveCluster(t *testing.T) {
 		})
 	}
 
-	for _, q := range queries(readDashboard(t)) {
+	all := queries(readDashboard(t))
+	for _, q := range all {
 		await(q)
 	}
+	// No check is sent to roma, so a panel that took one node's word would list every limit.
+	unmet := all[slices.IndexFunc(all, func(q query) bool { return strings.Contains(q.expr, "varco_limit_unmet") })].expr
+	await(query{expr: "(" + unmet + `) and on (limit) varco_limit_unmet{limit="export"} and on () count(` + unmet + ") == 1"})
 	// promtool's cases make their series up, so they would not notice a name that is wrong.
 	for _, r := range rules(t) {
 		for _, selector := range matches(`\b((?:varco[_:][\w:]+|up\b)(?:{[^}]*})?)`, r.Expr) {
