@@ -45,6 +45,7 @@ func (p *Policy) form() *compiled.Policy {
 		Headers:        each(p.Identify.Headers, Origin.form),
 		MaxDelay:       p.ForwardAuth.MaxDelay,
 		OpenAIHeaders:  p.ForwardAuth.OpenAIHeaders,
+		LoosePaths:     p.Identify.LoosePaths,
 	}
 	if p.Fallback.PerIP != nil {
 		s := selector{limit: p.Fallback.PerIP, per: perIP}

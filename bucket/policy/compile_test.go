@@ -106,7 +106,7 @@ func TestALoadedPolicyHasEveryFieldOfTheParsedOne(t *testing.T) {
 		if !bytes.Equal(loaded.Compiled(), parsed.Compiled()) {
 			t.Errorf("%s compiles to other bytes once it is loaded", name)
 		}
-		parsed.Warnings = nil
+		parsed.Warnings, parsed.Advice = nil, nil
 		forgetSlots(t, parsed)
 		forgetSlots(t, loaded)
 		if !reflect.DeepEqual(parsed, loaded) {

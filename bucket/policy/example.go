@@ -8,6 +8,7 @@ import (
 
 // Example is a small policy to try Varco with.
 const Example = `version: 1
+identify: {paths: loose} # /LOGIN and /login/ are /login too
 
 limits:
   # Five sign-in attempts in any minute, for each address.

@@ -21,6 +21,9 @@ type Identify struct {
 	Headers []Origin
 	// JWT is nil if tokens are not read.
 	JWT *JWT
+	// LoosePaths ignores the letter case, final slash and parameters of every check's path,
+	// whether or not it came through a gateway.
+	LoosePaths bool
 }
 
 // Origin is the header or the claim that gives an attribute.
@@ -97,7 +100,12 @@ func diffGateway(before, after *Gateway) []Change {
 		if j.Leeway > 0 {
 			leeway = j.Leeway.String()
 		}
+		paths := pathStyles[0]
+		if g.Identify.LoosePaths {
+			paths = pathStyles[1]
+		}
 		return []setting{
+			{key: "identify: paths", shown: paths, warning: "requests may now meet other limits, and under per: path count against other subjects, whose buckets start afresh"},
 			listSetting("identify: trusted_proxies", g.Identify.TrustedProxies, netip.Prefix.String, regrouped),
 			listSetting("identify: headers", g.Identify.Headers, Origin.describe, regrouped),
 			textSetting("identify: jwt: jwks_url", j.JWKSURL),

@@ -151,7 +151,7 @@ func (p *Policy) loadGateway(form *compiled.Policy) {
 		return Origin(o)
 	}
 	p.ForwardAuth = ForwardAuth{MaxDelay: form.MaxDelay, OpenAIHeaders: form.OpenAIHeaders}
-	p.Identify = Identify{TrustedProxies: form.TrustedProxies, Headers: each(form.Headers, origin)}
+	p.Identify = Identify{TrustedProxies: form.TrustedProxies, Headers: each(form.Headers, origin), LoosePaths: form.LoosePaths}
 	if j := form.JWT; j != nil {
 		p.Identify.JWT = &JWT{
 			JWKSURL: j.JWKSURL, KeyFile: j.KeyFile, Issuer: j.Issuer, Audiences: j.Audiences,

@@ -16,6 +16,8 @@ type parser struct {
 	prover filter.Prover
 
 	replacements []replacement
+	// pathStyleChosen says that the policy has `paths`, whatever its value.
+	pathStyleChosen bool
 	// tunings has each `adaptive` of the limit being read, and adaptives counts such limits.
 	tunings   []fields
 	adaptives int
@@ -29,6 +31,7 @@ func Parse(source []byte) (*Policy, error) {
 	p := parser{policy: &Policy{
 		Source:   bytes.Clone(source),
 		Fallback: Fallback{For: defaultFallbackFor},
+		Gateway:  DefaultGateway(),
 		byName:   map[string]*selector{},
 		byID:     map[bucket.LimitID]*bucket.Limit{},
 		slots:    map[string]filter.Slot{},
@@ -58,6 +61,8 @@ func (p *parser) document(root *tree.Node) {
 	}
 	p.word(top["version"], "1")
 	p.regions(top["regions"])
+	identify := p.fields(top["identify"], &identifySection)
+	p.pathStyle(identify["paths"])
 	limits := top["limits"]
 	switch {
 	case !limits.set():
@@ -70,7 +75,7 @@ func (p *parser) document(root *tree.Node) {
 	}
 	p.linkReplacements()
 	p.fallback(p.fields(top["fallback"], &fallbackSection))
-	p.gateway(top)
+	p.gateway(identify, p.fields(top["forward_auth"], &forwardAuthSection))
 }
 
 func (p *parser) add(s *selector) {

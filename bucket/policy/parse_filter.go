@@ -31,6 +31,9 @@ func (p *parser) attribute(name string, line int) attribute {
 		if _, special := normalised[lower]; special && name != lower {
 			p.warn(line, "%q is not the attribute %q: letter case matters in names", name, lower)
 		}
+		if name == "path" {
+			p.adviseLoosePaths(line)
+		}
 		return p.policy.slotted(name)
 	}
 	if !known {
@@ -101,6 +104,8 @@ func (p *parser) test(f field) *filter.Test {
 			p.expected(item, "a value to match, or a list of them")
 		case len(item.Value.Text) > bucket.MaxValueBytes:
 			p.expected(item, fmt.Sprintf("a value of up to %d bytes", bucket.MaxValueBytes))
+		case a.slot == filter.Path:
+			values = append(values, p.path(item)...)
 		default:
 			values = append(values, p.value(a, item))
 		}
@@ -111,14 +116,11 @@ func (p *parser) test(f field) *filter.Test {
 // value spells a value as a request's would be.
 func (p *parser) value(a attribute, f field) filter.Value {
 	text := f.Value.Text
-	switch a.slot {
-	case filter.Method:
+	if a.slot == filter.Method {
 		if strings.ContainsAny(text, " ,|") {
 			p.expected(f, "one method, or a list such as [GET, HEAD]")
 		}
 		return filter.Text(strings.Clone(new(normal.Buffer).Method(text)))
-	case filter.Path:
-		return p.path(f)
 	}
 	if prefix, err := netip.ParsePrefix(text); err == nil {
 		if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
@@ -152,18 +154,4 @@ func (p *parser) address(f field) filter.Value {
 		p.warn(f.Line, "ip: %s is not an address, so it fits only a request with that very text", quote(text))
 	}
 	return filter.Text(text)
-}
-
-func (p *parser) path(f field) filter.Value {
-	text := f.Value.Text
-	path := strings.Clone(new(normal.Buffer).Path(text))
-	switch {
-	case strings.Contains(strings.ToUpper(text), "%2A"):
-		p.fail(f.Line, "path: %%2A is a star, and a star always stands for any text; write *")
-	case strings.ContainsAny(text, "?#"), strings.Contains(text, "://") && text[0] != '/':
-		p.warn(f.Line, "path: requests are matched without their host and query, so %s is read as %s", quote(text), quote(path))
-	case path != "" && path[0] != '/' && path[0] != '*':
-		p.warn(f.Line, "path: %s does not start with a slash, as the path of an HTTP request does", quote(text))
-	}
-	return filter.Text(path)
 }

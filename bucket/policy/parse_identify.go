@@ -27,7 +27,7 @@ const (
 )
 
 var (
-	identifySection    = section{name: "identify", keys: []string{"trusted_proxies", "headers", "jwt"}}
+	identifySection    = section{name: "identify", keys: []string{"trusted_proxies", "headers", "jwt", "paths"}}
 	jwtSection         = section{name: "jwt", keys: []string{"jwks_url", "key_file", "issuer", "audience", "algorithms", "leeway", "header", "claims"}}
 	forwardAuthSection = section{name: "forward_auth", keys: []string{"max_delay", "openai_headers"}}
 
@@ -40,11 +40,8 @@ var (
 )
 
 // gateway reads identify and forward_auth, after the limits.
-func (p *parser) gateway(top fields) {
+func (p *parser) gateway(identify, answers fields) {
 	g := &p.policy.Gateway
-	*g = DefaultGateway()
-
-	identify := p.fields(top["identify"], &identifySection)
 	if f := identify["trusted_proxies"]; f.set() {
 		g.Identify.TrustedProxies = p.proxies(f)
 	}
@@ -56,7 +53,6 @@ func (p *parser) gateway(top fields) {
 		return p.headerName(f)
 	})
 
-	answers := p.fields(top["forward_auth"], &forwardAuthSection)
 	if answers["max_delay"].set() {
 		g.ForwardAuth.MaxDelay = p.durationUpTo(answers["max_delay"], longestDelay)
 	}

@@ -39,6 +39,9 @@ type Policy struct {
 	// Warnings are about parts that are valid but cannot do what they seem to.
 	// Only Parse gives them.
 	Warnings []Problem
+	// Advice is about choices that the policy has left to a default which is seldom the
+	// best. Only Parse gives it.
+	Advice   []Problem
 	Fallback Fallback
 	Gateway
 

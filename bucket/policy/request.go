@@ -54,6 +54,9 @@ func (p *Policy) open(attributes []bucket.Attribute) *request {
 			r.Values[slot] = r.buffer.Method(a.Value)
 		case slot == filter.Path:
 			r.Values[slot] = r.buffer.Path(a.Value)
+			if p.Identify.LoosePaths {
+				r.Values[slot] = r.buffer.Loose(r.Values[slot])
+			}
 		default:
 			r.Values[slot] = a.Value
 		}

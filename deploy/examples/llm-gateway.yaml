@@ -12,6 +12,7 @@
 #
 #   POST /v1/settle {"reservation": "...", "units": {"tokens": 1830}}
 version: 1
+identify: {paths: loose} # for limits on paths: /A and /a/ are /a too
 
 limits:
   - name: requests

@@ -7,6 +7,7 @@
 # ID, and a webhook that retries grants it once. A tenant billed from another
 # day of the month gets an override (varco override set).
 version: 1
+identify: {paths: loose} # for limits on paths: /A and /a/ are /a too
 
 limits:
   - name: quota

@@ -7,6 +7,7 @@
 #
 #   varco policy explain shop.yaml path=/api/cart user=ada tier=standard country=IT
 version: 1
+identify: {paths: loose} # /API/cart and /api/cart/ are /api/cart too
 
 limits:
   - name: shop

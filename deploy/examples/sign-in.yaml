@@ -15,6 +15,7 @@
 #
 #   POST /v1/check {"attributes": {"action": "sms", "phone": "+390655501234"}}
 version: 1
+identify: {paths: loose} # for limits on paths: /A and /a/ are /a too
 
 limits:
   # Guessing one account's password, from anywhere.

@@ -30,6 +30,8 @@ type Policy struct {
 	JWT            *JWT           `json:"jwt,omitempty"`
 	MaxDelay       time.Duration  `json:"max_delay_ns,omitzero"`
 	OpenAIHeaders  bool           `json:"openai_headers,omitzero"`
+	// LoosePaths folds the paths of requests. Those in Limits are folded already.
+	LoosePaths bool `json:"loose_paths,omitzero"`
 }
 
 // Limit is a limit with the conditions that lead a request to it.

@@ -66,6 +66,9 @@ func validateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			for _, advice := range p.Advice {
+				say(cmd.OutOrStdout(), "Advice for %s", advice)
+			}
 			say(cmd.OutOrStdout(), "The policy is valid: %s, %s.", plural(len(p.Limits), "limit"), plural(len(p.Warnings), "warning"))
 			return nil
 		},
@@ -100,7 +103,8 @@ func validateAsJSON(cmd *cobra.Command, path string) error {
 		Limits   int       `json:"limits"`
 		Errors   []problem `json:"errors"`
 		Warnings []problem `json:"warnings"`
-	}{err == nil, len(p.Limits), list(mistakes), list(p.Warnings)}
+		Advice   []problem `json:"advice"`
+	}{err == nil, len(p.Limits), list(mistakes), list(p.Warnings), list(p.Advice)}
 	if err := printValue(cmd.OutOrStdout(), report); err != nil || report.Valid {
 		return err
 	}
