@@ -1,6 +1,8 @@
 package upgrade
 
 import (
+	"slices"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus"
@@ -38,7 +40,7 @@ func (t *Tracker) Require(what string, level state.Level, reach Reach) error {
 // Every region gets every policy, so it refuses one that some region would misread.
 func (t *Tracker) Compile(p *policy.Policy) (compiled []byte, _ error) {
 	v := t.View()
-	if v.SharedLevel() < state.NewestLevel {
+	if someMayLag(v, p) {
 		if err := t.Require("this policy", state.PolicyLevel(p), EveryRegion); err != nil {
 			return nil, err
 		}
@@ -54,6 +56,16 @@ func (t *Tracker) Compile(p *policy.Policy) (compiled []byte, _ error) {
 		return nil, nil // The reader of format 1 never changes, so the source alone means the same.
 	}
 	return nil, bucket.Invalid("policy", "is too large once its aliases are spelt out: it compiles to %d bytes, and the most is %d", len(compiled), maxCompiledBytes)
+}
+
+// someMayLag reports whether a region that would get p is not known to have the newest level.
+// One that was never heard from counts only if p still names it. Otherwise a misspelt name
+// in `regions` would bar the very policy that corrects it.
+func someMayLag(v *state.View, p *policy.Policy) bool {
+	return v.Level() < state.NewestLevel || slices.ContainsFunc(v.RegionsBelow(state.NewestLevel), func(r bucket.Region) bool {
+		_, heard := v.Abroad[r]
+		return heard || slices.Contains(p.Regions, r)
+	})
 }
 
 // ProtocolProblems has one for each node in sight that this one cannot talk to.
