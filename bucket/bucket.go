@@ -204,7 +204,7 @@ func (b *Bucket) Available(r *Rule) Units {
 	return free - b.Held()
 }
 
-// Standing returns what b has left and when it is full again, assuming that every hold is charged.
+// Standing returns what b has left, when it has more and when it is full again, assuming that every hold is charged.
 func (b *Bucket) Standing(r *Rule) Standing {
 	s := Standing{Remaining: min(max(b.Available(r), 0), MaxUnits)}
 	var full Instant
@@ -220,7 +220,23 @@ func (b *Bucket) Standing(r *Rule) Standing {
 	if full != Never {
 		s.Reset = full.Sub(b.At)
 	}
+	s.Next = b.next(r, s)
 	return s
+}
+
+// next returns the time until b has one more unit than in a standing, or is full.
+func (b *Bucket) next(r *Rule, s Standing) time.Duration {
+	lacking := r.Capacity - s.Remaining
+	switch plain := len(b.Holds) == 0 && len(b.Credits) == 0 && len(r.Limit.Schedule) == 0; {
+	case s.Reset == 0, plain && lacking <= 1:
+		return s.Reset
+	case plain: // Every check comes here, so it is spared the search below.
+		return min(b.until(r, lacking-1).Sub(b.At), s.Reset)
+	}
+	if wait, ever := b.wait(r, s.Remaining+1); ever {
+		return min(wait, s.Reset)
+	}
+	return s.Reset
 }
 
 // until returns when the count that b is under first falls to most, if nothing is taken.

@@ -28,7 +28,7 @@ type trial struct {
 }
 
 func TestEveryAlgorithmAgreesWithItsDefinition(t *testing.T) {
-	for algorithm := range bucket.Concurrency + 1 {
+	for _, algorithm := range bucket.Algorithms() {
 		t.Run(algorithm.String(), rapid.MakeCheck(func(t *rapid.T) {
 			r := newTrial(t, algorithm)
 			t.Repeat(map[string]func(*rapid.T){

@@ -166,3 +166,22 @@ func TestARuleThatOutlastsThePolicyHasNoAllowance(t *testing.T) {
 	equal(t, "a larger plan", (&bucket.Override{Rate: bucket.Rate{Count: 5000, Period: bucket.Month}}).On(plan).Allowance(), 1)
 	equal(t, "another billing day", (&bucket.Override{StartsOn: 15}).On(plan).Allowance(), 0)
 }
+
+func TestNextIsWhenTheFirstUnitComesBack(t *testing.T) {
+	for keys, want := range map[string]time.Duration{
+		"rate: 3/hour":                            19 * minute,
+		"rate: 3/hour, algorithm: sliding_log":    59 * minute,
+		"rate: 3/hour, algorithm: fixed_window":   59 * minute,
+		"rate: 3/hour, algorithm: sliding_window": 89 * minute,
+	} {
+		s := newSubject(t, keys)
+		s.check(0, 1)
+		equal(t, keys, s.check(minute, 1).After.Next, want)
+
+		held := newSubject(t, keys+", unit: tokens")
+		held.check(0, 1)
+		held.check(minute, 1)
+		held.reserve(minute, 1, 0, second)
+		equal(t, keys+", with a hold", held.check(minute, 0).Before.Next, want)
+	}
+}

@@ -60,9 +60,10 @@ func TestMiddleware(t *testing.T) {
 	h := c.Middleware(client.MiddlewareOptions{})(served)
 
 	visit(t, h, "203.0.113.7 GET /", 200, "!Ratelimit")
-	visit(t, h, "203.0.113.7 POST /login?next=/", 200, `Ratelimit-Policy: "login";q=2;w=86400`, "X-Ratelimit-Remaining: 1", "!Retry-After")
+	visit(t, h, "203.0.113.7 POST /login?next=/", 200, `Ratelimit-Policy: "login";q=2;w=86400`, "X-Ratelimit-Remaining: 1", "!Retry-After",
+		"!X-Ratelimit-Limit-Requests")
 	// Only a trusted proxy says whom it forwards for.
-	visit(t, h, "203.0.113.7 POST /a/../%6cogin X-Forwarded-For:192.0.2.1", 200, "X-Ratelimit-Remaining: 0")
+	visit(t, h, "203.0.113.7 POST /a/../%6cogin X-Forwarded-For:192.0.2.1", 200, "X-Ratelimit-Remaining: 0", `"login";r=0;t=43`)
 	visit(t, h, "127.0.0.1 POST /login X-Forwarded-For:192.0.2.1 X-Forwarded-For:203.0.113.7", 429,
 		"Retry-After: 4", "application/problem+json", `"detail":"Slow \u003cdown\u003e."`, `"violated-policies":["login"]`)
 	visit(t, h, "@ POST /login X-Forwarded-For:203.0.113.7", 429) // a proxy on a Unix socket
@@ -83,6 +84,17 @@ func TestMiddleware(t *testing.T) {
 	visit(t, own, "203.0.113.7 GET /?key=k2 X-Api-Key:k1", 200)
 	visit(t, own, "203.0.113.7 GET /?key=k2", 402, "pay up", "Retry-After")
 	visit(t, own, "203.0.113.7 GET /?key=%ff", 400)
+}
+
+func TestMiddlewareGivesOpenAIsHeadersIfThePolicyDoes(t *testing.T) {
+	t.Parallel()
+	nodes, addrs := startCluster(t, 1)
+	_, _, err := nodes[0].node.ApplyPolicy(t.Context(), []byte("limits: [{name: calls, rate: 5/day}]\nforward_auth: {openai_headers: true}"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := connect(t, client.Config{Addrs: addrs}).Middleware(client.MiddlewareOptions{})(served)
+	visit(t, h, "203.0.113.7 GET /", 200, "X-Ratelimit-Remaining-Requests: 4")
 }
 
 func TestMiddlewareWaitsOutADelayWithinItsBound(t *testing.T) {

@@ -97,6 +97,16 @@ func TestABadMessageFailsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestGRPCHealthKnowsEnvoysRateLimitService(t *testing.T) {
+	a := start(t)
+	for _, service := range []string{"ratelimit", "envoy.service.ratelimit.v3.RateLimitService"} {
+		answer, err := healthpb.NewHealthClient(a.conn).Check(t.Context(), &healthpb.HealthCheckRequest{Service: service})
+		if answer.GetStatus() != healthpb.HealthCheckResponse_SERVING {
+			t.Errorf("%s: %v, %v", service, answer, err)
+		}
+	}
+}
+
 func TestGRPCHealthFollowsReadiness(t *testing.T) {
 	a := start(t)
 	health, request := healthpb.NewHealthClient(a.conn), &healthpb.HealthCheckRequest{Service: "varco.v1.Limiter"}

@@ -41,6 +41,8 @@ type Call struct {
 	Incoming  []Incoming // in the order of their checks
 	TTL       time.Duration
 	Decisions []bucket.Decision
+	// OpenAIHeaders says that the policy gives those to the end users of Incoming.
+	OpenAIHeaders bool
 	// TraceParent is the caller's TraceHeader, if the node traces.
 	TraceParent string
 	// In and Out are the transport's. The strings of Checks may point into In.

@@ -32,6 +32,7 @@ func (c *Call) AddIncoming() (*identify.Request, error) {
 
 // complete adds the attributes that the checks do not spell out.
 func (l *Limiter) complete(c *Call) {
+	c.OpenAIHeaders = len(c.Incoming) > 0 && l.Identifier.Rules().ForwardAuth.OpenAIHeaders
 	for i := range c.Incoming {
 		check := &c.Checks[c.Incoming[i].Check]
 		own := check.Attributes

@@ -85,7 +85,8 @@ func EndSpan(span trace.Span, decisions []bucket.Decision, err error) {
 		d := &decisions[i]
 		degraded = degraded || d.Degraded
 		if !d.Allowed {
-			if denied++; denied == 1 {
+			denied++
+			if denied == 1 {
 				span.SetAttributes(attribute.String("varco.denied_by", d.Limits[d.Cause].Rule.Limit.Name), attribute.Stringer("varco.reason", d.Reason))
 			}
 		}

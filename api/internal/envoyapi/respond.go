@@ -23,7 +23,7 @@ func respond(decisions []bucket.Decision) *rls.RateLimitResponse {
 	add := func(name, value string) {
 		r.ResponseHeadersToAdd = append(r.ResponseHeadersToAdd, &core.HeaderValue{Key: name, Value: value})
 	}
-	render.EachHeader(whole, func(name, value []byte) {
+	render.EachHeader(whole, false, func(name, value []byte) {
 		// Envoy writes the X- headers itself if it is set to, and would send both.
 		if key := strings.ToLower(string(name)); !strings.HasPrefix(key, "x-") {
 			add(key, string(value))

@@ -74,7 +74,7 @@ func TestTheEndUserGetsHeadersAndABody(t *testing.T) {
 	allowed := g.expect(login + "; tenant=a; tenant=b +2 -> OK: OK 1 of 2/DAY; OK 2 of 3/DAY; OK 1 of 3/DAY")
 	want := map[string]string{
 		"ratelimit-policy": `"login";q=2;w=86400, "tenant";q=3;w=86400`,
-		"ratelimit":        `"login";r=1;t=43200, "tenant";r=1;t=57600`,
+		"ratelimit":        `"login";r=1;t=43200, "tenant";r=1;t=28800`,
 	}
 	if got := headers(allowed); !maps.Equal(got, want) || allowed.RawBody != nil {
 		t.Errorf("got %v and %q, want %v and no body", got, allowed.RawBody, want)

@@ -97,6 +97,6 @@ func encodeBlock(c *call.Call, block node.Block, err error) {
 		c.Out = appendFailure(c.Out, 4, err)
 	case block.Checks > 0:
 		b, start := wire.Open(wire.AppendString(wire.AppendNumber(c.Out, 1, block.Checks), 2, block.Token), 3)
-		c.Out = wire.Close(appendDecision(b, &c.Decisions[0], len(c.Incoming) > 0), start)
+		c.Out = wire.Close(appendDecision(b, c, 0, len(c.Incoming) > 0), start)
 	}
 }

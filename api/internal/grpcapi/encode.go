@@ -21,12 +21,12 @@ func encodeAnswer(c *call.Call) {
 			}
 			var start int
 			b, start = wire.Open(b, 1)
-			b = wire.Close(appendDecision(b, &c.Decisions[i], headers), start)
+			b = wire.Close(appendDecision(b, c, i, headers), start)
 		}
 	case call.Limits:
 		b = appendLimits(wire.AppendBool(b, 1, c.Decisions[0].Allowed), &c.Decisions[0])
 	default:
-		b = appendDecision(b, &c.Decisions[0], len(c.Incoming) > 0)
+		b = appendDecision(b, c, 0, len(c.Incoming) > 0)
 	}
 	c.Out = b
 }
@@ -53,7 +53,8 @@ func appendFailure(b []byte, number byte, err error) []byte {
 	return wire.Close(b, start)
 }
 
-func appendDecision(b []byte, d *bucket.Decision, headers bool) []byte {
+func appendDecision(b []byte, c *call.Call, index int, headers bool) []byte {
+	d := &c.Decisions[index]
 	b = wire.AppendBool(b, 1, d.Allowed)
 	b = wire.AppendNumber(b, 2, int64(d.Status))
 	b = wire.AppendString(b, 3, d.Reason.String())
@@ -62,7 +63,7 @@ func appendDecision(b []byte, d *bucket.Decision, headers bool) []byte {
 	b = wire.AppendNumber(b, 6, call.Millis(d.Delay))
 	b = wire.AppendString(appendLimits(b, d), 9, d.Reservation)
 	if headers {
-		b = appendHeaders(b, d)
+		b = appendHeaders(b, d, c.OpenAIHeaders)
 	}
 	return b
 }

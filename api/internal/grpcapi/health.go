@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
@@ -14,7 +15,11 @@ import (
 
 const watchInterval = 100 * time.Millisecond
 
-var services = []string{"", varcov1.Limiter_ServiceDesc.ServiceName, varcov1.Admin_ServiceDesc.ServiceName}
+var services = []string{
+	"", varcov1.Limiter_ServiceDesc.ServiceName, varcov1.Admin_ServiceDesc.ServiceName,
+	// Health checks that were written for envoyproxy/ratelimit ask for its name.
+	rls.RateLimitService_ServiceDesc.ServiceName, "ratelimit",
+}
 
 // health is gRPC's health service. It asks for readiness on each call, and so always agrees with
 // /readyz. The server in grpc/health must be told of each change, which a node does not announce,

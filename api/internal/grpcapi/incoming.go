@@ -64,8 +64,8 @@ func decodeHeader(b []byte, request *identify.Request) error {
 }
 
 // appendHeaders appends a Decision's headers: the very ones that HTTP would send.
-func appendHeaders(b []byte, d *bucket.Decision) []byte {
-	render.EachHeader(d, func(name, value []byte) {
+func appendHeaders(b []byte, d *bucket.Decision, openAI bool) []byte {
+	render.EachHeader(d, openAI, func(name, value []byte) {
 		var start int
 		b, start = wire.Open(b, 10)
 		b = wire.Close(wire.AppendString(wire.AppendString(b, 1, alias(name)), 2, alias(value)), start)

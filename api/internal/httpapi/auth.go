@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -156,6 +157,10 @@ func (a *forwardAuth) read(r *identify.Request, ctx *fasthttp.RequestCtx, rules 
 	r.Peer, r.Headers = peer.AddrPort().Addr(), r.Headers[:0]
 	r.Method, r.Path, r.Host = view(h.Method()), view(suffix), view(h.Host())
 	for _, name := range rules.Headers() {
+		if name == "user-agent" || name == "content-type" {
+			r.Headers = appendRawLines(r.Headers, h, name)
+			continue
+		}
 		for _, value := range h.PeekAll(name) {
 			r.Headers = append(r.Headers, identify.Header{Name: name, Value: view(value)})
 		}
@@ -173,6 +178,17 @@ func (a *forwardAuth) read(r *identify.Request, ctx *fasthttp.RequestCtx, rules 
 		r.Path = lastLine(h, "X-Forwarded-Uri", r.Path)
 		r.Host = lastLine(h, fasthttp.HeaderXForwardedHost, r.Host)
 	}
+}
+
+// appendRawLines is for the headers of which fasthttp keeps only the last line. The first is the
+// one that counts here, as it does for most applications.
+func appendRawLines(to []identify.Header, h *fasthttp.RequestHeader, name string) []identify.Header {
+	for line := range strings.Lines(view(h.RawHeaders())) {
+		if key, value, _ := strings.Cut(line, ":"); strings.EqualFold(key, name) {
+			to = append(to, identify.Header{Name: name, Value: strings.TrimSpace(value)})
+		}
+	}
+	return to
 }
 
 // lastLine returns a header's last value. If the end user sent that header too, the gateway's comes last.

@@ -166,6 +166,8 @@ func TestEachGatewaysQuestion(t *testing.T) {
 		"GET /v1/auth/nginx" + forwardedHeaders:                              described,
 		"GET /v1/auth|X-Forwarded-Uri: /own" + forwardedHeaders:              described,
 		"GET /v1/auth" + forwardedHeaders + "|x-api-key: k|User-Agent: curl": described + " agent=curl key=k",
+		"GET /v1/auth" + forwardedHeaders + "|user-agent: a|User-Agent: b":   described + " agent=a",
+		"GET /v1/auth|User-Agent: varco-probe/m1":                            "ip=127.0.0.1 method=GET host=varco agent=varco-probe/m1 varco.probe=varco-probe/m1",
 		"GET /v1/auth|X-Forwarded-For: 192.0.2.1|X-Forwarded-For: 127.0.0.2": "ip=192.0.2.1 method=GET host=varco country=IT",
 		"PURGE /v1/auth//a/../b?c":                                           "ip=127.0.0.1 method=PURGE path=//a/../b?c host=varco",
 		"POST /v1/auth/../admin/bucket/reset":                                "ip=127.0.0.1 method=POST path=/../admin/bucket/reset host=varco",

@@ -2,15 +2,14 @@ package identify
 
 import (
 	"bytes"
-	"context"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/MicahParks/jwkset"
-	"github.com/MicahParks/keyfunc/v3"
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -99,9 +98,8 @@ func publicKey(block *pem.Block) (jwt.VerificationKey, error) {
 	return nil, fmt.Errorf("expected a PUBLIC KEY or a CERTIFICATE, found %.40q", block.Type)
 }
 
-// decodeJWKS passes over the keys that it cannot use, as RFC 7517 asks, where
-// keyfunc would refuse the whole set. Symmetric keys are among them. An empty set
-// is valid, and revokes every key.
+// decodeJWKS passes over the keys that it cannot use, as RFC 7517 asks. Symmetric
+// keys are among them. An empty set is valid, and revokes every key.
 func decodeJWKS(text []byte) (*keySet, error) {
 	var set struct{ Keys []json.RawMessage }
 	if json.Unmarshal(text, &set) != nil || set.Keys == nil {
@@ -114,22 +112,38 @@ func decodeJWKS(text []byte) (*keySet, error) {
 	for _, raw := range set.Keys {
 		// Decoding checks the key itself. The rest of the validation is of metadata.
 		key, err := jwkset.NewJWKFromRawJSON(raw, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
-		if err == nil && key.Marshal().USE != jwkset.UseEnc {
+		if err == nil && verifies(key.Marshal()) {
 			usable = append(usable, key)
 		}
 	}
-	storage := jwkset.NewMemoryStorage()
-	if err := storage.KeyReplaceAll(context.Background(), usable); err != nil {
-		return nil, err
-	}
-	finder, err := keyfunc.New(keyfunc.Options{Storage: storage})
-	if err != nil {
-		return nil, err
-	}
-	return &keySet{count: len(usable), find: func(t *jwt.Token) (any, error) {
-		if len(usable) == 0 {
-			return nil, jwkset.ErrKeyNotFound
+	return &keySet{count: len(usable), find: func(t *jwt.Token) (any, error) { return keysFor(t, usable) }}, nil
+}
+
+// verifies reports whether a key's owner lets it be used to verify signatures.
+func verifies(key jwkset.JWKMarshal) bool {
+	return key.USE != jwkset.UseEnc && (len(key.KEYOPS) == 0 || slices.Contains(key.KEYOPS, jwkset.KeyOpsVerify))
+}
+
+// keysFor returns the keys that may have signed a token. RFC 7517 lets keys of different types share
+// an ID, so that can be several. A token without an ID may be of any key.
+func keysFor(t *jwt.Token, keys []jwkset.JWK) (found jwt.VerificationKeySet, _ error) {
+	id, named := t.Header[jwkset.HeaderKID]
+	known := false
+	for _, key := range keys {
+		described := key.Marshal()
+		if named && id != described.KID {
+			continue
 		}
-		return finder.Keyfunc(t)
-	}}, nil
+		known = true
+		if described.ALG == "" || described.ALG.String() == t.Method.Alg() {
+			found.Keys = append(found.Keys, key.Key())
+		}
+	}
+	switch {
+	case !known:
+		return found, jwkset.ErrKeyNotFound
+	case len(found.Keys) == 0:
+		return found, errors.New("its key is for another algorithm")
+	}
+	return found, nil
 }

@@ -129,11 +129,14 @@ func TestOnlyAGoodTokenIsBelieved(t *testing.T) {
 		`{"kty": "AKP", "kid": "future"}`, `{"kty": "oct", "kid": "oct", "k": "MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY"}`,
 		rsaKey.jwk("rsa"), ecKey.jwk("ec"), edKey.jwk("ed"),
 		strings.Replace(forger.jwk("enc"), "{", `{"use": "enc",`, 1), strings.Replace(rsaKey.jwk("pss"), "{", `{"alg": "PS256",`, 1),
+		rsaKey.jwk("both"), ecKey.jwk("both"),
+		strings.Replace(forger.jwk("wrap"), "{", `{"key_ops": ["wrapKey"],`, 1), strings.Replace(edKey.jwk("ops"), "{", `{"key_ops": ["verify"],`, 1),
 	).rig(quick, "")
 
 	for what, token := range map[string]string{
 		"RSA": rsaKey.sign("rsa", nil), "ECDSA": ecKey.sign("ec", nil), "Ed25519": edKey.sign("ed", nil), "no key ID": ecKey.sign("", nil),
 		"PSS": key{jwt.SigningMethodPS256, rsaKey.private}.sign("pss", nil), "audiences": edKey.sign("ed", jwt.MapClaims{"aud": []string{"x", "app"}}),
+		"the first of one ID": rsaKey.sign("both", nil), "the second of one ID": ecKey.sign("both", nil), "key_ops": edKey.sign("ops", nil),
 	} {
 		r.expect(what, token, ada)
 	}
@@ -152,6 +155,7 @@ func TestOnlyAGoodTokenIsBelieved(t *testing.T) {
 		"another key":               forger.sign("ed", nil),
 		"an unknown key":            forger.sign("new\nline", nil),
 		"an encryption key":         forger.sign("enc", nil),
+		"a key that may not verify": forger.sign("wrap", nil),
 		"a key's wrong algorithm":   rsaKey.sign("pss", nil),
 		"a critical extension":      must(critical.SignedString(edKey.private)),
 		"expired":                   edKey.sign("ed", jwt.MapClaims{"exp": noon.Unix()}),

@@ -3,6 +3,7 @@
 package render
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -29,10 +30,13 @@ type headerFunc func(name, value []byte)
 
 func (f headerFunc) SetCanonical(name, value []byte) { f(name, value) }
 
-// EachHeader calls each with the headers that Headers would set. A value is valid only until
-// each returns.
-func EachHeader(d *bucket.Decision, each func(name, value []byte)) {
-	Headers(headerFunc(each), d, make([]byte, 0, 128))
+// EachHeader calls each with the headers that Headers would set, and if asked those of
+// OpenAIHeaders. A value is valid only until each returns.
+func EachHeader(d *bucket.Decision, openAI bool, each func(name, value []byte)) {
+	scratch := Headers(headerFunc(each), d, make([]byte, 0, 128))
+	if openAI {
+		OpenAIHeaders(headerFunc(each), d, scratch)
+	}
 }
 
 // Headers describes d to the end user, in the form of the RateLimit draft's
@@ -128,7 +132,8 @@ func Window(o *bucket.Outcome) time.Duration {
 }
 
 func appendStanding(b []byte, d *bucket.Decision, o *bucket.Outcome) []byte {
-	reset := o.Reset
+	// In the draft, t is the time until there is more quota, not until there is all of it.
+	reset := cmp.Or(o.Next, o.Reset)
 	if !o.Allowed && d.RetryAfter > 0 {
 		// The draft does not let Retry-After come before t.
 		reset = min(reset, d.RetryAfter)

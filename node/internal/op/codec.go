@@ -62,8 +62,12 @@ func (o *Op) AppendResponse(to []byte) []byte {
 	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed), len(o.Verdicts))
 	for i := range o.Verdicts {
 		v := &o.Verdicts[i]
-		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched), v.Capacity), v.Window)
+		hasNext := o.Protocol >= 2
+		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
+		if hasNext {
+			to = wire.Int(wire.Int(to, v.Before.Next), v.After.Next)
+		}
 	}
 	return wire.Bytes(wire.Int(to, o.Granted), o.Payload)
 }
@@ -74,9 +78,13 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 	r.Flags(&o.Passed)
 	for range r.Len() {
 		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.TooLarge) + 1))}
-		r.Flags(&v.Held, &v.Contended, &v.Watched)
+		var hasNext bool
+		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext)
 		v.Capacity, v.Window, v.Before, v.After = r.Units(), r.Duration(), readStanding(r), readStanding(r)
 		v.Retry, v.Delay = r.Duration(), r.Duration()
+		if hasNext {
+			v.Before.Next, v.After.Next = r.Duration(), r.Duration()
+		}
 		o.Verdicts = append(o.Verdicts, v)
 	}
 	o.Granted, o.Payload = r.Int(), append([]byte(nil), r.Bytes()...)

@@ -18,16 +18,23 @@ func TestAnOpTravelsWhole(t *testing.T) {
 		},
 		Response: Response{Passed: true, Granted: 17, Verdicts: []bucket.Verdict{{
 			Reason: bucket.TooLarge, Capacity: 18, Window: 19, Retry: 20, Delay: 21, Held: true, Contended: true, Watched: true,
-			Before: bucket.Standing{Remaining: 22, Reset: 23}, After: bucket.Standing{Remaining: 24, Reset: 25},
+			Before: bucket.Standing{Remaining: 22, Reset: 23, Next: 30}, After: bucket.Standing{Remaining: 24, Reset: 25, Next: 31},
 		}}},
-		Payload: []byte("payload"),
+		Payload: []byte("payload"), Protocol: 2,
 	}
-	got := &Op{}
+	got := &Op{Protocol: 2}
 	request, response := wire.Read(sent.AppendRequest(nil)), wire.Read(sent.AppendResponse(nil))
 	got.ReadRequest(&request)
 	got.ReadResponse(&response)
 	if request.End() != nil || response.End() != nil || !reflect.DeepEqual(got, sent) {
 		t.Errorf("got %+v", got)
+	}
+
+	sent.Protocol = 1
+	response = wire.Read(sent.AppendResponse(nil))
+	got.ReadResponse(&response)
+	if response.End() != nil || got.Verdicts[0].After != (bucket.Standing{Remaining: 24, Reset: 25}) {
+		t.Errorf("in protocol 1: %+v", got.Verdicts)
 	}
 
 	sent.Verdicts = nil

@@ -149,6 +149,8 @@ type Op struct {
 	Payload []byte
 	// Foreign says that it came from another region, whose revisions are its own.
 	Foreign bool
+	// Protocol is the version of the peer protocol that it came in, and is answered in.
+	Protocol int
 	// Due, if set, is when its sender stops waiting for a peer, on the monotonic clock.
 	Due time.Duration
 	// Sink is told of a response that was not ready at once. It must not block.

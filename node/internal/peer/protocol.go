@@ -5,8 +5,8 @@ import "fmt"
 // Protocol is the newest version of the peer protocol that this code speaks.
 //
 // A version that raises it still speaks the ones before, so that a region can be upgraded a
-// node at a time. What a protocol adds is sent only at the state.Level that came with it:
-// protocol 2 adds the ID of a charge, and probes.
+// node at a time. Protocol 2 adds the ID of a charge and probes, which are sent only at
+// state.Level2. It also adds Standing.Next, to the answers for a peer that speaks it.
 const Protocol = 2
 
 // Spoken is what this code speaks.

@@ -179,7 +179,7 @@ func (s *session) read() error {
 		case frameRequest:
 			if x == nil {
 				x = &served{session: s}
-				x.Sink, x.Foreign = x, s.from.Region != s.mesh.Region
+				x.Sink, x.Foreign, x.Protocol = x, s.from.Region != s.mesh.Region, s.from.Protocols.shared()
 			}
 			x.number = r.Below(maxInFlight)
 			x.ReadRequest(&r)
