@@ -153,10 +153,10 @@ func (r *run) kindsOfAdmission(o *history.Op) (kinds []kind) {
 	const day = 24 * time.Hour
 	for _, draw := range o.Draws {
 		rule := r.first[slices.IndexFunc(r.limits, func(l *limit) bool { return l.Name == draw.Limit })]
-		for _, s := range rule.Schedule {
+		for _, s := range rule.Schedule() {
 			add(scaledRate, (o.Call-s.From+day)%day < (s.Until-s.From+day)%day)
 		}
-		for _, v := range rule.Variants {
+		for _, v := range rule.Variants() {
 			if v.Name != draw.Variant {
 				continue
 			}

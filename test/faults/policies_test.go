@@ -118,7 +118,7 @@ func ruleOf(d dice, all []history.Variant, schedule []history.Scaling) history.R
 	}
 	return history.Rule{
 		Count: own.Count, Burst: own.Burst, Period: own.Period, StartsOn: own.StartsOn, Cost: own.Cost,
-		Variants: all[1:], Schedule: schedule, Allowance: pick(d, 0, 1, smallest/2),
+		Lists: &history.Lists{Variants: all[1:], Schedule: schedule}, Allowance: pick(d, 0, 1, smallest/2),
 	}
 }
 
@@ -150,7 +150,7 @@ func (w *workload) revise(d dice) (rules []history.Rule) {
 // reviseVaried may also change periods, billing days, costs and the schedule, and drop a variant.
 func (l *limit) reviseVaried(d dice, r history.Rule) history.Rule {
 	var all []history.Variant
-	for _, v := range append([]history.Variant{ownNumbers(r)}, r.Variants...) {
+	for _, v := range append([]history.Variant{ownNumbers(r)}, r.Variants()...) {
 		if d.oneIn(3) {
 			v = l.drawVariant(d, v.Name)
 		}
@@ -158,7 +158,7 @@ func (l *limit) reviseVaried(d dice, r history.Rule) history.Rule {
 			all = append(all, v)
 		}
 	}
-	return ruleOf(d, all, pick(d, r.Schedule, r.Schedule, drawSchedule(d)))
+	return ruleOf(d, all, pick(d, r.Schedule(), r.Schedule(), drawSchedule(d)))
 }
 
 const revisionLine = "# revision %d\n"
@@ -191,10 +191,10 @@ func (l *limit) ruleKeys(r history.Rule) string {
 	}
 	keys := fmt.Sprintf("%s, allowance: %d", l.numberKeys(ownNumbers(r)), r.Allowance)
 	var variants, schedule []string
-	for _, v := range r.Variants {
+	for _, v := range r.Variants() {
 		variants = append(variants, fmt.Sprintf("{name: %s, match: {%s: %[1]s}%[3]s}", v.Name, l.Name, l.numberKeys(v)))
 	}
-	for _, s := range r.Schedule {
+	for _, s := range r.Schedule() {
 		schedule = append(schedule, fmt.Sprintf(`{during: {hours: "%s-%s"}, scale: %v}`,
 			epoch.Add(s.From).Format("15:04"), epoch.Add(s.Until).Format("15:04"), float64(s.Percent)/100))
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -66,12 +67,24 @@ type Rule struct {
 	StartsOn int
 	// Cost multiplies what a call draws. Zero is 1.
 	Cost int64
+	// Lists is nil in a plain rule. It is a pointer so that rules can be compared with ==.
+	Lists *Lists
+}
+
+// Lists is the variants and the schedule of a Rule.
+type Lists struct {
 	// Variants has other numbers for some draws. A draw that names none of them
 	// gets the rule's own.
 	Variants []Variant
 	// Schedule scales every rate by the time of day. The first entry that fits wins.
 	Schedule []Scaling
 }
+
+// Variants returns those of r's Lists, if it has any.
+func (r Rule) Variants() []Variant { return cmp.Or(r.Lists, new(Lists)).Variants }
+
+// Schedule returns that of r's Lists, if it has any.
+func (r Rule) Schedule() []Scaling { return cmp.Or(r.Lists, new(Lists)).Schedule }
 
 // Variant is a rule's numbers for one kind of caller. It inherits nothing from
 // the rule: a field that is zero means what it would in a Rule.
@@ -110,7 +123,7 @@ func (a Algorithm) hasWindows() bool { return !a.refills() && a != Concurrency }
 
 // variant returns the numbers that r gives to a draw of that variant.
 func (r *Rule) variant(name string) Variant {
-	for _, v := range r.Variants {
+	for _, v := range r.Variants() {
 		if v.Name == name {
 			return v
 		}
@@ -122,7 +135,7 @@ func (r *Rule) variant(name string) Variant {
 func (l *Limit) variantNames() []string {
 	names := []string{""}
 	for _, r := range l.Rules {
-		for _, v := range r.Variants {
+		for _, v := range r.Variants() {
 			if !slices.Contains(names, v.Name) {
 				names = append(names, v.Name)
 			}

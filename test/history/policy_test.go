@@ -10,11 +10,14 @@ const hour = time.Hour
 func (h *story) rule() *Rule { return &h.Limits[0].Rules[len(h.Limits[0].Rules)-1] }
 
 func (h *story) variant(v Variant) *story {
-	h.rule().Variants = append(h.rule().Variants, v)
+	h.rule().Lists = &Lists{append(h.rule().Variants(), v), h.rule().Schedule()}
 	return h
 }
 
-func (h *story) schedule(entries ...Scaling) *story { h.rule().Schedule = entries; return h }
+func (h *story) schedule(entries ...Scaling) *story {
+	h.rule().Lists = &Lists{h.rule().Variants(), entries}
+	return h
+}
 
 // revise replaces the rule with r, at some time in the next 100 ms.
 func (h *story) revise(at time.Duration, r Rule) *story {
@@ -142,7 +145,7 @@ func TestChangesOfPolicy(t *testing.T) {
 		}},
 		{"a new base rate leaves a variant's billing day alone", WithinLimit, func(p pick) *story {
 			late := []Variant{{Name: "late", Count: 5, StartsOn: 15}}
-			return tell(FixedWindow, 5, Month).variant(late[0]).revise(21*day, Rule{Count: 9, Variants: late}).
+			return tell(FixedWindow, 5, Month).variant(late[0]).revise(21*day, Rule{Count: 9, Lists: &Lists{Variants: late}}).
 				check(20*day, 5, Allowed).as("late").check(32*day, 1, answer(p, Exhausted, Allowed)).as("late")
 		}},
 		{"a variant that is gone gets the limit's own rule", WithinLimit, func(p pick) *story {

@@ -35,7 +35,7 @@ func (t *timeline) tenuresOf(l *Limit, overrides []overriding) (all tenures) {
 		if r.From <= 0 {
 			inForce.from = -Forever
 		}
-		for _, scale := range t.scales(r.Schedule) {
+		for _, scale := range t.scales(r.Schedule()) {
 			for _, o := range overrides {
 				s := inForce.within(scale.span).within(o.span)
 				for i := 0; i < len(variants) && s.from < s.until; i++ {
@@ -68,7 +68,7 @@ func (l *Limit) tenure(r *Rule, variant string, o Override, percent int64) tenur
 	switch {
 	case l.Algorithm.refills():
 		e.rate, e.slowest, e.fastest = scaled(percent), scaled(100), scaled(100)
-		for _, s := range r.Schedule {
+		for _, s := range r.Schedule() {
 			e.slowest = slower(e.slowest, scaled(s.Percent))
 			e.fastest = faster(e.fastest, scaled(s.Percent))
 		}

@@ -95,12 +95,12 @@ func (l *Limit) validateRule(r Rule) error {
 	if r.Allowance > maxUnits {
 		return fmt.Errorf("its numbers may be at most %d", maxUnits)
 	}
-	for _, s := range r.Schedule {
+	for _, s := range r.Schedule() {
 		if s.Percent < 1 || s.Percent > 100*maxCost || min(s.From, s.Until) < 0 || max(s.From, s.Until) >= day || s.From == s.Until {
 			return fmt.Errorf("a schedule needs two times of day, and from 1 to %d percent", 100*maxCost)
 		}
 	}
-	for _, v := range append([]Variant{r.variant("")}, r.Variants...) {
+	for _, v := range append([]Variant{r.variant("")}, r.Variants()...) {
 		if err := l.validateNumbers(v); err != nil {
 			return err
 		}
