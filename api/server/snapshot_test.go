@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"bufio"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -20,11 +19,8 @@ func TestASnapshotTravelsOverHTTP(t *testing.T) {
 	const check = `{"attributes": {"tenant": "acme"}}`
 	a.post("/v1/check", check, 200)
 	// The largest policy makes both its own request and the snapshot longer than other routes take.
-	var large strings.Builder
-	for large.WriteString(testPolicy); large.Len() < 1<<20-100; {
-		large.WriteString("# " + rand.Text() + "\n")
-	}
-	a.post("/v1/admin/policy/apply", `{"source": `+strconv.Quote(large.String())+`}`, 200, `"changed":true`)
+	large := testPolicy + "# " + strings.Repeat("x", 1<<20-len(testPolicy)-2)
+	a.post("/v1/admin/policy/apply", `{"source": `+strconv.Quote(large)+`}`, 200, `"changed":true`)
 	a.post("/v1/admin/policy/apply", strings.Repeat(" ", 4<<20+1), 413, "at most 4194304 bytes")
 	a.post("/v1/admin/override/list", strings.Repeat(" ", 1<<20+1), 413, "at most 1048576 bytes")
 	a.post("/v1/admin/snapshot/save", `{"stale": true}`, 400, `"field":"stale"`)
@@ -62,7 +58,10 @@ func TestAnUploadNeedsItsTokenToTheEnd(t *testing.T) {
 	answers := bufio.NewReader(c)
 	expect := func(want int) {
 		t.Helper()
-		response := must(http.ReadResponse(answers, nil))
+		response, err := http.ReadResponse(answers, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		response.Body.Close()
 		if response.StatusCode != want {
 			t.Fatalf("got %s, want %d", response.Status, want)

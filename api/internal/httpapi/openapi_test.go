@@ -215,6 +215,7 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 		d.send("/v1/auth/nginx", "", map[bool]int{true: 200, false: 403}[status == 200], "X-Forwarded-Uri", path)
 	}
 
+	// Each Admin method needs calls of admin that, between them, send every field of its request.
 	admin := func(path, body string) []byte {
 		d.send("/v1/admin/"+path, `{"other": 1}`, 400)
 		return d.send("/v1/admin/"+path, body, 200)
