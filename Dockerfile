@@ -12,6 +12,8 @@ COPY --from=build /out/varco /usr/local/bin/varco
 # A new volume takes the owner of the directory that it is mounted on.
 COPY --from=build --chown=65532:65532 /out/empty /var/lib/varco
 COPY --from=build --chown=65532:65532 /out/empty /run/varco
+# replay and calibrate keep scratch files there.
+COPY --from=build --chown=65532:65532 /out/empty /tmp
 USER 65532:65532
 # Off loopback a node refuses to start without VARCO_SECRET_FILE.
 ENV VARCO_BIND=0.0.0.0 VARCO_DATA_DIR=/var/lib/varco

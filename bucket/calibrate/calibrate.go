@@ -123,7 +123,7 @@ func Run(input *traffic.Reader, goal Goal, scratch io.ReadWriteSeeker, simulatin
 func usable(rec *recording, stats *traffic.Stats, goal *Goal) error {
 	var hint string
 	if len(stats.Missing) > 0 {
-		hint = fmt.Sprintf("; no column gives %s: name one with --column %[1]s=COLUMN", stats.Missing[0])
+		hint = fmt.Sprintf("; no line gives %s: if a column has it, name that with --column %[1]s=COLUMN", stats.Missing[0])
 	}
 	switch {
 	case rec.requests == 0:
@@ -132,11 +132,6 @@ func usable(rec *recording, stats *traffic.Stats, goal *Goal) error {
 		return errors.New("no request has any units." + goal.Unit + hint)
 	case !rec.draws:
 		return errors.New("every request has a cost of 0")
-	case stats.Late*2 > stats.Requests && stats.Lateness > rec.span():
-		return errors.New("the traffic runs backwards, and would count as one burst: sort it by time, oldest first")
-	case stats.Unsorted*100 > stats.Requests:
-		return fmt.Errorf("%s: %d of the %d requests are out of order by over ten minutes, and would count as one burst: "+
-			"sort the file by time, oldest first, or give the files that were joined in it one by one", stats.FirstUnsorted, stats.Unsorted, stats.Requests)
 	}
 	return nil
 }

@@ -162,19 +162,27 @@ func TestRefusals(t *testing.T) {
 		change func(*Goal)
 		want   string
 	}{
-		{two, func(g *Goal) { g.Per = []string{"user"} }, "none of the 2 requests meets the limit, which needs user; no column gives user"},
+		{two, func(g *Goal) { g.Per = []string{"user"} }, "none of the 2 requests meets the limit, which needs user; no line gives user"},
 		{"time\n1800000000\n", func(g *Goal) { g.Unit = "tokens" }, "--column units.tokens=COLUMN"},
 		{two, func(g *Goal) { g.Burst = 1 }, "no rate will do with a burst of 1"},
 		{two, func(g *Goal) { g.Name = "a b" }, "name: "},
 		{"time,cost\n1800000000,0\n", func(*Goal) {}, "a cost of 0"},
 		{"time,cost\n1800000000,999999999999999\n1800000000,1\n", func(*Goal) {}, "needs a burst of over"},
-		{"time\n1800000009\n1800000005\n1800000000\n", func(*Goal) {}, "runs backwards"},
-		{"time\n1800000000\n1800009000\n1800000001\n", func(*Goal) {}, "line 4: 1 of the 3 requests are out of order"},
 	} {
 		g := goal(99)
 		c.change(&g)
 		if _, err := attempt(t, c.input, g); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}
+
+func TestTheOrderOfLinesChangesNothing(t *testing.T) {
+	want := run(t, "time\n1800000000\n1800000001\n1800009000\n", goal(99))
+	for _, input := range []string{"time\n1800009000\n1800000001\n1800000000\n", "time\n1800000000\n1800009000\n1800000001\n"} {
+		got := run(t, input, goal(99))
+		if got.Policy != want.Policy || got.Unsorted == 0 {
+			t.Errorf("%q, with %d out of order, gives\n%s\nand not\n%s", input, got.Unsorted, got.Policy, want.Policy)
 		}
 	}
 }

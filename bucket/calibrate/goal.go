@@ -26,6 +26,8 @@ type Goal struct {
 	Match, Except []bucket.Attribute
 	Unit          string
 	Shadow        bool
+	// TrustedProxies has the entries of the policy's `trusted_proxies`. Nil is loopback.
+	TrustedProxies []string
 	// Zone is the schedule's. Nil is UTC.
 	Zone *time.Location
 	// Flat asks for no schedule.
@@ -113,7 +115,11 @@ func (g *Goal) yaml(rate bucket.Rate, burst bucket.Units, peaks []Peak) string {
 			fmt.Fprintf(&b, "    %s: %s\n", key, value)
 		}
 	}
-	fmt.Fprintf(&b, "version: 1\nlimits:\n  - name: %s\n", scalar(g.Name))
+	b.WriteString("version: 1\n")
+	if len(g.TrustedProxies) > 0 {
+		fmt.Fprintf(&b, "identify:\n  trusted_proxies: %s\n", oneOrList(g.TrustedProxies))
+	}
+	fmt.Fprintf(&b, "limits:\n  - name: %s\n", scalar(g.Name))
 	set("match", clause(g.Match))
 	var except []string
 	for _, a := range g.Except {

@@ -43,7 +43,7 @@ func Compare(input *traffic.Reader, first, second *policy.Policy, options Option
 	blame := func(e *engine, r *traffic.Request) *Affected {
 		d := &e.draws[e.decision.Cause]
 		if affected[d.Subject] == nil {
-			affected[d.Subject] = &Affected{Subject: e.policy.Whose(d, r.Check.Attributes, options.Reveal)}
+			affected[d.Subject] = &Affected{Subject: e.policy.Whose(d, r.Under(e.policy).Check.Attributes, options.Reveal)}
 		}
 		return affected[d.Subject]
 	}

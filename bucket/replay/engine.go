@@ -27,12 +27,13 @@ func newEngine(p *policy.Policy, options Options) *engine {
 
 // match finds r's draws, and changes nothing else: another policy may yet refuse r.
 func (e *engine) match(r *traffic.Request) (err error) {
-	e.draws, err = e.policy.Match(&r.Check, e.draws[:0])
+	e.draws, err = e.policy.Match(&r.Under(e.policy).Check, e.draws[:0])
 	return err
 }
 
 // decide decides the request that was matched last.
 func (e *engine) decide(r *traffic.Request) error {
+	r = r.Under(e.policy)
 	e.book.Decide(e.draws, bucket.At(r.Time), &e.decision)
 	if err := e.tally.count(r, e.draws, &e.decision); err != nil || e.options.Decided == nil {
 		return err

@@ -42,11 +42,11 @@ func hit(ip string, second int, path string) string {
 
 var midnight = time.Date(2025, time.January, 29, 0, 0, 0, 0, time.UTC)
 
-func TestAnEarlierLineCountsAtTheLaterTime(t *testing.T) {
-	// At its own time, the second address's first request would have refilled by its next.
+func TestAnEarlierLineCountsAtItsOwnTime(t *testing.T) {
+	// The second address's bucket has refilled by its next request.
 	input := hit("192.0.2.1", 10, "/") + hit("192.0.2.2", 9, "/") + hit("192.0.2.2", 10, "/")
-	if s := run(t, "{name: a, per: ip, rate: 1/s}", input, replay.Options{}); s.Allowed != 2 {
-		t.Errorf("%d allowed, want 2", s.Allowed)
+	if s := run(t, "{name: a, per: ip, rate: 1/s}", input, replay.Options{}); s.Allowed != 3 {
+		t.Errorf("%d allowed, want 3", s.Allowed)
 	}
 }
 
@@ -75,8 +75,8 @@ func TestSummary(t *testing.T) {
 			{Limit: "watch", Subject: "everyone", Requests: 6, Denied: 2, Shadow: true},
 			{Limit: "login", Subject: "ip=2001:db8::/64", Requests: 2, Denied: 1},
 		},
-		Timeline: traffic.Timeline{From: midnight.Add(10 * time.Second), Width: time.Second, Steps: []traffic.Step{
-			{Requests: 2, Denied: 1}, {Requests: 1, Denied: 1}, {Requests: 2, Denied: 1}, {Requests: 2, Shadowed: 1},
+		Timeline: traffic.Timeline{From: midnight.Add(7 * time.Second), Width: time.Second, Steps: []traffic.Step{
+			{Requests: 1}, {}, {}, {Requests: 1, Denied: 1}, {Requests: 1, Denied: 1}, {Requests: 2, Denied: 1}, {Requests: 2, Shadowed: 1},
 		}},
 	}
 	if !reflect.DeepEqual(got.Outcome, want) || got.Requests != 7 {

@@ -21,14 +21,16 @@ const (
 	MonthFirst
 )
 
-// A clock reads the times of records, as databases and spreadsheets export them.
+// A clock reads one file's times, as servers log them and as databases and spreadsheets
+// export them.
 type clock struct {
 	zone  *time.Location
 	order DateOrder
 	// dates has the layouts that a time may start with.
 	dates []string
 	// last is the whole layout that fitted last, as it nearly always does again.
-	last string
+	last   string
+	course course
 }
 
 func newClock(zone *time.Location, order DateOrder) clock {
@@ -60,7 +62,7 @@ func (c *clock) parse(text string) (time.Time, error) {
 		return time.Time{}, errors.New("is missing; name its column with --column time=COLUMN")
 	}
 	if stamp, err := time.ParseInLocation(c.last, text, c.zone); err == nil {
-		return stamp, nil
+		return c.place(stamp), nil
 	}
 	if m := epoch.FindStringSubmatch(text); m != nil {
 		seconds, _ := strconv.ParseInt(m[1], 10, 64)
@@ -75,11 +77,19 @@ func (c *clock) parse(text string) (time.Time, error) {
 	}
 	switch {
 	case err == nil:
-		return stamp, nil
+		return c.place(stamp), nil
 	case c.order == NoDateOrder && ambiguous.MatchString(text):
 		return stamp, fmt.Errorf("say whether the day or the month is first in %.40q, with --dates dmy or --dates mdy", text)
 	}
 	return stamp, fmt.Errorf("expected a date with a time of day, such as %s, or a Unix time; found %.40q", exampleTime, text)
+}
+
+// place settles a time that has the last layout. Only one without an offset can mean two instants.
+func (c *clock) place(stamp time.Time) time.Time {
+	if strings.Contains(c.last, "Z07") {
+		return stamp
+	}
+	return c.course.place(stamp)
 }
 
 var clockLayouts = func() (layouts []string) {

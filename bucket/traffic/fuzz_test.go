@@ -19,13 +19,14 @@ func survive(t *testing.T, o traffic.Options, inputs ...string) {
 		files = append(files, traffic.File{Name: fmt.Sprint(i), Reader: strings.NewReader(input)})
 	}
 	var last time.Time
-	lines, visited := map[string]int{}, 0
+	seen, visited := map[string]bool{}, 0
 	o.For = append(o.For, testPolicy)
 	stats, err := traffic.NewReader(o, files...).Each(func(r *traffic.Request) error {
-		if r.Time.Before(last) || r.Line <= lines[r.File] {
-			t.Errorf("%s:%d at %v comes after line %d and %v", r.File, r.Line, r.Time, lines[r.File], last)
+		place := fmt.Sprint(r.File, ":", r.Line)
+		if r.Time.Before(last) || seen[place] {
+			t.Errorf("%s at %v comes twice, or after %v", place, r.Time, last)
 		}
-		last, lines[r.File] = r.Time, r.Line
+		last, seen[place] = r.Time, true
 		visited++
 		return nil
 	})
@@ -42,6 +43,9 @@ func survive(t *testing.T, o traffic.Options, inputs ...string) {
 
 func FuzzLines(f *testing.F) {
 	f.Add(hit("192.0.2.1", 0, `/a\x22`))
+	for line := range logLines {
+		f.Add(line)
+	}
 	f.Add(`{"time": "2025-01-29T00:00:00Z", "attributes": {"ip": 1}, "cost": 2, "units": {"u": 1}, "rates": {"a": "1/s"}}`)
 	f.Fuzz(func(t *testing.T, input string) { survive(t, traffic.Options{}, input) })
 }

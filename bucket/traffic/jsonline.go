@@ -71,10 +71,15 @@ const maxDepth = 8
 
 // flatten adds the fields of any JSON object to a record. A nested one is named
 // by its path, request.client_ip, and a list stands for its first entry, as the
-// lines of a header do.
+// lines of a header do. Those of X-Forwarded-For are one list.
 func flatten(prefix string, object json.RawMessage, depth int, into map[string]string) error {
 	return members(prefix, object, func(name string, value json.RawMessage) error {
 		name = prefix + fold(name)
+		var lines []string
+		if strings.HasSuffix(name, "xforwardedfor") && json.Unmarshal(value, &lines) == nil {
+			into[name] = strings.Join(lines, ", ")
+			return nil
+		}
 		var list []json.RawMessage
 		if value[0] == '[' && json.Unmarshal(value, &list) == nil && len(list) > 0 {
 			value = list[0]

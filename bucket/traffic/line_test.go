@@ -27,8 +27,8 @@ func TestLinesAreRead(t *testing.T) {
 		head + `"-" 408 5`:                                          `ip="192.0.2.1"`,
 		head + `"" 400 0`:                                           `ip="192.0.2.1"`,
 
-		`192.0.2.1 - Ada [the] Lovelace [29/Jan/2025:01:00:00 +0100] "GET /a HTTP/1.1" 200 5`: plain,
-		`shop.example:443 192.0.2.1 - - [29/Jan/2025:00:00:00 +0000] "GET /a HTTP/1.1" 200 5`: plain,
+		`192.0.2.1 - Ada [the] Lovelace [29/Jan/2025:01:00:00 +0100] "GET /a HTTP/1.1" 200 5`: plain + ` user="Ada [the] Lovelace"`,
+		`shop.example:443 192.0.2.1 - - [29/Jan/2025:00:00:00 +0000] "GET /a HTTP/1.1" 200 5`: plain + ` host="shop.example"`,
 		`web-1  | 192.0.2.1 - - [2025-01-29T00:00:00+00:00] "GET /a HTTP/1.1" 200 5`:          plain,
 		`client.example - - [29/JAN/2025:00:00:00 +0000] "-" 200 5`:                           `ip="client.example"`,
 		strings.ReplaceAll(head+`"GET /a HTTP/1.1" 200 5`, " ", "\u00a0"):                     plain,
@@ -51,8 +51,11 @@ func TestBadLinesAreSkippedWithTheirReason(t *testing.T) {
 	const stamp = `{"time": "2030-01-01T00:00:00Z", `
 	for line, want := range map[string]string{
 		`ip,time,path`: "neither a line",
-		`one two three four [29/Jan/2025:00:00:00 +0000] "GET / HTTP/1.1"`: "neither a line",
-		`192.0.2.1 - - [01/02/2025 00:00] "GET / HTTP/1.1" 200 5`:          `time: expected the form 29/Jan/2025:00:00:13 +0000, found "01/02/2025 00:00"`,
+		`one two three four [29/Jan/2025:00:00:00 +0000] "GET / HTTP/1.1"`:                                              "neither a line",
+		`192.0.2.1 - - [01/02/2025 00:00] "GET / HTTP/1.1" 200 5`:                                                       `time: say whether the day or the month is first in "01/02/2025 00:00"`,
+		`192.0.2.1 - - [2025-W05-3 00:00] "GET / HTTP/1.1" 200 5`:                                                       `time: expected a date with a time of day`,
+		`Jan 29 00:00:00 lb haproxy[7]: Connect from 192.0.2.1:4 to 192.0.2.9:80 (web/HTTP)`:                            "option httplog",
+		`{"level":"error","ts":1738108800,"msg":"dial tcp","request":{"remote_ip":"192.0.2.1","uri":"/"},"status":502}`: "a message, and no line of an access log",
 		`{"cost": 1}`:                      "time: is missing",
 		`{"time": "2025-01-29T00:00:00"}`:  "time: expected RFC 3339 with a zone",
 		`{"time": 1738108800}`:             "time: expected RFC 3339",

@@ -54,15 +54,15 @@ func ParseColumn(text string) (Column, error) {
 // A field is a part of a check, and the columns in which it is looked for.
 type field struct {
 	Column
-	// folded is from, as records know it.
+	// folded is from, as records know it. Unless they are named, it starts with the
+	// column in which a log's format gives the part.
 	folded []string
 	// named says that all the columns must be there. Otherwise the first that is
 	// there counts, and there may be none.
 	named bool
-	found bool
 }
 
-// records reads checks from records.
+// records reads checks from one file's records.
 type records struct {
 	fields []*field // the time first
 	// timeColumns has the names by which a header is known.
@@ -77,6 +77,9 @@ func newRecords(o *Options) *records {
 	r := &records{named: len(o.Columns) > 0, clock: newClock(o.Zone, o.Dates)}
 	add := func(c Column, named bool) {
 		f := &field{Column: c, named: named}
+		if !named {
+			f.folded = []string{fromLog + c.part}
+		}
 		for _, name := range c.from {
 			f.folded = append(f.folded, fold(name))
 		}
@@ -110,16 +113,6 @@ func newRecords(o *Options) *records {
 	return r
 }
 
-// missing returns the attributes and units that no record had, if there were records.
-func (r *records) missing() (parts []string) {
-	for _, f := range r.fields[2:] {
-		if r.fields[0].found && !f.found {
-			parts = append(parts, f.part)
-		}
-	}
-	return parts
-}
-
 type object map[string]string
 
 func (o object) value(column string) (string, bool, error) {
@@ -127,16 +120,26 @@ func (o object) value(column string) (string, bool, error) {
 	return text, ok, nil
 }
 
-func (r *records) parseJSON(line string, c *bucket.Check) (time.Time, error) {
+func newObject(line string) (object, error) {
 	source, err := jsonObject(line)
-	fields := object{}
-	if err == nil {
-		err = flatten("", source, 1, fields)
-	}
 	if err != nil {
-		return time.Time{}, err
+		return nil, err
 	}
-	return r.parse(fields, c)
+	fields := object{}
+	return fields, flatten("", source, 1, fields)
+}
+
+// forwardedFor finds the column that goes with one for the peer.
+var forwardedFor = field{folded: []string{"xforwardedfor", "httpxforwardedfor", "forwardedfor", "xff"}}
+
+// address puts the hops that a record has in a column of their own before its peer.
+func address(rec record, f *field, peer string) string {
+	_, complete, _ := rec.value(fromLog + "ip")
+	if complete && !f.named {
+		return peer
+	}
+	forwarded, _ := forwardedFor.read(rec, nil) // of two such columns, neither is read
+	return hops(strings.Join(forwarded, ""), peer)
 }
 
 // parse fills in c, and returns the record's time.
@@ -152,6 +155,8 @@ func (r *records) parse(rec record, c *bucket.Check) (stamp time.Time, err error
 		case len(r.texts) == 0:
 		case f.part == "cost":
 			c.Cost, err = sum(r.texts)
+		case f.part == "ip":
+			c.Attributes = append(c.Attributes, bucket.Attribute{Name: f.part, Value: address(rec, f, strings.Join(r.texts, " "))})
 		case isUnit:
 			c.Units = append(c.Units, bucket.Amount{Unit: unit})
 			c.Units[len(c.Units)-1].Units, err = sum(r.texts)
@@ -178,7 +183,6 @@ func (f *field) read(rec record, texts []string) ([]string, error) {
 		if text != "" && text != "-" {
 			texts = append(texts, text)
 		}
-		f.found = f.found || present
 		if present && !f.named {
 			break
 		}

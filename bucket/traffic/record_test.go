@@ -108,7 +108,7 @@ func TestNamedColumns(t *testing.T) {
 }
 
 func TestColumnsThatAreNotThere(t *testing.T) {
-	if _, s := read(t, traffic.Options{}, "time,ip\n1738108800,"); !slices.Equal(s.Missing, []string{"user_agent", "units.tokens"}) {
+	if _, s := read(t, traffic.Options{}, "time,ip\n1738108800,"); !slices.Equal(s.Missing, []string{"ip", "user_agent", "units.tokens"}) {
 		t.Errorf("missing: %v", s.Missing)
 	}
 	for input, want := range map[string]string{

@@ -1,15 +1,18 @@
 package traffic
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/traffic/internal/logformat"
 )
 
 // maxSkips is how many skipped lines are listed.
@@ -24,21 +27,23 @@ type Stats struct {
 	// Garbled is how many lines of an access log had garbage for a request, and
 	// so counted with their ip alone.
 	Garbled int `json:"garbled"`
-	// Late is how many requests were earlier than one above them, and so counted
-	// as made at its time. Lateness is the most by which one was.
+	// Late is how many requests were earlier than one above them in their file. Each
+	// counts at its own time. Lateness is the most by which one was.
 	Late     int           `json:"late"`
 	Lateness time.Duration `json:"lateness_ns"`
 	// Unsorted is how many were later than a server's own logging explains, and
-	// FirstUnsorted is the place of the first.
+	// FirstUnsorted is the place of the earliest.
 	Unsorted      int    `json:"unsorted"`
 	FirstUnsorted string `json:"first_unsorted,omitempty"`
 	// Skipped is how many lines could not be read. Skips has the first of them.
 	Skipped int         `json:"skipped"`
 	Skips   []Skip      `json:"skips"`
 	Files   []FileStats `json:"files"`
-	// Missing has what the policies use but no record had a column for: tenant,
-	// units.tokens.
+	// Missing has what the policies use but no line had: tenant, units.tokens.
 	Missing []string `json:"missing,omitempty"`
+	// UntrustedProxies has the first few addresses that counted as clients, but seem to be
+	// proxies: they forwarded for others, and made most requests or were the only client.
+	UntrustedProxies []string `json:"untrusted_proxies,omitempty"`
 }
 
 // FileStats is one file's part.
@@ -65,34 +70,35 @@ func (s Skip) Place() string { return place(s.File, s.Line) }
 // request when it starts, and write it when it ends.
 const disorder = 10 * time.Minute
 
-func (t *Stats) count(s *stream) {
-	r := &s.request
-	s.counts.Requests++
+func (t *Stats) count(q *queued) {
+	t.Files[q.file].Requests++
 	t.Requests++
 	if t.Requests == 1 {
-		t.From = r.Time
+		t.From = q.Time
 	}
-	t.Until = r.Time
-	if s.garbled {
+	t.Until = q.Time
+	if q.garbled {
 		t.Garbled++
 	}
-	lateness := r.Time.Sub(s.stamp)
-	if lateness > 0 {
-		t.Late, t.Lateness = t.Late+1, max(t.Lateness, lateness)
+	if q.lateness > 0 {
+		t.Late, t.Lateness = t.Late+1, max(t.Lateness, q.lateness)
 	}
-	if lateness > disorder {
+	if q.lateness > disorder {
 		t.Unsorted++
 		if t.Unsorted == 1 {
-			t.FirstUnsorted = place(r.File, r.Line)
+			t.FirstUnsorted = place(q.File, q.Line)
 		}
 	}
 }
 
-func (t *Stats) skip(s *stream, why error) {
-	s.counts.Skipped++
+// skip lists lines by their place, since a check is refused long after it is read.
+func (t *Stats) skip(q *queued, why error) {
+	t.Files[q.file].Skipped++
 	t.Skipped++
-	if len(t.Skips) < maxSkips {
-		t.Skips = append(t.Skips, Skip{s.request.File, s.request.Line, strings.Map(printable, withoutKeys(fmt.Sprintf("%.400s", why)))})
+	i, _ := slices.BinarySearchFunc(t.Skips, q, func(s Skip, q *queued) int { return cmp.Or(strings.Compare(s.File, q.File), s.Line-q.Line) })
+	if i < maxSkips {
+		reason := strings.Map(printable, withoutKeys(fmt.Sprintf("%.400s", why)))
+		t.Skips = slices.Insert(t.Skips[:min(len(t.Skips), maxSkips-1)], i, Skip{q.File, q.Line, reason})
 	}
 }
 
@@ -143,7 +149,7 @@ func (t *Stats) usable() error {
 	// A title may stand above a header, and says less than what is wrong with a row.
 	first := t.Skips[0]
 	for _, s := range t.Skips {
-		if s.Reason != errUnknownFormat.Error() {
+		if s.Reason != logformat.ErrUnknown.Error() {
 			return fmt.Errorf("no line could be read (%d skipped); %s: %s", t.Skipped, s.Place(), s.Reason)
 		}
 	}

@@ -3,34 +3,38 @@ package traffic
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/traffic/internal/logformat"
 )
 
-// A stream is one file, stopped at its next request.
+// A stream is one file, stopped at a line.
 type stream struct {
-	lines   *lines
-	records *records
-	// table is set from a header of CSV on.
-	table  *table
-	stats  *Stats
-	counts *FileStats
-
-	request Request
-	// stamp is the request's own time, and first that of the file's first request.
-	stamp, first time.Time
-	garbled      bool
+	queued
+	lines    *lines
+	records  *records
+	policies []*policy.Policy
+	draws    []bucket.Draw
+	stats    *Stats
+	// table is set from a header of CSV on, and w3c from a directive that names columns.
+	table *table
+	w3c   []string
+	// first is the time of the file's first request, and newest the latest so far.
+	first, newest time.Time
 }
 
-func newStream(file File, records *records, stats *Stats, counts *FileStats) (*stream, error) {
+func newStream(file File, index int, o *Options, stats *Stats) (*stream, error) {
 	lines, err := newLines(file.Reader)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", place(file.Name, 1), err)
 	}
-	return &stream{lines: lines, records: records, stats: stats, counts: counts, request: Request{File: file.Name}}, nil
+	s := &stream{lines: lines, records: newRecords(o), policies: o.For, stats: stats}
+	s.File, s.file = file.Name, index
+	return s, nil
 }
 
 var (
@@ -39,6 +43,37 @@ var (
 	errNoRequest = errors.New("a header or an empty line")
 )
 
+// readInto adds all the file's requests.
+func (s *stream) readInto(sorted *order) error {
+	for s.next() {
+		if s.first.IsZero() {
+			s.first = s.Time
+		}
+		s.lateness = max(s.newest.Sub(s.Time), 0)
+		// A line that will be skipped must not make those below it late.
+		if s.Time.After(s.newest) && s.acceptable() {
+			s.newest = s.Time
+		}
+		err := sorted.add(&s.queued, s.first)
+		if err != nil {
+			return err
+		}
+	}
+	err := s.lines.scanner.Err()
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", place(s.File, s.lines.scanned+1), err)
+	}
+	return nil
+}
+
+func (s *stream) acceptable() bool {
+	return !slices.ContainsFunc(s.policies, func(p *policy.Policy) bool {
+		var err error
+		s.draws, err = p.Match(&s.Check, s.draws[:0])
+		return err != nil
+	})
+}
+
 // next moves to the next request, and reports whether there is one.
 func (s *stream) next() bool {
 	for {
@@ -46,29 +81,25 @@ func (s *stream) next() bool {
 		if !ok {
 			return false
 		}
-		c := &s.request.Check
-		*c = bucket.Check{Cost: 1, Attributes: c.Attributes[:0], Units: c.Units[:0], Rates: c.Rates[:0]}
-		s.request.Line, s.garbled = l.number, false
-		switch stamp, err := s.parse(l, c); {
+		empty(&s.Check)
+		s.Line, s.garbled = l.number, false
+		switch stamp, err := s.parse(l, &s.Check); {
 		case errors.Is(err, errNoRequest):
 		case err != nil:
-			s.stats.skip(s, err)
+			s.stats.skip(&s.queued, err)
 		case stamp.Unix() < 0 || stamp.Year() > 2200:
-			s.stats.skip(s, fmt.Errorf("time: %s is outside the years 1970 to 2200", stamp.Format(time.RFC3339)))
+			s.stats.skip(&s.queued, fmt.Errorf("time: %s is outside the years 1970 to 2200", stamp.Format(time.RFC3339)))
 		default:
-			s.stamp = stamp
-			fit(c.Attributes)
+			s.Time = stamp
+			fit(s.Check.Attributes)
 			return true
 		}
 	}
 }
 
-// err says why next found no more, unless the file has ended.
-func (s *stream) err() error {
-	if err := s.lines.scanner.Err(); err != nil {
-		return fmt.Errorf("reading %s: %w", place(s.request.File, s.lines.scanned+1), err)
-	}
-	return nil
+// empty readies c for another line, and keeps its memory.
+func empty(c *bucket.Check) {
+	*c = bucket.Check{Cost: 1, Attributes: c.Attributes[:0], Units: c.Units[:0], Rates: c.Rates[:0]}
 }
 
 // parse fills in c, and returns the line's time.
@@ -88,14 +119,16 @@ func (s *stream) parse(l line, c *bucket.Check) (time.Time, error) {
 			err = errNoRequest
 		}
 		return stamp, err
-	case text[0] == '{' && s.records.named:
-		return s.records.parseJSON(text, c)
-	case text[0] == '{':
-		return parseJSONLine(text, c)
+	case strings.HasPrefix(text, logformat.Directive):
+		s.w3c = w3cColumns(text)
+		return time.Time{}, errNoRequest
+	case text[0] == '#' && w3cDirective.MatchString(text):
+		return time.Time{}, errNoRequest
+	case s.w3c != nil:
+		return s.parseW3C(text, c)
 	}
-	stamp, err := parseAccessLine(text, c)
-	s.garbled = len(c.Attributes) == 1
-	if errors.Is(err, errUnknownFormat) && s.first.IsZero() && s.header(row) {
+	stamp, err := s.parseLog(text, c)
+	if errors.Is(err, logformat.ErrUnknown) && s.first.IsZero() && s.header(row) {
 		err = errNoRequest
 	}
 	return stamp, err
@@ -121,7 +154,7 @@ func fit(attributes []bucket.Attribute) {
 		case len(a.Value) <= bucket.MaxValueBytes:
 		case a.Name == "path":
 			a.Value = policy.FitPath(a.Value)
-		case a.Name == "user_agent":
+		case a.Name == "user_agent", a.Name == "host", a.Name == "user":
 			a.Value = a.Value[:bucket.MaxValueBytes]
 		}
 	}

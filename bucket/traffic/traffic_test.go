@@ -19,13 +19,14 @@ import (
 func TestStats(t *testing.T) {
 	input := hit("192.0.2.1", 700, "/") + hit("192.0.2.1", 697, "/") + hit("192.0.2.1", 99, "/") + hit("192.0.2.9", 703, "") + strings.Repeat("oops\n", 30)
 	requests, got, err := each(traffic.Options{}, traffic.File{Name: "a.log", Reader: strings.NewReader(input)})
-	if err != nil || len(got.Skips) != 20 || got.Skips[0].Place() != "a.log:5" || !strings.HasPrefix(requests[2], "11m40s ") {
+	if err != nil || len(got.Skips) != 20 || got.Skips[0].Place() != "a.log:5" || !strings.HasPrefix(requests[1], "11m37s ") {
 		t.Fatalf("got %v, %+v, %v", requests, got, err)
 	}
 	want := &traffic.Stats{
-		Requests: 4, From: midnight.Add(700 * time.Second), Until: midnight.Add(703 * time.Second), Garbled: 1,
+		Requests: 4, From: midnight.Add(99 * time.Second), Until: midnight.Add(703 * time.Second), Garbled: 1,
 		Late: 2, Lateness: 601 * time.Second, Unsorted: 1, FirstUnsorted: "a.log:3",
 		Skipped: 30, Skips: got.Skips, Files: []traffic.FileStats{{Name: "a.log", Requests: 4, Skipped: 30}},
+		Missing: []string{"user_agent", "units.tokens"},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("\n got %+v\nwant %+v", got, want)

@@ -51,6 +51,7 @@ pairs of rate and burst that would do, go to standard error.
 	flags.Var(&f.burst, "burst", "take this burst, and find its rate")
 	flags.StringArrayVar(&f.match, "match", nil, "limit only requests with this `NAME=VALUE`; may be repeated")
 	flags.StringArrayVar(&f.except, "except", nil, "leave out requests with this `NAME=VALUE`; may be repeated")
+	flags.StringSliceVar(&f.goal.TrustedProxies, "trusted-proxies", nil, "the `networks` that may say whom they forward for, as in a policy (default loopback)")
 	flags.StringVar(&f.goal.Unit, "unit", "", "limit this `unit`, such as tokens, in place of requests")
 	flags.StringVar(&f.goal.Name, "name", "calibrated", "the limit's `name`")
 	flags.BoolVar(&f.goal.Shadow, "shadow", false, "make it a shadow limit, which counts and never denies")
@@ -153,7 +154,7 @@ func (f *calibrateFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	in.progress.clear()
-	warnOfInput(cmd.ErrOrStderr(), &result.Stats)
+	warnOfInput(cmd.ErrOrStderr(), &result.Stats, "--trusted-proxies")
 	if f.output.json() {
 		err = printValue(cmd.OutOrStdout(), result)
 	} else {

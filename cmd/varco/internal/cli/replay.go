@@ -100,7 +100,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 
 func (f *replayFlags) print(cmd *cobra.Command, in *input, stats *traffic.Stats, result any, text func(io.Writer)) error {
 	in.progress.clear()
-	warnOfInput(cmd.ErrOrStderr(), stats)
+	warnOfInput(cmd.ErrOrStderr(), stats, "the policy's identify.trusted_proxies")
 	switch f.output.name {
 	case "json":
 		return printValue(cmd.OutOrStdout(), result)

@@ -16,9 +16,10 @@ import (
 	"github.com/varco-limiter/varco/cmd/varco/internal/report"
 )
 
-const trafficHelp = `Each FILE is a common or combined access log, JSON Lines of checks that each have a
-"time", or CSV with a header; plain or in gzip. Give - for standard input. Several files
-are merged by time, so give rotated logs, and those of several servers, in any order.`
+const trafficHelp = `Each FILE is an access log, JSON Lines of checks that each have a "time", or CSV with a
+header; plain or in gzip. Give - for standard input. The default logs of Apache, nginx,
+APISIX, Caddy, Envoy, HAProxy, Traefik, IIS, CloudFront and AWS load balancers are known.
+Requests are sorted by time, so files and their lines may come in any order.`
 
 // inputFlags say how to read recorded traffic.
 type inputFlags struct {
@@ -78,7 +79,7 @@ func (f *inputFlags) open(cmd *cobra.Command, paths []string, policies ...*polic
 		return nil, err
 	}
 	if len(paths) > traffic.MaxFiles {
-		return nil, fmt.Errorf("%d files are given, and the most is %d: join those of one server, oldest first", len(paths), traffic.MaxFiles)
+		return nil, fmt.Errorf("%d files are given, and the most is %d: join some of them", len(paths), traffic.MaxFiles)
 	}
 	in := new(input)
 	if stderr, ok := cmd.ErrOrStderr().(*os.File); f.showProgress || ok && isTerminal(stderr) {
@@ -176,8 +177,9 @@ func (m metered) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// warnOfInput says what a reader of the result must know of how it was read.
-func warnOfInput(w io.Writer, s *traffic.Stats) {
+// warnOfInput says what a reader of the result must know of how it was read. trustIn is
+// where that reader lists trusted proxies.
+func warnOfInput(w io.Writer, s *traffic.Stats, trustIn string) {
 	listed := map[string]int{}
 	for _, skip := range s.Skips {
 		say(w, "%s: skipped: %s", skip.Place(), skip.Reason)
@@ -195,12 +197,24 @@ func warnOfInput(w io.Writer, s *traffic.Stats) {
 		}
 	}
 	if s.Unsorted > 0 {
-		say(w, "%s: warning: %s came out of order, by up to %s, and counted as made later: sort the file by time, or give the files that were joined in it one by one",
+		say(w, "%s: warning: %s came out of order, by up to %s. Each counts at its own time, which is right unless a clock or a zone changed",
 			s.FirstUnsorted, plural(s.Unsorted, "request"), span(s.Lateness.Milliseconds()))
 	}
 	for _, part := range s.Missing {
-		say(w, "warning: no column gives %s: name one with --column %s=COLUMN", part, part)
+		say(w, "warning: no line gives %s, so nothing is matched or counted by it: %s", part, sourceOf(part))
 	}
+	if len(s.UntrustedProxies) > 0 {
+		say(w, "warning: requests that were forwarded for others count as made by %s: list your proxies in %s",
+			strings.Join(s.UntrustedProxies, ", "), trustIn)
+	}
+}
+
+// sourceOf says how a part of a check that is missing could be had.
+func sourceOf(part string) string {
+	if part == "country" {
+		return "give --geoip, or name a column with --column country=COLUMN"
+	}
+	return "if a column of CSV or a field of JSON has it, name that with --column " + part + "=COLUMN"
 }
 
 // inputRows starts a table with what was read.

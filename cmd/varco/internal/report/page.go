@@ -131,7 +131,7 @@ func newPage(title string, s *traffic.Stats) *page {
 		p.Warnings = append(p.Warnings, text("Lines that could not be read, and do not count: %d. See the end of this page.", s.Skipped))
 	}
 	if s.Unsorted > 0 {
-		p.Warnings = append(p.Warnings, text("Requests that were far out of order, and count as made later: %d, first at %s.", s.Unsorted, s.FirstUnsorted))
+		p.Warnings = append(p.Warnings, text("Requests that were far out of order, and count at their own times: %d, first at %s.", s.Unsorted, s.FirstUnsorted))
 	}
 	for _, f := range s.Files {
 		if f.Repeats != "" {
@@ -139,7 +139,10 @@ func newPage(title string, s *traffic.Stats) *page {
 		}
 	}
 	for _, part := range s.Missing {
-		p.Warnings = append(p.Warnings, "No column gives "+part+".")
+		p.Warnings = append(p.Warnings, "No line gives "+part+".")
+	}
+	for _, proxy := range s.UntrustedProxies {
+		p.Warnings = append(p.Warnings, proxy+" forwards for others, and counts as their client since it is no trusted proxy.")
 	}
 	return p
 }

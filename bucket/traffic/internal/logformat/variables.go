@@ -1,0 +1,86 @@
+package logformat
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/varco-limiter/varco/bucket/policy"
+)
+
+// A variable is what a $name in a pattern stands for.
+type variable struct {
+	// fits tells such a word from others. If it is nil, any will do.
+	fits func(text string) bool
+	set  func(e *Entry, text string)
+}
+
+var variables = map[string]variable{
+	"time":      {isTime, into(Time)},
+	"request":   {nil, into(request)},
+	"agent":     {nil, into(Agent)},
+	"user":      {nil, setUser},
+	"captures":  {nil, setCaptures},
+	"peer":      {endsInAddress, into(Peer)},
+	"name":      {nil, setName},
+	"socket":    {isSocket, func(e *Entry, text string) { e.fill(Peer, withoutPort(text)) }},
+	"forwarded": {nil, into(Forwarded)},
+	"host":      {nil, into(Host)},
+	// These are $forwarded and $host, where something else may stand in their place.
+	"addresses": {func(text string) bool { return text == "-" || endsInAddress(text) }, into(Forwarded)},
+	"vhost":     {isVirtualHost, into(Host)},
+}
+
+func into(field Field) func(*Entry, string) {
+	return func(e *Entry, text string) { e.fill(field, text) }
+}
+
+// isTime is loose, so that a time in a strange form is refused as that.
+func isTime(text string) bool {
+	return len(text) >= len("1738108800") && strings.ContainsAny(text, "0123456789")
+}
+
+func endsInAddress(list string) bool {
+	return policy.ParseAddr(list[strings.LastIndexAny(list, ", ")+1:]).IsValid()
+}
+
+// isSocket does not ask for brackets around IPv6, since HAProxy writes none.
+func isSocket(text string) bool {
+	port := text[len(withoutPort(text)):]
+	return len(port) > 1 && strings.Trim(port[1:], "0123456789") == ""
+}
+
+var virtualHost = regexp.MustCompile(`^(?:[\w.-]+:\d+|[\w.-]+\.[A-Za-z][\w-]*\.?)$`)
+
+// isVirtualHost asks for a port or a domain, which the name of a container lacks.
+func isVirtualHost(text string) bool {
+	return strings.Trim(text, "0123456789.") != "" && virtualHost.MatchString(text)
+}
+
+// setUser takes a name with spaces, but not several fields of a format that is unknown.
+func setUser(e *Entry, text string) {
+	if text != `""` && !slices.Contains(strings.Fields(text), "-") { // Apache quotes an empty name
+		e.fill(User, text)
+	}
+}
+
+// setName drops the name of a file, which grep puts before an address.
+func setName(e *Entry, text string) {
+	_, rest, _ := strings.Cut(text, ":")
+	if endsInAddress(rest) {
+		text = rest
+	}
+	e.fill(Peer, text)
+}
+
+// setCaptures tells HAProxy's captured headers by their values, since it logs no names.
+func setCaptures(e *Entry, text string) {
+	for value := range strings.SplitSeq(text, "|") {
+		switch {
+		case isVirtualHost(value):
+			e.fill(Host, value)
+		case endsInAddress(value):
+			e.fill(Forwarded, value)
+		}
+	}
+}
