@@ -25,12 +25,24 @@ func (b *Bucket) noteExcess(next params) {
 	b.dropEmptyPast()
 }
 
-// excessScales is scaleAt for an excess. An adaptive rate or a reputation may slow its drain, and never
-// speed it up, because their ranges were chosen for the new rate and not for the old, faster one.
+// excessScales is scaleAt for an excess. A schedule, an adaptive rate or a reputation may slow its drain.
+// They may have been chosen for the new rate and not for the old, faster one, so they do not speed that up:
+// a schedule raises it only as far as it raises the new rate.
 func (b *Bucket) excessScales(r *Rule, t Instant) (Scale, Instant) {
 	scheduled, _ := r.Limit.scheduledAt(t)
 	scale, until := b.scaleAt(r, t)
-	return min(scale, scheduled), until
+	scale = min(scale, scheduled)
+	if scale > Unscaled {
+		scale = min(scale, max(Unscaled, b.Past.Excess.Rate.scaleToMatch(b.Rate, scale)))
+	}
+	return scale, until
+}
+
+// scaleToMatch returns the least scale under which r is as fast as another rate is under its own.
+func (r Rate) scaleToMatch(other Rate, otherScale Scale) Scale {
+	scaledCount := mulDivUp(int64(other.Count), int64(otherScale), 0, 1)
+	inPeriod := mulDivUp(scaledCount, int64(r.Period), 0, int64(other.Period))
+	return Scale(mulDivUp(inPeriod, 1, 0, int64(r.Count)))
 }
 
 // excessDrained returns when no more than most of b's excess is left.

@@ -37,3 +37,15 @@ func TestDebtDrainsAtTheNewRate(t *testing.T) {
 	s := downgraded(t, 3610)
 	equal(t, "retry", s.check(0, 1).Retry, 3540*second+11*minute)
 }
+
+func TestANewScheduleDoesNotSpeedUpTheOldRate(t *testing.T) {
+	const doubled = ", burst: 10, schedule: [{during: {days: mon}, scale: 2}]"
+	// After a second 80 units are excess. They drain at the old 10/s, or at twice the new rate if that is more.
+	for rate, passes := range map[string]time.Duration{"1/s": 9*second + 500*ms, "8/s": second + 81*second/16} {
+		s := newSubject(t, "rate: 10/s, burst: 100")
+		s.check(0, 100)
+		s.change(t, second, "rate: "+rate+doubled)
+		equal(t, "just before, at "+rate, s.left(passes-ms), 0)
+		equal(t, "then, at "+rate, s.left(passes), 1)
+	}
+}
