@@ -108,9 +108,13 @@ func (v *verifier) levels(p Promise, l *ledger, m *model, entries []sure) {
 // that returned in s. Any of them may be the one that was decided last.
 func (m *model) lastDecided(entries []sure, s span) (capacity, need amount) {
 	need = plenty
+	ruled := s
+	if m.limit.Blocks {
+		ruled.from -= blockSpent
+	}
 	for _, e := range entries {
 		if e.op != nil && e.op.Return >= s.from && e.op.Return <= s.until {
-			capacity = max(capacity, m.variants[e.variant].during(s).most.capacity)
+			capacity = max(capacity, m.variants[e.variant].during(ruled).most.capacity)
 			need = min(need, e.held)
 		}
 	}

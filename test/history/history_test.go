@@ -121,6 +121,10 @@ func TestVerify(t *testing.T) {
 		{"either revision during a change", WithinLimit, func(p pick) *story {
 			return tell(TokenBucket, 100, time.Hour).change(s, 10).check(at(p, s+50*ms, s+150*ms), 50, Allowed)
 		}},
+		{"a block outlasts its revision by half a second", WithinLimit, func(p pick) *story {
+			h := tell(TokenBucket, 100, time.Hour).with(func(h *story) { h.Limits[0].Blocks = true })
+			return h.change(s, 10).check(at(p, s+550*ms, s+650*ms), 50, Allowed)
+		}},
 		{"a fixed window's edge", WithinLimit, func(p pick) *story {
 			return minutely(FixedWindow).check(59*s, 100, Allowed).check(at(p, 60*s, 60*s-1), 100, Allowed)
 		}},

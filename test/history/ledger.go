@@ -12,6 +12,8 @@ const (
 	ownersHold = 2 * time.Second
 	// blockHold is how long a block is held if it is not given back.
 	blockHold = time.Second
+	// blockSpent is how long checks may be admitted from a block, by the rule that granted it.
+	blockSpent = 500 * time.Millisecond
 )
 
 // source is who decided an admission.
