@@ -29,5 +29,5 @@ func (p *Policy) slotted(name string) attribute {
 		slot = filter.Path + 1 + filter.Slot(len(p.slots))
 	}
 	p.slots[name] = slot
-	return attribute{name, slot}
+	return attribute{name: name, slot: slot}
 }

@@ -70,6 +70,7 @@ func (s *selector) form() compiled.Limit {
 		Line:         s.line,
 		Filter:       filterForm(s.filter),
 		Per:          each(s.per, choice.form),
+		Groupings:    s.per.groupingsForm(),
 		Algorithm:    l.Algorithm.String(),
 		OnPartition:  l.OnPartition.String(),
 		Home:         l.Home,

@@ -121,7 +121,7 @@ func diffSettings(limit, prefix string, before, after []setting) (changes []Chan
 
 func diffLimit(before, after *selector) []Change {
 	name := after.limit.Name
-	changes := diffSettings(name, "", before.settings(), after.settings())
+	changes := diffSettings(name, "", before.settings(before), after.settings(before))
 	changes = append(changes, diffTuning(name, before.limit.Tuning, after.limit.Tuning)...)
 	for _, old := range before.limit.Rules[1:] {
 		if after.limit.Rule(old.VariantID).Variant != old.Variant {
@@ -161,7 +161,7 @@ func variantNames(l, other *bucket.Limit) (names []string) {
 	return names
 }
 
-func (s *selector) settings() []setting {
+func (s *selector) settings(before *selector) []setting {
 	l := s.limit
 	charge := charges[0]
 	if l.ChargeAlways {
@@ -169,7 +169,7 @@ func (s *selector) settings() []setting {
 	}
 	return slices.Concat([]setting{
 		{key: "algorithm", shown: l.Algorithm.String(), warning: afresh},
-		{key: "per", shown: s.per.String(), warning: afresh},
+		s.perSetting(before),
 		{key: "unit", shown: l.Unit, warning: "what was used so far stays used, and now counts in the new unit"},
 	}, ruleSettings(l.Rules[0], s.filter), []setting{
 		{key: "timezone", shown: l.Zone.String()},

@@ -33,10 +33,11 @@ func (p *Policy) Explain(c *bucket.Check) ([]Explanation, error) {
 	explanations := make([]Explanation, len(p.selectors))
 	for i, s := range p.selectors {
 		e := Explanation{Limit: s.limit, Line: s.line}
+		s.settle(r)
 		e.Met = len(draws) > 0 && draws[0].Rule.Limit == s.limit
 		if e.Met {
 			e.Draw, draws = draws[0], draws[1:]
-			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per)) + s.describeArm(&e.Draw)
+			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per)) + s.describeArm(&e.Draw) + r.describeReading()
 		} else {
 			e.Text = s.whyNot(r)
 		}
@@ -81,6 +82,14 @@ func (r *request) describeSubject(p per) string {
 		}
 	}
 	return strings.TrimPrefix(text.String(), " ")
+}
+
+// describeReading says which of several paths a limit went by.
+func (r *request) describeReading() string {
+	if !r.ambiguous() {
+		return ""
+	}
+	return "; servers read this path in several ways, and it counts as " + bare(r.Values[filter.Path])
 }
 
 // bare is quote without the quotes, where they would add nothing.
@@ -158,7 +167,7 @@ func (s *selector) whyNot(r *request) string {
 	}
 	var lacking []string
 	for _, c := range r.missing(s.per) {
-		lacking = append(lacking, strings.ReplaceAll(c.String(), "|", " or "))
+		lacking = append(lacking, strings.ReplaceAll(c.names(), "|", " or "))
 	}
 	if lacking == nil {
 		return "replaced by " + oneOf(abridged(s.replacedBy))

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy/internal/normal"
 )
 
@@ -74,23 +73,6 @@ func DefaultGateway() Gateway {
 // ParseAddr reads an address as the ip attribute is read: without its brackets,
 // port or zone. The result is invalid if s is no address.
 func ParseAddr(s string) netip.Addr { return normal.Addr(s) }
-
-var pathEscapes = strings.NewReplacer("%", "%25", "?", "%3F", "#", "%23")
-
-// FitPath returns a request target that fits in an attribute. Cutting a long one
-// would let padding such as /./././ hide its path, so it is resolved first, and
-// only a path that is still too long loses its middle.
-func FitPath(target string) string {
-	if len(target) <= bucket.MaxValueBytes {
-		return target
-	}
-	path := new(normal.Buffer).Path(target)
-	if escaped := pathEscapes.Replace(path); len(escaped) <= bucket.MaxValueBytes {
-		return escaped
-	}
-	const kept = bucket.MaxValueBytes / 8 // at each end, which escapes may triple
-	return pathEscapes.Replace(path[:kept] + "..." + path[len(path)-kept:])
-}
 
 func diffGateway(before, after *Gateway) []Change {
 	const regrouped = "requests may now count against other subjects, whose buckets start afresh"

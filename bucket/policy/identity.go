@@ -22,14 +22,15 @@ type choice []attribute
 type attribute struct {
 	name string
 	slot filter.Slot
+	// grouping is set only within a per.
+	grouping grouping
 }
 
+// names spells c without its groupings.
+func (c choice) names() string { return strings.Join(c.form(), "|") }
+
 func (c choice) String() string {
-	names := make([]string, len(c))
-	for i, a := range c {
-		names[i] = a.name
-	}
-	return strings.Join(names, "|")
+	return strings.Join(each(c, func(a attribute) string { return a.name + a.grouping.String() }), "|")
 }
 
 // String spells p as a policy does.
@@ -61,7 +62,7 @@ var everyone = subjectOf(nil)
 func limitID(name string, algorithm bucket.Algorithm, p per) bucket.LimitID {
 	b := appendPrefixed(appendPrefixed(nil, name), algorithm.String())
 	for _, c := range p {
-		b = appendPrefixed(b, c.String())
+		b = appendPrefixed(b, c.names())
 	}
 	sum := sha256.Sum256(b)
 	return bucket.LimitID(binary.BigEndian.Uint64(sum[:]))

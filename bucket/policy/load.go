@@ -63,6 +63,9 @@ func (p *Policy) loadSelector(form compiled.Limit) *selector {
 	for _, names := range form.Per {
 		s.per = append(s.per, each(names, p.slotted))
 	}
+	for _, g := range form.Groupings {
+		s.per.loadGrouping(g)
+	}
 	for _, v := range form.Variants {
 		s.variants = append(s.variants, p.loadFilter(v.Filter))
 		if v.Arm == nil {

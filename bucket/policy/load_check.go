@@ -94,7 +94,7 @@ func faultInLimit(l compiled.Limit, regions []bucket.Region, names map[string]bo
 		return "on_partition"
 	case !soundFilter(l.Filter):
 		return "match or except"
-	case len(l.Per) > maxPer, !all(l.Per, func(names []string) bool { return len(names) > 0 }):
+	case len(l.Per) > maxPer, !all(l.Per, func(names []string) bool { return len(names) > 0 }), !all(l.Groupings, soundGrouping):
 		return "per"
 	case l.Home != "" && !slices.Contains(regions, l.Home):
 		return "home"

@@ -34,6 +34,9 @@ func (p *Policy) match(c *bucket.Check, draws []bucket.Draw, use purpose) ([]buc
 	}
 	r := p.open(c.Attributes)
 	defer p.close(r)
+	if r.ambiguous() {
+		return p.matchReadings(c, r, draws, use)
+	}
 	given := len(draws)
 	for _, s := range p.selectors {
 		if !s.filter.Admits(&r.Request) {

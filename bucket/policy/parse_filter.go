@@ -39,36 +39,7 @@ func (p *parser) attribute(name string, line int) attribute {
 	if !known {
 		slot = filter.MaxSlots - 1 // no attribute's, so that its values get no special reading
 	}
-	return attribute{name, slot}
-}
-
-func (p *parser) per(f field) (result per) {
-	seen := map[string]bool{}
-	for _, item := range p.some(f) {
-		const what = "an attribute such as ip, a list such as [tenant, user], or user|ip"
-		text, ok := p.text(item, what)
-		if ok && strings.Contains(text, ",") {
-			p.expected(item, what)
-			continue
-		} else if !ok {
-			continue
-		}
-		var c choice
-		for name := range strings.SplitSeq(text, "|") {
-			name = strings.TrimSpace(name)
-			if seen[name] {
-				p.fail(item.Line, "per: %s is named twice", quote(name))
-			}
-			seen[name], c = true, append(c, p.attribute(name, item.Line))
-		}
-		result = append(result, c)
-	}
-	if len(result) > maxPer {
-		p.fail(f.Line, "per: has %d entries; the most is %d", len(result), maxPer)
-		return nil
-	}
-	slices.SortFunc(result, func(a, b choice) int { return strings.Compare(a.String(), b.String()) })
-	return result
+	return attribute{name: name, slot: slot}
 }
 
 func (p *parser) filter(fs fields) filter.Filter {

@@ -1,7 +1,7 @@
 // Package policy reads a policy file, and turns checks into draws by it.
 //
 // [Parse] compiles a policy once, and refuses one that cannot mean what it
-// says. A [Policy] never changes afterwards, and is safe for concurrent use.
+// says. A [Policy] is safe for concurrent use: only [Policy.KeepFormat1] changes it.
 //
 // The parser may change from one version to the next. To store a policy, keep
 // what [Policy.Compiled] returns, which [Load] reads without the parser.
@@ -10,6 +10,7 @@ package policy
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -50,7 +51,13 @@ type Policy struct {
 	byID      map[bucket.LimitID]*bucket.Limit
 	slots     map[string]filter.Slot
 	replacing bool // some limit replaces another
+	format1   atomic.Bool
 }
+
+// KeepFormat1 says whether p matches as the first release does, which it must while nodes of
+// that release may count in the same buckets. They read a path in one way only, and take a
+// NAT64 address for IPv6. It is safe to call while p is in use.
+func (p *Policy) KeepFormat1(keep bool) { p.format1.Store(keep) }
 
 // Fallback is how a node serves while owners are out of its reach.
 type Fallback struct {

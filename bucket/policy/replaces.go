@@ -26,6 +26,14 @@ func (p *Policy) dropReplaced(draws []bucket.Draw, c *bucket.Check, r *request) 
 	for i := range draws {
 		r.replaced = append(r.replaced, p.Replaces(draws[i].Rule.Limit)...)
 	}
+	p.addReplacedElsewhere(c, r)
+	draws = slices.DeleteFunc(draws, func(d bucket.Draw) bool { return slices.Contains(r.replaced, d.Rule.Limit) })
+	r.forgetReplaced()
+	return draws
+}
+
+// addReplacedElsewhere adds the limits that the other checks of c's request replace.
+func (p *Policy) addReplacedElsewhere(c *bucket.Check, r *request) {
 	if i := slices.IndexFunc(c.Attributes, func(a bucket.Attribute) bool { return a.Name == Replaced }); i >= 0 {
 		for name := range strings.SplitSeq(c.Attributes[i].Value, " ") {
 			if s := p.byName[name]; s != nil && s.replacedBy != nil {
@@ -33,10 +41,11 @@ func (p *Policy) dropReplaced(draws []bucket.Draw, c *bucket.Check, r *request) 
 			}
 		}
 	}
-	draws = slices.DeleteFunc(draws, func(d bucket.Draw) bool { return slices.Contains(r.replaced, d.Rule.Limit) })
+}
+
+func (r *request) forgetReplaced() {
 	clear(r.replaced)
 	r.replaced = r.replaced[:0]
-	return draws
 }
 
 // A replacement is one name of a `replaces`. The limit may come later in the file.

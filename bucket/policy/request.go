@@ -13,8 +13,13 @@ import (
 // memory that matching needs.
 type request struct {
 	filter.Request
-	countedIP string
-	buffer    normal.Buffer
+	// countedAddr is the address that stands for the client, and countedIP its usual subject.
+	countedAddr netip.Addr
+	countedIP   string
+	// paths has each reading of the path, and meetings what they make of each limit that is met.
+	paths    []string
+	meetings []meeting
+	buffer   normal.Buffer
 	// hashed has the subjects found so far, for the limits that share one.
 	hashed []hashed
 	input  []byte
@@ -23,6 +28,7 @@ type request struct {
 
 	// The slices start here, so that a new request is a single allocation.
 	hashedRoom [8]hashed
+	pathsRoom  [normal.MaxReadings]string
 	inputRoom  [512]byte
 }
 
@@ -30,33 +36,37 @@ type request struct {
 type chosen [maxPer]*attribute
 
 type hashed struct {
-	slots   [maxPer]filter.Slot // each plus one, so that zero is none
+	of      recipe
 	subject bucket.Subject
+}
+
+// A recipe is what a subject is made of.
+type recipe struct {
+	slots     [maxPer]filter.Slot // each plus one, so that zero is none
+	groupings [maxPer]grouping
 }
 
 var requests = sync.Pool{New: func() any {
 	r := new(request)
-	r.hashed, r.input = r.hashedRoom[:0], r.inputRoom[:0]
+	r.hashed, r.input, r.paths = r.hashedRoom[:0], r.inputRoom[:0], r.pathsRoom[:0]
 	return r
 }}
 
 // open normalises the attributes that p has a use for. Call close afterwards.
 func (p *Policy) open(attributes []bucket.Attribute) *request {
 	r := requests.Get().(*request)
+	format1 := p.format1.Load()
+	r.NAT64 = !format1
 	for _, a := range attributes {
 		slot, used := p.slots[a.Name]
 		switch {
 		case !used:
 		case slot == filter.IP:
-			ip := r.buffer.IP(a.Value)
-			r.Addr, r.Values[slot], r.countedIP = ip.Addr, ip.Matched, ip.Counted
+			r.setIP(a.Value)
 		case slot == filter.Method:
 			r.Values[slot] = r.buffer.Method(a.Value)
 		case slot == filter.Path:
-			r.Values[slot] = r.buffer.Path(a.Value)
-			if p.Identify.LoosePaths {
-				r.Values[slot] = r.buffer.Loose(r.Values[slot])
-			}
+			r.setPath(a.Value, p.Identify.LoosePaths, format1)
 		default:
 			r.Values[slot] = a.Value
 		}
@@ -64,9 +74,32 @@ func (p *Policy) open(attributes []bucket.Attribute) *request {
 	return r
 }
 
+func (r *request) setIP(value string) {
+	ip := r.buffer.IP(value)
+	r.Addr = ip.Addr
+	if behind := normal.BehindNAT64(ip.Addr); r.NAT64 && behind.IsValid() {
+		r.Untranslated = ip.Matched
+		ip = r.buffer.Address(behind)
+	}
+	r.Values[filter.IP], r.countedAddr, r.countedIP = ip.Matched, ip.Addr, ip.Counted
+}
+
+func (r *request) setPath(target string, loose, format1 bool) {
+	path := r.buffer.Path(target)
+	if loose {
+		path = r.buffer.Loose(path)
+	}
+	r.Values[filter.Path] = path
+	if loose || !format1 { // No node of format 1 has a policy with loose paths.
+		r.paths = r.buffer.Readings(append(r.paths, path), target, loose)
+	}
+}
+
 func (p *Policy) close(r *request) {
 	clear(r.Values[:int(filter.Path)+1+len(p.slots)])
-	r.Addr, r.countedIP, r.hashed = netip.Addr{}, "", r.hashed[:0]
+	clear(r.paths)
+	r.Addr, r.Untranslated, r.countedAddr, r.countedIP = netip.Addr{}, "", netip.Addr{}, ""
+	r.hashed, r.paths = r.hashed[:0], r.paths[:0]
 	r.buffer.Reset()
 	requests.Put(r)
 }
@@ -79,14 +112,6 @@ func (r *request) present(c choice) *attribute {
 		}
 	}
 	return nil
-}
-
-// counted returns the value that a subject takes from a.
-func (r *request) counted(a *attribute) string {
-	if a.slot == filter.IP {
-		return r.countedIP
-	}
-	return r.Values[a.slot]
 }
 
 // choose fills in the attributes of r's subject, unless r lacks one.
@@ -115,10 +140,10 @@ func (r *request) subject(p per) (bucket.Subject, bool) {
 	}
 	var h hashed
 	for i, a := range attributes[:len(p)] {
-		h.slots[i] = a.slot + 1
+		h.of.slots[i], h.of.groupings[i] = a.slot+1, a.grouping
 	}
 	for i := range r.hashed {
-		if r.hashed[i].slots == h.slots {
+		if r.hashed[i].of == h.of {
 			return r.hashed[i].subject, true
 		}
 	}

@@ -20,9 +20,11 @@ var levelFeature = feature{
 		if v.Policies != before.Policies || v.Raised != before.Raised {
 			v.setLimitFormats()
 		}
+		v.setMatching()
 	},
 	load: func(head *snapshotHead) error {
 		head.View.setLimitFormats()
+		head.View.setMatching()
 		return nil
 	},
 }
@@ -112,6 +114,19 @@ func (v *View) raise(r *Raise) (Refusal, error) {
 func (v *View) setLimitFormats() {
 	for _, l := range v.Policies.known() {
 		l.KeepFormat1(v.Level() < Level2)
+	}
+}
+
+// setMatching has the policy match as in format 1 while this region, or one that it hears, is
+// at level 1, since they must all find the same bucket for a request. A region that is only
+// named does not count: a misspelt name would turn the fixes off.
+func (v *View) setMatching() {
+	behind := v.Level() < Level2
+	for region := range v.Abroad {
+		behind = behind || v.LevelOf(region) < Level2
+	}
+	if p := v.Policies.Current; p != nil {
+		p.KeepFormat1(behind)
 	}
 }
 

@@ -120,7 +120,7 @@ func (s *Service) checks(r *request) ([]bucket.Check, error) {
 			return nil, within(i, err)
 		}
 		for _, draw := range met[i] {
-			for _, l := range p.Replaces(draw.Rule.Limit) {
+			for _, l := range p.ReplacesFor(draw.Rule.Limit, c) {
 				replaced[l] = true
 			}
 		}

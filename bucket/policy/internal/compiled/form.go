@@ -43,6 +43,8 @@ type Limit struct {
 	Filter `json:"-"`
 	// Per is sorted. Each entry stands for the first of its attributes that is present.
 	Per [][]string `json:"per,omitempty"`
+	// Groupings are in the order of Per, for those of its attributes that have one.
+	Groupings []Grouping `json:"groupings,omitempty"`
 
 	Algorithm   string        `json:"algorithm"`
 	OnPartition string        `json:"on_partition"`
@@ -67,6 +69,15 @@ type Limit struct {
 	Salt uint64 `json:"salt,omitzero"`
 	// Replaces has the names of other limits.
 	Replaces []string `json:"replaces,omitempty"`
+}
+
+// Grouping counts several values of an attribute as one. A length of zero is the default:
+// the whole address for IPv4, and 64 for IPv6.
+type Grouping struct {
+	Attribute string `json:"attribute"`
+	IPv4Bits  uint8  `json:"ipv4_bits,omitzero"`
+	IPv6Bits  uint8  `json:"ipv6_bits,omitzero"`
+	Lowercase bool   `json:"lowercase,omitzero"`
 }
 
 // Variant is the requests that get one rule of a limit.

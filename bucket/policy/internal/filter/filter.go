@@ -25,8 +25,13 @@ const MaxSlots = 1024
 // Request is the normalised attributes of a check. An absent one is empty.
 type Request struct {
 	Values [MaxSlots]string
-	// Addr is Values[IP], if that is an address.
+	// Addr is the ip attribute, if that is an address.
 	Addr netip.Addr
+	// NAT64 lets an address from a translator fit as its IPv4 address. It still fits as
+	// itself too, for the policies that name it so: Untranslated has that spelling of Addr
+	// where Values has the other.
+	NAT64        bool
+	Untranslated string
 }
 
 // Filter is a `match` and an `except`. Its zero value admits every request.
@@ -150,13 +155,8 @@ func NewTest(attribute string, slot Slot, values []Value) *Test {
 
 func (t *Test) fits(r *Request) bool {
 	s := r.Values[t.Slot]
-	if slices.Contains(t.few, s) || t.many != nil && t.many[s] {
+	if t.fitsText(s) || t.Slot == IP && r.Untranslated != "" && t.fitsText(r.Untranslated) {
 		return true
-	}
-	for _, parts := range t.patterns {
-		if fitsPattern(parts, s) {
-			return true
-		}
 	}
 	if t.networks == nil {
 		return false
@@ -165,6 +165,22 @@ func (t *Test) fits(r *Request) bool {
 	if t.Slot != IP {
 		addr = normal.Addr(s)
 	}
+	return t.fitsAddress(addr) || r.NAT64 && addr.Is6() && t.fitsAddress(normal.BehindNAT64(addr))
+}
+
+func (t *Test) fitsText(s string) bool {
+	if slices.Contains(t.few, s) || t.many != nil && t.many[s] {
+		return true
+	}
+	for _, parts := range t.patterns {
+		if fitsPattern(parts, s) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Test) fitsAddress(addr netip.Addr) bool {
 	i, starts := slices.BinarySearchFunc(t.networks, addr, func(n netip.Prefix, a netip.Addr) int { return n.Addr().Compare(a) })
 	return starts || i > 0 && t.networks[i-1].Contains(addr)
 }

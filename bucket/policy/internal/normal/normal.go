@@ -153,15 +153,37 @@ func (b *Buffer) IP(s string) IP {
 	case strings.IndexByte(s, ':') < 0: // IPv4 has only one spelling that parses
 		return IP{addr, s, s}
 	}
+	return b.Address(addr)
+}
+
+// Address returns the spellings of a valid address.
+func (b *Buffer) Address(addr netip.Addr) IP {
 	start := b.begin()
 	b.text = addr.AppendTo(b.text)
 	whole := b.since(start)
 	if addr.Is4() {
 		return IP{addr, whole, whole}
 	}
-	start = len(b.text)
-	b.text = netip.PrefixFrom(addr, 64).Masked().AppendTo(b.text)
-	return IP{addr, whole, b.since(start)}
+	return IP{addr, whole, b.Network(netip.PrefixFrom(addr, 64))}
+}
+
+// Network spells the network that p lies in.
+func (b *Buffer) Network(p netip.Prefix) string {
+	start := b.begin()
+	b.text = p.Masked().AppendTo(b.text)
+	return b.since(start)
+}
+
+// nat64 is the well-known prefix of RFC 6052.
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// BehindNAT64 returns the IPv4 address that a translator made addr from, or an invalid one.
+func BehindNAT64(addr netip.Addr) netip.Addr {
+	if !addr.Is6() || !nat64.Contains(addr) {
+		return netip.Addr{}
+	}
+	whole := addr.As16()
+	return netip.AddrFrom4([4]byte(whole[12:]))
 }
 
 // Addr parses an address, dropping its brackets, port and zone, and reading an
