@@ -26,7 +26,7 @@ limits:
   - {name: api, per: user, rate: 20/day, variants: [{name: vip, match: {tier: vip}, rate: 50/day}]}
   - {name: trial, per: user, rate: 1/day, shadow: true}
   - {name: plan, per: tenant, rate: 1000/day, home: roma}
-  - {name: search, per: user, rate: 20/s, adaptive: {max: 40/s, every: 1s}}
+  - {name: search, per: user, rate: 20/s, adaptive: {max: 40/s, every: 1s, few: 1}}
   - {name: export, per: account, rate: 5/day} # which no check meets
 `
 
@@ -171,6 +171,8 @@ func TestPrometheusScrapesALiveCluster(t *testing.T) {
 	for _, q := range all {
 		await(q)
 	}
+	// Demand leaves out the heaviest subjects, and so reads 0 until there are others.
+	await(query{expr: `varco_adaptive_demand{series="measured"} > 0`})
 	// No check is sent to roma, so a panel that took one node's word would list every limit.
 	unmet := all[slices.IndexFunc(all, func(q query) bool { return strings.Contains(q.expr, "varco_limit_unmet") })].expr
 	await(query{expr: "(" + unmet + `) and on (limit) varco_limit_unmet{limit="export"} and on () count(` + unmet + ") == 1"})
