@@ -52,6 +52,8 @@ var (
 	// epoch is in seconds or their thousandths, millionths or billionths, from 2001
 	// on. A shorter number could be anything, such as a spreadsheet's count of days.
 	epoch = regexp.MustCompile(`^(\d{10})(?:[.,](\d+)|((?:\d{3}){0,3}))$`)
+	// exponent is a Unix time as some encoders of JSON write a float: 1.7381559e+09.
+	exponent = regexp.MustCompile(`^(\d)\.(\d+)[eE]\+?0?(?:9|12|15|18)$`)
 	// timeOfDay splits a text into its date, what joins the two, and the rest.
 	timeOfDay = regexp.MustCompile(`^(.{6,}?)([ T:])(\d\d?:\d\d.*)$`)
 	ambiguous = regexp.MustCompile(`^\d\d?[/-]\d\d?[/-]\d\d(\d\d)?\b`)
@@ -64,7 +66,8 @@ func (c *clock) parse(text string) (time.Time, error) {
 	if stamp, err := time.ParseInLocation(c.last, text, c.zone); err == nil {
 		return c.place(stamp), nil
 	}
-	if m := epoch.FindStringSubmatch(text); m != nil {
+	m := epoch.FindStringSubmatch(withoutExponent(text))
+	if m != nil {
 		seconds, _ := strconv.ParseInt(m[1], 10, 64)
 		nanoseconds, _ := strconv.ParseInt((m[2] + m[3] + "000000000")[:9], 10, 64)
 		return time.Unix(seconds, nanoseconds), nil
@@ -82,6 +85,15 @@ func (c *clock) parse(text string) (time.Time, error) {
 		return stamp, fmt.Errorf("say whether the day or the month is first in %.40q, with --dates dmy or --dates mdy", text)
 	}
 	return stamp, fmt.Errorf("expected a date with a time of day, such as %s, or a Unix time; found %.40q", exampleTime, text)
+}
+
+// withoutExponent spells a Unix time in nanoseconds, whose digits are the same in any unit.
+func withoutExponent(text string) string {
+	m := exponent.FindStringSubmatch(text)
+	if m == nil {
+		return text
+	}
+	return (m[1] + m[2] + strings.Repeat("0", 18))[:19]
 }
 
 // place settles a time that has the last layout. Only one without an offset can mean two instants.
