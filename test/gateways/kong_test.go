@@ -117,7 +117,8 @@ func TestKongOverTLS(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			route := kongRoute("/closed", []string{node.Listener.Addr().String()}, "fault_tolerant = false, tls = true, "+c.conf)
 			u := user{T: t, gateway: w.start(t, kong, current, scenario{sites: map[string]string{"kong": c.nginx + route}})}
-			for range 2 { // the second finds the connection open
+			// A later request finds the connection open, or has a handshake that need not wait.
+			for range 20 {
 				u.gets(c.status, "", "GET /closed")
 			}
 		})

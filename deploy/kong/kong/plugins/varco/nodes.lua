@@ -48,11 +48,11 @@ local function connect(conf, address)
   if conf.tls and socket:getreusedtimes() == 0 then
     -- A handshake is given the time of a connection, which is too short for it.
     socket:settimeout(conf.timeout_ms)
-    -- With false for the session, a certificate that is refused at once is not reported.
-    ok, err = socket:sslhandshake(nil, name, conf.tls_verify)
-    if not ok then
+    ok, err = socket:sslhandshake(false, name, conf.tls_verify)
+    -- A handshake that fails without having to wait can report success, and close the socket.
+    if not ok or not socket:getreusedtimes() then
       socket:close()
-      return nil, "TLS: " .. err
+      return nil, "TLS: " .. (err or "the handshake failed")
     end
   end
   return socket
