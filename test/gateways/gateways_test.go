@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -56,6 +57,7 @@ func TestGateways(t *testing.T) {
 	stage("bodies", bodies)
 	stage("odd headers", oddHeaders)
 	stage("keep-alive", keepAlive)
+	stage("many at once", manyAtOnce)
 	stage("a leaky bucket", leakyBucket)
 	stage("nginx's own ways", nginxLocations, "nginx")
 	stage("Kong's consumers and options", kongOptions, "kong")
@@ -216,6 +218,20 @@ func keepAlive(u user) {
 	if opened := u.connections() - before; before == 0 || opened > 2*int64(len(u.taps)) {
 		u.Errorf("60 requests opened %d connections to Varco, after %d", opened, before)
 	}
+}
+
+// manyAtOnce would show a gateway that fails open when it is merely busy.
+func manyAtOnce(u user) {
+	var all sync.WaitGroup
+	for range 32 {
+		all.Go(func() {
+			a, err := exchange(nil, u.addr, u.host(), "GET /closed", "")
+			if err != nil || a.status != http.StatusTooManyRequests {
+				u.Errorf("got %d %v", a.status, err)
+			}
+		})
+	}
+	all.Wait()
 }
 
 func leakyBucket(u user) {

@@ -162,8 +162,10 @@ func (g *gateway) told(text string) bool {
 }
 
 // loseVarco is an outage of every node, for this gateway alone.
-func (g *gateway) loseVarco() {
+func (g *gateway) loseVarco() { g.fail(drops) }
+
+func (g *gateway) fail(f fault) {
 	for _, tp := range g.taps {
-		tp.cut()
+		tp.fault.Store(&f)
 	}
 }

@@ -2,7 +2,6 @@ package gateways
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"net"
 	"strings"
@@ -14,8 +13,10 @@ import (
 // A tap stands where one node would, and watches how a gateway asks it.
 type tap struct {
 	addr string
-	// cut makes the node drop every request of this gateway's, and close refuses its connections too.
-	cut, close func()
+	// close refuses new connections.
+	close func()
+	// fault, once set, meets what the gateway sends in the node's place.
+	fault atomic.Pointer[fault]
 	// asking counts the connections that were opened for a question, and not for a health check.
 	asking atomic.Int64
 
@@ -23,26 +24,39 @@ type tap struct {
 	sent strings.Builder
 }
 
+// A fault is one way for a node to fail. It ends the connection by returning an error.
+type fault func(gateway io.Writer) error
+
+func drops(io.Writer) error { return io.EOF }
+
+func hangs(io.Writer) error { return nil }
+
+func answers(status string) fault {
+	return func(gateway io.Writer) error {
+		_, _ = io.WriteString(gateway, "HTTP/1.1 "+status+"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+		return io.EOF
+	}
+}
+
 func newTap(t *testing.T, node string) *tap {
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { l.Close() })
-	alive, die := context.WithCancel(t.Context())
-	tp := &tap{addr: l.Addr().String(), cut: die, close: func() { l.Close() }}
+	tp := &tap{addr: l.Addr().String(), close: func() { l.Close() }}
 	go func() {
 		for {
 			gateway, err := l.Accept()
 			if err != nil {
 				return
 			}
-			go tp.relay(alive, gateway.(*net.TCPConn), node)
+			go tp.relay(gateway.(*net.TCPConn), node)
 		}
 	}()
 	return tp
 }
 
-func (tp *tap) relay(alive context.Context, gateway *net.TCPConn, addr string) {
+func (tp *tap) relay(gateway *net.TCPConn, addr string) {
 	defer gateway.Close()
-	node, err := new(net.Dialer).DialContext(alive, "tcp", addr)
+	node, err := net.Dial("tcp", addr)
 	if err != nil {
 		return
 	}
@@ -54,8 +68,8 @@ func (tp *tap) relay(alive context.Context, gateway *net.TCPConn, addr string) {
 	sent := make(chan struct{})
 	go func() {
 		_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
-			if alive.Err() != nil {
-				return 0, alive.Err()
+			if f := tp.fault.Load(); f != nil {
+				return len(b), (*f)(gateway)
 			}
 			tp.record(b)
 			return node.Write(b)
