@@ -89,23 +89,37 @@ func (w *world) start(t *testing.T, p program, e edition, sc scenario) *gateway 
 		tp := newTap(t, nodes[i%len(nodes)].HTTP)
 		g.taps, s.nodes = append(g.taps, tp), append(s.nodes, tp.addr)
 	}
-	s.dir, s.listen, s.second = t.TempDir(), freeAddress(t), freeAddress(t)
-	for name, text := range documents {
-		write(t, filepath.Join(s.dir, "www"), name, text)
-	}
-
-	process := proc.Start(t, p.name, p.command(t, must(p.find()), s))
-	proc.Eventually(t, p.name+" to serve", func() error {
-		if process.Exited() {
-			t.Fatalf("%s did not start", p.name)
+	// Another program may take a port before the gateway does.
+	for attempt := 1; ; attempt++ {
+		s.dir, s.listen, s.second = t.TempDir(), freeAddress(t), freeAddress(t)
+		process := g.launch(t, s)
+		if !process.Exited() {
+			break
 		}
-		return g.serves(s)
-	})
+		if attempt == 3 || !strings.Contains(process.Log(), "already in use") {
+			t.Fatalf("%s ended with code %d as it started:\n%s", p.name, process.Wait(), process.Log())
+		}
+	}
 	g.addr, g.direct, g.second = s.listen, s.listen, s.second
 	if sc.balancer {
 		g.addr = startBalancer(t, s.listen)
 	}
 	return g
+}
+
+// launch returns once the program serves, or has ended.
+func (g *gateway) launch(t *testing.T, s site) *proc.Process {
+	for name, text := range documents {
+		write(t, filepath.Join(s.dir, "www"), name, text)
+	}
+	process := proc.Start(t, g.name, g.command(t, must(g.find()), s))
+	proc.Eventually(t, g.name+" to serve", func() error {
+		if process.Exited() {
+			return nil
+		}
+		return g.serves(s)
+	})
+	return process
 }
 
 func (g *gateway) serves(s site) error {
