@@ -18,7 +18,9 @@ http:
         statusRewrites: {"500-504": 200}
         service: ping@internal
     varco-retry:
-      retry: {attempts: 3}
+      # Without status, a node that dies with the question in hand would count as an outage.
+      # All requests share one rotation, so an attempt can meet the same node again.
+      retry: {attempts: 6, status: ["500-504"]}
 
   services:
     varco-nodes:

@@ -6,6 +6,22 @@ import (
 	"testing"
 )
 
+// A node that takes the question and then fails is no outage: another one answers.
+func TestOneFailingNodeLetsNothingThrough(t *testing.T) {
+	w := newWorld(t, "a")
+	for _, p := range programs {
+		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
+			u := user{T: t, gateway: w.start(t, need(t, p.name), current, scenario{})}
+			f := fault(drops)
+			u.taps[0].fault.Store(&f)
+			for range 9 {
+				u.refused(429, "POST /closed", "a body")
+			}
+		})
+	}
+}
+
 // However the nodes fail, a request still meets the site's authentication, and nothing else stops it.
 func TestOutages(t *testing.T) {
 	w := newWorld(t, "a")
