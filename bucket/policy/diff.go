@@ -41,7 +41,14 @@ func (c Change) String() string {
 	return mark + " " + cmp.Or(c.Limit, c.Section, "fallback") + ": " + c.Text
 }
 
-const afresh = "every bucket of this limit starts afresh: what was used is forgotten, as are its credit and overrides"
+// What a change does to the buckets. A limit that leaves the policy is kept with its history.
+const (
+	untilUndone = "they come back if a rollback or another change restores it while it is in the policy's history"
+	afresh      = "every bucket of this limit starts afresh, without what was used, credit or overrides; " + untilUndone
+	setAside    = "what was used under this limit, its credit and its overrides are set aside, and a new name starts afresh; " + untilUndone
+	newWindows  = "the windows change: each subject's new one starts from what its current one has used, and is exact from the next on"
+	newRefill   = "the period changes: what was used stays used, and comes back at the new rate"
+)
 
 // Diff returns what changes in meaning from one policy to the next; comments and
 // spelling do not count. The first may be nil.
@@ -56,8 +63,7 @@ func Diff(before, after *Policy) []Change {
 			keptBefore = append(keptBefore, s.limit.Name)
 			continue
 		}
-		changes = append(changes, Change{Kind: Removed, Limit: s.limit.Name, Text: s.summary(),
-			Warning: "what was used under this name is forgotten, and a limit with a new name starts afresh"})
+		changes = append(changes, Change{Kind: Removed, Limit: s.limit.Name, Text: s.summary(), Warning: setAside})
 	}
 	for _, s := range after.selectors {
 		old := before.byName[s.limit.Name]
@@ -79,42 +85,35 @@ func Diff(before, after *Policy) []Change {
 	return append(changes, diffSettings("", "", before.Fallback.settings(), after.Fallback.settings())...)
 }
 
-func (s *selector) summary() string {
-	text := describeSize(s.limit.Rules[0]) + " (" + s.limit.Algorithm.String() + ")"
-	if len(s.per) > 0 {
-		text += " per " + s.per.String()
-	}
-	if s.limit.Home != "" {
-		text += ", home " + string(s.limit.Home)
-	}
-	if s.filter.Match != nil {
-		text += ", match " + conditionSetting("", s.filter.Match).shown
-	}
-	if len(s.variants) > 0 {
-		text += ", variants " + strings.Join(abridged(variantNames(s.limit, s.limit)), ", ")
-	}
-	return text + describeMoves(s.limit.Rules[0])
-}
-
 // A setting is one key of a policy, as it is shown and as it is compared.
 type setting struct {
 	key, shown string
 	// exact stands in for shown where that is abridged.
 	exact   string
 	warning string
+	// basis, if set, is the part of the setting that warning is about.
+	basis string
+}
+
+func (s setting) differs(old setting) bool {
+	return cmp.Or(old.exact, old.shown) != cmp.Or(s.exact, s.shown)
 }
 
 func diffSettings(limit, prefix string, before, after []setting) (changes []Change) {
 	for i, s := range after {
 		old := before[i]
-		if cmp.Or(old.exact, old.shown) == cmp.Or(s.exact, s.shown) {
+		if !s.differs(old) {
 			continue
 		}
 		text := fmt.Sprintf("%s%s: %s -> %s", prefix, s.key, cmp.Or(old.shown, "none"), cmp.Or(s.shown, "none"))
 		if old.shown == s.shown {
 			text = prefix + s.key + ": differs beyond what is shown of " + s.shown
 		}
-		changes = append(changes, Change{Kind: Changed, Limit: limit, Text: text, Warning: s.warning})
+		change := Change{Kind: Changed, Limit: limit, Text: text}
+		if s.basis == "" || old.basis != "" && old.basis != s.basis {
+			change.Warning = s.warning
+		}
+		changes = append(changes, change)
 	}
 	return changes
 }
@@ -131,14 +130,7 @@ func diffLimit(before, after *selector) []Change {
 	for i, rule := range after.limit.Rules[1:] {
 		j := slices.IndexFunc(before.limit.Rules[1:], func(r *bucket.Rule) bool { return r.Variant == rule.Variant })
 		if j < 0 {
-			text := "variant " + rule.Variant + " added: " + describeSize(rule)
-			if share := after.shareSetting(rule, after).shown; share != "" {
-				text += ", share " + share
-			}
-			if match := after.variants[i].Match; match != nil {
-				text += ", match " + conditionSetting("", match).shown
-			}
-			changes = append(changes, Change{Kind: Changed, Limit: name, Text: text})
+			changes = append(changes, Change{Kind: Changed, Limit: name, Text: "variant " + rule.Variant + " added: " + after.variantSummary(i)})
 			continue
 		}
 		changes = append(changes, diffSettings(name, "variant "+rule.Variant+": ",
@@ -148,7 +140,13 @@ func diffLimit(before, after *selector) []Change {
 	order := func(l, other *bucket.Limit) []setting {
 		return []setting{{key: "order of variants", shown: strings.Join(variantNames(l, other), ", ")}}
 	}
-	return append(changes, diffSettings(name, "", order(before.limit, after.limit), order(after.limit, before.limit))...)
+	changes = append(changes, diffSettings(name, "", order(before.limit, after.limit), order(after.limit, before.limit))...)
+	for i, c := range changes {
+		if before.limit.ID != after.limit.ID && c.Warning != afresh {
+			changes[i].Warning = "" // Nothing is carried over, so no other change bears on what was used.
+		}
+	}
+	return changes
 }
 
 // variantNames returns the variants of l that other has too.
@@ -172,7 +170,7 @@ func (s *selector) settings(before *selector) []setting {
 		s.perSetting(before),
 		{key: "unit", shown: l.Unit, warning: "what was used so far stays used, and now counts in the new unit"},
 	}, ruleSettings(l.Rules[0], s.filter), []setting{
-		{key: "timezone", shown: l.Zone.String()},
+		zoneSetting(l),
 		{key: "schedule", shown: describeSchedule(l.Schedule)},
 		reputationSetting(l.Reputation),
 		{key: "shadow", shown: strconv.FormatBool(l.Shadow)},
@@ -186,10 +184,28 @@ func (s *selector) settings(before *selector) []setting {
 	})
 }
 
+func zoneSetting(l *bucket.Limit) setting {
+	zone := setting{key: "timezone", shown: l.Zone.String()}
+	if l.Algorithm.Aligned() {
+		zone.warning = newWindows
+	}
+	return zone
+}
+
 func ruleSettings(r *bucket.Rule, f filter.Filter) []setting {
 	size := setting{key: "rate", shown: describeSize(r), exact: fmt.Sprint(r.Rate, r.Capacity, r.Unlimited)}
 	if r.Limit.Algorithm == bucket.Concurrency {
 		size.key, size.shown = "max", strings.TrimPrefix(size.shown, "max ")
+	}
+	if r.Rate.Count > 0 {
+		size.basis, size.warning = r.Rate.Period.String(), newWindows
+		if r.Limit.Algorithm.Refills() {
+			size.warning = newRefill
+		}
+	}
+	billingDay := setting{key: "starts_on", shown: strconv.Itoa(max(r.StartsOn, 1))}
+	if r.Rate.Period == bucket.Month {
+		billingDay.warning = newWindows
 	}
 	message := setting{key: "message", exact: r.Message}
 	if r.Message != "" {
@@ -201,7 +217,7 @@ func ruleSettings(r *bucket.Rule, f filter.Filter) []setting {
 		size,
 		{key: "adaptive", shown: describeAdaptive(r)},
 		{key: "cost", shown: fmt.Sprint(r.Cost)},
-		{key: "starts_on", shown: strconv.Itoa(max(r.StartsOn, 1))},
+		billingDay,
 		{key: "status", shown: fmt.Sprint(r.Status)},
 		message,
 	}

@@ -72,7 +72,7 @@ func TestDiffSeesEveryKey(t *testing.T) {
 		{"Europe/Rome", "UTC", "~ api: timezone: Europe/Rome -> UTC"},
 		{"      - {during: {from: 2027-11-26, until: 2027-11-29}, scale: 2.5}\n", "",
 			"~ api: schedule: x2.5 from 2027-11-26 until 2027-11-29; x0.125 mon wed fri sat sun 22:00-06:30 -> x0.125 mon wed fri sat sun 22:00-06:30"},
-		{"starts_on: 15", "starts_on: 1", "~ plan: starts_on: 15 -> 1\n~ plan: variant big: starts_on: 15 -> 1"},
+		{"starts_on: 15", "starts_on: 1", "~ plan: starts_on: 15 -> 1 !\n~ plan: variant big: starts_on: 15 -> 1 !"},
 		{"unit: tokens", "unit: bytes", "~ plan: unit: tokens -> bytes !"},
 		{"    shadow: true\n    hidden: true\n    charge: always\n    caller_rate: true\n", "",
 			"~ plan: shadow: true -> false\n~ plan: hidden: true -> false\n~ plan: charge: always -> allowed\n~ plan: caller_rate: true -> false"},

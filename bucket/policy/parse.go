@@ -16,12 +16,17 @@ type parser struct {
 	prover filter.Prover
 
 	replacements []replacement
+	mentions     []mention
 	// pathStyleChosen says that the policy has `paths`, whatever its value.
 	pathStyleChosen bool
 	// tunings has each `adaptive` of the limit being read, and adaptives counts such limits.
 	tunings   []fields
 	adaptives int
 }
+
+// longestTopList is a little above the most that any key at the top may have, so that a
+// policy which is just over a bound hears of that bound.
+const longestTopList = MaxLimits + MaxLimits/10
 
 // Parse compiles a policy. Its error is a Problems. Every call makes new limits.
 func Parse(source []byte) (*Policy, error) {
@@ -36,7 +41,7 @@ func Parse(source []byte) (*Policy, error) {
 		byID:     map[bucket.LimitID]*bucket.Limit{},
 		slots:    map[string]filter.Slot{},
 	}}
-	root, mistakes := tree.Read(source)
+	root, mistakes := tree.ReadWithin(source, longestTopList)
 	for _, m := range mistakes {
 		p.fail(m.Line, "%s", m.Text)
 	}
@@ -76,6 +81,7 @@ func (p *parser) document(root *tree.Node) {
 	p.linkReplacements()
 	p.fallback(p.fields(top["fallback"], &fallbackSection))
 	p.gateway(identify, p.fields(top["forward_auth"], &forwardAuthSection))
+	p.doubtNames()
 }
 
 func (p *parser) add(s *selector) {

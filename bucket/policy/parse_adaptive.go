@@ -220,17 +220,22 @@ func diffTuning(limit string, before, after *bucket.Tuning) []Change {
 	if after == nil {
 		return nil
 	}
-	settings := func(t *bucket.Tuning) []setting {
-		every := setting{key: "every", shown: describeDuration(t.Every)}
-		if before != nil {
-			every.warning = "what was learnt of this limit's demand is forgotten"
-		}
-		return []setting{
-			{key: "confidence", shown: fmt.Sprint(t.Confidence)}, every,
-			{key: "few", shown: strconv.Itoa(t.Few)}, {key: "watch", shown: strconv.FormatBool(t.Watch)},
+	changes := diffSettings(limit, "adaptive: ", tuningSettings(cmp.Or(before, &defaultTuning)), tuningSettings(after))
+	if before == nil {
+		for i := range changes {
+			changes[i].Warning = "" // Nothing has been learnt yet.
 		}
 	}
-	return diffSettings(limit, "adaptive: ", settings(cmp.Or(before, &defaultTuning)), settings(after))
+	return changes
+}
+
+func tuningSettings(t *bucket.Tuning) []setting {
+	return []setting{
+		{key: "confidence", shown: fmt.Sprint(t.Confidence)},
+		{key: "every", shown: describeDuration(t.Every), warning: "what was learnt of this limit's demand is forgotten"},
+		{key: "few", shown: strconv.Itoa(t.Few)},
+		{key: "watch", shown: strconv.FormatBool(t.Watch)},
+	}
 }
 
 func reputationSetting(r *bucket.Reputation) setting {

@@ -27,10 +27,6 @@ func (p *parser) attribute(name string, line int) attribute {
 	case len(p.policy.slots) == maxAttributeNames:
 		p.fail(line, "the policy names more than %d different attributes", maxAttributeNames)
 	default:
-		lower := strings.ToLower(name)
-		if _, special := normalised[lower]; special && name != lower {
-			p.warn(line, "%q is not the attribute %q: letter case matters in names", name, lower)
-		}
 		if name == "path" {
 			p.adviseLoosePaths(line)
 		}
@@ -49,7 +45,7 @@ func (p *parser) filter(fs fields) filter.Filter {
 func (p *parser) condition(f field) (c filter.Condition) {
 	for _, item := range p.some(f) {
 		if item.Value.Kind != tree.Map {
-			p.expected(item, "attributes and their values, such as {method: POST, path: /login}")
+			p.expectedMap(item, "attributes and their values, such as {method: POST, path: /login}")
 			continue
 		}
 		if len(item.Value.Fields) == 0 && f.Key == "except" {
@@ -65,12 +61,15 @@ func (p *parser) condition(f field) (c filter.Condition) {
 }
 
 func (p *parser) test(f field) *filter.Test {
+	p.mention(f.Key, f.Line, false)
 	a := p.attribute(f.Key, f.Line)
 	var values []filter.Value
 	for _, item := range p.some(f) {
 		switch {
 		case item.Value.Kind == tree.Nothing && strings.Contains(f.Key, ":"):
 			p.fail(f.Line, "%s has no value; a colon needs a space after it", quote(f.Key))
+		case item.Value.Kind == tree.Nothing && strings.HasPrefix(f.Key, "/"):
+			p.fail(f.Line, "%s has no value; inside { }, write several values as a list: [/a, /b]", quote(f.Key))
 		case item.Value.Kind != tree.Scalar:
 			p.expected(item, "a value to match, or a list of them")
 		case len(item.Value.Text) > bucket.MaxValueBytes:
@@ -78,6 +77,7 @@ func (p *parser) test(f field) *filter.Test {
 		case a.slot == filter.Path:
 			values = append(values, p.path(item)...)
 		default:
+			p.doubtValue(a.name, item)
 			values = append(values, p.value(a, item))
 		}
 	}
@@ -125,4 +125,9 @@ func (p *parser) address(f field) filter.Value {
 		p.warn(f.Line, "ip: %s is not an address, so it fits only a request with that very text", quote(text))
 	}
 	return filter.Text(text)
+}
+
+func isNetwork(text string) bool {
+	_, err := netip.ParsePrefix(text)
+	return err == nil
 }

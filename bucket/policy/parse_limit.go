@@ -68,6 +68,7 @@ func (p *parser) limit(item field) {
 	}
 	p.checkStartsOn(fs["starts_on"], l.Rules...)
 	p.warnUnreachable(s, lines)
+	p.doubtLimit(s, fs, lines)
 }
 
 func (p *parser) requiredName(item field, fs fields, s *section) string {

@@ -32,6 +32,7 @@ func (p *parser) path(f field) []filter.Value {
 	switch {
 	case strings.Contains(strings.ToUpper(text), "%2A"):
 		p.fail(f.Line, "path: %%2A is a star, and a star always stands for any text; write *")
+	case p.doubtValue("path", f):
 	case strings.ContainsAny(text, "?#"), strings.Contains(text, "://") && text[0] != '/':
 		p.warn(f.Line, "path: requests are matched without their host and query, so %s is read as %s", quote(text), quote(path))
 	case path != "" && path[0] != '/' && path[0] != '*':

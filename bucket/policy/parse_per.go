@@ -41,11 +41,13 @@ func (p *parser) per(f field) (result per) {
 // parts them because ip/56 and lower(email) are valid names, and must stay so.
 func (p *parser) counted(text string, line int) attribute {
 	words := strings.Fields(text)
-	if len(words) < 2 {
+	if len(words) == 0 {
 		return p.attribute(text, line)
 	}
+	p.mention(words[0], line, true)
 	a := p.attribute(words[0], line)
 	switch {
+	case len(words) == 1:
 	case a.slot == filter.IP && strings.HasPrefix(words[1], "/"):
 		a.grouping = p.prefixLengths(words[1:], line)
 	case a.slot != filter.IP && len(words) == 2 && strings.EqualFold(words[1], lowercase):

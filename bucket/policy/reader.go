@@ -71,13 +71,24 @@ func (r *reader) expected(f field, what string) {
 	r.fail(f.Line, "%s: expected %s, found %s", f.Key, what, found)
 }
 
+var gluedColon = regexp.MustCompile(`^\w+:\S`)
+
+// expectedMap is expected where a map belongs, which YAML takes for text if its colon has no space.
+func (r *reader) expectedMap(f field, what string) {
+	if gluedColon.MatchString(f.Value.Text) {
+		r.fail(f.Value.Line, "%s: %s is read as one word; add a space after the colon", f.Key, quote(f.Value.Text))
+		return
+	}
+	r.expected(f, what)
+}
+
 // fields returns nil if f is not a map.
 func (r *reader) fields(f field, s *section) fields {
 	if !f.set() {
 		return nil
 	}
 	if f.Value.Kind != tree.Map {
-		r.expected(f, "a map with keys such as "+oneOf(s.keys[:min(len(s.keys), 4)]))
+		r.expectedMap(f, "a map with keys such as "+oneOf(s.keys[:min(len(s.keys), 4)]))
 		return nil
 	}
 	known := fields{}
@@ -201,6 +212,10 @@ func (r *reader) name(f field) string {
 
 // message returns f as one line, since a gateway may put it in a header.
 func (r *reader) message(f field) string {
+	if f.Value.Kind != tree.Scalar {
+		r.fail(f.Line, "%s: expected a sentence, found %s; if it has a colon or brackets, quote it", f.Key, f.Value.Kind)
+		return ""
+	}
 	text, _ := r.text(f, "a sentence")
 	text = strings.Join(strings.FieldsFunc(text, func(c rune) bool { return c == '\n' || c == '\r' || c == '\t' }), " ")
 	if len(text) > maxMessageBytes || strings.ContainsFunc(text, unicode.IsControl) {

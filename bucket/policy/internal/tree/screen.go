@@ -2,6 +2,7 @@ package tree
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/goccy/go-yaml/token"
 )
@@ -16,13 +17,33 @@ const (
 	maxMissing   = 1024
 )
 
+// startBytes is how much of a long file is screened before the rest is looked at. The lexer
+// cannot stop early, and takes some 270 bytes for each token.
+const startBytes = 32 << 10
+
+// screenStart refuses a long file whose start is already out of bounds, as that of a list of
+// addresses is when someone gives it for a policy.
+func screenStart(text []byte, longestList int) *Mistake {
+	if len(text) <= 2*startBytes {
+		return nil
+	}
+	// The cut may leave a quote open, and spoils the last entry: a dash, a key, a colon, a value.
+	const spoilt = 4
+	tokens := tokenize(text[:startBytes])
+	if open := slices.IndexFunc(tokens, func(t *token.Token) bool { return t.Type == token.InvalidType }); open >= 0 {
+		tokens = tokens[:open]
+	}
+	_, mistake := screen(tokens[:max(len(tokens)-spoilt, 0)], longestList)
+	return mistake
+}
+
 // screen returns the tokens of the only document, if its shape is within bounds.
 // The parser cannot be left to count documents: it drops all that follow an
 // empty one.
-func screen(all token.Tokens) (token.Tokens, *Mistake) {
+func screen(all token.Tokens, longestList int) (token.Tokens, *Mistake) {
 	var (
 		kept           token.Tokens
-		s              shape
+		s              = shape{longestList: longestList}
 		directiveLine  int
 		documentClosed bool
 	)
@@ -52,15 +73,19 @@ func screen(all token.Tokens) (token.Tokens, *Mistake) {
 type shape struct {
 	open    []level
 	missing int
+	// longestList bounds the lists of the keys at the top.
+	longestList int
 	// awaited is the type of the dash or colon whose value has yet to come.
 	awaited token.Type
 }
 
 // A level is a map or a list that is open.
 type level struct {
-	bracket        token.Type // unknown for a block
-	column         int
-	keys, keyBytes int
+	bracket token.Type // unknown for a block
+	column  int
+	// key is the latest of keys, and items counts the dashes or commas of a list since then.
+	key         string
+	keys, items int
 }
 
 func (s *shape) top() *level {
@@ -90,11 +115,13 @@ func (s *shape) follow(t *token.Token) {
 	default:
 		s.awaited = token.UnknownType
 	}
-	if top := s.top(); isKey {
-		top.keyBytes = len(t.Value)
-		if top.bracket != token.SequenceStartType {
-			top.keys++
-		}
+	switch top := s.top(); {
+	case isKey && top.bracket == token.SequenceStartType:
+		top.key = t.Value
+	case isKey:
+		top.key, top.keys, top.items = t.Value, top.keys+1, 0
+	case t.Type == token.SequenceEntryType, t.Type == token.CollectEntryType && top.bracket == token.SequenceStartType:
+		top.items++
 	}
 }
 
@@ -123,7 +150,7 @@ func (s *shape) enterBlock(t *token.Token) {
 func (s *shape) excess() string {
 	pathBytes := 0
 	for _, l := range s.open {
-		pathBytes += l.keyBytes
+		pathBytes += len(l.key)
 	}
 	switch {
 	case len(s.open) > maxDepth:
@@ -134,6 +161,20 @@ func (s *shape) excess() string {
 		return fmt.Sprintf("a map has more than %d keys", maxKeys)
 	case s.missing > maxMissing:
 		return fmt.Sprintf("more than %d keys or entries up to here have no value", maxMissing)
+	}
+	return s.excessOfItems()
+}
+
+// excessOfItems bounds only the outermost lists. Those further in may fill the file.
+func (s *shape) excessOfItems() string {
+	// A key's list may be in the key's own level, since it may start in its column.
+	outermost := len(s.open) == 1 || len(s.open) == 2 && s.top().keys == 0
+	switch {
+	case !outermost:
+	case s.open[0].keys == 0 && s.top().items > maxKeys:
+		return "the file is one long list; expected a map, with a key before each list"
+	case s.top().items > s.longestList && s.open[0].key != "<<":
+		return fmt.Sprintf("%.60q has more than %d entries, which is more than it may have", s.open[0].key, s.longestList)
 	}
 	return ""
 }

@@ -6,12 +6,11 @@ package tree
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
@@ -66,14 +65,25 @@ const maxWeight = 4 << 20
 
 // Read returns the one document in source, with the mistakes that it found. The
 // node is nil if they leave nothing worth reading.
-func Read(source []byte) (*Node, []Mistake) {
-	tokens, mistake := tokenize(source)
+func Read(source []byte) (*Node, []Mistake) { return ReadWithin(source, math.MaxInt) }
+
+// ReadWithin is Read for a format in which no key at the top has a list of more than
+// longestList entries. It refuses such a list without reading all of it.
+func ReadWithin(source []byte, longestList int) (*Node, []Mistake) {
+	text, mistake := decode(source)
+	if mistake == nil {
+		mistake = screenStart(text, longestList)
+	}
+	if mistake != nil {
+		return nil, []Mistake{*mistake}
+	}
+	tokens, mistake := screen(tokenize(text), longestList)
 	if mistake != nil {
 		return nil, []Mistake{*mistake}
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
-		return nil, []Mistake{syntaxMistake(err, tokens)}
+		return nil, []Mistake{syntaxMistake(err, tokens, text)}
 	}
 	var body ast.Node
 	if len(file.Docs) > 0 {
@@ -87,7 +97,8 @@ func Read(source []byte) (*Node, []Mistake) {
 	return root, r.mistakes
 }
 
-func tokenize(source []byte) (token.Tokens, *Mistake) {
+// decode returns source as UTF-8 with plain line ends.
+func decode(source []byte) ([]byte, *Mistake) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
 	if err != nil {
 		return nil, &Mistake{1, "the file is not text: " + err.Error()}
@@ -101,11 +112,15 @@ func tokenize(source []byte) (token.Tokens, *Mistake) {
 			return nil, &Mistake{number, "this line is not UTF-8 text; save the file as UTF-8"}
 		}
 	}
+	return text, nil
+}
+
+func tokenize(text []byte) token.Tokens {
 	tokens := lexer.Tokenize(maskColons(text))
 	for _, t := range tokens {
 		t.Value = strings.ReplaceAll(t.Value, maskedColon, ":")
 	}
-	return screen(tokens)
+	return tokens
 }
 
 // maskedColon is a noncharacter: Unicode keeps these for a program's own use.
@@ -129,28 +144,6 @@ func maskColons(text []byte) string {
 	}
 	return masked.String()
 }
-
-func syntaxMistake(err error, tokens token.Tokens) Mistake {
-	var syntax yaml.Error
-	if !errors.As(err, &syntax) || syntax.GetToken() == nil {
-		return Mistake{1, "not valid YAML: " + err.Error()}
-	}
-	m := Mistake{syntax.GetToken().Position.Line, "not valid YAML: " + syntax.GetMessage()}
-	if strings.Contains(m.Text, "\t") {
-		m.Text = "not valid YAML: this line is indented with a tab; use spaces"
-	}
-	for _, t := range tokens {
-		switch {
-		case t.Type == token.AliasType && t.Position.Line == m.Line:
-			return Mistake{m.Line, m.Text + starHint}
-		case t.Indicator != token.QuotedScalarIndicator && strings.Contains(t.Value, "\u00a0"):
-			return Mistake{m.Line, fmt.Sprintf("%s; line %d has a no-break space, which YAML does not take for a space", m.Text, t.Position.Line)}
-		}
-	}
-	return m
-}
-
-const starHint = `; a pattern that starts with * needs quotes, as in "*.php"`
 
 type reader struct {
 	anchors  map[string]*Node
