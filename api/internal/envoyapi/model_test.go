@@ -86,15 +86,17 @@ type named struct {
 var unitSeconds = map[string]int64{"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400, "MONTH": 30 * 86400, "YEAR": 365 * 86400}
 
 func choose(branches []*branch, e *common.RateLimitDescriptor_Entry) *branch {
-	for _, fits := range []func(string) bool{
-		func(v string) bool { return v != "" && v == e.Value },
-		func(v string) bool {
-			return strings.Contains(v, "*") && must(regexp.MatchString("(?s)^"+strings.ReplaceAll(regexp.QuoteMeta(v), `\*`, ".*")+"$", e.Value))
+	for _, fits := range []func(k, v string) bool{
+		func(k, v string) bool { return k == e.Key && v != "" && v == e.Value },
+		func(k, v string) bool { return k == e.Key+"_"+e.Value && v == "" },
+		func(k, v string) bool {
+			return k == e.Key && strings.Contains(v, "*") &&
+				must(regexp.MatchString("(?s)^"+strings.ReplaceAll(regexp.QuoteMeta(v), `\*`, ".*")+"$", e.Value))
 		},
-		func(v string) bool { return v == "" },
+		func(k, v string) bool { return k == e.Key && v == "" },
 	} {
 		for _, b := range branches {
-			if b.Key == e.Key && fits(b.Value) {
+			if fits(b.Key, b.Value) {
 				return b
 			}
 		}
@@ -175,7 +177,7 @@ func (c *config) answer(r *rls.RateLimitRequest, counters map[string]int64, now 
 
 // Few keys and values, so that they meet often; each is special to something.
 var (
-	keys     = rapid.SampledFrom([]string{"k", "k", "k", "path", "ip", "k=a", "k*", "domain", "envoy.1"})
+	keys     = rapid.SampledFrom([]string{"k", "k", "k", "path", "ip", "k=a", "k*", "k_a", "domain", "envoy.1"})
 	texts    = []string{"", "a", "ab", "b", "a=b", "//a", "10.0.0.0/8", "10.0.0.1", "null", "é: \"#\\\n"}
 	patterns = []string{"*", "a*", "*b", "a*b", "*/*"}
 	units    = rapid.SampledFrom([]string{"SECOND", "MINUTE", "HOUR", "DAY", "MONTH", "YEAR"})

@@ -62,6 +62,7 @@ func Import(files []File, o Options) (source []byte, warnings []Note, err error)
 	}
 	for _, d := range domains {
 		r.refuseTwins(d.nodes)
+		r.readJoined(d.nodes)
 	}
 	if r.mistakes != nil {
 		return nil, nil, r.refusal()

@@ -73,6 +73,14 @@ func TestWhatIsNotCarriedOverIsNamed(t *testing.T) {
 		"{key: k, shadow_mode: true, descriptors: [{key: j, " + daily + "}]}":          "do not inherit it",
 		"{key: k, rate_limit: {unlimited: true, replaces: [{name: gone}]}}":            `no rule of this domain is named "gone"`,
 		"{key: k, " + daily + "}\n  - {key: k, value: '*'}":                            "can never apply",
+		"{key: 'hdr*', " + daily + "}":                                                 "not carried over as a wildcard",
+		"{key: k, value: 1.10, " + daily + "}":                                         "refuses this file, since 1.10 without quotes",
+		"{key: k, rate_limit: {unit: day, requests_per_unit: '5'}}":                    `refuses this file, since "5" has quotes`,
+		"{key: k, rate_limit: {unlimited: 'true'}}":                                    `refuses this file, since "true" has quotes`,
+		"{key: user, value: '*', " + daily + "}\n  - {key: user_id}":                   `can also take entries with the key "user_id"`,
+		"{key: a_b, value: c, " + daily + "}\n  - {key: a}":                            `can also take entries with the key "a"`,
+		"{key: k, value: '1.10', rate_limit: {unit: day, requests_per_unit: +10}}":     "",
+		"{key: k, value: 10.0.0.1, " + daily + "}\n  - {key: k_id}":                    "",
 		"{key: k, quota_mode: false, detailed_metric: no, metadata: ~, " + daily + "}": "",
 	} {
 		p, warnings := imported(t, envoy.Options{}, descriptors(descriptor))
@@ -154,6 +162,18 @@ func TestMergedDomainsAreOneTree(t *testing.T) {
 	p, _ := imported(t, envoy.Options{MergeDomains: true}, descriptors("{key: k, "+daily+"}"), descriptors("{key: k, value: v, "+daily+"}"))
 	if got := met(t, p, "k", "v") + " " + met(t, p, "k", "w"); got != "d.k_v d.k" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestABareKeyAlsoFitsTheEntryThatJoinsIntoIt(t *testing.T) {
+	p, warnings := imported(t, envoy.Options{}, descriptors("{key: plan, "+daily+"}", "{key: plan_free, "+daily+"}"))
+	got := met(t, p, "plan", "free") + " " + met(t, p, "plan", "pro") + " " + met(t, p, "plan_free", "x")
+	if got != "d.plan_free d.plan d.plan_free" || warnings != nil {
+		t.Errorf("got %s, with the warnings %v", got, warnings)
+	}
+	_, warnings = imported(t, envoy.Options{}, descriptors("{key: plan, value: free, "+daily+"}", "{key: plan_free, "+daily+"}"))
+	if len(warnings) != 1 || !strings.Contains(warnings[0].Text, "refuses this file") {
+		t.Errorf("of two that join alike, got %v", warnings)
 	}
 }
 

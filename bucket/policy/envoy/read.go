@@ -3,6 +3,7 @@ package envoy
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,8 @@ type node struct {
 	rule           *rule // nil lets a descriptor that ends here pass
 	shadow, shared bool
 	nodes          []*node
+	// aliases are entries with another key that fit this node exactly.
+	aliases []Entry
 }
 
 func (n *node) wildcard() bool { return strings.Contains(n.Value, "*") }
@@ -162,7 +165,20 @@ func (r reader) text(f tree.Field) string {
 	if f.Value.Kind != tree.Scalar {
 		r.expected(f, "a single value")
 	}
+	if text := f.Value.Text; !f.Value.Quoted && fraction.MatchString(text) {
+		r.warn(r.at(f.Line), "%s: envoyproxy/ratelimit refuses this file, since %.80s without quotes is a number that it does not take; the policy has it as text", f.Key, text)
+	}
 	return f.Value.Text
+}
+
+// fraction is what YAML reads as a number that is not an int: 1.10, 1e3, or twenty digits.
+var fraction = regexp.MustCompile(`^[-+]?((\d[\d_]*\.[\d_]*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d{1,2}|[1-9]\d{19,}|\.(inf|Inf|INF|nan|NaN|NAN))$`)
+
+// warnIfQuoted is for a number or a boolean, which the service does not take as text.
+func (r reader) warnIfQuoted(f tree.Field) {
+	if f.Value.Quoted {
+		r.warn(r.at(f.Line), "%s: envoyproxy/ratelimit refuses this file, since %.80q has quotes; the policy reads it without them", f.Key, f.Value.Text)
+	}
 }
 
 // flag takes the booleans of YAML 1.1, as envoyproxy/ratelimit does.
@@ -170,6 +186,7 @@ func (r reader) flag(f tree.Field) bool {
 	if f.Value == nil {
 		return false
 	}
+	r.warnIfQuoted(f)
 	switch strings.ToLower(f.Value.Text) {
 	case "true", "yes", "y", "on":
 		return true
@@ -261,7 +278,8 @@ func (r reader) rate(fs fields, at place) string {
 	var count uint64
 	if amount.Value != nil {
 		var err error
-		count, err = strconv.ParseUint(amount.Value.Text, 0, 32)
+		r.warnIfQuoted(amount)
+		count, err = strconv.ParseUint(strings.TrimPrefix(amount.Value.Text, "+"), 0, 32)
 		if err != nil {
 			r.expected(amount, fmt.Sprintf("a whole number from 0 to %d", uint32(math.MaxUint32)))
 		}

@@ -141,12 +141,20 @@ func stepTo(n *node, siblings []*node) step {
 	if n.exact() {
 		return s
 	}
+	for _, alias := range n.aliases {
+		s.match = append(s.match, alias.String())
+	}
 	own, above := filter.Text(n.pattern()), true
 	for _, other := range siblings {
 		above = above && other != n
 		first := other.exact() || other.wildcard() && (above || !n.wildcard())
 		if first && other.Key == n.Key && own.MayOverlap(filter.Text(other.pattern())) {
 			s.except = append(s.except, other.pattern())
+		}
+		for _, alias := range other.aliases {
+			if alias.Key == n.Key && own.MayOverlap(filter.Text(alias.String())) {
+				s.except = append(s.except, alias.String())
+			}
 		}
 	}
 	return s

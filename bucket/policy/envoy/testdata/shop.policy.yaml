@@ -14,7 +14,7 @@ limits:
 
   # a.yaml:12
   - name: shop.api_key.path_export_any
-    match: {domain: shop, envoy.1: "api_key=*", envoy.2: "path=/export/*", envoy.depth: 2, envoy.override: ""}
+    match: {domain: shop, envoy.1: ["api_key=*", api=key], envoy.2: "path=/export/*", envoy.depth: 2, envoy.override: ""}
     per: envoy.1
     rate: 1000/30d
     algorithm: fixed_window
@@ -23,7 +23,7 @@ limits:
 
   # a.yaml:18
   - name: shop.api_key.path
-    match: {domain: shop, envoy.1: "api_key=*", envoy.2: "path=*", envoy.depth: 2, envoy.override: ""}
+    match: {domain: shop, envoy.1: ["api_key=*", api=key], envoy.2: "path=*", envoy.depth: 2, envoy.override: ""}
     except: {envoy.2: "path=/export/*"}
     per: [envoy.1, envoy.2]
     rate: 60/minute

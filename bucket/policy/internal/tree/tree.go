@@ -41,6 +41,8 @@ type Node struct {
 	Fields []Field
 	// Null marks a scalar that other readers of YAML take for no value: ~ or null.
 	Null bool
+	// Quoted marks a scalar that other readers take for text, whatever it looks like.
+	Quoted bool
 
 	// weight is the node's size with every alias written out: one for each
 	// value, and one for each byte of text.
@@ -188,17 +190,23 @@ func (r *reader) node(n ast.Node, line int) *Node {
 		return r.lose(line, "%.60q is an alias, but no anchor above it has that name"+starHint, "*"+name)
 	case *ast.TagNode:
 		if n.Start.Value == "!!str" {
-			return r.node(n.Value, line)
+			text := *r.node(n.Value, line)
+			text.Quoted = true
+			return &text
 		}
 		return r.lose(line, "%.60q is a YAML tag, which Varco does not read; put a value that starts with ! in quotes", n.Start.Value)
 	case *ast.LiteralNode:
-		return scalar(n.Value.Value, line)
+		text := scalar(n.Value.Value, line)
+		text.Quoted = true
+		return text
 	case *ast.NullNode:
 		null := scalar(n.GetToken().Value, line)
 		null.Null = true
 		return null
 	}
-	return scalar(n.GetToken().Value, line)
+	value := scalar(n.GetToken().Value, line)
+	value.Quoted = n.GetToken().Indicator == token.QuotedScalarIndicator
+	return value
 }
 
 func scalar(text string, line int) *Node {
