@@ -113,6 +113,7 @@ func TestASlipInYAMLSaysWhatToType(t *testing.T) {
 		"match: {path: /u/{id}}":        "needs quotes",
 		"match: {path: /a, /b}":         "as a list: [/a, /b]",
 		"per: ip ;   burst: 5":          "line up",
+		"per: ip\n```":                  "fence of a Markdown block",
 		"per: ip\n  -name: b":           "add a space after the dash",
 
 		"variants: [{name: v, message: [Slow down]}]": "quote it",

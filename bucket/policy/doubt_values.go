@@ -18,6 +18,10 @@ func (p *parser) doubtValue(name string, f field) bool {
 	if strings.HasPrefix(name, envoyPrefix) {
 		return false // An imported value means its very text.
 	}
+	if unremarkable(name, f.Value) || p.doubted == maxDoubted {
+		return false
+	}
+	p.doubted++
 	for _, doubt := range []func(name string, value *tree.Node) string{
 		doubtTyping, doubtRegexp, doubtList, doubtOperator, doubtPath, doubtHost, doubtCountry, doubtMethod,
 	} {
@@ -27,6 +31,19 @@ func (p *parser) doubtValue(name string, f field) bool {
 		}
 	}
 	return false
+}
+
+// maxDoubted bounds the values that are looked at closely, since aliases can make millions.
+const maxDoubted = 20_000
+
+// unremarkable reports cheaply that no doubt applies, as for most of a long list of keys or paths.
+func unremarkable(name string, value *tree.Node) bool {
+	text := value.Text
+	sign := func(c rune) bool {
+		return !inRange(c, 'a', 'z') && !inRange(c, 'A', 'Z') && !inRange(c, '0', '9') && !strings.ContainsRune("_-./:@*", c)
+	}
+	return name != "host" && name != "country" && name != "method" && !value.Null && !strings.ContainsFunc(text, sign) &&
+		!strings.Contains(text, ".*") && !strings.Contains(text, "/:") && !strings.HasSuffix(text, "...")
 }
 
 // envoyPrefix starts the attributes that Varco makes of Envoy's descriptors.

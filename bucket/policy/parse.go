@@ -17,6 +17,8 @@ type parser struct {
 
 	replacements []replacement
 	mentions     []mention
+	// doubted counts the values that were looked at closely.
+	doubted int
 	// pathStyleChosen says that the policy has `paths`, whatever its value.
 	pathStyleChosen bool
 	// tunings has each `adaptive` of the limit being read, and adaptives counts such limits.

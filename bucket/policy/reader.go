@@ -212,7 +212,7 @@ func (r *reader) name(f field) string {
 
 // message returns f as one line, since a gateway may put it in a header.
 func (r *reader) message(f field) string {
-	if f.Value.Kind != tree.Scalar {
+	if f.Value.Kind == tree.List || f.Value.Kind == tree.Map {
 		r.fail(f.Line, "%s: expected a sentence, found %s; if it has a colon or brackets, quote it", f.Key, f.Value.Kind)
 		return ""
 	}

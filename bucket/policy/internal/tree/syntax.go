@@ -56,6 +56,7 @@ var slips = []struct {
 	line   *regexp.Regexp
 	remedy string
 }{
+	{regexp.MustCompile("^```"), "this is the fence of a Markdown block; remove it, and the one at the end"},
 	{regexp.MustCompile(`^-[A-Za-z{]`), "add a space after the dash"},
 	{entry(`:(?P<value>[^\s:].*)`), "add a space after the colon: write $key: $value"},
 	{entry(`(?: *= *| +)(?P<value>[^\s:][^:]*)`), "a key needs a colon: write $key: $value"},
