@@ -4,7 +4,8 @@ package bucket
 // through no fault of its subject: 5,000 used under 10000/hour would take 82 hours to drain at
 // 60/hour. So the excess, which is what was within the old burst and is above the new, drains
 // first and at the faster rate. It stays in Used until it has, so moving back gives nothing
-// back. Debt was never within a burst, and drains at the new rate.
+// back. Debt was never within a burst, and drains at the new rate. A bucket that moves to a larger rule
+// remembers how much that was, or two seconds under such a rule would turn it all into an excess.
 
 // noteExcess works out the excess of a bucket that is about to get other params. The progress towards the
 // next unit moves to the excess, which drains first. If it were dropped, a subject that changes rule at
@@ -18,11 +19,25 @@ func (b *Bucket) noteExcess(next params) {
 		b.Rest = max(b.Rest, progressAt(b.Rate, &excess))
 		b.editPast().Excess = Level{}
 	}
-	if lawful > next.Capacity && !old.has(notInPolicy) && !next.has(notInPolicy) && fastest.slower(next.rate) != fastest {
+	if b.Past != nil && b.Past.Debt > 0 {
+		lawful = min(lawful, b.Used-b.Past.Debt)
+	}
+	inPolicy := !old.has(notInPolicy) && !next.has(notInPolicy)
+	if inPolicy && b.Used > lawful && next.Capacity > lawful {
+		b.editPast().Debt = b.Used - lawful
+	}
+	if inPolicy && lawful > next.Capacity && fastest.slower(next.rate) != fastest {
 		b.editPast().Excess = Level{Used: lawful - next.Capacity, Rest: progressAt(fastest, &b.Level), Rate: fastest}
 		b.Rest = 0
 	}
 	b.dropEmptyPast()
+}
+
+// payOffDebt follows anything that lowers Used.
+func (b *Bucket) payOffDebt() {
+	if b.Past.Debt > b.Used {
+		b.editPast().Debt = b.Used
+	}
 }
 
 // excessScales is scaleAt for an excess. A schedule, an adaptive rate or a reputation may slow its drain.

@@ -29,6 +29,9 @@ func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
 	for i := range p.Periods {
 		p.Periods[i].Tally = r.lose(p.Periods[i].Tally, allowance, capacity)
 	}
+	if floor := &p.Dropped; floor.Units > 0 { // The owner may have admitted under a count that it stands for.
+		floor.Units = max(floor.Units, min(floor.Units.plus(allowance), capacity))
+	}
 	if b.Used >= capacity {
 		p.Excess.Rest = 0
 	}

@@ -17,6 +17,9 @@ type Past struct {
 	Dropped Floor
 	// Excess is the part of a token bucket's Used that drains at an earlier rule's rate.
 	Excess Level
+	// Debt is the part of a token bucket's Used that was past the burst of an earlier, smaller rule. It
+	// is the last to drain, and never becomes an excess.
+	Debt Units
 	// OverrideEnds is when the override that the bucket runs by ends, or zero.
 	OverrideEnds Instant
 	// Charges has the charges with an ID that a retry must still find, oldest first.
@@ -43,7 +46,7 @@ func (b *Bucket) editPast() *Past {
 func (b *Bucket) dropEmptyPast() {
 	p := b.Past
 	if p != nil && len(p.Periods)+len(p.Charges)+len(p.SharedHolds) == 0 && p.Current == (PeriodNotes{}) && p.Dropped == (Floor{}) &&
-		p.Excess.Used == 0 && p.OverrideEnds == 0 && !p.Whole {
+		p.Excess.Used == 0 && p.Debt == 0 && p.OverrideEnds == 0 && !p.Whole {
 		b.Past = nil
 	}
 }
@@ -80,6 +83,7 @@ func (b *Bucket) elapseWithPast(r *Rule, to Instant) {
 	if len(p.Periods) > 0 || p.Dropped.Units > 0 {
 		b.elapsePeriods(r)
 	}
+	b.payOffDebt()
 	b.expireReceipts()
 	b.dropEmptyPast()
 }
@@ -102,6 +106,7 @@ func (b *Bucket) add(r *Rule, n Units) {
 	}
 	p.Current.Shared = min(p.Current.Shared, b.Counted(r))
 	p.Excess.addTokens(min(n, 0))
+	b.payOffDebt()
 	b.dropEmptyPast()
 }
 

@@ -17,6 +17,9 @@ type policyChange struct {
 	capacityBefore Units
 	// scheduleBefore has the schedule and the zone that it had until then, and nothing else.
 	scheduleBefore *Limit
+	// merged says that it stands for several old changes, of which since is the last. before then has the
+	// strictest that each rule ever was, and a bucket that missed them runs by that until since.
+	merged bool
 }
 
 // maxChanges bounds the work of bringing a bucket up to date.
@@ -33,7 +36,10 @@ func (l *Limit) Follow(old *Limit, at Instant) {
 	if slices.Equal(before, after) && l.Zone.String() == old.Zone.String() && slices.Equal(l.Schedule, old.Schedule) {
 		return
 	}
-	kept := old.changes[max(0, len(old.changes)-maxChanges+1):]
+	kept := old.changes
+	if len(kept) >= maxChanges {
+		kept = append([]policyChange{l.merge(kept[:2])}, kept[2:]...)
+	}
 	l.changes = append(slices.Clip(kept), policyChange{
 		since: at, before: before, after: after, capacityBefore: old.largest(0),
 		scheduleBefore: &Limit{Schedule: old.Schedule, Zone: old.Zone},
@@ -63,9 +69,38 @@ func (l *Limit) rulesAt(t Instant) []params {
 	return l.rules()
 }
 
-// variantIn returns the params of a variant, or the limit's own if there is no such variant.
+func indexOf(rules []params, id VariantID) int {
+	return slices.IndexFunc(rules, func(t params) bool { return t.Variant == id })
+}
+
+// variantIn returns the params of a variant. If there is no such variant, it has the limit's own numbers,
+// and keeps its ID so that a rollback puts its buckets back under it.
 func variantIn(rules []params, id VariantID) params {
-	return rules[max(slices.IndexFunc(rules, func(t params) bool { return t.Variant == id }), 0)]
+	t := rules[max(indexOf(rules, id), 0)]
+	t.Variant = id
+	return t
+}
+
+// successor returns the params that e gives the buckets of a variant. If e removes that variant and adds
+// others, its subjects may now be in any of those. They go to the one with the same numbers, as after a
+// change of name, or else to the strictest.
+func (e *policyChange) successor(a Algorithm, id VariantID) params {
+	next, was := variantIn(e.after, id), indexOf(e.before, id)
+	if was < 0 || indexOf(e.after, id) >= 0 {
+		return next
+	}
+	for _, added := range e.after {
+		if indexOf(e.before, added.Variant) >= 0 || !added.counts() {
+			continue
+		}
+		if old := e.before[was]; added.rate == old.rate && added.Capacity == old.Capacity {
+			return added
+		}
+		if !next.counts() || a.stricter(next.rate, added.rate) != next.rate {
+			next = added
+		}
+	}
+	return next
 }
 
 // changesAfter returns the changes that a bucket last touched at t may have missed: the later ones, and
@@ -83,21 +118,21 @@ func (l *Limit) changesAfter(t Instant) []policyChange {
 
 // pendingFor reports whether a bucket with params t has yet to go through e, which is one of changesAfter.
 // It has if it was last touched before e, or if it still has the numbers from before e.
-func (e *policyChange) pendingFor(t params, touched Instant) bool {
+func (e *policyChange) pendingFor(a Algorithm, t params, touched Instant) bool {
 	switch {
 	case touched < e.since:
 		return true
 	case t.has(notInPolicy):
 		return !slices.ContainsFunc(e.after, func(rule params) bool { return rule.rate == t.rate })
 	}
-	return t.updatedTo(variantIn(e.after, t.Variant)) != t
+	return t.updatedTo(e.successor(a, t.Variant)) != t
 }
 
 // paramsAfter returns what a bucket's params become in e. A bucket that names no variant keeps its rate if
 // some rule still has it. Otherwise it gets the strictest, since it could be any variant's.
 func (e *policyChange) paramsAfter(a Algorithm, t params) params {
 	if !t.has(notInPolicy) {
-		return t.updatedTo(variantIn(e.after, t.Variant))
+		return t.updatedTo(e.successor(a, t.Variant))
 	}
 	alike := func(rule params) bool {
 		return rule.rate == t.rate || !a.Refills() && rule.rate.Period == t.rate.Period
@@ -118,8 +153,11 @@ func (b *Bucket) applyChanges(r *Rule, changes []policyChange, to Instant) {
 	touched := b.At
 	for i := range changes {
 		e := &changes[i]
-		if e.since > to || !e.pendingFor(b.params(), touched) {
+		if e.since > to || !e.pendingFor(r.Limit.Algorithm, b.params(), touched) {
 			continue
+		}
+		if e.merged {
+			b.slowDownFor(r, e)
 		}
 		b.endOverrideBy(r, e.since)
 		b.elapseUnderOneRule(r, e.since)

@@ -142,7 +142,7 @@ func (l *Limit) lastParams(b *Bucket) params {
 		t = l.guessParams(&b.Level, nil)
 	}
 	for _, e := range l.changesAfter(b.At) {
-		if e.pendingFor(t, b.At) {
+		if e.pendingFor(l.Algorithm, t, b.At) {
 			t = e.paramsAfter(l.Algorithm, t)
 		}
 	}

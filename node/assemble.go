@@ -67,7 +67,7 @@ func (n *Node) groupConfig(assembled <-chan struct{}) consensus.Config {
 			now := n.now()
 			return n.agreement.Time(now), now.Mono
 		},
-		KnowsTime: func() bool { return n.agreement.Confirmed() || n.now().Mono-n.started.Mono > 2*state.Term },
+		KnowsTime: func() bool { return n.agreement.Settled(n.started, n.now()) },
 		Candidates: func() []consensus.Candidate {
 			return member.Candidates(n.gossip.Members(), n.cfg.Region, n.replica.View().Cluster)
 		},

@@ -104,7 +104,10 @@ func past(to []byte, p *bucket.Past) []byte {
 	to = Int(Int(notes(to, p.Current), p.Dropped.Units), p.Dropped.Until)
 	to = Rate(Int(Int(to, p.Excess.Used), p.Excess.Rest), p.Excess.Rate)
 	hasSharedHolds := len(p.SharedHolds) > 0
-	to = Flags(Int(to, p.OverrideEnds), p.Whole, hasSharedHolds)
+	to = Flags(Int(to, p.OverrideEnds), p.Whole, hasSharedHolds, p.Debt > 0)
+	if p.Debt > 0 {
+		to = Int(to, p.Debt)
+	}
 	if hasSharedHolds {
 		to = Int(to, len(p.SharedHolds))
 		for _, id := range p.SharedHolds {
@@ -128,8 +131,11 @@ func (r *Reader) past() *bucket.Past {
 	p.Dropped = bucket.Floor{Units: r.Units(), Until: r.Instant()}
 	p.Excess = bucket.Level{Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
 	p.OverrideEnds = r.Instant()
-	var hasSharedHolds bool
-	r.Flags(&p.Whole, &hasSharedHolds)
+	var hasSharedHolds, hasDebt bool
+	r.Flags(&p.Whole, &hasSharedHolds, &hasDebt)
+	if hasDebt {
+		p.Debt = r.Units()
+	}
 	if hasSharedHolds {
 		p.SharedHolds = list(r, func() bucket.HoldID { return bucket.HoldID(r.Hash()) })
 	}

@@ -12,8 +12,9 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy/format1"
 )
 
-// policyFeature is the policy in force and its history. A snapshot has only the revisions, and
-// loading puts them in force again one by one, so that each limit knows what it was before.
+// policyFeature is the policy in force and its history. A snapshot has the revisions, and
+// loading puts them in force again one by one, so that each limit knows what it was before. From
+// level 2 it also sums up each limit's changes from before the oldest of them.
 var policyFeature = feature{
 	saved: []string{"Policies"},
 	apply: func(m *Machine, v *View, c *Command) (Refusal, error) {
@@ -36,6 +37,9 @@ var policyFeature = feature{
 	},
 	save: func(head *snapshotHead) {
 		head.Revisions, head.Missed = head.View.Policies.History, head.View.Policies.Missed
+		if head.View.Level() >= Level2 {
+			head.OldChanges = head.View.Policies.oldChanges()
+		}
 	},
 	load: func(head *snapshotHead) (err error) {
 		p := &Policies{}
@@ -46,6 +50,11 @@ var policyFeature = feature{
 			}
 		}
 		p.Missed, head.View.Policies = head.Missed, p
+		for id, old := range head.OldChanges {
+			if l := p.Known(id); l != nil && (old == nil || !l.Recall(old)) {
+				return fmt.Errorf("%w: the old changes of limit %s", ErrDamaged, l.Name)
+			}
+		}
 		return nil
 	},
 	afterRestore: func(v, before *View) { v.Policies.startAfter(before.Policies.Number) },
@@ -116,6 +125,17 @@ func (p *Policies) known() (all []*bucket.Limit) {
 	}
 	for _, l := range p.retired {
 		all = append(all, l.Limit)
+	}
+	return all
+}
+
+// oldChanges returns the changes of each limit that History is too short to show.
+func (p *Policies) oldChanges() map[bucket.LimitID]*bucket.OldChanges {
+	all := map[bucket.LimitID]*bucket.OldChanges{}
+	for _, l := range p.known() {
+		if old := l.ChangesUntil(p.History[0].At); old != nil {
+			all[l.ID] = old
+		}
 	}
 	return all
 }

@@ -28,6 +28,8 @@ type snapshotHead struct {
 	Revisions []Revision            `json:"revisions"`
 	Missed    []Revision            `json:"missed,omitempty"`
 	Overrides []*SetOverride        `json:"overrides"`
+	// OldChanges has what the limits went through before the oldest of Revisions.
+	OldChanges map[bucket.LimitID]*bucket.OldChanges `json:"old_changes,omitempty"`
 	// Saver is, in a backup, the fingerprint of the cluster that numbered its reports.
 	Saver string `json:"saver,omitempty"`
 }

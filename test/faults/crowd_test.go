@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -72,4 +73,17 @@ func TestEvenlySpreadUsersHaveTheWholeFigure(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestChargesWithIDsKeepToMaxBuckets(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		c.settings = func(cfg *node.Config) { cfg.MaxBuckets = 100 }
+		a := c.found(1, oneLimit("rate: 1000/day"))[0]
+		for i, u := range users("u", 200) {
+			err := a.Charge(c.t.Context(), &bucket.Check{Attributes: user(u), Cost: 5, ChargeID: u}, new(bucket.Decision))
+			want(c, "refused", errors.Is(err, node.ErrUnavailable), i >= 100)
+		}
+		time.Sleep(lag)
+		want(c, "buckets", a.Status().Buckets, 100)
+	})
 }

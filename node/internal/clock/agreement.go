@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varco-limiter/varco/consensus/state"
+
 	"github.com/varco-limiter/varco/bucket"
 )
 
@@ -59,6 +61,17 @@ func (a *Agreement) Update(s Survey) {
 
 // Confirmed reports whether a majority of the voters' clocks has ever been heard.
 func (a *Agreement) Confirmed() bool { return a.confirmed.Load() }
+
+// Settled reports whether a node that started at one reading may, as the leader, stamp entries with
+// the region's time. It waits to hear the voters' clocks, though not for ever.
+//
+// If those are behind the log, it also waits out a term. Its time then runs on from the log's last
+// entry, and an owner that crashed may have decided for a term after that. The loss must not be dated
+// earlier, where it could fall into the window before.
+func (a *Agreement) Settled(started, now Reading) bool {
+	running := now.Mono - started.Mono
+	return running > 2*state.Term || a.Confirmed() && (a.Lead(now) == 0 || running > state.EndAfter)
+}
 
 // Skew returns how far the local wall clock is ahead of the agreed time.
 func (a *Agreement) Skew(now Reading) time.Duration {

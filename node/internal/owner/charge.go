@@ -1,10 +1,14 @@
 package owner
 
 import (
+	"errors"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
+
+var errNoBucket = errors.New("the subject has no bucket, and its owner is at --max-buckets")
 
 // chargeOnce makes a charge that has an ID, in the buckets that have not had it. Its units and
 // its receipt go into one record, and neither is taken back if the commit fails: a retry then
@@ -23,6 +27,9 @@ func (o *Owner) chargeOnce(x *op.Op, w *work, now clock.Reading) (wait *waiter) 
 			continue
 		}
 		repeated, err := c.Bucket.Charged(x.Charge)
+		if w.places[i].key != c.Key() { // An overflow bucket would take one subject's receipt for another's.
+			err = errNoBucket
+		}
 		if err != nil {
 			x.Outcome, x.Payload = op.Refused, []byte(err.Error())
 			return nil

@@ -183,8 +183,7 @@ func resolve(v *state.View, revision state.RevisionNumber, d *op.Draw) *bucket.R
 }
 
 func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *waiter {
-	// An overflow bucket would take one subject's receipt for another's.
-	crowded, learns := o.reached(o.MaxBuckets) && x.Charge == 0, false
+	crowded, learns := o.reached(o.MaxBuckets), false
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		plain := c.Rule

@@ -36,8 +36,25 @@ func (r *Router) Administer(ctx context.Context, d bucket.Draw, request op.Reque
 		return Inspected{}, bucket.Invalid("id", "%s", x.Payload)
 	case request.Kind == op.Inspect:
 		return Inspected{Inspection: r.Replica(d), Stale: true}, nil
+	case request.Kind == op.Retune:
+		r.retuneThroughLog(d)
 	}
 	return Inspected{}, ErrNoOwner
+}
+
+// retuneThroughLog has a bucket put under its subject's new override, or back under the policy, as
+// soon as it has an owner. Otherwise it would refill at the old rate until its next check. An owner
+// does that for every report, so this one only amends a hold that does not exist.
+func (r *Router) retuneThroughLog(d bucket.Draw) {
+	override := r.Owner.View().Override(d.Key(), r.Leases.Time(r.Now()))
+	rule := d.Rule.Counting(override)
+	if rule == nil {
+		return
+	}
+	var record bucket.Bucket
+	r.Owner.Machine.Shard(d.Subject.Partition()).Load(d.Key(), rule, nil, &record)
+	rule = d.Rule.Unvaried(&record, override, true) // The report must name the variant that it was last under.
+	r.Leases.Amend(d.Key(), rule, bucket.Amendment{Hold: r.nextHold()})
 }
 
 // Replica returns a bucket as this node's replica has it.

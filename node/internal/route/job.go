@@ -222,7 +222,8 @@ func (j *job) failure(c *call, cause promise.Failure) (err error) {
 	case promise.Overloaded:
 		err = ErrOverloaded
 	case promise.Refused:
-		err = fmt.Errorf("%w: %w", ErrNoReceipt, bucket.ErrTooManyCharges)
+		refused := slices.IndexFunc(j.legs, func(l leg) bool { return l.Outcome == op.Refused })
+		err = fmt.Errorf("%w: %s", ErrNoReceipt, j.legs[refused].Payload)
 	default:
 		err = ErrNoOwner
 	}
