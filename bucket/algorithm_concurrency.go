@@ -10,3 +10,5 @@ func (slots) add(t Tally, _ Units) Tally                 { return t }
 func (slots) dropOldest(t Tally, _ *Rule, _ Units) Tally { return t }
 func (slots) merge(t, _ Tally) Tally                     { return t }
 func (slots) until(t Tally, _ *Rule, _ Units) Instant    { return t.At }
+
+func (slots) shift(t Tally, _ *Rule, _ Instant) Tally { return t }

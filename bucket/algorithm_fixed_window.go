@@ -29,3 +29,13 @@ func (fixedWindow) until(t Tally, _ *Rule, most Units) Instant {
 	}
 	return Instant(t.Rest)
 }
+
+// shift finds the end again, since windows are on the clock. A record of format 1 has no billing day.
+func (fixedWindow) shift(t Tally, r *Rule, _ Instant) Tally {
+	startsOn := int(t.Under.StartsOn)
+	if t.Under.Flags&marked == 0 {
+		startsOn = r.StartsOn
+	}
+	t.Rest = int64(r.Limit.windowEnd(t.At, t.Rate.Period, startsOn))
+	return t
+}

@@ -101,3 +101,11 @@ func (slidingLog) until(t Tally, _ *Rule, most Units) Instant {
 	}
 	return t.Log[i].At.Add(t.Rate.Period)
 }
+
+// shift writes within the log, which its caller has cloned.
+func (slidingLog) shift(t Tally, _ *Rule, by Instant) Tally {
+	for i := range t.Log {
+		t.Log[i].At += by
+	}
+	return t
+}

@@ -71,3 +71,5 @@ func (c slidingWindow) until(t Tally, r *Rule, most Units) Instant {
 	overlap, _ := mulDiv(int64(room), int64(t.Rate.Period), 0, fading)
 	return max(from, end.Add(-time.Duration(overlap)))
 }
+
+func (slidingWindow) shift(t Tally, _ *Rule, _ Instant) Tally { return t }

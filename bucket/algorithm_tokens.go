@@ -96,3 +96,5 @@ func (tokens) wait(t Tally, most Units) time.Duration {
 		return time.Duration(mulDivUp(int64(t.Used-most-1), period, period-t.Rest, int64(t.Rate.Count)))
 	}
 }
+
+func (tokens) shift(t Tally, _ *Rule, _ Instant) Tally { return t }

@@ -34,12 +34,15 @@ type counter interface {
 	retune(t Tally, r *Rule, rate Rate) Tally
 	// used is how many units count, rounded up.
 	used(t Tally, r *Rule) Units
-	// add charges n units, or refunds them down to none used.
+	// add charges n units at t.At, or refunds them down to none used. t has been through elapse and
+	// retune, so it has its time and its rate.
 	add(t Tally, n Units) Tally
 	// dropOldest takes out the n units that would stop counting first.
 	dropOldest(t Tally, r *Rule, n Units) Tally
 	// merge adds u, which has the same time and rate, to t.
 	merge(t, u Tally) Tally
+	// shift moves the times that t keeps in Rest or Log later. Its At has been moved already.
+	shift(t Tally, r *Rule, by Instant) Tally
 	// until is when used first falls to most, which is not negative.
 	until(t Tally, r *Rule, most Units) Instant
 }

@@ -2,6 +2,7 @@ package bucket_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -88,4 +89,19 @@ func TestARegionsMembersShareItsPart(t *testing.T) {
 	s := subject{rule: bucket.Share{Members: 64, Regions: 8, Halvings: 2}.Lease(rule(t, "rate: 20480/s, burst: 204800"), bucket.Subject{})}
 	equal(t, "the smallest share's burst", s.passes(0, 200), 100)
 	equal(t, "its second of refill", s.left(second), 10)
+}
+
+func TestShiftingABucketRefillsNothing(t *testing.T) {
+	for _, algorithm := range bucket.Algorithms() {
+		if algorithm == bucket.Concurrency {
+			continue // It has only holds.
+		}
+		r := rule(t, "rate: 3/minute, algorithm: "+algorithm.String())
+		var b bucket.Bucket
+		b.Advance(r, start)
+		b.Charge(r, 3)
+		b.Shift(r.Limit, time.Hour)
+		b.Advance(r, start.Add(time.Hour+second))
+		equal(t, algorithm.String(), b.Available(r), 0)
+	}
 }

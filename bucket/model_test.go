@@ -61,6 +61,8 @@ func (m *model) used(now bucket.Instant) *big.Rat {
 			used.Add(used, c.units)
 		case a == bucket.SlidingWindow && windows == 1:
 			used.Add(used, new(big.Rat).Mul(c.units, big.NewRat(period-int64(now)%period, period)))
+		case a > bucket.Concurrency:
+			panic("the model has no definition of " + a.String())
 		}
 	}
 	return used

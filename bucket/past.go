@@ -139,16 +139,6 @@ func (r *Rule) shifted(t Tally, by Instant) Tally {
 	if t.At == 0 {
 		return t
 	}
-	startsOn := int(t.Under.StartsOn)
-	if t.Under.Flags&marked == 0 {
-		startsOn = r.StartsOn
-	}
 	t.At += by
-	for i := range t.Log {
-		t.Log[i].At += by
-	}
-	if r.Limit.Algorithm == FixedWindow {
-		t.Rest = int64(r.Limit.windowEnd(t.At, t.Rate.Period, startsOn))
-	}
-	return t
+	return r.counter().shift(t, r, by)
 }

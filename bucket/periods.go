@@ -13,7 +13,7 @@ import (
 //  1. Every unit is added to every count that the bucket has.
 //  2. A count is kept for as long as anything that was admitted under its own rule is in it.
 //     If it must go sooner, it becomes a Floor under every count that starts meanwhile.
-//  3. A count that starts is a copy of the last rule's, so what was used stays used. It also
+//  3. A count that starts is a copy of an earlier rule's, so what was used stays used. It also
 //     includes the losses that fall in it, for units that an owner admitted under it and never
 //     logged.
 
@@ -74,13 +74,21 @@ func (b *Bucket) changePeriod(r *Rule, next params) {
 	b.trimPeriods(r)
 }
 
-// startPeriod returns a new count, which is a copy of the one that b is under.
+// startPeriod returns a new count. It is a copy of the one that b is under, or of a higher one that is set
+// aside and is for no longer a period. Otherwise a second under a rule of 1/s, between two monthly rules
+// with different billing days, would give the month back.
 func (b *Bucket) startPeriod(r *Rule, next params) Period {
-	t := b.Tally
+	c, source := r.counter(), Period{Tally: b.Tally, PeriodNotes: b.Past.Current}
+	for _, kept := range b.Past.Periods {
+		if kept.Rate.Period <= next.rate.Period && c.used(kept.Tally, r) > c.used(source.Tally, r) {
+			source = kept
+		}
+	}
+	t := source.Tally
 	t.Log = slices.Clip(t.Log) // The two logs grow apart.
 	t = r.retuned(t, next)
-	expired := b.Counted(r) - r.counter().used(t, r)
-	notes := PeriodNotes{Started: true, Shared: b.Past.Current.Shared}
+	expired := c.used(source.Tally, r) - c.used(t, r)
+	notes := PeriodNotes{Started: true, Shared: source.Shared}
 	notes.fade(expired)
 	return Period{Tally: r.atLeast(t, b.Past.Dropped), PeriodNotes: notes, Until: b.At}
 }
@@ -91,7 +99,7 @@ func (r *Rule) atLeast(t Tally, f Floor) Tally {
 		return t
 	}
 	c, lasting := r.counter(), t
-	if r.Limit.Algorithm == SlidingLog {
+	if len(t.Log) > 0 {
 		// Entries that run out sooner than the floor's would are no stand-in for them.
 		lasting = c.elapse(t, r, min(f.Until, t.At.Add(t.Rate.Period))-1)
 	}
@@ -172,9 +180,9 @@ func (b *Bucket) trimPeriods(r *Rule) {
 func (b *Bucket) leaveZone(r *Rule) {
 	p := b.editPast()
 	for _, period := range append(p.Periods, Period{Tally: b.Tally}) {
-		units, until := period.Used, Instant(period.Rest)
-		if r.Limit.Algorithm == SlidingWindow {
-			units, until = units.plus(Units(period.Rest)), period.At.Add(2*period.Rate.Period)
+		units, until := r.counter().used(period.Tally, r), r.counter().until(period.Tally, r, 0)
+		if r.Limit.Algorithm == SlidingWindow { // It finds its edges from the zone, and so must assume the worst.
+			units, until = period.Used.plus(Units(period.Rest)), period.At.Add(2*period.Rate.Period)
 		}
 		p.Dropped.raise(units, until)
 	}

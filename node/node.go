@@ -121,6 +121,9 @@ func Start(cfg Config) (_ *Node, err error) {
 		gossipKeys = cfg.Secret.GossipKeys()
 	}
 
+	if err := belong.CheckDir(cfg.DataDir); err != nil {
+		return nil, err
+	}
 	// The directory comes first: a second start of the same node should be told that
 	// it is locked, not that its port is in use.
 	n.dir, err = consensus.OpenDir(cfg.DataDir, cfg.Region, cfg.Disk, cfg.Logger)

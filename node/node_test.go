@@ -1,7 +1,11 @@
 package node_test
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,4 +56,20 @@ func TestAClusterKeepsItsCountsThroughEveryChange(t *testing.T) {
 		c.start(c.configs[name])
 	}
 	spend("after all crashed", 5, 2)
+}
+
+func TestADirectoryWithADamagedRecordOfItsClusterIsLeftAsItWas(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, "limits: []", "a")
+	c.stop("a")
+	cfg := c.configs["a"]
+	must(t, os.WriteFile(filepath.Join(cfg.DataDir, "cluster"), nil, 0o600))
+	before, err := os.ReadFile(filepath.Join(cfg.DataDir, "raft.db"))
+	must(t, err)
+	if _, err := node.Start(cfg); err == nil || !strings.Contains(err.Error(), "is damaged") {
+		t.Fatalf("the start gave %v", err)
+	}
+	after, err := os.ReadFile(filepath.Join(cfg.DataDir, "raft.db"))
+	must(t, err)
+	equal(t, "unchanged", bytes.Equal(before, after), true)
 }

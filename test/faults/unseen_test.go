@@ -173,3 +173,14 @@ func TestALossFallsInItsOwnWindowAfterTheClocksStepBack(t *testing.T) {
 		})
 	}
 }
+
+func TestAShortRuleBetweenTwoBillingDaysGivesNoMonthBack(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		a := c.found(1, oneLimit("rate: 10/month, algorithm: fixed_window, variants: "+
+			"[{name: mid, match: {plan: mid}, starts_on: 15}, {name: fast, match: {plan: fast}, rate: 2/s}]"))[0]
+		want(c, "the month", c.check(a, "anna", 10).Allowed, true)
+		c.variantPasses(a, "anna", "plan", "fast", 1, 1)
+		time.Sleep(3 * time.Second)
+		want(c, "under another billing day", c.variantPasses(a, "anna", "plan", "mid", 10, 1), 0)
+	})
+}

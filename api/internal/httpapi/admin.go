@@ -11,6 +11,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
 )
 
 // administration serves the Admin service over HTTP. It knows no method by name: it takes each
@@ -29,6 +30,9 @@ func (a *administration) routes() routes {
 		if hasBytes(m.Input()) {
 			r.maxBody = call.MaxMessageBytes
 		}
+		if !r.upload {
+			r.handle = fieldsOnlyInBody(m.Input(), r.handle)
+		}
 		rs[proto.GetExtension(m.Options(), varcov1.E_HttpPath).(string)] = r
 	}
 	for _, m := range varcov1.Admin_ServiceDesc.Methods {
@@ -42,6 +46,20 @@ func (a *administration) routes() routes {
 		}
 	}
 	return rs
+}
+
+// fieldsOnlyInBody refuses a field that is given in the query. Left unread, ?revision=1 would roll
+// back to another revision than was meant.
+func fieldsOnlyInBody(request protoreflect.MessageDescriptor, next fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(ctx *fasthttp.RequestCtx) {
+		for name := range ctx.QueryArgs().All() {
+			if request.Fields().ByName(protoreflect.Name(name)) != nil {
+				fail(ctx, bucket.Invalid(string(name), "belongs in the JSON body, not in the query"))
+				return
+			}
+		}
+		next(ctx)
+	}
 }
 
 func hasBytes(m protoreflect.MessageDescriptor) bool {

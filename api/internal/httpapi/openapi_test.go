@@ -241,6 +241,7 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("adaptive/list", `{"limit": "moving"}`)
 	admin("adaptive/resume", `{"limit": "moving"}`)
 	admin("policy/apply", `{"source": `+strconv.Quote(describedPolicy+"  - {name: more, match: {path: /more}, rate: 1/s}")+`, "note": "n", "force": false}`)
+	d.send("/v1/admin/policy/rollback?revision=1", "{}", 400)
 	admin("policy/rollback", `{"revision": 1}`)
 	admin("policy/get", `{"revision": 1, "region": ""}`)
 	admin("policy/history", "{}")

@@ -3,6 +3,8 @@ package belong
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -33,11 +35,26 @@ type record struct {
 	Former seats `json:"former,omitempty"`
 }
 
-func load(disk Disk) (r record, _ error) {
+// CheckDir refuses a data directory whose record is damaged. Opening the directory writes to it, so
+// this comes first.
+func CheckDir(path string) error {
+	text, err := os.ReadFile(filepath.Join(path, noteName))
+	if err == nil {
+		_, err = decode(string(text))
+		return err
+	}
+	return nil // It has no record, or opening it will say what is wrong.
+}
+
+func load(disk Disk) (record, error) {
 	text, ok := disk.Note(noteName)
 	if !ok {
-		return r, nil
+		return record{}, nil
 	}
+	return decode(text)
+}
+
+func decode(text string) (r record, _ error) {
 	err := json.Unmarshal([]byte(text), &r)
 	if err != nil {
 		return record{}, fmt.Errorf("the file %q in the data directory is damaged (%w): remove it, and the node goes by its log", noteName, err)

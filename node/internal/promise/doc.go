@@ -1,5 +1,5 @@
 // Package promise has the rules that keep docs/promise.md. With package bucket, which does the
-// arithmetic, it is all that a reader needs to check that page. Values go in and values come
+// arithmetic, it has the whole argument for that page's bound. Values go in and values come
 // out: nothing here has a clock, a lock, a socket or a goroutine. The packages owner, lease,
 // route and member have those, and ask this one what to do.
 //
@@ -31,4 +31,17 @@
 // it knows to be left ([Lease]).
 //
 // The files in testdata play each of these through, a step a line.
+//
+// # Where the page's details are
+//
+// The other paths are under node/internal.
+//
+//   - A term's length, and the loss when one ends: consensus/state/view.go and ownership.go.
+//   - Settlements, grants, resets and charges with an ID always wait for a commit, and so never ask
+//     the Ledger: owner/amend.go and owner/charge.go.
+//   - The mark "degraded", when a lease starts empty, and its reports: lease/decide.go, guard.go
+//     and report.go.
+//   - When an owner is out of reach: peer/link.go and route/job.go. Remembered denials: route/denials.go.
+//   - Clocks that disagree or step back: clock/agreement.go and forward.go.
+//   - The bound on buckets: owner/room.go.
 package promise

@@ -9,8 +9,8 @@ import "github.com/varco-limiter/varco/bucket"
 //
 //  1. The units that were admitted, and are in no committed record, are never more than the
 //     allowance. A check that would pass it is answered only after a commit.
-//  2. So is whatever a charge of one allowance would not make up for: a reservation, a refund,
-//     a unit taken from credit, and debt.
+//  2. Whatever a charge of one allowance would not make up for is also committed first: a
+//     reservation, a refund, a unit taken from credit, and debt.
 //  3. Units stop counting as unlogged only when a record that has them is known to be
 //     committed, or when they have refilled.
 //  4. A bucket is never dropped from memory while a record of it is due or on its way.

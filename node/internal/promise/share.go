@@ -96,7 +96,7 @@ func (l *Lease) level(rule *bucket.Rule, now bucket.Instant) bucket.Bucket {
 		b.Empty(rule, l.EmptiedAt)
 	}
 	b.Advance(rule, now)
-	if b.Started() { // A lease that began empty did so in every period.
+	if newPeriod := b.Started(); newPeriod { // A lease that began empty did so in every period.
 		b.CoverLosses(rule, slices.Values([]bucket.Loss{{At: l.EmptiedAt, Allowance: b.Capacity(rule)}}))
 	}
 	return b

@@ -73,10 +73,10 @@ func (v Vote) With(b Ballot) Vote {
 // Step is what to do once every ballot is in.
 type Step uint8
 
-// The steps. After the last two, the attempt's holds are given back.
+// The steps. The attempt's holds are given back unless the check ends up admitted.
 const (
 	Admit     Step = iota
-	Deny           // and give the holds back, but for limits that always charge
+	Deny           // limits that always charge keep their units
 	AskLeases      // for the draws that no owner answered; they only take if nobody has denied
 	TryAgain
 	Fail

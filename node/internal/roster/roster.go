@@ -54,6 +54,9 @@ func (s *Service) Depart(ctx context.Context, name string, how state.Departure) 
 		}
 		return fail.NotFound("no member is named %q; the region has %s", name, strings.Join(names, ", "))
 	}
+	if len(v.Members) == 1 {
+		return bucket.Invalid("name", "%s is the region's only member: first add a node, or stop this one", name)
+	}
 	if !s.canSpare(v, m.ID) {
 		return bucket.Invalid("name", "without %s the region would have no majority up: first add a node, or remove those that are down", name)
 	}
