@@ -244,6 +244,9 @@ func TestVerify(t *testing.T) {
 		{"and only until its retry time", NothingLost, func(p pick) *story {
 			return token().check(0, 10, Allowed).check(900*ms, 1, Exhausted).retry(100*ms).check(at(p, s, s+ms), 1, Exhausted)
 		}},
+		{"only a crowded owner refuses a charge with an id", ExactWhenWell, func(p pick) *story {
+			return token().with(func(h *story) { h.Crowded = p(1, 0) == 1 }).charge(0, 1).id("x").ends(Failed)
+		}},
 		{"overflow may deny anyone", NothingLost, func(p pick) *story {
 			return token().with(func(h *story) { h.Crowded = p(1, 0) == 1 }).check(0, 1, Exhausted)
 		}},

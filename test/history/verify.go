@@ -127,7 +127,9 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 	// over. If its node is gone, an extension fails.
 	leased := amended != nil && amended.grant.Degraded
 	degraded := o.Degraded && !leased
-	failed := o.Answer == Failed && (!leased || o.Verb != Extend)
+	// An owner that has no room for a subject's bucket has none for the id of its charge.
+	noRoom := v.Crowded && o.Verb == Charge && o.ID != ""
+	failed := o.Answer == Failed && (!leased || o.Verb != Extend) && !noRoom
 	_, troubled := exposed.trouble(o.span())
 	if !troubled && !v.cutShort(o) && (degraded || failed || o.Answer == Partitioned) {
 		v.broken(ExactWhenWell, nil, o.Return, "%v", o)

@@ -166,6 +166,18 @@ func startReady(t *testing.T, adjust func(*node.Config)) *described {
 	return d
 }
 
+func TestAFieldInTheQueryIsRefused(t *testing.T) {
+	d := startReady(t, func(*node.Config) {})
+	for query, status := range map[string]int{"?revision=1": http.StatusBadRequest, "?cache=1": http.StatusOK} {
+		response, err := d.client.Post(d.url+"/v1/admin/policy/get"+query, "application/json", strings.NewReader("{}"))
+		d.check(err)
+		d.check(response.Body.Close())
+		if response.StatusCode != status {
+			t.Errorf("%s: got %s", query, response.Status)
+		}
+	}
+}
+
 func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	d := startReady(t, func(*node.Config) {})
 	const (
@@ -241,7 +253,6 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("adaptive/list", `{"limit": "moving"}`)
 	admin("adaptive/resume", `{"limit": "moving"}`)
 	admin("policy/apply", `{"source": `+strconv.Quote(describedPolicy+"  - {name: more, match: {path: /more}, rate: 1/s}")+`, "note": "n", "force": false}`)
-	d.send("/v1/admin/policy/rollback?revision=1", "{}", 400)
 	admin("policy/rollback", `{"revision": 1}`)
 	admin("policy/get", `{"revision": 1, "region": ""}`)
 	admin("policy/history", "{}")
