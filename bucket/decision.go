@@ -35,8 +35,8 @@ type Standing struct {
 	Remaining Units
 	// Reset is the time until the bucket is full; zero if it is, or never will be.
 	Reset time.Duration
-	// Next is the time until Remaining rises. It is never more than Reset, and zero where that is,
-	// or where the bucket's owner runs the first release.
+	// Next is the time until Remaining rises. It is never more than Reset, and is Reset itself
+	// if the bucket's owner runs the first release.
 	Next time.Duration
 }
 

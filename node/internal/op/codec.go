@@ -62,7 +62,7 @@ func (o *Op) AppendResponse(to []byte) []byte {
 	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed), len(o.Verdicts))
 	for i := range o.Verdicts {
 		v := &o.Verdicts[i]
-		hasNext := o.Protocol >= 2
+		hasNext := o.Protocol >= 2 && (v.Before.Next != v.Before.Reset || v.After.Next != v.After.Reset)
 		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
 		if hasNext {
@@ -98,5 +98,7 @@ func appendStanding(to []byte, s bucket.Standing) []byte {
 }
 
 func readStanding(r *wire.Reader) bucket.Standing {
-	return bucket.Standing{Remaining: r.Units(), Reset: r.Duration()}
+	s := bucket.Standing{Remaining: r.Units(), Reset: r.Duration()}
+	s.Next = s.Reset // unless the verdict goes on to say otherwise
+	return s
 }

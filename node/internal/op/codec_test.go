@@ -33,7 +33,7 @@ func TestAnOpTravelsWhole(t *testing.T) {
 	sent.Protocol = 1
 	response = wire.Read(sent.AppendResponse(nil))
 	got.ReadResponse(&response)
-	if response.End() != nil || got.Verdicts[0].After != (bucket.Standing{Remaining: 24, Reset: 25}) {
+	if response.End() != nil || got.Verdicts[0].After != (bucket.Standing{Remaining: 24, Reset: 25, Next: 25}) {
 		t.Errorf("in protocol 1: %+v", got.Verdicts)
 	}
 
