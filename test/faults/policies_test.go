@@ -61,7 +61,7 @@ func termsOf(scale int64) func(dice) history.Variant {
 		if d.oneIn(2) {
 			return history.Variant{Count: scale * pick[int64](d, 10, 20, 40), Period: pick(d, time.Hour, time.Hour, 24*time.Hour)}
 		}
-		return history.Variant{Count: scale * pick[int64](d, 4, 8, 30), Period: pick[time.Duration](d, 1, 1, 2, 5) * time.Second}
+		return history.Variant{Count: scale * pick[int64](d, 4, 8, 30), Period: pick(d, time.Second, time.Second, 2*time.Second, 5*time.Second)}
 	}
 }
 
