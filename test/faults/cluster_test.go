@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
+	"github.com/varco-limiter/varco/test/history"
 	"github.com/varco-limiter/varco/test/internal/simnet"
 )
 
@@ -57,6 +59,8 @@ type cluster struct {
 	addresses int
 	schedule  []string
 	logs      []string
+	// loggedLosses has the losses that a leader has logged.
+	loggedLosses []history.Event
 }
 
 // machine outlives its processes. Its fields belong to whoever starts the next.
@@ -145,8 +149,13 @@ func (w logWriter) Write(line []byte) (int, error) {
 	defer w.mu.Unlock()
 	_, text, _ := strings.Cut(string(line), " ") // without the bubble's time
 	w.logs = append(w.logs, fmt.Sprintf("%9.3f  %s %s", w.now().Seconds(), w.process, text))
+	if lost := lossLine.FindStringSubmatch(text); lost != nil {
+		w.loggedLosses = append(w.loggedLosses, history.Event{Kind: history.Loss, Node: lost[1], From: w.now()})
+	}
 	return len(line), nil
 }
+
+var lossLine = regexp.MustCompile(`"a member was lost;.*" member=(\S+)`)
 
 // logged reports whether a node has logged a text.
 func (c *cluster) logged(text string) bool {

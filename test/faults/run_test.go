@@ -243,11 +243,27 @@ func (r *run) watch(p *process) {
 	}
 }
 
+// addLossesOfLeavers adds those that no status showed: a member that is lost while it drains may have
+// left the region before anyone looks.
+func (r *run) addLossesOfLeavers(h *history.History) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, logged := range r.loggedLosses {
+		shown := slices.ContainsFunc(h.Events, func(e history.Event) bool {
+			return e.Kind == history.Loss && e.Node == logged.Node && (e.From-logged.From).Abs() <= recovery
+		})
+		if !shown {
+			h.Events = append(h.Events, logged)
+		}
+	}
+}
+
 // verify has the checker judge the history.
 func (r *run) verify() {
 	r.recording.Lock()
 	defer r.recording.Unlock()
 	h := &r.history
+	r.addLossesOfLeavers(h)
 	for i, l := range r.limits {
 		l.Rules = r.rules(i)
 		h.Limits = append(h.Limits, l.Limit)

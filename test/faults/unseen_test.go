@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node"
 )
 
 // These scenarios are about what a bucket keeps through a change that it does not see happen.
@@ -183,4 +184,28 @@ func TestAShortRuleBetweenTwoBillingDaysGivesNoMonthBack(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		want(c, "under another billing day", c.variantPasses(a, "anna", "plan", "mid", 10, 1), 0)
 	})
+}
+
+func TestARepeatMovesNoBucketToItsRule(t *testing.T) {
+	fast := append(user("anna"), bucket.Attribute{Name: "plan", Value: "fast"})
+	for name, send := range map[string]func(*cluster, *process) error{
+		"a charge": func(c *cluster, p *process) error {
+			return p.Charge(c.t.Context(), &bucket.Check{Attributes: fast, Cost: 1, ChargeID: "one"}, new(bucket.Decision))
+		},
+		"a grant": func(c *cluster, p *process) error {
+			_, _, err := p.Grant(c.t.Context(), "l", fast, node.Grant{ID: "one", Units: 1})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(c *cluster) {
+				a := c.found(1, oneLimit("rate: 10/day, variants: [{name: fast, match: {plan: fast}, rate: 10/s}]"))[0]
+				c.must(send(c, a))
+				c.passes("anna", 12, a)
+				c.must(send(c, a))
+				time.Sleep(2 * time.Second)
+				want(c, "after the repeat", c.passes("anna", 10, a), 0)
+			})
+		})
+	}
 }

@@ -1,6 +1,9 @@
 package history
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // remembered is how long a node may repeat an owner's denial without asking.
 const remembered = 500 * time.Millisecond
@@ -111,9 +114,21 @@ func (q *inquiry) mostUsed(o *Op, s span) amount {
 	q.scratch = charges
 	if len(q.carries.all) > 0 {
 		if oldest, carried := q.carries.reach(q.model.calendar, s); carried {
-			return held + since(net(charges), oldest)
+			return held + since(net(charges), oldest) + q.lossesGivenBack(span{oldest, s.from})
 		}
 	}
 	used, _ := q.model.used(charges, s.from, mostUsed)
 	return held + used
+}
+
+// lossesGivenBack returns the losses in s that a reset or a refund followed. A count that starts
+// afterwards includes them all the same.
+func (q *inquiry) lossesGivenBack(s span) (lost amount) {
+	for _, e := range q.possible {
+		followed := slices.ContainsFunc(q.refunds, func(r refund) bool { return r.until > e.begins && r.from < s.until })
+		if e.loss && e.ends >= s.from && e.ends < s.until && followed {
+			lost += e.charged
+		}
+	}
+	return lost
 }

@@ -46,6 +46,8 @@ type possible struct {
 	op            *Op
 	held, charged amount
 	begins, ends  time.Duration
+	// loss says that it is the allowance of a lost owner.
+	loss bool
 }
 
 // ledger is what the calls on one bucket prove, and what they leave open.
@@ -187,7 +189,7 @@ func (l *ledger) close(t *timeline) {
 		if trouble, found := t.trouble(e.span()); found && e.Kind == Loss {
 			// An owner acknowledges a revision within Lag while all is calm.
 			allowance := l.tenures.allowance(span{trouble.from - t.Lag, trouble.until})
-			l.possible = append(l.possible, possible{held: allowance, charged: allowance, begins: trouble.from, ends: trouble.until})
+			l.possible = append(l.possible, possible{held: allowance, charged: allowance, begins: trouble.from, ends: trouble.until, loss: true})
 		}
 	}
 	if l.limit.Blocks {

@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -79,6 +80,9 @@ type Lists struct {
 	// Schedule scales every rate by the time of day. The first entry that fits wins.
 	Schedule []Scaling
 }
+
+// String shows the lists, where a report of a failed run would show the pointer.
+func (l *Lists) String() string { return fmt.Sprintf("%+v", *cmp.Or(l, new(Lists))) }
 
 // Variants returns those of r's Lists, if it has any.
 func (r Rule) Variants() []Variant { return cmp.Or(r.Lists, new(Lists)).Variants }

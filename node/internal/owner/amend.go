@@ -58,7 +58,7 @@ func (o *Owner) amend(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Ame
 
 // administer carries out an operator's op on one bucket. A change is answered once
 // it is on record.
-func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) (wait *waiter) {
+func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *waiter {
 	p := at.partition
 	shown := v.Overridden(c.Rule, c.Subject, p.now)
 	override := v.Override(c.Key(), p.now)
@@ -83,11 +83,17 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) (
 				return nil
 			}
 		}
-		// Even a repeated grant waits: the first may not be on record yet.
-		o.store(at, &c.Bucket, true)
-		wait = &waiter{op: x}
-		wait.add(at, 0, false)
 	}
 	x.Payload, _ = json.Marshal(op.InspectionOf(&c.Bucket, shown)) // It has only numbers.
+	if c.Rule == nil || x.Kind == op.Inspect {
+		return nil
+	}
+	if !x.Passed {
+		at.reload(c)
+	}
+	// Even a repeated grant waits: the first may not be on record yet.
+	o.store(at, &c.Bucket, true)
+	wait := &waiter{op: x}
+	wait.add(at, 0, false)
 	return wait
 }

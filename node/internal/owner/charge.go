@@ -48,6 +48,8 @@ func (o *Owner) chargeOnce(x *op.Op, w *work, now clock.Reading) (wait *waiter) 
 		}
 		if fresh[i] {
 			c.Bucket.Remember(x.Charge)
+		} else {
+			at.reload(c)
 		}
 		if wait == nil {
 			wait = &waiter{op: x}

@@ -115,6 +115,15 @@ func (o *Owner) load(p *partition, c *bucket.Cell, at *place, reports state.Repo
 	}
 }
 
+// reload undoes load, for an op that turns out to be a repeat. That must change nothing, and load has
+// put the bucket under the op's rule.
+func (at *place) reload(c *bucket.Cell) {
+	advanced := c.Bucket
+	if found := at.partition.find(at.key, c.Rule, nil, &c.Bucket, at); !found {
+		c.Bucket = advanced
+	}
+}
+
 func (o *Owner) loadOverflow(p *partition, c *bucket.Cell, at *place, crowded bool) {
 	own := *at
 	p.find(own.key.Overflow(), c.Rule.Crowded(bucket.Rate{}), nil, &c.Bucket, at)
