@@ -2,6 +2,7 @@ package gateways
 
 import (
 	"net/http"
+	"strconv"
 	"sync"
 	"testing"
 )
@@ -10,15 +11,37 @@ import (
 func TestOneFailingNodeLetsNothingThrough(t *testing.T) {
 	w := newWorld(t, "a")
 	for _, p := range programs {
-		t.Run(p.name, func(t *testing.T) {
-			t.Parallel()
-			u := user{T: t, gateway: w.start(t, need(t, p.name), current, scenario{})}
-			f := fault(drops)
-			u.taps[0].fault.Store(&f)
-			for range 9 {
-				u.refused(429, "POST /closed", "a body")
-			}
-		})
+		for name, f := range map[string]fault{"drops": drops, "answers 503": answers("503 Service Unavailable")} {
+			t.Run("the node "+name+"/"+p.name, func(t *testing.T) {
+				t.Parallel()
+				u := user{T: t, gateway: w.start(t, need(t, p.name), current, scenario{})}
+				u.taps[0].staysReady.Store(true)
+				u.taps[0].fault.Store(&f)
+				for range 9 {
+					u.refused(429, "POST /closed", "a body")
+				}
+			})
+		}
+	}
+}
+
+// Caddy asks the second node from within the first one's answer, and the route must go on from there.
+func TestCaddyPassesOnTheSecondNodesAnswer(t *testing.T) {
+	w := newWorld(t, "a")
+	for _, name := range []string{"caddy", "caddy-recent"} {
+		for _, snippet := range []string{"varco", "varco_or_pass"} {
+			t.Run(name+"/"+snippet, func(t *testing.T) {
+				t.Parallel()
+				site := "route {\nimport " + snippet + "\nreverse_proxy {{app}}\n}"
+				u := user{T: t, gateway: w.start(t, need(t, name), current, scenario{sites: map[string]string{"caddy": site}})}
+				f := answers("503 Service Unavailable")
+				u.taps[0].staysReady.Store(true)
+				u.taps[0].fault.Store(&f)
+				for i := range 6 {
+					u.hears(u.passes("POST /count", "a body"), "X-RateLimit-Remaining", strconv.Itoa(999-i))
+				}
+			})
+		}
 	}
 }
 

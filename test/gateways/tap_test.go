@@ -2,6 +2,7 @@ package gateways
 
 import (
 	"bufio"
+	"bytes"
 	"io"
 	"net"
 	"strings"
@@ -17,6 +18,8 @@ type tap struct {
 	close func()
 	// fault, once set, meets what the gateway sends in the node's place.
 	fault atomic.Pointer[fault]
+	// staysReady spares health checks the fault, so that they cannot take the node out of use.
+	staysReady atomic.Bool
 	// asking counts the connections that were opened for a question, and not for a health check.
 	asking atomic.Int64
 
@@ -68,7 +71,8 @@ func (tp *tap) relay(gateway *net.TCPConn, addr string) {
 	sent := make(chan struct{})
 	go func() {
 		_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
-			if f := tp.fault.Load(); f != nil {
+			spared := tp.staysReady.Load() && bytes.HasPrefix(b, []byte("GET /readyz"))
+			if f := tp.fault.Load(); f != nil && !spared {
 				return len(b), (*f)(gateway)
 			}
 			tp.record(b)
