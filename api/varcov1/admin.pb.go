@@ -1105,8 +1105,11 @@ type SightedLimit struct {
 	Variant string                 `protobuf:"bytes,2,opt,name=variant,proto3" json:"variant,omitempty"`
 	// The hash of whom it counted the check against.
 	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
-	// False for a shadow limit, and for a rule that is unlimited.
-	Enforced      bool `protobuf:"varint,4,opt,name=enforced,proto3" json:"enforced,omitempty"`
+	// False for a shadow limit, for a rule that is unlimited, and for a limit that is undrawn.
+	Enforced bool `protobuf:"varint,4,opt,name=enforced,proto3" json:"enforced,omitempty"`
+	// The limit is in force, but no number of such checks would use it up: it counts a unit that the
+	// check lacks, or it is a concurrency limit and the check is no reservation.
+	Undrawn       bool `protobuf:"varint,5,opt,name=undrawn,proto3" json:"undrawn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1165,6 +1168,13 @@ func (x *SightedLimit) GetSubject() string {
 func (x *SightedLimit) GetEnforced() bool {
 	if x != nil {
 		return x.Enforced
+	}
+	return false
+}
+
+func (x *SightedLimit) GetUndrawn() bool {
+	if x != nil {
+		return x.Undrawn
 	}
 	return false
 }
@@ -4180,12 +4190,13 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x06limits\x18\x05 \x03(\v2\x16.varco.v1.SightedLimitR\x06limits\"<\n" +
 	"\x10SightedAttribute\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"t\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\x8e\x01\n" +
 	"\fSightedLimit\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
 	"\asubject\x18\x03 \x01(\tR\asubject\x12\x1a\n" +
-	"\benforced\x18\x04 \x01(\bR\benforced\"\xea\x01\n" +
+	"\benforced\x18\x04 \x01(\bR\benforced\x12\x18\n" +
+	"\aundrawn\x18\x05 \x01(\bR\aundrawn\"\xea\x01\n" +
 	"\vNodeTraffic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\banswered\x18\x02 \x01(\bR\banswered\x12\x1d\n" +

@@ -70,6 +70,32 @@ func TestAProbeFindsNoMissInTodaysSamples(t *testing.T) {
 	}
 }
 
+func TestAProbeSaysWhatItCouldNotProve(t *testing.T) {
+	w := newWorld(t, "a")
+	g := w.start(t, need(t, "nginx"), current, scenario{})
+	const untested = "Note: no request was denied, so whether the gateway passes a denial on was not tested.\n"
+	for _, c := range []struct {
+		limit, says string
+		code        int
+		denies      bool
+	}{
+		{"rate: 1000/s", "No miss.", 0, false},
+		{"rate: 0/s", "No miss.", 0, true},
+		{"rate: 1000/s, unit: tokens", "MISS, as given: such requests can never use up all", 1, false},
+		{"algorithm: concurrency, max: 5", "MISS, as given: such requests can never use up all", 1, false},
+	} {
+		file := filepath.Join(t.TempDir(), "policy.yaml")
+		proc.WriteFile(t, file, "limits: [{name: all, per: ip, "+c.limit+"}]\n")
+		if output, code := w.administer(t, "policy", "apply", file); code != 0 {
+			t.Fatal(output)
+		}
+		report, code := w.probe(t, g)
+		if code != c.code || !strings.Contains(report, c.says) || strings.HasSuffix(report, untested) == c.denies {
+			t.Errorf("with %s it exits with %d:\n%s", c.limit, code, report)
+		}
+	}
+}
+
 func TestAProbeFindsThatAnotherSpellingEscapes(t *testing.T) {
 	w := probed(t, "exact")
 	report, code := w.probe(t, w.start(t, need(t, "nginx"), current, frontController))

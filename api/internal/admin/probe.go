@@ -33,7 +33,9 @@ func (s *Service) CloseProbe(ctx context.Context, r *varcov1.CloseProbeRequest) 
 			sighting.Attributes = append(sighting.Attributes, &varcov1.SightedAttribute{Name: a.Name, Value: a.Value})
 		}
 		for _, l := range seen.Limits {
-			sighting.Limits = append(sighting.Limits, &varcov1.SightedLimit{Limit: l.Limit, Variant: l.Variant, Subject: l.Subject.String(), Enforced: l.Enforced})
+			sighting.Limits = append(sighting.Limits, &varcov1.SightedLimit{
+				Limit: l.Limit, Variant: l.Variant, Subject: l.Subject.String(), Enforced: l.Enforced, Undrawn: l.Undrawn,
+			})
 		}
 		response.Sightings = append(response.Sightings, sighting)
 	}

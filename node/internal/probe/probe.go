@@ -6,6 +6,7 @@
 package probe
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -47,8 +48,10 @@ type Sighting struct {
 type Met struct {
 	Limit, Variant string
 	Subject        bucket.Subject
-	// Enforced is false for a shadow limit, and for a rule that is unlimited.
+	// Enforced is false for a shadow limit, for a rule that is unlimited, and if Undrawn.
 	Enforced bool
+	// Undrawn says that the limit is in force, but that no number of such checks would use it up.
+	Undrawn bool
 }
 
 // Watcher has the probes that are open on one member. Its zero value has none.
@@ -134,10 +137,28 @@ func sightingOf(c *bucket.Check, d *bucket.Decision, label string) Sighting {
 		s.Attributes = append(s.Attributes, bucket.Attribute{Name: kept(a.Name), Value: kept(shown)})
 	}
 	for _, o := range d.Limits[:min(len(d.Limits), maxLimits)] {
-		enforced := !o.Rule.Limit.Shadow && !o.Rule.Unlimited
-		s.Limits = append(s.Limits, Met{Limit: o.Rule.Limit.Name, Variant: o.Rule.Variant, Subject: o.Subject, Enforced: enforced})
+		met := Met{Limit: o.Rule.Limit.Name, Variant: o.Rule.Variant, Subject: o.Subject}
+		if !o.Rule.Limit.Shadow && !o.Rule.Unlimited {
+			met.Enforced = exhausts(c, d, o)
+			met.Undrawn = !met.Enforced
+		}
+		s.Limits = append(s.Limits, met)
 	}
 	return s
+}
+
+// exhausts reports whether enough checks like c would end in a denial by o's limit.
+func exhausts(c *bucket.Check, d *bucket.Decision, o bucket.Outcome) bool {
+	switch l := o.Rule.Limit; {
+	case o.Rule.Capacity == 0 && !o.Allowed:
+		return true // It blocks, whatever is drawn.
+	case l.Algorithm == bucket.Concurrency:
+		// A reservation that is denied has no name, so there the limit's own denial must do.
+		return d.Reservation != "" || !o.Allowed
+	case l.Unit != "":
+		return slices.ContainsFunc(c.Units, func(a bucket.Amount) bool { return a.Unit == l.Unit && a.Units > 0 })
+	}
+	return true
 }
 
 // kept returns a bounded copy of a caller's text that JSON and protobuf can carry.

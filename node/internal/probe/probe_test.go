@@ -59,6 +59,60 @@ func TestEveryMemberKeepsTheMarkedChecksAndNoOthers(t *testing.T) {
 	})
 }
 
+func TestALimitThatACheckCannotUseUpIsNotEnforced(t *testing.T) {
+	const limits = `limits:
+  - {name: tokens, rate: 100/day, unit: tokens}
+  - {name: slots, algorithm: concurrency, max: 5}
+  - {name: trial, rate: 100/day, unit: tokens, shadow: true}`
+	rig.Run(t, limits, func(t *testing.T, n *rig.Node) {
+		s := service(n, nil)
+		for name, c := range map[string]struct {
+			units       []bucket.Amount
+			reservation string
+			want        string
+		}{
+			"a gateway's check": {nil, "", "enforced [], undrawn [tokens slots]"},
+			"another unit":      {[]bucket.Amount{{Unit: "hits", Units: 1}}, "", "enforced [], undrawn [tokens slots]"},
+			"none of the unit":  {[]bucket.Amount{{Unit: "tokens"}}, "", "enforced [], undrawn [tokens slots]"},
+			"the unit":          {[]bucket.Amount{{Unit: "tokens", Units: 1}}, "", "enforced [tokens], undrawn [slots]"},
+			"a reservation":     {nil, "r1", "enforced [slots], undrawn [tokens]"},
+		} {
+			mark, err := s.Open(t.Context())
+			rig.Must(t, err)
+			check := &bucket.Check{Cost: 1, Units: c.units, Attributes: []bucket.Attribute{{Name: "path", Value: "/" + string(mark)}}}
+			var d bucket.Decision
+			rig.Must(t, n.Router.Decide(t.Context(), route.Ask{Kind: op.Check}, check, &d))
+			d.Reservation = c.reservation
+			s.See(check, &d)
+			found, err := s.Close(t.Context(), mark)
+			rig.Must(t, err)
+			var enforced, undrawn []string
+			for _, met := range found.Sightings[0].Limits {
+				if met.Enforced {
+					enforced = append(enforced, met.Limit)
+				}
+				if met.Undrawn {
+					undrawn = append(undrawn, met.Limit)
+				}
+			}
+			rig.Equal(t, name, fmt.Sprintf("enforced %v, undrawn %v", enforced, undrawn), c.want)
+		}
+	})
+}
+
+func TestALimitThatBlocksIsEnforcedWithoutItsUnit(t *testing.T) {
+	rig.Run(t, `limits: [{name: closed, rate: 0/s, unit: tokens}]`, func(t *testing.T, n *rig.Node) {
+		s := service(n, nil)
+		mark, err := s.Open(t.Context())
+		rig.Must(t, err)
+		see(t, n, s, "/"+string(mark))
+		found, err := s.Close(t.Context(), mark)
+		rig.Must(t, err)
+		rig.Equal(t, "status", found.Sightings[0].Status, bucket.StatusTooManyRequests)
+		rig.Equal(t, "enforced", found.Sightings[0].Limits[0].Enforced, true)
+	})
+}
+
 func TestProbesAreBoundedInNumberSizeAndTime(t *testing.T) {
 	rig.Run(t, plan, func(t *testing.T, n *rig.Node) {
 		s := service(n, nil)

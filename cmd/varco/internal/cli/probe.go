@@ -76,6 +76,7 @@ type probeReport struct {
 	Misses    int            `json:"misses"`
 	Requests  []probe.Result `json:"requests"`
 	Unwatched []string       `json:"unwatched,omitempty"`
+	Untested  []string       `json:"untested,omitempty"`
 }
 
 func (f *probeFlags) run(ctx context.Context, r *remote, args []string) error {
@@ -96,6 +97,7 @@ func (f *probeFlags) run(ctx context.Context, r *remote, args []string) error {
 	}
 
 	report := probeReport{Requests: probe.Judge(target.Method, sent, seen.Sightings), Unwatched: seen.Unwatched}
+	report.Untested = probe.Untested(report.Requests)
 	for _, result := range report.Requests {
 		report.Misses += len(result.Misses)
 	}
@@ -150,6 +152,9 @@ func (p *probeReport) print(w io.Writer, target probe.Target) {
 	}
 	if p.Misses == 0 {
 		say(w, "No miss.")
+	}
+	for _, untested := range p.Untested {
+		say(w, "Note: %s.", untested)
 	}
 }
 

@@ -3,10 +3,15 @@ package probe
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
+	"net/http/httptrace"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // requestTimeout bounds the wait for the head of each answer.
@@ -26,6 +31,10 @@ type Sent struct {
 	Label string
 	// Status is zero if the gateway gave no answer.
 	Status int
+	// Host is its Host header.
+	Host string
+	// From is this machine's end of its connection.
+	From netip.Addr
 }
 
 // Send sends a target's plan, one request at a time. It fails only if the first gets no answer,
@@ -36,8 +45,7 @@ func Send(ctx context.Context, t Target, mark string) (all []Sent, _ error) {
 	transport := &http.Transport{DisableKeepAlives: true}
 	for i, r := range Plan(t.URL.EscapedPath()) {
 		sent := Sent{Request: r, Label: strconv.Itoa(i)}
-		var err error
-		sent.Status, err = send(ctx, transport, t, r, mark+sent.Label)
+		err := sent.send(ctx, transport, t, mark+sent.Label)
 		if err != nil && (i == 0 || ctx.Err() != nil) {
 			return nil, fmt.Errorf("no answer from %s: %w", t.URL.Host, err)
 		}
@@ -46,18 +54,23 @@ func Send(ctx context.Context, t Target, mark string) (all []Sent, _ error) {
 	return all, nil
 }
 
-func send(ctx context.Context, transport http.RoundTripper, t Target, r Request, mark string) (status int, _ error) {
+func (s *Sent) send(ctx context.Context, transport http.RoundTripper, t Target, mark string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
+		if local, isTCP := got.Conn.LocalAddr().(*net.TCPAddr); isTCP {
+			s.From = local.AddrPort().Addr().Unmap().WithZone("")
+		}
+	}})
 	query := "varco_probe=" + mark
 	if t.URL.RawQuery != "" {
 		query += "&" + t.URL.RawQuery
 	}
-	request, err := http.NewRequestWithContext(ctx, t.Method, t.URL.Scheme+"://"+t.URL.Host+r.Path+"?"+query, nil)
+	request, err := http.NewRequestWithContext(ctx, t.Method, t.URL.Scheme+"://"+t.URL.Host+s.Path+"?"+query, nil)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	for _, header := range []http.Header{t.Header, r.Header} {
+	for _, header := range []http.Header{t.Header, s.Header} {
 		for name, values := range header {
 			request.Header[name] = values
 		}
@@ -65,10 +78,15 @@ func send(ctx context.Context, transport http.RoundTripper, t Target, r Request,
 	if host := t.Header.Get("Host"); host != "" {
 		request.Host = host
 	}
+	s.Host, err = httpguts.PunycodeHostPort(request.Host)
+	if err != nil {
+		return err
+	}
 	request.Header.Set("User-Agent", "varco-probe/"+mark)
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return response.StatusCode, response.Body.Close()
+	s.Status = response.StatusCode
+	return response.Body.Close()
 }
