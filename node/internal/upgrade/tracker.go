@@ -60,11 +60,12 @@ func (t *Tracker) Compile(p *policy.Policy) (compiled []byte, _ error) {
 
 // someMayLag reports whether a region that would get p is not known to have the newest level.
 // One that was never heard from counts only if p still names it. Otherwise a misspelt name
-// in `regions` would bar the very policy that corrects it.
+// in `regions` would bar the very policy that corrects it. Nor does it count if the policy in force
+// needs the newest level already, as a new region's first may: p then asks no more of it.
 func someMayLag(v *state.View, p *policy.Policy) bool {
 	return v.Level() < state.NewestLevel || slices.ContainsFunc(v.RegionsBelow(state.NewestLevel), func(r bucket.Region) bool {
 		_, heard := v.Abroad[r]
-		return heard || slices.Contains(p.Regions, r)
+		return heard || slices.Contains(p.Regions, r) && state.PolicyLevel(v.Policies.Current) < state.NewestLevel
 	})
 }
 
