@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,6 +68,7 @@ var (
 
 	gluedLengths = regexp.MustCompile(`^ip(?:v?[46])?[/:]([0-9]+)(?:/([0-9]+))?$`)
 	gluedLower   = regexp.MustCompile(`^(?:to_?)?lower(?:case)?[(:](\w+)\)?$|^(\w+)[.:/](?:to_?)?lower(?:case)?(?:\(\))?$`)
+	strayLength  = regexp.MustCompile(`^/[0-9]+$`)
 	gluedNames   = regexp.MustCompile(`[+&;]+`)
 	headerLike   = regexp.MustCompile(`^(?:(?:req\.|request\.)?headers?[.:]|http_x_|x-)|^(?:authorization|user-agent)$`)
 	claimLike    = regexp.MustCompile(`^(?:jwt|claims?)[.:]`)
@@ -118,6 +120,34 @@ func doubtSubject(name string) string {
 		return cause + "a period belongs in the rate, as in rate: 100/minute"
 	}
 	return ""
+}
+
+// doubtStrayGroupings finds the words of a grouping that a comma or a bar has parted from
+// their attribute. parts has the attributes of one per, as they are written.
+func (p *parser) doubtStrayGroupings(parts []string, line int) {
+	const text = "per: %s is taken for an attribute's name; to %s, write %s, with only a space between the words"
+	address, name := "ip", ""
+	var lengths []string
+	lower := ""
+	for _, part := range parts {
+		first, _, _ := strings.Cut(part, " ")
+		switch {
+		case strayLength.MatchString(part):
+			lengths = append(lengths, part)
+		case strings.EqualFold(part, lowercase):
+			lower = part
+		case first == "ip":
+			address = part
+		case lower == "" || name == "": // the last before the word, or else the first after it
+			name = first
+		}
+	}
+	if lengths != nil {
+		p.warn(line, text, quote(lengths[0]), "count by network", address+" "+strings.Join(lengths, " "))
+	}
+	if lower != "" {
+		p.warn(line, text, quote(lower), "ignore letter case", cmp.Or(name, "email")+" "+lowercase)
+	}
 }
 
 func isPeriod(word string) bool {

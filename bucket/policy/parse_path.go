@@ -45,6 +45,10 @@ func (p *parser) path(f field) []filter.Value {
 	if strings.Contains(path, ";") {
 		p.warn(f.Line, "path: loose paths are matched without their parameters, so %s is read as %s", quote(text), quote(loose))
 	}
+	if strings.HasSuffix(path, "*/") {
+		p.warn(f.Line, "path: loose paths are matched without their final slash, so %s is read as %s, and fits paths that end in none; "+
+			"write %[2]s if that is meant, or else list the paths", quote(text), quote(loose))
+	}
 	values := []filter.Value{filter.Text(loose)}
 	// /api/* takes in /api/, which is now spelt /api.
 	if parent, ok := strings.CutSuffix(strings.TrimRight(loose, "*"), "/"); ok && parent != "" {

@@ -10,6 +10,7 @@ import (
 
 func (p *parser) per(f field) (result per) {
 	seen := map[string]bool{}
+	var parts []string
 	for _, item := range p.some(f) {
 		const what = "an attribute such as ip, a list such as [tenant, user], or user|ip"
 		text, ok := p.text(item, what)
@@ -21,7 +22,9 @@ func (p *parser) per(f field) (result per) {
 		}
 		var c choice
 		for part := range strings.SplitSeq(text, "|") {
-			a := p.counted(strings.TrimSpace(part), item.Line)
+			part = strings.TrimSpace(part)
+			parts = append(parts, part)
+			a := p.counted(part, item.Line)
 			if seen[a.name] {
 				p.fail(item.Line, "per: %s is named twice", quote(a.name))
 			}
@@ -29,6 +32,7 @@ func (p *parser) per(f field) (result per) {
 		}
 		result = append(result, c)
 	}
+	p.doubtStrayGroupings(parts, f.Line)
 	if len(result) > maxPer {
 		p.fail(f.Line, "per: has %d entries; the most is %d", len(result), maxPer)
 		return nil
