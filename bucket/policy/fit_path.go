@@ -17,14 +17,29 @@ func FitPath(target string) string {
 		return target
 	}
 	var buffer normal.Buffer
-	path, literal := buffer.Path(target), buffer.LiteralPath(target)
-	if path != literal && strings.HasPrefix(literal, "/") {
-		return fitAmbiguous(target, path, literal)
+	path, literal, unresolved := buffer.Path(target), buffer.LiteralPath(target), buffer.UnresolvedPath(target)
+	ambiguous, start := path != literal && strings.HasPrefix(literal, "/"), detour(unresolved)
+	if end := strings.IndexAny(target, "?#"); (ambiguous || start != "") && end >= 0 && end <= bucket.MaxValueBytes {
+		return target[:end] // which keeps every reading
 	}
-	if escaped := pathEscapes.Replace(path); len(escaped) <= bucket.MaxValueBytes {
+	if ambiguous {
+		return start + fitAmbiguous(path, literal)
+	}
+	if escaped := start + pathEscapes.Replace(path); len(escaped) <= bucket.MaxValueBytes {
 		return escaped
 	}
-	return pathEscapes.Replace(withoutMiddle(path))
+	return start + pathEscapes.Replace(withoutMiddle(path))
+}
+
+// detour goes down the start of an unresolved path and climbs back to the root. Put before
+// a path, it keeps that reading and changes no other.
+func detour(unresolved string) string {
+	const kept = 128 // Each byte may become four, which fitAmbiguous leaves room for.
+	start := pathEscapes.Replace(unresolved[:min(len(unresolved), kept)])
+	if !strings.HasPrefix(start, "/") || strings.Trim(start, "/.") == "" { // Mere padding leads to no route.
+		return ""
+	}
+	return start + strings.Repeat("/..", strings.Count(start, "/"))
 }
 
 func withoutMiddle(path string) string {
@@ -35,13 +50,10 @@ func withoutMiddle(path string) string {
 	return path[:kept] + "..." + path[len(path)-kept:]
 }
 
-// fitAmbiguous keeps both readings of a target, or padding would hide one. If dropping the
-// query is not enough, it writes the start of the literal path, and then one segment that,
-// once decoded, climbs back to the root and down the other path.
-func fitAmbiguous(target, decoded, literal string) string {
-	if end := strings.IndexAny(target, "?#"); end >= 0 && end <= bucket.MaxValueBytes {
-		return target[:end]
-	}
+// fitAmbiguous keeps both readings of a target, or padding would hide one. It writes the
+// start of the literal path, and then one segment that, once decoded, climbs back to the
+// root and down the other path.
+func fitAmbiguous(decoded, literal string) string {
 	const kept = 256
 	start := strings.ReplaceAll(pathEscapes.Replace(literal[:min(len(literal), kept)]), ".", "%2E")
 	rest := strings.Repeat("../", strings.Count(start, "/")) + pathEscapes.Replace(withoutMiddle(decoded))

@@ -103,9 +103,12 @@ func (m *modelPolicy) readings(target string) []string {
 	all := []string{clean(decode(target))}
 	if m.loose || !m.format1 {
 		all = append(all, clean(keepingSlashes(target)), keepingSlashes(clean(target)))
+		if segments := strings.Split(target, "/"); slices.Contains(segments, ".") || slices.Contains(segments, "..") {
+			all = append(all, keepingSlashes(target))
+		}
 	}
 	if m.loose {
-		all = append(all, clean(decode(modelParameters.ReplaceAllString(target, ""))))
+		all = slices.Insert(all, 0, clean(decode(modelParameters.ReplaceAllString(target, ""))))
 		for i, reading := range all {
 			names := strings.FieldsFunc(modelParameters.ReplaceAllString(reading, ""), func(c rune) bool { return c == '/' })
 			all[i] = "/" + strings.ToLower(strings.Join(names, "/"))

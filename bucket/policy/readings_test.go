@@ -31,6 +31,12 @@ func TestNoReadingOfAPathBuysAnything(t *testing.T) {
 	for _, c := range []struct{ path, want, inFormat1 string }{
 		{"/api/sms/..%2f..%2fz", "api/sms site", "site"},
 		{"/api/sms/%2e%2e/%2E%2E/z", "api/sms site", "site"},
+		{"/api/sms/../../z", "api/sms site", "site"},
+		{"/%61pi/sms/%2e/../../../z?a", "api/sms site", "site"},
+		{"/api/sms/../health", "api/sms", ""},
+		{"/a/../static/b", "site", ""},
+		{"/static/./a/../b", "", ""},
+		{"/static/.a/..b?/../..", "", ""},
 		{"/x/%2e%2e/api/sms/..%2f..%2fz", "api/sms site", "site"},
 		{"/z/..%2fapi/sms/a", "api/sms site", "api/sms"},
 		{"/api/sms/..%2Fhealth", "api/sms", ""},
@@ -61,10 +67,22 @@ func TestParametersHideNoLoosePath(t *testing.T) {
 	}
 }
 
+func TestParametersGiveNoFreshSubject(t *testing.T) {
+	l := newLimiter(t, limits("{name: a, per: [ip, path], rate: 1/hour}")+loose, noon)
+	l.expect(check("ip=192.0.2.1 path=/login"), 1, 1)
+	for _, path := range []string{"/login;x%2Fy1", "/login;x%2Fy2", "/login;%2F..%2Fy3", "/y4/..;/login", "/y5/../login"} {
+		l.expect(check("ip=192.0.2.1 path="+path), 1, 0)
+	}
+}
+
 func TestPaddingHidesNoReading(t *testing.T) {
 	p, long := parse(t, guarded), strings.Repeat("a", bucket.MaxValueBytes)
 	for _, target := range []string{
 		"/api/sms/..%2f..%2ffeed/z?" + long,
+		"/api/sms/../../feed/z?" + long,
+		"/api/sms/" + long + "/../../../feed/z",
+		"/api/sms/../../feed/" + long[:len(long)-10],
+		"/api/sms/" + strings.Repeat("/", 200) + "../../" + strings.Repeat("%25/", 200) + strings.Repeat("..%2f", 200) + "feed/" + strings.Repeat("%25/", 4000),
 		"/api/sms/" + long + "/..%2f..%2f..%2ffeed/z",
 		"/api/sms/" + strings.Repeat("%2e%2e/", 2000) + "feed/" + strings.Repeat("%25/", 4000),
 		strings.Repeat("/.", bucket.MaxValueBytes) + "/api/sms/..%2f..%2ffeed/z",
@@ -99,7 +117,7 @@ func TestADoubtfulPathReplacesNothingInOtherChecks(t *testing.T) {
 
 func TestReadingsAndGroupingsDoNotAllocate(t *testing.T) {
 	p := parse(t, guarded+"  - {name: each, per: [path, email lowercase, ip /24 /56], rate: 1/s}\n"+loose)
-	c, draws := check("path=/API;x/sms/..%2f%2e%2e/..;/feed/ ip=64:ff9b::192.0.2.1 email=Ada@É.example"), make([]bucket.Draw, 0, 4)
+	c, draws := check("path=/API;x/./sms/..%2f%2e%2e/..;/feed/ ip=64:ff9b::192.0.2.1 email=Ada@É.example"), make([]bucket.Draw, 0, 4)
 	least := 1.0
 	for range 50 { // The race detector empties a pool at random.
 		least = min(least, testing.AllocsPerRun(1, func() { draws, _ = p.Match(c, draws[:0]) }))

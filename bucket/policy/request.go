@@ -92,6 +92,7 @@ func (r *request) setPath(target string, loose, format1 bool) {
 	r.Values[filter.Path] = path
 	if loose || !format1 { // No node of format 1 has a policy with loose paths.
 		r.paths = r.buffer.Readings(append(r.paths, path), target, loose)
+		r.Values[filter.Path] = r.paths[0]
 	}
 }
 

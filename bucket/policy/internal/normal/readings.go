@@ -6,18 +6,20 @@ import (
 )
 
 // MaxReadings is how many paths one target can stand for.
-const MaxReadings = 4
+const MaxReadings = 5
 
-// Readings appends the paths that servers take a request target for, other than the one in
+// Readings adds the paths that servers take a request target for, other than the one in
 // paths, which is what [Buffer.Path] or [Buffer.Loose] gave. Most targets have no other.
+// Of readings that are equally strict, the earlier is to count.
 //
 // Servers differ in what they do before they resolve dot segments. nginx decodes everything,
 // as Path does, so /a/..%2Fb is /b. A WHATWG URL decodes dots but not slashes, and Go's
-// ServeMux neither, so to them that target is below /a. A servlet container drops
-// parameters, so that /a/..;/b is /b; only loose paths take that into account.
+// ServeMux neither, so to them that target is below /a. Express resolves nothing, so to it
+// /a/../b is below /a too. A servlet container drops parameters, so that /a/..;/b is /b;
+// only loose paths take that into account.
 func (b *Buffer) Readings(paths []string, target string, loose bool) []string {
 	escaped, parameters := strings.IndexByte(target, '%') >= 0, loose && strings.IndexByte(target, ';') >= 0
-	if !escaped && !parameters {
+	if !escaped && !parameters && !strings.Contains(target, "/.") {
 		return paths
 	}
 	raw := rawPath(target)
@@ -33,10 +35,27 @@ func (b *Buffer) Readings(paths []string, target string, loose bool) []string {
 		add(b.resolved(b.decodedWithinSegments(raw)))
 		add(b.LiteralPath(target))
 	}
+	if unresolved := b.UnresolvedPath(target); unresolved != "" {
+		add(unresolved)
+	}
 	if parameters {
-		add(b.Path(b.withoutParameters(raw)))
+		// It goes first, or each text after /login;%2F would be a new subject.
+		bare := b.Loose(b.Path(b.withoutParameters(raw)))
+		paths = slices.Insert(slices.DeleteFunc(paths, func(path string) bool { return path == bare }), 0, bare)
 	}
 	return paths
+}
+
+// UnresolvedPath returns the reading that keeps its dot segments, or "" if there are none.
+func (b *Buffer) UnresolvedPath(target string) string {
+	raw := rawPath(target)
+	_, segments, _ := strings.Cut(raw, "/")
+	for segment := range strings.SplitSeq(segments, "/") {
+		if segment == "." || segment == ".." {
+			return b.decodedWithinSegments(raw)
+		}
+	}
+	return ""
 }
 
 // LiteralPath returns the reading in which no escape is a separator or a dot segment.
