@@ -112,8 +112,15 @@ func address(ip string) netip.Addr {
 		ip = host
 	}
 	addr, _ := netip.ParseAddr(ip)
+	if nat64.Contains(addr.WithZone("")) {
+		whole := addr.As16()
+		return netip.AddrFrom4([4]byte(whole[12:]))
+	}
 	return addr.Unmap()
 }
+
+// nat64 is the well-known prefix of RFC 6052. A database places only the IPv4 address within.
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
 
 func (e *edition) locate(addr netip.Addr) place {
 	if !addr.IsValid() {

@@ -44,17 +44,20 @@ func TestEnrich(t *testing.T) {
 	db := italy(t)
 	const both = "[{country IT} {eu true}]"
 	for given, want := range map[string]string{
-		"ip=203.0.113.7":             both,
-		"ip=203.0.113.7:443":         both,
-		"ip=::ffff:203.0.113.7":      both,
-		"ip=[::ffff:203.0.113.7]:80": both,
-		"ip=203.0.113.7 eu=false":    "[{country IT}]",
-		"ip=203.0.113.7 country=IT":  "[{eu true}]",
-		"ip=203.0.113.7 country=US":  "[]",
-		"ip=10.0.0.1":                "[]",
-		"ip=2001:db8::1":             "[]",
-		"ip=unknown":                 "[]",
-		"user=ada":                   "[]",
+		"ip=203.0.113.7":                  both,
+		"ip=203.0.113.7:443":              both,
+		"ip=::ffff:203.0.113.7":           both,
+		"ip=[::ffff:203.0.113.7]:80":      both,
+		"ip=203.0.113.7 eu=false":         "[{country IT}]",
+		"ip=203.0.113.7 country=IT":       "[{eu true}]",
+		"ip=203.0.113.7 country=US":       "[]",
+		"ip=64:ff9b::203.0.113.7":         both,
+		"ip=[64:ff9b::cb00:7107%eth0]:80": both,
+		"ip=64:ff9b::1:cb00:7107":         "[]",
+		"ip=10.0.0.1":                     "[]",
+		"ip=2001:db8::1":                  "[]",
+		"ip=unknown":                      "[]",
+		"user=ada":                        "[]",
 	} {
 		if got := added(db, given); got != want {
 			t.Errorf("%s: got %s, want %s", given, got, want)
