@@ -44,7 +44,7 @@ func checkCommand() *cobra.Command {
 			return err
 		}
 		for _, unit := range d.UnknownUnits {
-			say(r.errOut, "warning: no limit counts the unit %q", unit)
+			warnOfUnit(r.errOut, unit)
 		}
 		if r.output.json() {
 			err = printJSON(r.out, apijson.AppendDecision(nil, decisionOf(d)))
@@ -59,6 +59,8 @@ func checkCommand() *cobra.Command {
 	use.register(cmd)
 	return cmd
 }
+
+func warnOfUnit(w io.Writer, unit string) { say(w, "warning: no limit counts the unit %q", unit) }
 
 func printDecision(w io.Writer, d *varcov1.Decision) {
 	line := "allowed"

@@ -168,6 +168,11 @@ func explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			for _, amount := range check.Units {
+				if !slices.ContainsFunc(p.Limits, func(l *bucket.Limit) bool { return l.Unit == amount.Unit }) {
+					warnOfUnit(cmd.ErrOrStderr(), amount.Unit)
+				}
+			}
 			return printExplanations(cmd.OutOrStdout(), explanations, output)
 		},
 	}
