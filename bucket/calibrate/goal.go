@@ -28,6 +28,9 @@ type Goal struct {
 	Shadow        bool
 	// TrustedProxies has the entries of the policy's `trusted_proxies`. Nil is loopback.
 	TrustedProxies []string
+	// Paths is the policy's `paths`: exact or loose. If it is empty the policy does not
+	// choose, and so matches exactly.
+	Paths string
 	// Zone is the schedule's. Nil is UTC.
 	Zone *time.Location
 	// Flat asks for no schedule.
@@ -116,8 +119,14 @@ func (g *Goal) yaml(rate bucket.Rate, burst bucket.Units, peaks []Peak) string {
 		}
 	}
 	b.WriteString("version: 1\n")
+	if g.Paths != "" || len(g.TrustedProxies) > 0 {
+		b.WriteString("identify:\n")
+	}
+	if g.Paths != "" {
+		fmt.Fprintf(&b, "  paths: %s\n", scalar(g.Paths))
+	}
 	if len(g.TrustedProxies) > 0 {
-		fmt.Fprintf(&b, "identify:\n  trusted_proxies: %s\n", oneOrList(g.TrustedProxies))
+		fmt.Fprintf(&b, "  trusted_proxies: %s\n", oneOrList(g.TrustedProxies))
 	}
 	fmt.Fprintf(&b, "limits:\n  - name: %s\n", scalar(g.Name))
 	set("match", clause(g.Match))

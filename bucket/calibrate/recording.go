@@ -87,7 +87,7 @@ func record(input *traffic.Reader, goal *Goal, scratch io.ReadWriteSeeker) (*rec
 	}
 	if len(goal.Per) == 0 && !slices.Contains(p.Attributes(), "ip") {
 		stats.Missing = slices.DeleteFunc(stats.Missing, func(part string) bool { return part == "ip" })
-		stats.UntrustedProxies = nil
+		stats.UntrustedProxies, stats.SoleProxy, stats.NoAddresses = nil, "", false
 	}
 	return rec, stats, scratchError(w.Flush())
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/traffic/internal/logformat"
 )
 
 // hops lists whom a request came through, as X-Forwarded-For does: the peer is last.
@@ -14,6 +15,9 @@ import (
 func hops(forwarded, peer string) string {
 	switch {
 	case peer == "":
+		return forwarded
+	case peer == logformat.LocalPeer && policy.ParseAddr(lastHop(forwarded)).IsValid():
+		// Only a proxy on the same machine reaches a Unix socket, and no list of networks can name it.
 		return forwarded
 	case forwarded == "" || !policy.ParseAddr(lastHop(peer)).IsValid():
 		return peer
@@ -78,10 +82,26 @@ func (c *clients) find(list string) (client string, before netip.Addr) {
 	for {
 		rest = strings.TrimRight(strings.TrimSuffix(rest, client), hopSeparators)
 		before = policy.ParseAddr(lastHop(rest))
-		if !before.IsValid() || !slices.ContainsFunc(c.trusted, func(network netip.Prefix) bool { return network.Contains(hop) }) {
+		if !before.IsValid() || !c.trusts(hop) {
 			return client, before
 		}
 		client, hop = lastHop(rest), before
+	}
+}
+
+func (c *clients) trusts(hop netip.Addr) bool {
+	return slices.ContainsFunc(c.trusted, func(network netip.Prefix) bool { return network.Contains(hop) })
+}
+
+// noteLost tells stats if no request got as far as a client, as when a log has
+// X-Forwarded-For in a place that is not read.
+func (c *clients) noteLost(stats *Stats) {
+	switch {
+	case c.requests == 0 || c.several:
+	case !c.first.IsValid():
+		stats.NoAddresses = true
+	case c.trusts(c.first):
+		stats.SoleProxy = c.first.String()
 	}
 }
 

@@ -135,6 +135,20 @@ func (o object) with(e *logformat.Entry) object {
 	if e[logformat.Time] != "" {
 		o[fromLog+"time"] = e[logformat.Time]
 	}
-	eachAttribute(e, func(name, value string) { o[fromLog+name] = value })
+	eachAttribute(e, func(name, value string) {
+		if !o.overrules(name, value) {
+			o[fromLog+name] = value
+		}
+	})
 	return o
+}
+
+// overrules reports whether o has a field with an attribute's own name. The format is only
+// a guess, so it yields to that, unless it gives the same host as a gateway spells it.
+func (o object) overrules(name, guessed string) bool {
+	own, present := o.key(name)
+	if !present {
+		own, present = o.key("attributes." + name)
+	}
+	return present && (name != "host" || logformat.HostName(own) != guessed)
 }

@@ -37,6 +37,7 @@ limits: [{name: a, per: [ip, method, path, host, user, user_agent], rate: 1/s}]`
 
 const (
 	client    = `ip="203.0.113.7" method="GET" path="/a"`
+	proxied   = `ip="192.0.2.10" method="GET" path="/a"`
 	host      = `host="api.example.com" `
 	agent     = ` user_agent="demo/1 (x)"`
 	ada       = ` user="ada"`
@@ -62,6 +63,20 @@ var logLines = map[string]string{
 	`[2001:db8::1]:40001 - - ` + clfTail:                    `ip="[2001:db8::1]:40001" method="GET" path="/a"` + agent,
 	`{"time_local":"29/Jan/2025:00:00:01 +0000","remote_addr":"192.0.2.10","http_x_forwarded_for":"203.0.113.7","remote_user":"ada","request":"GET /a HTTP/1.1","host":"api.example.com"}`: host + client + ada,
 
+	// nginx on a Unix socket, and with fields added
+	`unix: - - ` + clfTail + ` "203.0.113.7"`:                                      client + agent,
+	`unix: - - ` + clfTail + ` "198.51.100.1, 203.0.113.7, 192.0.2.10"`:            client + agent,
+	`unix: - - ` + clfTail + ` "-"`:                                                `ip="unix:" method="GET" path="/a"` + agent,
+	`192.0.2.10 - - ` + clfTail + ` "api.example.com" "203.0.113.7"`:               host + client + agent,
+	`192.0.2.10 - - ` + clfTail + ` 0.002 "203.0.113.7"`:                           client + agent,
+	`192.0.2.10 - - ` + clfTail + ` 203.0.113.7`:                                   client + agent,
+	`192.0.2.10 - - ` + clfTail + ` 198.51.100.9:80 203.0.113.7, 192.0.2.11 0.002`: client + agent,
+	`192.0.2.10 - - ` + clfTail + ` "198.51.100.9:80" "203.0.113.7"`:               client + agent,
+	`192.0.2.10 - - ` + clfTail + ` "203.0.113.7" 198.51.100.9`:                    client + agent,
+	`192.0.2.10 - - ` + clfTail + ` 0.002 198.51.100.9:80`:                         proxied + agent,
+	`192.0.2.10 - - ` + clfTail + ` 0.002 198.51.100.9 203.0.113.7`:                proxied + agent,
+	`192.0.2.10 - - ` + clfTail + ` 0.002 "build 1.2.3.4"`:                         proxied + agent,
+
 	// ingress-nginx, Traefik and APISIX
 	`203.0.113.7 - - ` + clfTail + ` 80 0.002 [shop-web-80] [] 192.0.2.9:80 5 0.002 200 7f3a`:                                                   client + agent,
 	`203.0.113.7 - - ` + clfTail + ` 1 "web@file" "http://192.0.2.9:80" 2ms`:                                                                    client + agent,
@@ -74,6 +89,8 @@ var logLines = map[string]string{
 	`{"start_time":"2025-01-29T00:00:01.000Z","method":"GET","x-envoy-origin-path":"/a",":authority":"api.example.com","downstream_remote_address":"192.0.2.10:40001","x-forwarded-for":"203.0.113.7","user-agent":null}`:   host + client,
 
 	// HAProxy
+	`192.0.2.10:40001` + haproxy + `{203.0.113.7:5123} "GET /a HTTP/1.1"`:                                    `ip="203.0.113.7:5123" method="GET" path="/a"`,
+	`192.0.2.10:40001` + haproxy + `{198.51.100.9:80|203.0.113.7} "GET /a HTTP/1.1"`:                         `host="198.51.100.9" ` + client,
 	`203.0.113.7:40001` + haproxy + `"GET /a HTTP/1.1"`:                                                      client,
 	`2001:db8::1:4000` + haproxy + `"GET /a#22b HTTP/1.1"`:                                                   `ip="2001:db8::1" method="GET" path="/a\"b"`,
 	`192.0.2.10:40001` + haproxy + `{API.example.com:80|curl/8 x|203.0.113.7} {text/html} "GET /a HTTP/1.1"`: host + client,

@@ -122,3 +122,20 @@ func TestColumnsThatAreNotThere(t *testing.T) {
 		}
 	}
 }
+
+func TestAFieldWithAnAttributesNameWinsOverAFormat(t *testing.T) {
+	const start = `{"time":"2025-01-29T00:00:01Z","remote_addr":"10.0.0.1","request":"POST /b HTTP/1.1","remote_user":"bob",`
+	for fields, want := range map[string]string{
+		`"ip":"203.0.113.7","method":"GET","path":"/a","user":"ada"}`:                                client + ada,
+		`"attributes":{"ip":"203.0.113.7","method":"GET","path":"/a","user":"ada"}}`:                 client + ada,
+		`"ip":"192.0.2.10","x_forwarded_for":"203.0.113.7","method":"GET","path":"/a","user":"ada"}`: client + ada,
+		`"host":"API.example.com:80"}`: host + `ip="10.0.0.1" method="POST" path="/b" user="bob"`,
+	} {
+		for _, o := range []traffic.Options{{}, columns(t, "time=time")} {
+			got, _ := readFor(t, everything, o, start+fields)
+			if !slices.Equal(got, []string{"1s " + want}) {
+				t.Errorf("%s\n got %s\nwant %s", fields, got, want)
+			}
+		}
+	}
+}

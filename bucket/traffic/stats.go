@@ -44,6 +44,10 @@ type Stats struct {
 	// UntrustedProxies has the first few addresses that counted as clients, but seem to be
 	// proxies: they forwarded for others, and made most requests or were the only client.
 	UntrustedProxies []string `json:"untrusted_proxies,omitempty"`
+	// SoleProxy is a trusted proxy that counted as the client of every request.
+	SoleProxy string `json:"sole_proxy,omitempty"`
+	// NoAddresses says that requests had an ip, but none that is an address.
+	NoAddresses bool `json:"no_addresses,omitempty"`
 }
 
 // FileStats is one file's part.

@@ -114,6 +114,9 @@ func (r *Reader) Each(visit func(*Request) error) (*Stats, error) {
 	}
 	if needsClient {
 		stats.UntrustedProxies = views.untrusted()
+		for _, v := range views {
+			v.noteLost(stats)
+		}
 	}
 	return stats, stats.usable()
 }

@@ -26,8 +26,13 @@ const (
 	// These become parts of the others.
 	request
 	utcDate
+	// trailing is the one list of addresses among the fields that were added to a format.
+	trailing
 	fieldCount
 )
+
+// LocalPeer is what nginx logs for a peer on a Unix socket.
+const LocalPeer = "unix:"
 
 // Entry is one line's fields. One that it lacks is empty, as are the method and the
 // path of a request that is garbage.
@@ -42,6 +47,10 @@ func (e *Entry) fill(field Field, text string) {
 
 // finish turns the fields from what a log wrote into what the request had.
 func (e *Entry) finish(unescape func(string) string) {
+	// Beside a list of bare addresses, one with a port is the upstream's.
+	if e[trailing] != "" && (e[Forwarded] == "" || isAddressWithPort(e[Forwarded])) {
+		e[Forwarded] = e[trailing]
+	}
 	if unescape != nil {
 		for _, field := range [...]Field{request, Forwarded, User, Agent} {
 			e[field] = unescape(e[field])
@@ -60,7 +69,12 @@ func (e *Entry) finish(unescape func(string) string) {
 		e.fill(Host, host)
 		e[Path] = path
 	}
-	e[Host] = strings.ToLower(strings.TrimSuffix(withoutPort(e[Host]), "."))
+	e[Host] = HostName(e[Host])
+}
+
+// HostName spells a Host header as the field [Host] has it.
+func HostName(header string) string {
+	return strings.ToLower(strings.TrimSuffix(withoutPort(header), "."))
 }
 
 // splitRequest reads "GET /path HTTP/1.1", or HTTP/0.9's "GET /path".

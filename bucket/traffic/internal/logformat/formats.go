@@ -22,7 +22,7 @@ type keys map[Field][]string
 
 // combined is what follows the time in the combined format. Many add fields to it, most
 // often X-Forwarded-For, as the configuration that comes with nginx does.
-const combined = `"$request" | * "_" * "$agent" "$addresses"? "$vhost"?`
+const combined = `"$request" | * "_" * "$agent" "$addresses"? "$vhost"? +`
 
 // formats is in the order in which they are tried, so the looser ones are last.
 var formats = []format{

@@ -12,6 +12,8 @@ type element struct {
 	last bool
 	// skips stands for all words up to the next quoted one.
 	skips bool
+	// added stands for the rest of the line.
+	added bool
 }
 
 type pattern struct {
@@ -24,6 +26,7 @@ type pattern struct {
 //	$name   one of the variables; of two for one field, the later counts
 //	_       any word
 //	*       all words up to the next quoted one
+//	+       the rest of the line, which may have X-Forwarded-For among other fields
 //	|       what follows may be missing
 //	^       nothing may come before; otherwise a prefix may, as from syslog or docker logs
 //
@@ -39,6 +42,8 @@ func compile(text string) (p pattern) {
 			last = true
 		case "*":
 			p.elements = append(p.elements, element{skips: true})
+		case "+":
+			p.elements = append(p.elements, element{added: true})
 		default:
 			p.elements = append(p.elements, newElement(w, last))
 		}
@@ -83,6 +88,10 @@ func match(elements []element, line string, words []word, e *Entry) bool {
 		return true
 	}
 	first, rest := &elements[0], elements[1:]
+	if first.added {
+		e.fill(trailing, soleAddresses(words))
+		return true
+	}
 	if first.skips {
 		for len(words) > 0 && words[0].mark != '"' {
 			words = words[1:]

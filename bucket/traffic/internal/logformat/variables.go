@@ -1,6 +1,7 @@
 package logformat
 
 import (
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ var variables = map[string]variable{
 	"agent":     {nil, into(Agent)},
 	"user":      {nil, setUser},
 	"captures":  {nil, setCaptures},
-	"peer":      {endsInAddress, into(Peer)},
+	"peer":      {func(text string) bool { return text == LocalPeer || endsInAddress(text) }, into(Peer)},
 	"name":      {nil, setName},
 	"socket":    {isSocket, func(e *Entry, text string) { e.fill(Peer, withoutPort(text)) }},
 	"forwarded": {nil, into(Forwarded)},
@@ -42,6 +43,36 @@ func isTime(text string) bool {
 
 func endsInAddress(list string) bool {
 	return policy.ParseAddr(list[strings.LastIndexAny(list, ", ")+1:]).IsValid()
+}
+
+// endsInBareAddress takes no port: X-Forwarded-For seldom has one, and an upstream's address always.
+func endsInBareAddress(list string) bool {
+	last := strings.TrimSpace(list[strings.LastIndexByte(list, ',')+1:])
+	if !policy.ParseAddr(last).IsValid() { // Most words stop here, without the cost of an error.
+		return false
+	}
+	_, err := netip.ParseAddr(last)
+	return err == nil
+}
+
+func isAddressWithPort(text string) bool {
+	_, err := netip.ParseAddrPort(text)
+	return err == nil
+}
+
+// soleAddresses returns the word that can be X-Forwarded-For. Of two that differ, either
+// may be the server's own address, so it returns neither.
+func soleAddresses(words []word) (list string) {
+	for _, w := range words {
+		if w.mark != 0 && w.mark != '"' || !endsInBareAddress(w.text) {
+			continue
+		}
+		if list != "" && list != w.text {
+			return ""
+		}
+		list = w.text
+	}
+	return list
 }
 
 // isSocket does not ask for brackets around IPv6, since HAProxy writes none.
@@ -75,12 +106,18 @@ func setName(e *Entry, text string) {
 
 // setCaptures tells HAProxy's captured headers by their values, since it logs no names.
 func setCaptures(e *Entry, text string) {
-	for value := range strings.SplitSeq(text, "|") {
+	values := strings.Split(text, "|")
+	// An address with a port could be either header, so it is the Host if there is a better list.
+	forwarded := slices.IndexFunc(values, func(value string) bool { return endsInAddress(value) && !isVirtualHost(value) })
+	if forwarded < 0 {
+		forwarded = slices.IndexFunc(values, endsInAddress)
+	}
+	for i, value := range values {
 		switch {
+		case i == forwarded:
+			e.fill(Forwarded, value)
 		case isVirtualHost(value):
 			e.fill(Host, value)
-		case endsInAddress(value):
-			e.fill(Forwarded, value)
 		}
 	}
 }

@@ -52,6 +52,7 @@ pairs of rate and burst that would do, go to standard error.
 	flags.StringArrayVar(&f.match, "match", nil, "limit only requests with this `NAME=VALUE`; may be repeated")
 	flags.StringArrayVar(&f.except, "except", nil, "leave out requests with this `NAME=VALUE`; may be repeated")
 	flags.StringSliceVar(&f.goal.TrustedProxies, "trusted-proxies", nil, "the `networks` that may say whom they forward for, as in a policy (default loopback)")
+	flags.StringVar(&f.goal.Paths, "paths", "", "the `style` of matching paths, as in a policy: exact, or loose to take /LOGIN and /login/ for /login (default exact)")
 	flags.StringVar(&f.goal.Unit, "unit", "", "limit this `unit`, such as tokens, in place of requests")
 	flags.StringVar(&f.goal.Name, "name", "calibrated", "the limit's `name`")
 	flags.BoolVar(&f.goal.Shadow, "shadow", false, "make it a shadow limit, which counts and never denies")

@@ -71,6 +71,7 @@ func completeFlag(f *pflag.Flag) cobra.CompletionFunc {
 	values := map[string][]string{
 		"mode": texts(load.Modes), "distribution": texts(load.Distributions), "from": {"envoy"}, "dates": {"dmy", "mdy"},
 		"log-level": {"debug", "info", "warn", "error"}, "kafka-sasl": kafka.Mechanisms, "expires": {"1h", "1d", "30d", "never"},
+		"paths": {"exact", "loose"},
 	}[f.Name]
 	if choice, ok := f.Value.(*format); ok {
 		values = choice.choices

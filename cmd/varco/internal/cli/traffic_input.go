@@ -207,6 +207,13 @@ func warnOfInput(w io.Writer, s *traffic.Stats, trustIn string) {
 		say(w, "warning: requests that were forwarded for others count as made by %s: list your proxies in %s",
 			strings.Join(s.UntrustedProxies, ", "), trustIn)
 	}
+	const remedy = "log X-Forwarded-For in quotes after the user agent, or name the client's column with --column ip=COLUMN"
+	if s.SoleProxy != "" {
+		say(w, "warning: every request counts as made by %s, a trusted proxy: %s", s.SoleProxy, remedy)
+	}
+	if s.NoAddresses {
+		say(w, "warning: no request has an address for its ip, so each counts by that text: %s", remedy)
+	}
 }
 
 // sourceOf says how a part of a check that is missing could be had.

@@ -144,6 +144,12 @@ func newPage(title string, s *traffic.Stats) *page {
 	for _, proxy := range s.UntrustedProxies {
 		p.Warnings = append(p.Warnings, proxy+" forwards for others, and counts as their client since it is no trusted proxy.")
 	}
+	if s.SoleProxy != "" {
+		p.Warnings = append(p.Warnings, "Every request counts as made by "+s.SoleProxy+", a trusted proxy.")
+	}
+	if s.NoAddresses {
+		p.Warnings = append(p.Warnings, "No request has an address for its ip.")
+	}
 	return p
 }
 
