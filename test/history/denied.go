@@ -13,13 +13,16 @@ type inquiry struct {
 	*ledger
 	model   model
 	carries *carries
-	scratch []charge
+	// everyRule has the numbers of all variants, whether or not the bucket met them.
+	everyRule rules
+	scratch   []charge
 }
 
 // denials checks that each of an owner's denials has an explanation: the subject was blocked,
 // or the units were admitted, in flight, of unknown outcome, or charged for a lost node.
 func (v *verifier) denials(l *ledger, course rules) {
 	q := &inquiry{ledger: l, model: model{limit: l.limit, rules: course, start: v.Start, skew: v.Skew}, carries: v.carriesOf(l.limit, course)}
+	q.everyRule = v.rulesOf(l.tenures, nil)
 	for i, r := range l.refusals {
 		if r.op.Degraded || r.op.doubtful || r.op.Answer != Exhausted && r.op.Answer != TooLarge {
 			continue
@@ -100,6 +103,11 @@ func (q *inquiry) mostUsed(o *Op, s span) amount {
 	for _, e := range q.possible {
 		switch {
 		case e.op == o || e.begins > s.until:
+		case e.loss && e.ends < s.from && q.limit.Algorithm.refills() && len(q.limit.variantNames()) > 1:
+			// A bucket that has refilled has no record, so its next check is charged the loss as if that
+			// check's variant had been the bucket's all along.
+			held += e.charged - min(e.charged, q.slowestRefill(span{e.ends, s.from}))
+			charges = append(charges, charge{e.ends, e.charged})
 		case e.ends < s.from:
 			charges = append(charges, charge{e.ends, e.charged})
 		case q.limit.Algorithm == Concurrency:
@@ -119,6 +127,11 @@ func (q *inquiry) mostUsed(o *Op, s span) amount {
 	}
 	used, _ := q.model.used(charges, s.from, mostUsed)
 	return held + used
+}
+
+// slowestRefill returns the least that any variant's rules give back over s.
+func (q *inquiry) slowestRefill(s span) amount {
+	return plenty - q.everyRule.drain(plenty, s, mostUsed)
 }
 
 // lossesGivenBack returns the losses in s that a reset or a refund followed. A count that starts
