@@ -103,25 +103,43 @@ func (b *Bucket) Conclude(id HoldID, e Ending, now Instant) (outdated bool) {
 	return h.logged
 }
 
-// pool adds n units to the one hold that all checks waiting for a commit share, so that a hot bucket's
-// list does not grow with them. That hold has no deadline, because the owner calls Unpool for every such
-// check. So it sorts last.
+// pool adds n units to the one hold that the checks under r share while they wait for a commit, so that a
+// hot bucket's list does not grow with them. Each rule has its own, because the rule decides whether units
+// come out of credit. Such a hold has no deadline, since the owner ends it for every check, and so sorts last.
 func (b *Bucket) pool(r *Rule, n Units) {
-	if last := len(b.Holds) - 1; last < 0 || b.Holds[last].Deadline != Never {
+	i := b.poolOf(r)
+	if i < 0 {
+		i = len(b.Holds)
 		b.Holds = append(b.Holds, Hold{Deadline: Never, provisional: true})
 	}
-	h := &b.Holds[len(b.Holds)-1]
+	h := &b.Holds[i]
 	h.Units, h.rule = h.Units+n, r
 }
 
-// Unpool is Conclude for the n units that one check put in the shared hold.
+// poolOf returns the index of the hold that waiting checks under r share, or -1.
+func (b *Bucket) poolOf(r *Rule) int {
+	for i := len(b.Holds) - 1; i >= 0 && b.Holds[i].Deadline == Never; i-- {
+		if pooled := b.Holds[i].rule; pooled == r || pooled != nil && pooled.params() == r.params() {
+			return i
+		}
+	}
+	return -1
+}
+
+// Unpool is UnpoolUnder for a bucket whose waiting checks are all under one rule.
 func (b *Bucket) Unpool(n Units, e Ending, now Instant) (outdated bool) {
-	h := b.Holds[len(b.Holds)-1]
-	b.advanceKeepingRule(h.rule, now)
-	if last := len(b.Holds) - 1; h.Units == n {
-		b.Holds = b.Holds[:last]
+	return b.UnpoolUnder(b.Holds[len(b.Holds)-1].rule, n, e, now)
+}
+
+// UnpoolUnder is Conclude for the n units that one check under r put in a shared hold.
+func (b *Bucket) UnpoolUnder(r *Rule, n Units, e Ending, now Instant) (outdated bool) {
+	b.advanceKeepingRule(b.Holds[b.poolOf(r)].rule, now)
+	i := b.poolOf(r)
+	h := b.Holds[i]
+	if h.Units == n {
+		b.Holds = slices.Delete(b.Holds, i, i+1)
 	} else {
-		b.Holds[last].Units -= n
+		b.Holds[i].Units -= n
 	}
 	if e.charges(h.rule.Limit) {
 		b.Charge(h.rule, n)
@@ -140,12 +158,10 @@ func (b *Bucket) Recorded() Bucket {
 			out.Past.Periods[i].Log = slices.Clip(out.Past.Periods[i].Log)
 		}
 	}
-	var rule *Rule
-	var units Units
 	waiting := 0
 	for i := range b.Holds {
 		if h := &b.Holds[i]; h.provisional {
-			rule, units, waiting = h.rule, units.plus(h.Units), waiting+1
+			waiting++
 		}
 	}
 	if waiting == 0 {
@@ -155,7 +171,11 @@ func (b *Bucket) Recorded() Bucket {
 	if waiting < len(b.Holds) {
 		out.Holds = slices.DeleteFunc(slices.Clone(b.Holds), func(h Hold) bool { return h.provisional })
 	}
-	out.Charge(rule, units)
+	for i := range b.Holds {
+		if h := &b.Holds[i]; h.provisional {
+			out.Charge(h.rule, h.Units)
+		}
+	}
 	return out
 }
 

@@ -203,3 +203,23 @@ func TestReportedUseSpendsCredit(t *testing.T) {
 	equal(t, "left", s.left(0), 10)
 	equal(t, "the next month", s.left(31*bucket.Day), 110)
 }
+
+func TestChecksThatWaitTogetherPayUnderTheirOwnRules(t *testing.T) {
+	daily := rule(t, "rate: 10/day, algorithm: fixed_window, variants: [{name: fast, match: {x: y}, rate: 100/s}]")
+	fast := daily.Limit.Rules[1]
+	var b bucket.Bucket
+	b.Advance(daily, start)
+	b.Charge(daily, 10)
+	_, err := b.Grant(bucket.Credit{ID: 1, Left: 5, Expires: bucket.Never})
+	equal(t, "granted", err, nil)
+	for _, r := range []*bucket.Rule{daily, fast} {
+		b.Advance(r, start)
+		cells := []bucket.Cell{{Draw: bucket.Draw{Rule: r, Need: 2, Cost: 2}, Bucket: b}}
+		bucket.Apply(cells, bucket.Judge(cells), &bucket.Act{Pending: true})
+		b = cells[0].Bucket
+	}
+	equal(t, "credit on record", b.Recorded().Credits[0].Left, 3)
+	b.UnpoolUnder(daily, 2, bucket.Admitted, start)
+	b.UnpoolUnder(fast, 2, bucket.Admitted, start)
+	equal(t, "credit", b.Credits[0].Left, 3)
+}

@@ -26,7 +26,7 @@ func (o *Owner) amendAll(x *op.Op, v *state.View, w *work, now clock.Reading) *w
 		for _, key := range [...]bucket.Key{c.Key(), c.Key().Overflow()} {
 			if o.amend(p, key, rule, a) {
 				x.Passed = true
-				wait.add(&place{partition: p, key: key}, 0, false)
+				wait.add(&place{partition: p, key: key})
 				if l := rule.Limit; l.Tuning != nil && x.Hold.IsBlock() && c.Cost > 0 {
 					p.meter(l.ID).Spent(l, c.Subject, c.Cost, p.now)
 				}
@@ -94,6 +94,6 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	// Even a repeated grant waits: the first may not be on record yet.
 	o.store(at, &c.Bucket, true)
 	wait := &waiter{op: x}
-	wait.add(at, 0, false)
+	wait.add(at)
 	return wait
 }

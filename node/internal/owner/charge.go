@@ -55,7 +55,7 @@ func (o *Owner) chargeOnce(x *op.Op, w *work, now clock.Reading) (wait *waiter) 
 			wait = &waiter{op: x}
 		}
 		o.store(at, &c.Bucket, true)
-		wait.add(at, 0, false)
+		wait.add(at)
 	}
 	return wait
 }

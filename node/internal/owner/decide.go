@@ -278,7 +278,10 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 		at.due = at.due || at.ledger.WantsRecord(c, n, &act)
 		at.ledger = at.ledger.Took(n, act.Pending && at.due)
 		if wait != nil {
-			wait.add(at, n, act.Pools(c))
+			change := wait.add(at)
+			if act.Pools(c) {
+				change.pooled, change.rule = n, c.Rule
+			}
 		}
 	}
 	bucket.Apply(w.cells, x.Passed, &act)

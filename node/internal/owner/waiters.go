@@ -31,17 +31,16 @@ type pendingChange struct {
 	partition *partition
 	epoch     state.Epoch
 	key       bucket.Key
-	// pooled is its units in the one hold that all of the bucket's waiting plain checks share.
+	// pooled is its units in the one hold that the bucket's waiting plain checks under rule share.
 	pooled bucket.Units
+	rule   *bucket.Rule
 }
 
-func (w *waiter) add(at *place, n bucket.Units, pooled bool) {
-	s := pendingChange{partition: at.partition, epoch: at.partition.Epoch, key: at.key}
-	if pooled {
-		s.pooled = n
-	}
-	w.pending = append(w.pending, s)
+// add makes w wait for a bucket's record, and returns its place in the list.
+func (w *waiter) add(at *place) *pendingChange {
+	w.pending = append(w.pending, pendingChange{partition: at.partition, epoch: at.partition.Epoch, key: at.key})
 	at.partition.pending++
+	return &w.pending[len(w.pending)-1]
 }
 
 // waiters needs no bound of its own: callers and links have theirs, and none waits
@@ -124,7 +123,7 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 		p.pending--
 		switch {
 		case s.pooled > 0:
-			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Unpool(s.pooled, ending, p.now) })
+			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.UnpoolUnder(s.rule, s.pooled, ending, p.now) })
 		case x.Hold != 0 && x.Kind != op.Amend && (!committed || !x.Tentative):
 			o.finishHold(p, s.key, func(b *bucket.Bucket) bool { return b.Conclude(x.Hold, ending, p.now) })
 		}
