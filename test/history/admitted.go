@@ -235,7 +235,10 @@ func (v *verifier) startingLevel(l *ledger, owner, lease *model, owned, leased [
 		if credit := granted(owner.grants, span{min(since, s.from), s.until}); credit > 0 {
 			left = max(left, 0) + credit // debt does not keep credit from being spent
 		}
-		bound := max(left, 0).floor().share(v.sharers(l.limit, last.op.Region, s.until)) + lease.regained(s)
+		// What a new policy adds meanwhile is shared out by itself, and so rounded up by itself.
+		sharers, whole := v.sharers(l.limit, last.op.Region, s.until), max(left, 0).floor()
+		added := min((numbers.most.capacity - numbers.least.capacity).floor(), whole)
+		bound := (whole - added).share(sharers) + added.share(sharers) + lease.regained(s)
 
 		var sum amount
 		for _, e := range leased {
