@@ -22,6 +22,7 @@ func smallDisk(t *testing.T, dir string) (fill, free func()) {
 	t.Helper()
 	const size = 16 << 20
 	noError(t, os.Mkdir(dir, 0o700))
+	proc.SkipIfShort(t, "a tmpfs") // before it is mounted
 	proc.Need(t, "the right to mount a tmpfs", unix.Mount("tmpfs", dir, "tmpfs", 0, "size=16m"))
 	t.Cleanup(func() { noError(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	ballast := filepath.Join(dir, "ballast")

@@ -19,6 +19,7 @@ const countsTravel = time.Second
 
 // TestRegionSeeds is TestSeeds on three regions, where most limits have a home.
 func TestRegionSeeds(t *testing.T) {
+	skipIfShort(t)
 	playSeeds(t, func(c *cluster, seed uint64) *run {
 		r := newRun(c, seed)
 		r.spread()

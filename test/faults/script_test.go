@@ -13,8 +13,16 @@ import (
 // scenario runs a script on a region that is yet to be founded, in parallel with other
 // scenarios. So a test or a subtest can have only one.
 func scenario(t *testing.T, script func(*cluster)) {
+	skipIfShort(t)
 	t.Parallel()
 	simulate(t, 0, script)
+}
+
+// skipIfShort leaves -short only the seeded runs in one region, since the rest takes minutes of processor time.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out the long fault runs")
+	}
 }
 
 // oneLimit is a policy of one limit, "l", per user.

@@ -111,12 +111,21 @@ func Eventually(t testing.TB, what string, condition func() error) {
 // CI=true it fails instead.
 func Need(t testing.TB, what string, err error) {
 	t.Helper()
+	SkipIfShort(t, what)
 	switch {
 	case err == nil:
 	case os.Getenv("CI") == "true":
 		t.Fatalf("this test needs %s: %v", what, err)
 	default:
 		t.Skipf("this test needs %s: %v", what, err)
+	}
+}
+
+// SkipIfShort skips, under -short, a test that needs something outside the repository.
+func SkipIfShort(t testing.TB, what string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skipf("-short leaves out what needs %s", what)
 	}
 }
 
