@@ -1,5 +1,5 @@
 # The part of the OpenAPI document that is written by hand. `go generate ./api/varcov1` adds the
-# routes and schemas of admin.proto, so a new Admin method needs nothing here.
+# routes and schemas of administration, so a new method there needs nothing here.
 #
 # Whatever this file says of one of those is laid over the generated text, which is how a field
 # gets its bounds. A schema with x-message gives that message's schema another name.
@@ -66,7 +66,7 @@ info: {title: Varco, version: "1", description: A rate limiter that runs as a cl
 tags:
   - {name: decisions, description: "A check takes from every limit that it meets, or from none. A denial is never a 5xx."}
   - {name: gateways, description: "These routes take any method as they take GET, and never read a body. The policy's identify names further headers."}
-  - {name: admin, description: "Each route is a method of the gRPC service varco.v1.Admin. A node that is cut off refuses writes, and marks its reads stale."}
+  - {name: admin, description: "Each route is a gRPC method too, and its x-right is the right that a named token needs. A node that is cut off refuses writes, and marks its reads stale."}
   - {name: node, description: These routes also take HEAD.}
 security: [{}, {bearer: []}, {header: []}]
 

@@ -787,398 +787,6 @@ func (x *UnknownUnit) GetChecks() uint64 {
 	return 0
 }
 
-type OpenProbeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *OpenProbeRequest) Reset() {
-	*x = OpenProbeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *OpenProbeRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*OpenProbeRequest) ProtoMessage() {}
-
-func (x *OpenProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use OpenProbeRequest.ProtoReflect.Descriptor instead.
-func (*OpenProbeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
-}
-
-type OpenProbeResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The text to put in each request, such as in its query. Letters or digits right after it are its label.
-	Mark          string `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *OpenProbeResponse) Reset() {
-	*x = OpenProbeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *OpenProbeResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*OpenProbeResponse) ProtoMessage() {}
-
-func (x *OpenProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use OpenProbeResponse.ProtoReflect.Descriptor instead.
-func (*OpenProbeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *OpenProbeResponse) GetMark() string {
-	if x != nil {
-		return x.Mark
-	}
-	return ""
-}
-
-type CloseProbeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Mark          string                 `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CloseProbeRequest) Reset() {
-	*x = CloseProbeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CloseProbeRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CloseProbeRequest) ProtoMessage() {}
-
-func (x *CloseProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CloseProbeRequest.ProtoReflect.Descriptor instead.
-func (*CloseProbeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *CloseProbeRequest) GetMark() string {
-	if x != nil {
-		return x.Mark
-	}
-	return ""
-}
-
-type CloseProbeResponse struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Sightings []*Sighting            `protobuf:"bytes,1,rep,name=sightings,proto3" json:"sightings,omitempty"`
-	// The members that did not watch throughout. A marked request may have reached one of them.
-	Unwatched     []string `protobuf:"bytes,2,rep,name=unwatched,proto3" json:"unwatched,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CloseProbeResponse) Reset() {
-	*x = CloseProbeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CloseProbeResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CloseProbeResponse) ProtoMessage() {}
-
-func (x *CloseProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CloseProbeResponse.ProtoReflect.Descriptor instead.
-func (*CloseProbeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *CloseProbeResponse) GetSightings() []*Sighting {
-	if x != nil {
-		return x.Sightings
-	}
-	return nil
-}
-
-func (x *CloseProbeResponse) GetUnwatched() []string {
-	if x != nil {
-		return x.Unwatched
-	}
-	return nil
-}
-
-// One check that carried a probe's mark.
-type Sighting struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The member that was asked.
-	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	// The letters and digits that followed the mark.
-	Label      string              `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
-	Attributes []*SightedAttribute `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty"`
-	// The answer: 200, 429 or 402.
-	Status int32 `protobuf:"varint,4,opt,name=status,proto3" json:"status,omitempty"`
-	// The first 64 limits that it met.
-	Limits        []*SightedLimit `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Sighting) Reset() {
-	*x = Sighting{}
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Sighting) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Sighting) ProtoMessage() {}
-
-func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
-func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *Sighting) GetNode() string {
-	if x != nil {
-		return x.Node
-	}
-	return ""
-}
-
-func (x *Sighting) GetLabel() string {
-	if x != nil {
-		return x.Label
-	}
-	return ""
-}
-
-func (x *Sighting) GetAttributes() []*SightedAttribute {
-	if x != nil {
-		return x.Attributes
-	}
-	return nil
-}
-
-func (x *Sighting) GetStatus() int32 {
-	if x != nil {
-		return x.Status
-	}
-	return 0
-}
-
-func (x *Sighting) GetLimits() []*SightedLimit {
-	if x != nil {
-		return x.Limits
-	}
-	return nil
-}
-
-type SightedAttribute struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Masked if it may be a secret, and cut at 1 KiB.
-	Value         string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SightedAttribute) Reset() {
-	*x = SightedAttribute{}
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SightedAttribute) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SightedAttribute) ProtoMessage() {}
-
-func (x *SightedAttribute) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SightedAttribute.ProtoReflect.Descriptor instead.
-func (*SightedAttribute) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *SightedAttribute) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *SightedAttribute) GetValue() string {
-	if x != nil {
-		return x.Value
-	}
-	return ""
-}
-
-type SightedLimit struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Limit   string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
-	Variant string                 `protobuf:"bytes,2,opt,name=variant,proto3" json:"variant,omitempty"`
-	// The hash of whom it counted the check against.
-	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
-	// False for a shadow limit, for a rule that is unlimited, and for a limit that is undrawn.
-	Enforced bool `protobuf:"varint,4,opt,name=enforced,proto3" json:"enforced,omitempty"`
-	// The limit is in force, but no number of such checks would use it up: it counts a unit that the
-	// check lacks, or it is a concurrency limit and the check is no reservation.
-	Undrawn       bool `protobuf:"varint,5,opt,name=undrawn,proto3" json:"undrawn,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SightedLimit) Reset() {
-	*x = SightedLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SightedLimit) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SightedLimit) ProtoMessage() {}
-
-func (x *SightedLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SightedLimit.ProtoReflect.Descriptor instead.
-func (*SightedLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *SightedLimit) GetLimit() string {
-	if x != nil {
-		return x.Limit
-	}
-	return ""
-}
-
-func (x *SightedLimit) GetVariant() string {
-	if x != nil {
-		return x.Variant
-	}
-	return ""
-}
-
-func (x *SightedLimit) GetSubject() string {
-	if x != nil {
-		return x.Subject
-	}
-	return ""
-}
-
-func (x *SightedLimit) GetEnforced() bool {
-	if x != nil {
-		return x.Enforced
-	}
-	return false
-}
-
-func (x *SightedLimit) GetUndrawn() bool {
-	if x != nil {
-		return x.Undrawn
-	}
-	return false
-}
-
 type NodeTraffic struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1195,7 +803,7 @@ type NodeTraffic struct {
 
 func (x *NodeTraffic) Reset() {
 	*x = NodeTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +815,7 @@ func (x *NodeTraffic) String() string {
 func (*NodeTraffic) ProtoMessage() {}
 
 func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +828,7 @@ func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraffic.ProtoReflect.Descriptor instead.
 func (*NodeTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NodeTraffic) GetName() string {
@@ -1293,7 +901,7 @@ type RuleTraffic struct {
 
 func (x *RuleTraffic) Reset() {
 	*x = RuleTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +913,7 @@ func (x *RuleTraffic) String() string {
 func (*RuleTraffic) ProtoMessage() {}
 
 func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +926,7 @@ func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTraffic.ProtoReflect.Descriptor instead.
 func (*RuleTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RuleTraffic) GetLimit() string {
@@ -1400,7 +1008,7 @@ type SubjectTraffic struct {
 
 func (x *SubjectTraffic) Reset() {
 	*x = SubjectTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1020,7 @@ func (x *SubjectTraffic) String() string {
 func (*SubjectTraffic) ProtoMessage() {}
 
 func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1033,7 @@ func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubjectTraffic.ProtoReflect.Descriptor instead.
 func (*SubjectTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SubjectTraffic) GetLimit() string {
@@ -1481,7 +1089,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1101,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1114,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -1563,7 +1171,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1183,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1196,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -1617,7 +1225,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1237,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1250,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -1674,7 +1282,7 @@ type PolicyHistoryRequest struct {
 
 func (x *PolicyHistoryRequest) Reset() {
 	*x = PolicyHistoryRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1686,7 +1294,7 @@ func (x *PolicyHistoryRequest) String() string {
 func (*PolicyHistoryRequest) ProtoMessage() {}
 
 func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1699,7 +1307,7 @@ func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 type PolicyHistoryResponse struct {
@@ -1712,7 +1320,7 @@ type PolicyHistoryResponse struct {
 
 func (x *PolicyHistoryResponse) Reset() {
 	*x = PolicyHistoryResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1332,7 @@ func (x *PolicyHistoryResponse) String() string {
 func (*PolicyHistoryResponse) ProtoMessage() {}
 
 func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1345,7 @@ func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PolicyHistoryResponse) GetRevisions() []*Revision {
@@ -1767,7 +1375,7 @@ type ApplyPolicyRequest struct {
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1387,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +1400,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -1830,7 +1438,7 @@ type ApplyPolicyResponse struct {
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +1450,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +1463,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -1905,7 +1513,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +1525,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +1538,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Move) GetLimit() string {
@@ -1969,7 +1577,7 @@ type Takeover struct {
 
 func (x *Takeover) Reset() {
 	*x = Takeover{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +1589,7 @@ func (x *Takeover) String() string {
 func (*Takeover) ProtoMessage() {}
 
 func (x *Takeover) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +1602,7 @@ func (x *Takeover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Takeover.ProtoReflect.Descriptor instead.
 func (*Takeover) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Takeover) GetLimit() string {
@@ -2042,7 +1650,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +1662,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +1675,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -2090,7 +1698,7 @@ type RollbackPolicyResponse struct {
 
 func (x *RollbackPolicyResponse) Reset() {
 	*x = RollbackPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +1710,7 @@ func (x *RollbackPolicyResponse) String() string {
 func (*RollbackPolicyResponse) ProtoMessage() {}
 
 func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +1723,7 @@ func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RollbackPolicyResponse) GetRevision() *Revision {
@@ -2158,7 +1766,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2170,7 +1778,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2183,7 +1791,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -2234,7 +1842,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +1854,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +1867,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -2411,7 +2019,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2031,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2044,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -2516,7 +2124,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2136,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2149,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Credit) GetId() string {
@@ -2580,7 +2188,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2592,7 +2200,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2605,7 +2213,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -2654,7 +2262,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2666,7 +2274,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2679,7 +2287,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -2714,7 +2322,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2726,7 +2334,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2739,7 +2347,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Override) GetLimit() string {
@@ -2829,7 +2437,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2841,7 +2449,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2854,7 +2462,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -2930,7 +2538,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2942,7 +2550,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2955,7 +2563,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -2975,7 +2583,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2987,7 +2595,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3000,7 +2608,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -3029,7 +2637,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3041,7 +2649,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3054,7 +2662,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -3088,7 +2696,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3100,7 +2708,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3113,7 +2721,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -3140,7 +2748,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3152,7 +2760,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3165,7 +2773,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -3185,7 +2793,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3197,7 +2805,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3210,7 +2818,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -3251,7 +2859,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3263,7 +2871,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3276,7 +2884,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -3364,7 +2972,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3376,7 +2984,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3389,7 +2997,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -3441,7 +3049,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3453,7 +3061,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3466,7 +3074,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -3515,7 +3123,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3527,7 +3135,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3540,7 +3148,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -3579,7 +3187,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3591,7 +3199,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3604,7 +3212,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -3653,7 +3261,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3665,7 +3273,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3678,7 +3286,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -3704,7 +3312,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3716,7 +3324,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3729,7 +3337,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -3750,7 +3358,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3762,7 +3370,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3775,7 +3383,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -3801,7 +3409,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3813,7 +3421,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3826,7 +3434,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -3846,7 +3454,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3858,7 +3466,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3871,7 +3479,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -3891,7 +3499,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3903,7 +3511,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3916,7 +3524,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -3936,7 +3544,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3948,7 +3556,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3961,7 +3569,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -3983,7 +3591,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[56]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3995,7 +3603,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[56]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4008,7 +3616,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{56}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -4036,7 +3644,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[57]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4048,7 +3656,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[57]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4061,7 +3669,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{57}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -4087,11 +3695,28 @@ var file_varco_v1_admin_proto_extTypes = []protoimpl.ExtensionInfo{
 		Tag:           "bytes,84290,opt,name=http_path",
 		Filename:      "varco/v1/admin.proto",
 	},
+	{
+		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
+		ExtensionType: (*string)(nil),
+		Field:         84291,
+		Name:          "varco.v1.right",
+		Tag:           "bytes,84291,opt,name=right",
+		Filename:      "varco/v1/admin.proto",
+	},
+	{
+		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         84292,
+		Name:          "varco.v1.confines",
+		Tag:           "varint,84292,opt,name=confines",
+		Filename:      "varco/v1/admin.proto",
+	},
 }
 
 // Extension fields to descriptorpb.MethodOptions.
 var (
-	// Where the HTTP port serves a method of Admin, by POST. Every method has one, under /v1/admin/.
+	// Where the HTTP port serves a method of administration, by POST. Every such method has one,
+	// under /v1/admin/.
 	//
 	// The request and the answer are JSON. A stream is a file instead: the body is the `data` of
 	// all its messages, and the other fields of a streamed request are query parameters.
@@ -4100,6 +3725,16 @@ var (
 	//
 	// optional string http_path = 84290;
 	E_HttpPath = &file_varco_v1_admin_proto_extTypes[0]
+	// The right that a named token needs to call the method: "read", "support", "policy", "operate"
+	// or "tokens". A method without one is for the admin token files alone.
+	//
+	// optional string right = 84291;
+	E_Right = &file_varco_v1_admin_proto_extTypes[1]
+	// The method keeps a token that is confined to certain limits within them, in all that it changes
+	// and answers. Any other method refuses such a token.
+	//
+	// optional bool confines = 84292;
+	E_Confines = &file_varco_v1_admin_proto_extTypes[2]
 )
 
 var File_varco_v1_admin_proto protoreflect.FileDescriptor
@@ -4171,32 +3806,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\runknown_units\x18\x06 \x03(\v2\x15.varco.v1.UnknownUnitR\funknownUnits\"9\n" +
 	"\vUnknownUnit\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x16\n" +
-	"\x06checks\x18\x02 \x01(\x04R\x06checks\"\x12\n" +
-	"\x10OpenProbeRequest\"'\n" +
-	"\x11OpenProbeResponse\x12\x12\n" +
-	"\x04mark\x18\x01 \x01(\tR\x04mark\"'\n" +
-	"\x11CloseProbeRequest\x12\x12\n" +
-	"\x04mark\x18\x01 \x01(\tR\x04mark\"d\n" +
-	"\x12CloseProbeResponse\x120\n" +
-	"\tsightings\x18\x01 \x03(\v2\x12.varco.v1.SightingR\tsightings\x12\x1c\n" +
-	"\tunwatched\x18\x02 \x03(\tR\tunwatched\"\xb8\x01\n" +
-	"\bSighting\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
-	"\x05label\x18\x02 \x01(\tR\x05label\x12:\n" +
-	"\n" +
-	"attributes\x18\x03 \x03(\v2\x1a.varco.v1.SightedAttributeR\n" +
-	"attributes\x12\x16\n" +
-	"\x06status\x18\x04 \x01(\x05R\x06status\x12.\n" +
-	"\x06limits\x18\x05 \x03(\v2\x16.varco.v1.SightedLimitR\x06limits\"<\n" +
-	"\x10SightedAttribute\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\x8e\x01\n" +
-	"\fSightedLimit\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
-	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
-	"\asubject\x18\x03 \x01(\tR\asubject\x12\x1a\n" +
-	"\benforced\x18\x04 \x01(\bR\benforced\x12\x18\n" +
-	"\aundrawn\x18\x05 \x01(\bR\aundrawn\"\xea\x01\n" +
+	"\x06checks\x18\x02 \x01(\x04R\x06checks\"\xea\x01\n" +
 	"\vNodeTraffic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\banswered\x18\x02 \x01(\bR\banswered\x12\x1d\n" +
@@ -4450,34 +4060,33 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
 	"\x17RestoreSnapshotResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
-	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\x92\x11\n" +
-	"\x05Admin\x12Q\n" +
-	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\"\x14\x92\x94)\x10/v1/admin/status\x12U\n" +
-	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\"\x15\x92\x94)\x11/v1/admin/traffic\x12^\n" +
-	"\tOpenProbe\x12\x1a.varco.v1.OpenProbeRequest\x1a\x1b.varco.v1.OpenProbeResponse\"\x18\x92\x94)\x14/v1/admin/probe/open\x12b\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xc8\x11\n" +
+	"\x05Admin\x12]\n" +
+	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\" \x92\x94)\x10/v1/admin/status\x9a\x94)\x04read\xa0\x94)\x01\x12a\n" +
+	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\"!\x92\x94)\x11/v1/admin/traffic\x9a\x94)\x04read\xa0\x94)\x01\x12j\n" +
+	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\"$\x92\x94)\x14/v1/admin/policy/get\x9a\x94)\x04read\xa0\x94)\x01\x12z\n" +
+	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\"(\x92\x94)\x18/v1/admin/policy/history\x9a\x94)\x04read\xa0\x94)\x01\x12p\n" +
+	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\"$\x92\x94)\x16/v1/admin/policy/apply\x9a\x94)\x06policy\x12|\n" +
+	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a .varco.v1.RollbackPolicyResponse\"'\x92\x94)\x19/v1/admin/policy/rollback\x9a\x94)\x06policy\x12\\\n" +
+	"\tGetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"$\x92\x94)\x14/v1/admin/bucket/get\x9a\x94)\x04read\xa0\x94)\x01\x12a\n" +
 	"\n" +
-	"CloseProbe\x12\x1b.varco.v1.CloseProbeRequest\x1a\x1c.varco.v1.CloseProbeResponse\"\x19\x92\x94)\x15/v1/admin/probe/close\x12^\n" +
-	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\"\x18\x92\x94)\x14/v1/admin/policy/get\x12n\n" +
-	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\"\x1c\x92\x94)\x18/v1/admin/policy/history\x12f\n" +
-	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\"\x1a\x92\x94)\x16/v1/admin/policy/apply\x12r\n" +
-	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a .varco.v1.RollbackPolicyResponse\"\x1d\x92\x94)\x19/v1/admin/policy/rollback\x12P\n" +
-	"\tGetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"\x18\x92\x94)\x14/v1/admin/bucket/get\x12U\n" +
+	"GetReplica\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"(\x92\x94)\x18/v1/admin/bucket/replica\x9a\x94)\x04read\xa0\x94)\x01\x12c\n" +
+	"\vResetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\")\x92\x94)\x16/v1/admin/bucket/reset\x9a\x94)\asupport\xa0\x94)\x01\x12c\n" +
+	"\x05Grant\x12\x16.varco.v1.GrantRequest\x1a\x17.varco.v1.GrantResponse\")\x92\x94)\x16/v1/admin/bucket/grant\x9a\x94)\asupport\xa0\x94)\x01\x12j\n" +
+	"\vSetOverride\x12\x1c.varco.v1.SetOverrideRequest\x1a\x12.varco.v1.Override\")\x92\x94)\x16/v1/admin/override/set\x9a\x94)\asupport\xa0\x94)\x01\x12y\n" +
+	"\rListOverrides\x12\x1e.varco.v1.ListOverridesRequest\x1a\x1f.varco.v1.ListOverridesResponse\"'\x92\x94)\x17/v1/admin/override/list\x9a\x94)\x04read\xa0\x94)\x01\x12\x81\x01\n" +
+	"\x0eDeleteOverride\x12\x1f.varco.v1.DeleteOverrideRequest\x1a .varco.v1.DeleteOverrideResponse\",\x92\x94)\x19/v1/admin/override/delete\x9a\x94)\asupport\xa0\x94)\x01\x12v\n" +
+	"\fListAdaptive\x12\x1d.varco.v1.ListAdaptiveRequest\x1a\x1e.varco.v1.ListAdaptiveResponse\"'\x92\x94)\x17/v1/admin/adaptive/list\x9a\x94)\x04read\xa0\x94)\x01\x12y\n" +
+	"\x0eFreezeAdaptive\x12\x1f.varco.v1.FreezeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\"+\x92\x94)\x19/v1/admin/adaptive/freeze\x9a\x94)\x06policy\xa0\x94)\x01\x12y\n" +
+	"\x0eResumeAdaptive\x12\x1f.varco.v1.ResumeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\"+\x92\x94)\x19/v1/admin/adaptive/resume\x9a\x94)\x06policy\xa0\x94)\x01\x12_\n" +
+	"\tDrainNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\"#\x92\x94)\x14/v1/admin/node/drain\x9a\x94)\aoperate\x12a\n" +
 	"\n" +
-	"GetReplica\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"\x1c\x92\x94)\x18/v1/admin/bucket/replica\x12T\n" +
-	"\vResetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"\x1a\x92\x94)\x16/v1/admin/bucket/reset\x12T\n" +
-	"\x05Grant\x12\x16.varco.v1.GrantRequest\x1a\x17.varco.v1.GrantResponse\"\x1a\x92\x94)\x16/v1/admin/bucket/grant\x12[\n" +
-	"\vSetOverride\x12\x1c.varco.v1.SetOverrideRequest\x1a\x12.varco.v1.Override\"\x1a\x92\x94)\x16/v1/admin/override/set\x12m\n" +
-	"\rListOverrides\x12\x1e.varco.v1.ListOverridesRequest\x1a\x1f.varco.v1.ListOverridesResponse\"\x1b\x92\x94)\x17/v1/admin/override/list\x12r\n" +
-	"\x0eDeleteOverride\x12\x1f.varco.v1.DeleteOverrideRequest\x1a .varco.v1.DeleteOverrideResponse\"\x1d\x92\x94)\x19/v1/admin/override/delete\x12j\n" +
-	"\fListAdaptive\x12\x1d.varco.v1.ListAdaptiveRequest\x1a\x1e.varco.v1.ListAdaptiveResponse\"\x1b\x92\x94)\x17/v1/admin/adaptive/list\x12k\n" +
-	"\x0eFreezeAdaptive\x12\x1f.varco.v1.FreezeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\"\x1d\x92\x94)\x19/v1/admin/adaptive/freeze\x12k\n" +
-	"\x0eResumeAdaptive\x12\x1f.varco.v1.ResumeAdaptiveRequest\x1a\x19.varco.v1.AdaptiveChanged\"\x1d\x92\x94)\x19/v1/admin/adaptive/resume\x12T\n" +
-	"\tDrainNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\"\x18\x92\x94)\x14/v1/admin/node/drain\x12V\n" +
-	"\n" +
-	"RemoveNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\"\x19\x92\x94)\x15/v1/admin/node/remove\x12l\n" +
-	"\fSaveSnapshot\x12\x1d.varco.v1.SaveSnapshotRequest\x1a\x1e.varco.v1.SaveSnapshotResponse\"\x1b\x92\x94)\x17/v1/admin/snapshot/save0\x01\x12x\n" +
-	"\x0fRestoreSnapshot\x12 .varco.v1.RestoreSnapshotRequest\x1a!.varco.v1.RestoreSnapshotResponse\"\x1e\x92\x94)\x1a/v1/admin/snapshot/restore(\x01:=\n" +
-	"\thttp_path\x12\x1e.google.protobuf.MethodOptions\x18\u0092\x05 \x01(\tR\bhttpPathB,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
+	"RemoveNode\x12\x15.varco.v1.NodeRequest\x1a\x16.varco.v1.NodeResponse\"$\x92\x94)\x15/v1/admin/node/remove\x9a\x94)\aoperate\x12w\n" +
+	"\fSaveSnapshot\x12\x1d.varco.v1.SaveSnapshotRequest\x1a\x1e.varco.v1.SaveSnapshotResponse\"&\x92\x94)\x17/v1/admin/snapshot/save\x9a\x94)\aoperate0\x01\x12\x83\x01\n" +
+	"\x0fRestoreSnapshot\x12 .varco.v1.RestoreSnapshotRequest\x1a!.varco.v1.RestoreSnapshotResponse\")\x92\x94)\x1a/v1/admin/snapshot/restore\x9a\x94)\aoperate(\x01:=\n" +
+	"\thttp_path\x12\x1e.google.protobuf.MethodOptions\x18\u0092\x05 \x01(\tR\bhttpPath:6\n" +
+	"\x05right\x12\x1e.google.protobuf.MethodOptions\x18Ò\x05 \x01(\tR\x05right:<\n" +
+	"\bconfines\x12\x1e.google.protobuf.MethodOptions\x18Ē\x05 \x01(\bR\bconfinesB,Z*github.com/varco-limiter/varco/api/varcov1b\x06proto3"
 
 var (
 	file_varco_v1_admin_proto_rawDescOnce sync.Once
@@ -4491,7 +4100,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -4502,158 +4111,146 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*TrafficRequest)(nil),             // 6: varco.v1.TrafficRequest
 	(*TrafficResponse)(nil),            // 7: varco.v1.TrafficResponse
 	(*UnknownUnit)(nil),                // 8: varco.v1.UnknownUnit
-	(*OpenProbeRequest)(nil),           // 9: varco.v1.OpenProbeRequest
-	(*OpenProbeResponse)(nil),          // 10: varco.v1.OpenProbeResponse
-	(*CloseProbeRequest)(nil),          // 11: varco.v1.CloseProbeRequest
-	(*CloseProbeResponse)(nil),         // 12: varco.v1.CloseProbeResponse
-	(*Sighting)(nil),                   // 13: varco.v1.Sighting
-	(*SightedAttribute)(nil),           // 14: varco.v1.SightedAttribute
-	(*SightedLimit)(nil),               // 15: varco.v1.SightedLimit
-	(*NodeTraffic)(nil),                // 16: varco.v1.NodeTraffic
-	(*RuleTraffic)(nil),                // 17: varco.v1.RuleTraffic
-	(*SubjectTraffic)(nil),             // 18: varco.v1.SubjectTraffic
-	(*Revision)(nil),                   // 19: varco.v1.Revision
-	(*GetPolicyRequest)(nil),           // 20: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),          // 21: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),       // 22: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),      // 23: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),         // 24: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),        // 25: varco.v1.ApplyPolicyResponse
-	(*Move)(nil),                       // 26: varco.v1.Move
-	(*Takeover)(nil),                   // 27: varco.v1.Takeover
-	(*RollbackPolicyRequest)(nil),      // 28: varco.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil),     // 29: varco.v1.RollbackPolicyResponse
-	(*BucketRequest)(nil),              // 30: varco.v1.BucketRequest
-	(*Bucket)(nil),                     // 31: varco.v1.Bucket
-	(*Reputation)(nil),                 // 32: varco.v1.Reputation
-	(*Credit)(nil),                     // 33: varco.v1.Credit
-	(*GrantRequest)(nil),               // 34: varco.v1.GrantRequest
-	(*GrantResponse)(nil),              // 35: varco.v1.GrantResponse
-	(*Override)(nil),                   // 36: varco.v1.Override
-	(*SetOverrideRequest)(nil),         // 37: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 38: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 39: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 40: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 41: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 42: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 43: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 44: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 45: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 46: varco.v1.Demand
-	(*Forecast)(nil),                   // 47: varco.v1.Forecast
-	(*RateChange)(nil),                 // 48: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 49: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 50: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 51: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 52: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 53: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 54: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 55: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 56: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 57: varco.v1.RestoreSnapshotResponse
-	nil,                                // 58: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 59: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 60: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 61: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 62: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 63: google.protobuf.MethodOptions
+	(*NodeTraffic)(nil),                // 9: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),                // 10: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),             // 11: varco.v1.SubjectTraffic
+	(*Revision)(nil),                   // 12: varco.v1.Revision
+	(*GetPolicyRequest)(nil),           // 13: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),          // 14: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),       // 15: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),      // 16: varco.v1.PolicyHistoryResponse
+	(*ApplyPolicyRequest)(nil),         // 17: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),        // 18: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                       // 19: varco.v1.Move
+	(*Takeover)(nil),                   // 20: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),      // 21: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),     // 22: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),              // 23: varco.v1.BucketRequest
+	(*Bucket)(nil),                     // 24: varco.v1.Bucket
+	(*Reputation)(nil),                 // 25: varco.v1.Reputation
+	(*Credit)(nil),                     // 26: varco.v1.Credit
+	(*GrantRequest)(nil),               // 27: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 28: varco.v1.GrantResponse
+	(*Override)(nil),                   // 29: varco.v1.Override
+	(*SetOverrideRequest)(nil),         // 30: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 31: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 32: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 33: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 34: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 35: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 36: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 37: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 38: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 39: varco.v1.Demand
+	(*Forecast)(nil),                   // 40: varco.v1.Forecast
+	(*RateChange)(nil),                 // 41: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 42: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 43: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 44: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 45: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 46: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 47: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 48: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 49: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 50: varco.v1.RestoreSnapshotResponse
+	nil,                                // 51: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 52: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 53: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 54: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 55: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 56: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
 	5,  // 1: varco.v1.StatusResponse.regions:type_name -> varco.v1.Region
 	2,  // 2: varco.v1.StatusResponse.upgrade:type_name -> varco.v1.Upgrade
 	3,  // 3: varco.v1.Upgrade.behind:type_name -> varco.v1.Behind
-	16, // 4: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
-	17, // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
-	18, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
+	9,  // 4: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
+	10, // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
+	11, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
 	8,  // 7: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	13, // 8: varco.v1.CloseProbeResponse.sightings:type_name -> varco.v1.Sighting
-	14, // 9: varco.v1.Sighting.attributes:type_name -> varco.v1.SightedAttribute
-	15, // 10: varco.v1.Sighting.limits:type_name -> varco.v1.SightedLimit
-	62, // 11: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	19, // 12: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	19, // 13: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	19, // 14: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 15: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	26, // 16: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	27, // 17: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	62, // 18: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	19, // 19: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 20: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	26, // 21: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	58, // 22: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	33, // 23: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	36, // 24: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	32, // 25: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	62, // 26: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	62, // 27: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	62, // 28: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	59, // 29: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	62, // 30: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	31, // 31: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	62, // 32: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	60, // 33: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	62, // 34: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	36, // 35: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	61, // 36: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	44, // 37: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	45, // 38: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	46, // 39: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	47, // 40: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	48, // 41: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	62, // 42: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	62, // 43: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	44, // 44: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	63, // 45: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	0,  // 46: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	6,  // 47: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	9,  // 48: varco.v1.Admin.OpenProbe:input_type -> varco.v1.OpenProbeRequest
-	11, // 49: varco.v1.Admin.CloseProbe:input_type -> varco.v1.CloseProbeRequest
-	20, // 50: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	22, // 51: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	24, // 52: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	28, // 53: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	30, // 54: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	30, // 55: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	30, // 56: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	34, // 57: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	37, // 58: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	38, // 59: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	40, // 60: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	42, // 61: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	49, // 62: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	50, // 63: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	52, // 64: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	52, // 65: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	54, // 66: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	56, // 67: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 68: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	7,  // 69: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	10, // 70: varco.v1.Admin.OpenProbe:output_type -> varco.v1.OpenProbeResponse
-	12, // 71: varco.v1.Admin.CloseProbe:output_type -> varco.v1.CloseProbeResponse
-	21, // 72: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	23, // 73: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	25, // 74: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	29, // 75: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	31, // 76: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	31, // 77: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	31, // 78: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	35, // 79: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	36, // 80: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	39, // 81: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	41, // 82: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	43, // 83: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	51, // 84: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	51, // 85: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	53, // 86: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	53, // 87: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	55, // 88: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	57, // 89: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	68, // [68:90] is the sub-list for method output_type
-	46, // [46:68] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	45, // [45:46] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	55, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	12, // 9: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	12, // 10: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	12, // 11: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 12: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	19, // 13: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	20, // 14: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	55, // 15: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	12, // 16: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 17: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	19, // 18: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	51, // 19: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	26, // 20: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	29, // 21: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	25, // 22: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	55, // 23: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	55, // 24: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	55, // 25: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	52, // 26: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	55, // 27: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 28: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	55, // 29: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	53, // 30: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	55, // 31: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	29, // 32: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	54, // 33: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	37, // 34: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	38, // 35: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	39, // 36: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	40, // 37: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	41, // 38: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	55, // 39: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	55, // 40: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	37, // 41: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	56, // 42: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	56, // 43: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	56, // 44: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 45: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	6,  // 46: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	13, // 47: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	15, // 48: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	17, // 49: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	21, // 50: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	23, // 51: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	23, // 52: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	23, // 53: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	27, // 54: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	30, // 55: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	31, // 56: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	33, // 57: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	35, // 58: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	42, // 59: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	43, // 60: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	45, // 61: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	45, // 62: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	47, // 63: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	49, // 64: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 65: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	7,  // 66: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	14, // 67: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	16, // 68: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	18, // 69: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	22, // 70: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	24, // 71: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	24, // 72: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	24, // 73: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	28, // 74: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	29, // 75: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	32, // 76: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	34, // 77: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	36, // 78: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	44, // 79: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	44, // 80: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	46, // 81: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	46, // 82: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	48, // 83: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	50, // 84: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	65, // [65:85] is the sub-list for method output_type
+	45, // [45:65] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	42, // [42:45] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -4661,15 +4258,15 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
-	file_varco_v1_admin_proto_msgTypes[37].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   62,
-			NumExtensions: 1,
+			NumMessages:   55,
+			NumExtensions: 3,
 			NumServices:   1,
 		},
 		GoTypes:           file_varco_v1_admin_proto_goTypes,

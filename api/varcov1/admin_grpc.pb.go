@@ -21,8 +21,6 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Admin_Status_FullMethodName          = "/varco.v1.Admin/Status"
 	Admin_Traffic_FullMethodName         = "/varco.v1.Admin/Traffic"
-	Admin_OpenProbe_FullMethodName       = "/varco.v1.Admin/OpenProbe"
-	Admin_CloseProbe_FullMethodName      = "/varco.v1.Admin/CloseProbe"
 	Admin_GetPolicy_FullMethodName       = "/varco.v1.Admin/GetPolicy"
 	Admin_PolicyHistory_FullMethodName   = "/varco.v1.Admin/PolicyHistory"
 	Admin_ApplyPolicy_FullMethodName     = "/varco.v1.Admin/ApplyPolicy"
@@ -57,11 +55,6 @@ type AdminClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Traffic adds up the checks that the region's members have answered.
 	Traffic(ctx context.Context, in *TrafficRequest, opts ...grpc.CallOption) (*TrafficResponse, error)
-	// OpenProbe has every member keep the checks that carry a new mark in any attribute, for up to
-	// five minutes. Eight probes may be open at once.
-	OpenProbe(ctx context.Context, in *OpenProbeRequest, opts ...grpc.CallOption) (*OpenProbeResponse, error)
-	// CloseProbe ends a probe, and returns those checks: up to 64 from each member.
-	CloseProbe(ctx context.Context, in *CloseProbeRequest, opts ...grpc.CallOption) (*CloseProbeResponse, error)
 	// GetPolicy returns one revision with its text.
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
@@ -124,26 +117,6 @@ func (c *adminClient) Traffic(ctx context.Context, in *TrafficRequest, opts ...g
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(TrafficResponse)
 	err := c.cc.Invoke(ctx, Admin_Traffic_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *adminClient) OpenProbe(ctx context.Context, in *OpenProbeRequest, opts ...grpc.CallOption) (*OpenProbeResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(OpenProbeResponse)
-	err := c.cc.Invoke(ctx, Admin_OpenProbe_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *adminClient) CloseProbe(ctx context.Context, in *CloseProbeRequest, opts ...grpc.CallOption) (*CloseProbeResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(CloseProbeResponse)
-	err := c.cc.Invoke(ctx, Admin_CloseProbe_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -356,11 +329,6 @@ type AdminServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Traffic adds up the checks that the region's members have answered.
 	Traffic(context.Context, *TrafficRequest) (*TrafficResponse, error)
-	// OpenProbe has every member keep the checks that carry a new mark in any attribute, for up to
-	// five minutes. Eight probes may be open at once.
-	OpenProbe(context.Context, *OpenProbeRequest) (*OpenProbeResponse, error)
-	// CloseProbe ends a probe, and returns those checks: up to 64 from each member.
-	CloseProbe(context.Context, *CloseProbeRequest) (*CloseProbeResponse, error)
 	// GetPolicy returns one revision with its text.
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
@@ -414,12 +382,6 @@ func (UnimplementedAdminServer) Status(context.Context, *StatusRequest) (*Status
 }
 func (UnimplementedAdminServer) Traffic(context.Context, *TrafficRequest) (*TrafficResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Traffic not implemented")
-}
-func (UnimplementedAdminServer) OpenProbe(context.Context, *OpenProbeRequest) (*OpenProbeResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method OpenProbe not implemented")
-}
-func (UnimplementedAdminServer) CloseProbe(context.Context, *CloseProbeRequest) (*CloseProbeResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method CloseProbe not implemented")
 }
 func (UnimplementedAdminServer) GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetPolicy not implemented")
@@ -528,42 +490,6 @@ func _Admin_Traffic_Handler(srv interface{}, ctx context.Context, dec func(inter
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).Traffic(ctx, req.(*TrafficRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _Admin_OpenProbe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(OpenProbeRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(AdminServer).OpenProbe(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Admin_OpenProbe_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).OpenProbe(ctx, req.(*OpenProbeRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _Admin_CloseProbe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(CloseProbeRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(AdminServer).CloseProbe(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Admin_CloseProbe_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).CloseProbe(ctx, req.(*CloseProbeRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -888,14 +814,6 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Traffic",
 			Handler:    _Admin_Traffic_Handler,
-		},
-		{
-			MethodName: "OpenProbe",
-			Handler:    _Admin_OpenProbe_Handler,
-		},
-		{
-			MethodName: "CloseProbe",
-			Handler:    _Admin_CloseProbe_Handler,
 		},
 		{
 			MethodName: "GetPolicy",

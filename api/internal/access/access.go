@@ -7,22 +7,34 @@ import (
 	"net/netip"
 	"strings"
 	"sync/atomic"
+
+	"github.com/varco-limiter/varco/bucket/rights"
 )
 
-// Need is what a request asks to do. The zero Need is the strictest, so whatever
-// nobody has classified is for administrators alone.
-type Need uint8
+// Need is what a request asks of its token.
+type Need struct {
+	// Any has the rights of which one is enough.
+	Any rights.Set
+	// Confines is set if the request's handler keeps a confined token within its limits.
+	Confines bool
 
-const (
-	// Administer is to read or change what the region holds, or to profile a node.
-	Administer Need = iota
+	nothing bool
+}
+
+var (
+	// Administer is for the admin token files alone. It is the zero Need, and so that of whatever
+	// nobody has classified.
+	Administer = Need{}
 	// Refund is to give back units that no reservation or block holds.
-	Refund
+	Refund = Need{Any: rights.Refund, Confines: true}
 	// Check is to spend units, and to end a reservation or a block.
-	Check
+	Check = Need{Any: rights.Check, Confines: true}
 	// Nothing is for probes, metrics and the API's own description.
-	Nothing
+	Nothing = Need{nothing: true}
 )
+
+// Administers reports whether n is for anything but checks and refunds.
+func (n Need) Administers() bool { return !n.nothing && n.Any&apiFile.Rights == 0 }
 
 // Credentials are what a request shows of its sender.
 type Credentials struct {
@@ -51,15 +63,11 @@ var (
 	errPage       = &Refusal{reason: "this route is closed to web pages: the request has an Origin or Sec-Fetch-Site header, and no token"}
 	errRebound    = &Refusal{reason: "without a token, this must be sent to localhost or an IP address: a web page can point any other name at this node"}
 
-	errNoToken = [...]*Refusal{
-		Administer: {Unknown: true, reason: "administration needs the admin token"},
-		Refund:     {Unknown: true, reason: "a refund needs the API token or the admin token"},
-		Check:      {Unknown: true, reason: "this node needs the API token"},
-	}
-	errClosed = [...]*Refusal{
-		Administer: {reason: "administration is closed on this node: start it with --admin-token-file"},
-		Refund:     {reason: "refunds are closed on this node: start it with --api-token-file or --admin-token-file"},
-	}
+	errNoAdminToken  = &Refusal{Unknown: true, reason: "administration needs the admin token"}
+	errNoRefundToken = &Refusal{Unknown: true, reason: "a refund needs the API token or the admin token"}
+	errNoAPIToken    = &Refusal{Unknown: true, reason: "this node needs the API token"}
+	errAdminClosed   = &Refusal{reason: "administration is closed on this node: start it with --admin-token-file"}
+	errRefundsClosed = &Refusal{reason: "refunds are closed on this node: start it with --api-token-file or --admin-token-file"}
 )
 
 // Gate is the way into both ports.
@@ -97,35 +105,49 @@ func (g *Gate) ChecksAreOpen() bool { return g.api.Load() == nil }
 
 // Admit returns nil or a *Refusal. To admit, it allocates nothing.
 func (g *Gate) Admit(need Need, c Credentials) error {
-	err := g.judge(need, c)
-	if err != nil && g.Refused != nil {
-		g.Refused(c.From, err)
-	}
+	_, err := g.Identify(need, c)
 	return err
 }
 
-func (g *Gate) judge(need Need, c Credentials) error {
+// Identify is Admit, and also says who was admitted.
+func (g *Gate) Identify(need Need, c Credentials) (*Identity, error) {
+	id, err := g.judge(need, c)
+	if err != nil && g.Refused != nil {
+		g.Refused(c.From, err)
+	}
+	return id, err
+}
+
+func (g *Gate) judge(need Need, c Credentials) (*Identity, error) {
 	admin, api := g.admin.Load(), g.api.Load()
 	if need == Nothing || need == Check && api == nil && !c.Page {
-		return nil
+		return anyone, nil
 	}
 	sum := digestOf(c.Token)
 	isAdmin, isAPI := admin.has(&sum), api.has(&sum)
 	switch {
-	case isAdmin, isAPI && need != Administer:
-		return nil
+	case isAdmin:
+		return adminFile, nil
+	case isAPI && !need.Administers():
+		return apiFile, nil
 	case need == Check && api == nil:
-		return errPage
+		return nil, errPage
 	case admin == nil && api == nil && g.Loopback:
-		return g.local(c)
-	case admin == nil && (api == nil || need == Administer):
-		return errClosed[need]
+		return local, g.local(c)
+	case admin == nil && need.Administers():
+		return nil, errAdminClosed
+	case admin == nil && api == nil:
+		return nil, errRefundsClosed
 	case isAPI:
-		return errNotAdmin
-	case c.Token == "":
-		return errNoToken[need]
+		return nil, errNotAdmin
+	case c.Token != "":
+		return nil, errWrongToken
+	case need.Administers():
+		return nil, errNoAdminToken
+	case need == Refund:
+		return nil, errNoRefundToken
 	default:
-		return errWrongToken
+		return nil, errNoAPIToken
 	}
 }
 

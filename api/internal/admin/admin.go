@@ -1,4 +1,4 @@
-// Package admin is the Admin service, which gRPC and HTTP both serve.
+// Package admin implements the services of administration, which gRPC and HTTP both serve.
 // Its errors are the node's: each transport gives them a status.
 package admin
 
@@ -22,6 +22,8 @@ const (
 // Service administers a region through one node.
 type Service struct {
 	varcov1.UnimplementedAdminServer
+	varcov1.UnimplementedProbesServer
+
 	Node *node.Node
 	// Enrich, if set, appends derived attributes, which may choose a variant.
 	Enrich func([]bucket.Attribute) []bucket.Attribute

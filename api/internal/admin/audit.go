@@ -36,7 +36,7 @@ func (s *Service) audit(ctx context.Context, action string, err error, details .
 	}
 	record.Add("action", action)
 	record.Add(details...)
-	record.AddAttrs(access.CallerOf(ctx)...)
+	record.AddAttrs(access.CallerOf(ctx).LogAttrs()...)
 	_ = s.Log.Handler().Handle(ctx, record)
 }
 

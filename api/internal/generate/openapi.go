@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/bufbuild/protocompile/linker"
@@ -15,16 +16,16 @@ import (
 )
 
 const (
-	// baseFile has the routes that are not Admin's. Its first lines say how it is merged.
+	// baseFile has the routes that are not administration. Its first lines say how it is merged.
 	baseFile    = "openapi.base.yaml"
 	openAPIFile = "api/internal/httpapi/openapi.gen.json"
-	// adminPrefix starts the paths that the server keeps for the admin token.
+	// adminPrefix starts the paths of administration.
 	adminPrefix = "/v1/admin/"
 )
 
 type object = map[string]any
 
-// A document is the OpenAPI document while Admin's methods are being added to it.
+// A document is the OpenAPI document while the methods of administration are being added to it.
 type document struct {
 	paths, schemas object
 	// names has the schemas' names that differ from their messages'.
@@ -46,7 +47,7 @@ func writeOpenAPI(files linker.Files, protoDir, moduleDir string) error {
 		return fmt.Errorf("%s: %w", baseFile, err)
 	}
 	delete(root, "x-shared")
-	root["x-generated"] = "From admin.proto and " + baseFile + ", by go generate. Do not edit."
+	root["x-generated"] = "From the .proto files and " + baseFile + ", by go generate. Do not edit."
 	d := &document{
 		paths: root["paths"].(object), schemas: root["components"].(object)["schemas"].(object),
 		names: map[protoreflect.Name]string{}, routes: map[string]protoreflect.Name{},
@@ -57,9 +58,10 @@ func writeOpenAPI(files linker.Files, protoDir, moduleDir string) error {
 			d.names[protoreflect.Name(message)] = name
 		}
 	}
-	methods := files.FindFileByPath("varco/v1/admin.proto").Services().ByName("Admin").Methods()
-	for i := range methods.Len() {
-		d.addRoute(methods.Get(i))
+	for _, file := range files {
+		for i := range file.Services().Len() {
+			d.addService(file.Services().Get(i))
+		}
 	}
 	if err := errors.Join(d.mistakes...); err != nil {
 		return err
@@ -75,8 +77,22 @@ func (d *document) refuse(at protoreflect.Descriptor, format string, args ...any
 	d.mistakes = append(d.mistakes, fmt.Errorf("%s: %s", at.FullName(), fmt.Sprintf(format, args...)))
 }
 
+// addService adds a service of administration, which is one that gives any method an http_path.
+func (d *document) addService(service protoreflect.ServiceDescriptor) {
+	methods := make([]protoreflect.MethodDescriptor, service.Methods().Len())
+	for i := range methods {
+		methods[i] = service.Methods().Get(i)
+	}
+	if !slices.ContainsFunc(methods, func(m protoreflect.MethodDescriptor) bool { return option(m, "http_path") != "" }) {
+		return
+	}
+	for _, m := range methods {
+		d.addRoute(m)
+	}
+}
+
 func (d *document) addRoute(m protoreflect.MethodDescriptor) {
-	name, path := string(m.Name()), httpPath(m)
+	name, path := string(m.Name()), option(m, "http_path")
 	text, commented := strings.CutPrefix(comment(m), name+" ")
 	switch {
 	case !strings.HasPrefix(path, adminPrefix):
@@ -95,6 +111,7 @@ func (d *document) addRoute(m protoreflect.MethodDescriptor) {
 			"operationId": strings.ToLower(name[:1]) + name[1:],
 			"summary":     strings.ToUpper(summary[:1]) + summary[1:],
 			"description": comment(m),
+			"x-right":     option(m, "right"),
 			"responses": object{
 				"200": d.answer(m), "400": ref("responses", "Invalid"), "401": ref("responses", "Unknown"), "403": ref("responses", "Forbidden"),
 				"503": ref("responses", "Unavailable"), "default": ref("responses", "Error"),
@@ -140,13 +157,14 @@ func jsonContent(schema object) object { return object{"application/json": objec
 
 func ref(section, name string) object { return object{"$ref": "#/components/" + section + "/" + name} }
 
-func httpPath(m protoreflect.MethodDescriptor) (path string) {
-	for option, value := range m.Options().ProtoReflect().Range {
-		if option.FullName() == "varco.v1.http_path" {
-			path = value.String()
+// option returns a method's option as text, or "" if it is not set.
+func option(m protoreflect.MethodDescriptor, name protoreflect.FullName) (text string) {
+	for field, value := range m.Options().ProtoReflect().Range {
+		if field.FullName() == "varco.v1."+name {
+			text = value.String()
 		}
 	}
-	return path
+	return text
 }
 
 // comment returns the comment above a definition, as one line.

@@ -12,17 +12,25 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/varco-limiter/varco/api/internal/access"
+	"github.com/varco-limiter/varco/api/internal/catalog"
 	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
-// needs classifies services. One that it does not name is for administrators.
+// needs classifies the services that are not administration.
 var needs = map[string]access.Need{
 	varcov1.Limiter_ServiceDesc.ServiceName:      access.Check,
 	rls.RateLimitService_ServiceDesc.ServiceName: access.Check,
 	healthpb.Health_ServiceDesc.ServiceName:      access.Nothing,
 	"grpc.reflection.v1.ServerReflection":        access.Nothing,
 	"grpc.reflection.v1alpha.ServerReflection":   access.Nothing,
+}
+
+func needOf(service *grpc.ServiceDesc, method string) access.Need {
+	if need, ok := needs[service.ServiceName]; ok {
+		return need
+	}
+	return catalog.Find(service, method).Need()
 }
 
 // guarded is a server that puts the gate and the bounds before every method of every
@@ -37,25 +45,26 @@ type guarded struct {
 }
 
 func (g *guarded) RegisterService(description *grpc.ServiceDesc, implementation any) {
-	service, need := *description, needs[description.ServiceName]
+	service := *description
 	service.Methods, service.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	var calls, streams atomic.Int32
 	for i, m := range service.Methods {
-		service.Methods[i].Handler = g.unary(need, g.bounds.unary(&calls, m.Handler))
+		service.Methods[i].Handler = g.unary(needOf(description, m.MethodName), g.bounds.unary(&calls, m.Handler))
 	}
 	for i, m := range service.Streams {
-		service.Streams[i].Handler = g.stream(need, g.bounds.stream(&streams, m.Handler))
+		service.Streams[i].Handler = g.stream(needOf(description, m.StreamName), g.bounds.stream(&streams, m.Handler))
 	}
 	g.Server.RegisterService(&service, implementation)
 }
 
 func (g *guarded) unary(need access.Need, next grpc.MethodHandler) grpc.MethodHandler {
 	return func(srv any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
-		if err := g.admit(ctx, need); err != nil {
+		id, err := g.identify(ctx, need)
+		if err != nil {
 			return nil, render.Status(err)
 		}
-		if need == access.Administer {
-			ctx = withCaller(ctx)
+		if need.Administers() {
+			ctx = withCaller(ctx, id)
 		}
 		return next(srv, ctx, receive, intercept)
 	}
@@ -63,10 +72,12 @@ func (g *guarded) unary(need access.Need, next grpc.MethodHandler) grpc.MethodHa
 
 func (g *guarded) stream(need access.Need, next grpc.StreamHandler) grpc.StreamHandler {
 	return func(srv any, stream grpc.ServerStream) error {
-		admitted := &admittedStream{ServerStream: stream, ctx: withCaller(stream.Context()), server: g, need: need, changes: g.gate.Changes()}
-		if err := g.admit(admitted.ctx, need); err != nil {
+		changes := g.gate.Changes()
+		id, err := g.identify(stream.Context(), need)
+		if err != nil {
 			return render.Status(err)
 		}
+		admitted := &admittedStream{ServerStream: stream, ctx: withCaller(stream.Context(), id), server: g, need: need, changes: changes}
 		return render.Status(next(srv, admitted))
 	}
 }
@@ -92,15 +103,20 @@ func (s *admittedStream) RecvMsg(request any) error {
 }
 
 func (g *guarded) admit(ctx context.Context, need access.Need) error {
+	_, err := g.identify(ctx, need)
+	return err
+}
+
+func (g *guarded) identify(ctx context.Context, need access.Need) (*access.Identity, error) {
 	if need == access.Check && g.gate.ChecksAreOpen() {
-		return nil
+		return g.gate.Identify(need, access.Credentials{})
 	}
 	// No Host: a browser speaks HTTP/2 only over TLS, and checks the name itself.
 	c := access.Credentials{From: connOf(ctx).RemoteAddr(), Token: lastValue(ctx, "varco-token"), Page: lastValue(ctx, "origin") != ""}
 	if c.Token == "" {
 		c.Token = access.Bearer(lastValue(ctx, "authorization"))
 	}
-	return g.gate.Admit(need, c)
+	return g.gate.Identify(need, c)
 }
 
 func lastValue(ctx context.Context, key string) string {
@@ -110,9 +126,9 @@ func lastValue(ctx context.Context, key string) string {
 	return ""
 }
 
-func withCaller(ctx context.Context) context.Context {
+func withCaller(ctx context.Context, id *access.Identity) context.Context {
 	c := connOf(ctx)
-	caller := access.Caller{Addr: c.RemoteAddr()}
+	caller := access.Caller{Identity: *id, Addr: c.RemoteAddr()}
 	if info, ok := c.AuthInfo.(credentials.TLSInfo); ok {
 		caller.TLS = &info.State
 	}

@@ -10,16 +10,20 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/varco-limiter/varco/api/internal/catalog"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
 const watchInterval = 100 * time.Millisecond
 
-var services = []string{
-	"", varcov1.Limiter_ServiceDesc.ServiceName, varcov1.Admin_ServiceDesc.ServiceName,
+var services = func() []string {
 	// Health checks that were written for envoyproxy/ratelimit ask for its name.
-	rls.RateLimitService_ServiceDesc.ServiceName, "ratelimit",
-}
+	names := []string{"", varcov1.Limiter_ServiceDesc.ServiceName, rls.RateLimitService_ServiceDesc.ServiceName, "ratelimit"}
+	for _, service := range catalog.Services {
+		names = append(names, service.ServiceName)
+	}
+	return names
+}()
 
 // health is gRPC's health service. It asks for readiness on each call, and so always agrees with
 // /readyz. The server in grpc/health must be told of each change, which a node does not announce,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/catalog"
 	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -66,7 +67,9 @@ func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.
 		)},
 	}
 	s.grpc.RegisterService(s.limiterService(), generated{limiter: limiter})
-	s.grpc.RegisterService(strict(varcov1.Admin_ServiceDesc), admin)
+	for _, service := range catalog.ServedBy(admin) {
+		s.grpc.RegisterService(strict(*service), admin)
+	}
 	healthpb.RegisterHealthServer(s.grpc, health{ready: ready, stopping: s.stopping})
 	reflection.Register(s.grpc)
 	return s

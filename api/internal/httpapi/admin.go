@@ -10,12 +10,13 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/catalog"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// administration serves the Admin service over HTTP. It knows no method by name: it takes each
-// one's path from admin.proto, and calls the handler that gRPC would call.
+// administration serves the catalog's services over HTTP. It knows no method by name: it takes
+// each one's path from its definition, and calls the handler that gRPC would call.
 type administration struct {
 	service varcov1.AdminServer
 	gate    *access.Gate
@@ -24,25 +25,28 @@ type administration struct {
 }
 
 func (a *administration) routes() routes {
-	rs, methods := routes{}, varcov1.File_varco_v1_admin_proto.Services().ByName("Admin").Methods()
-	add := func(name string, r route) {
-		m := methods.ByName(protoreflect.Name(name))
+	rs := routes{}
+	add := func(m catalog.Method, r route) {
+		r.need = m.Need()
 		if hasBytes(m.Input()) {
 			r.maxBody = call.MaxMessageBytes
 		}
 		if !r.upload {
 			r.handle = fieldsOnlyInBody(m.Input(), r.handle)
 		}
-		rs[proto.GetExtension(m.Options(), varcov1.E_HttpPath).(string)] = r
+		rs[m.Path()] = r
 	}
-	for _, m := range varcov1.Admin_ServiceDesc.Methods {
-		add(m.MethodName, route{handle: a.unary(m.Handler)})
-	}
-	for _, m := range varcov1.Admin_ServiceDesc.Streams {
-		if m.ClientStreams {
-			add(m.StreamName, route{handle: a.upload(m.Handler), upload: true})
-		} else {
-			add(m.StreamName, route{handle: a.download(m.Handler)})
+	for _, service := range catalog.ServedBy(a.service) {
+		for _, m := range service.Methods {
+			add(catalog.Find(service, m.MethodName), route{handle: a.unary(m.Handler)})
+		}
+		for _, m := range service.Streams {
+			method := catalog.Find(service, m.StreamName)
+			if m.ClientStreams {
+				add(method, route{handle: a.upload(method.Need(), m.Handler), upload: true})
+			} else {
+				add(method, route{handle: a.download(m.Handler)})
+			}
 		}
 	}
 	return rs

@@ -23,7 +23,7 @@ func FuzzTargets(f *testing.F) {
 		ctx.Request.SetRequestURI(target)
 		ctx.Request.Header.SetMethod(fasthttp.MethodPost)
 		ctx.Request.Header.Set(access.Header, "api")
-		guard(gate, newForwardAuth(limiter, noLog).before(routes{"/v1/admin/x": closed, "/debug/x": closed}.serve))(&ctx)
+		guard(gate, nil, newForwardAuth(limiter, noLog).before(routes{"/v1/admin/x": closed, "/debug/x": closed}.serve))(&ctx)
 		if status := ctx.Response.StatusCode(); status >= 500 {
 			t.Errorf("got %d: %s", status, ctx.Response.Body())
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 )
 
-// needOf classifies a resolved path. What it does not name is for administrators.
-func needOf(path []byte) access.Need {
+// needOf classifies a resolved path. What nobody has classified is for the admin token files.
+func (rs routes) needOf(path []byte) access.Need {
 	switch string(path) {
 	case "/healthz", "/readyz", "/metrics", "/openapi.json":
 		return access.Nothing
@@ -18,15 +18,15 @@ func needOf(path []byte) access.Need {
 	if bytes.HasPrefix(path, []byte("/v1/")) && !bytes.HasPrefix(path, []byte("/v1/admin")) {
 		return access.Check
 	}
-	return access.Administer
+	return rs[string(path)].need
 }
 
 // guard lets through to next only what gate admits.
-func guard(gate *access.Gate, next fasthttp.RequestHandler) fasthttp.RequestHandler {
+func guard(gate *access.Gate, rs routes, next fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
 		var err error
 		if d, _ := dialectOf(ctx.Request.Header.RequestURI()); d == notAuth {
-			err = admit(gate, needOf(ctx.Path()), ctx)
+			err = admit(gate, rs.needOf(ctx.Path()), ctx)
 		} else if !gate.ChecksAreOpen() {
 			// Authorization and Origin are the end user's here.
 			err = gate.Admit(access.Check, access.Credentials{From: ctx.RemoteAddr(), Token: lastLine(&ctx.Request.Header, access.Header, "")})
@@ -40,8 +40,15 @@ func guard(gate *access.Gate, next fasthttp.RequestHandler) fasthttp.RequestHand
 	}
 }
 
+type identityKey struct{}
+
+// admit notes in ctx whom it has admitted.
 func admit(gate *access.Gate, need access.Need, ctx *fasthttp.RequestCtx) error {
-	return gate.Admit(need, credentialsOf(ctx))
+	id, err := gate.Identify(need, credentialsOf(ctx))
+	if err == nil {
+		ctx.SetUserValue(identityKey{}, id)
+	}
+	return err
 }
 
 // credentialsOf returns strings that point into ctx.
@@ -70,9 +77,9 @@ func challenge(ctx *fasthttp.RequestCtx) string {
 	return bearerChallenge
 }
 
-// fromCaller is the context of a request whose sender the log may name.
+// fromCaller is the context of a request that has been admitted, with its sender.
 func fromCaller(ctx *fasthttp.RequestCtx) context.Context {
-	caller := access.Caller{Addr: ctx.RemoteAddr()}
+	caller := access.Caller{Identity: *ctx.UserValue(identityKey{}).(*access.Identity), Addr: ctx.RemoteAddr()}
 	if c, ok := ctx.Conn().(*conn); ok {
 		caller.TLS = c.TLS()
 	}

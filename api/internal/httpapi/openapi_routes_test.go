@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varco-limiter/varco/api/internal/access"
+	"github.com/varco-limiter/varco/api/internal/admin"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -28,7 +29,7 @@ func loadOpenAPI(t *testing.T) *openapi3.T {
 
 func TestOpenAPIHasEveryRouteAndNoOther(t *testing.T) {
 	served := map[string]string{}
-	all := newRoutes(nil, new(call.Limiter), new(administration), nil)
+	all := newRoutes(nil, new(call.Limiter), &administration{service: new(admin.Service)}, nil)
 	maps.Copy(all, monitoringRoutes(nil))
 	for path, r := range all {
 		if strings.HasPrefix(path, pprofPath) {
@@ -76,14 +77,11 @@ func TestOpenAPIHasTheFieldsOfTheMessages(t *testing.T) {
 	}
 }
 
-func TestEveryAdminMethodIsARouteForAdministrators(t *testing.T) {
-	rs := new(administration).routes()
-	if want := len(varcov1.Admin_ServiceDesc.Methods) + len(varcov1.Admin_ServiceDesc.Streams); len(rs) != want {
-		t.Errorf("%d methods have %d routes", want, len(rs))
-	}
+func TestEveryRouteOfAdministrationNamesItsRight(t *testing.T) {
+	rs := (&administration{service: new(admin.Service)}).routes()
 	for path := range rs {
-		if !strings.HasPrefix(path, "/v1/admin/") || needOf([]byte(path)) != access.Administer {
-			t.Errorf("%q is not an administrator's path", path)
+		if need := rs.needOf([]byte(path)); !need.Administers() || need == access.Administer {
+			t.Errorf("%s needs %+v: give its method an option (right)", path, need)
 		}
 	}
 }

@@ -26,6 +26,8 @@ type route struct {
 	maxBody int
 	// upload marks a route that reads its body from the connection by itself.
 	upload bool
+	// need is what a route of administration asks of its caller.
+	need access.Need
 }
 
 type routes map[string]route

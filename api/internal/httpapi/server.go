@@ -50,7 +50,7 @@ func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.
 		routes:   routes,
 		admin:    administration,
 		http: &fasthttp.Server{
-			Handler:        guard(gate, newForwardAuth(limiter, log).before(routes.serve)),
+			Handler:        guard(gate, routes, newForwardAuth(limiter, log).before(routes.serve)),
 			HeaderReceived: routes.beforeBody,
 			ErrorHandler:   routes.unreadable,
 			Logger:         debugLog{log},

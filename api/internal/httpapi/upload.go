@@ -40,9 +40,9 @@ func postponeBody(h *fasthttp.RequestHeader) {
 }
 
 // upload serves a method that takes a file from its caller.
-func (a *administration) upload(handler grpc.StreamHandler) fasthttp.RequestHandler {
+func (a *administration) upload(need access.Need, handler grpc.StreamHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
-		file, err := a.incomingFile(ctx)
+		file, err := a.incomingFile(need, ctx)
 		if err != nil {
 			fail(ctx, err)
 			return
@@ -73,6 +73,7 @@ type incomingFile struct {
 	gate *access.Gate
 	// caller is admitted anew for each piece, so that withdrawing a token ends its upload.
 	caller access.Credentials
+	need   access.Need
 	// query has the query's parameters as a JSON object.
 	query []byte
 	// length is the Content-Length, or chunked.
@@ -82,7 +83,7 @@ type incomingFile struct {
 	body           io.Reader
 }
 
-func (a *administration) incomingFile(ctx *fasthttp.RequestCtx) (*incomingFile, error) {
+func (a *administration) incomingFile(need access.Need, ctx *fasthttp.RequestCtx) (*incomingFile, error) {
 	h := &ctx.Request.Header
 	length, err := strconv.Atoi(string(h.Peek(postponedLength)))
 	if path, _, _ := strings.Cut(view(h.RequestURI()), "?"); err != nil || path != view(ctx.Path()) {
@@ -93,7 +94,7 @@ func (a *administration) incomingFile(ctx *fasthttp.RequestCtx) (*incomingFile, 
 	caller := credentialsOf(ctx)
 	caller.Token, caller.Host = strings.Clone(caller.Token), strings.Clone(caller.Host)
 	return &incomingFile{
-		conn: ctx.Conn().(*conn), gate: a.gate, caller: caller, query: queryAsJSON(ctx.QueryArgs()),
+		conn: ctx.Conn().(*conn), gate: a.gate, need: need, caller: caller, query: queryAsJSON(ctx.QueryArgs()),
 		length: length, awaitsContinue: view(h.Peek(postponedContinue)) == "100-continue",
 	}, nil
 }
@@ -131,7 +132,7 @@ func (f *incomingFile) send(text string) error {
 
 // receive fills m with the query's parameters and the next piece of the body.
 func (f *incomingFile) receive(m proto.Message) error {
-	if err := f.gate.Admit(access.Administer, f.caller); err != nil {
+	if err := f.gate.Admit(f.need, f.caller); err != nil {
 		return err
 	}
 	if err := fromjson.Message(f.query, m); err != nil {

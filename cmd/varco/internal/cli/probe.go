@@ -84,14 +84,14 @@ func (f *probeFlags) run(ctx context.Context, r *remote, args []string) error {
 	if err != nil {
 		return err
 	}
-	opened, err := r.admin.OpenProbe(ctx, &varcov1.OpenProbeRequest{})
+	opened, err := varcov1.NewProbesClient(r.conn).OpenProbe(ctx, &varcov1.OpenProbeRequest{})
 	if err != nil {
 		return err
 	}
 	sent, unsent := probe.Send(ctx, target, opened.Mark)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	seen, err := r.admin.CloseProbe(ctx, &varcov1.CloseProbeRequest{Mark: opened.Mark})
+	seen, err := varcov1.NewProbesClient(r.conn).CloseProbe(ctx, &varcov1.CloseProbeRequest{Mark: opened.Mark})
 	if err := cmp.Or(unsent, err); err != nil {
 		return err
 	}
