@@ -2,8 +2,6 @@ package bucket
 
 import (
 	"maps"
-	"math/bits"
-	"math/rand/v2"
 	"slices"
 )
 
@@ -14,31 +12,39 @@ type Slot int32
 // Table holds buckets by key, each with a note M that must hold no pointer. Its
 // zero value is empty.
 //
-// Buckets lie packed in one slice, found through a small open-addressed index.
+// Buckets lie packed in pages, found through a small open-addressed index.
 // Unlike a map it is changed in place, can be walked in steps, and gives its
 // memory back as it empties. The few buckets with a log, holds, credit or a past keep
 // those aside, so that the garbage collector has nothing to scan in the rest.
 type Table[M any] struct {
-	rows []row[M]
-	// index holds slot+1, or zero. It is a power of two long and under 3/4 full.
-	index []int32
-	// seed keeps callers, who choose the subjects, from choosing collisions.
-	seed   uint64
-	extras map[Key]*extras
+	// pages have pageRows rows each, except for a first and only one, which starts small.
+	// So a large table grows without copying a row, and leaves no garbage.
+	pages [][]row[M]
+	rows  int
+	index index
 	// rules has the params that the rows run by, each once: a table has few, and many rows.
 	// numbers finds one's place. Those that no row has any more go at the next renumber.
 	rules   []params
 	numbers map[params]uint32
-	// conducts are aside too. withConduct has a bit for each limit that has had one, so that
-	// the other limits do not look.
-	conducts    map[Key]Conduct
-	withConduct uint64
+
+	extras   map[Key]*extras
+	conducts map[Key]Conduct
 }
 
+const (
+	// pageRows makes a page of the usual rows exactly one of the allocator's sizes.
+	pageRows = 256
+	minRows  = 8
+)
+
+// A row with a note of eight bytes is one cache line.
 type row[M any] struct {
 	note M
 	// rule is a place in rules plus one, or zero for no params.
 	rule uint32
+	// These spare the other rows a look in the maps.
+	hasExtras, hasConduct bool
+
 	key  Key
 	at   Instant
 	used Units
@@ -52,90 +58,169 @@ type extras struct {
 	past    *Past
 }
 
+func (t *Table[M]) row(s Slot) *row[M] { return &t.pages[uint32(s)/pageRows][uint32(s)%pageRows] }
+
 // Len returns how many buckets t has.
-func (t *Table[M]) Len() int { return len(t.rows) }
+func (t *Table[M]) Len() int { return t.rows }
 
 // Key returns the key of the bucket in s.
-func (t *Table[M]) Key(s Slot) Key { return t.rows[s].key }
+func (t *Table[M]) Key(s Slot) Key { return t.row(s).key }
 
 // Note returns the note of the bucket in s. It is good until the next Insert.
-func (t *Table[M]) Note(s Slot) *M { return &t.rows[s].note }
+func (t *Table[M]) Note(s Slot) *M { return &t.row(s).note }
+
+// Plain reports whether the bucket in s has no log, holds, credit or past, so that a
+// copy of it allocates nothing.
+func (t *Table[M]) Plain(s Slot) bool { return !t.row(s).hasExtras }
 
 // Find returns the slot of k's bucket, if it has one.
 func (t *Table[M]) Find(k Key) (Slot, bool) {
-	if len(t.rows) == 0 {
+	if t.rows == 0 {
 		return 0, false
 	}
-	at := t.index[t.probe(k)]
-	return Slot(at - 1), at != 0
+	x := &t.index
+	for i, tag := x.home(k); x.entries[i] != 0; i = x.after(i) {
+		if s, tagged := x.read(i); tagged == tag && t.row(s).key == k {
+			return s, true
+		}
+	}
+	return 0, false
 }
 
 // Insert adds a full bucket for k, which must have none.
 func (t *Table[M]) Insert(k Key) Slot {
-	n := len(t.rows)
-	if n == cap(t.rows) || (n+1)*4 > len(t.index)*3 {
-		t.resize()
+	if t.rows == t.capacity() {
+		t.grow()
 	}
-	t.rows = append(t.rows, row[M]{key: k})
-	t.index[t.probe(k)] = int32(n + 1)
-	return Slot(n)
+	if (t.rows+1)*4 > len(t.index.entries)*3 {
+		t.reindex(max(2*len(t.index.entries), 2*minRows))
+	}
+	s := Slot(t.rows)
+	t.rows++
+	*t.row(s) = row[M]{key: k}
+	t.index.add(k, s)
+	return s
+}
+
+func (t *Table[M]) capacity() int {
+	if len(t.pages) == 1 {
+		return len(t.pages[0])
+	}
+	return len(t.pages) * pageRows
+}
+
+func (t *Table[M]) grow() {
+	switch {
+	case t.rows == 0:
+		t.pages = [][]row[M]{make([]row[M], minRows)}
+	case t.rows < pageRows:
+		larger := make([]row[M], 2*t.rows)
+		copy(larger, t.pages[0])
+		t.pages[0] = larger
+	default:
+		t.pages = append(t.pages, make([]row[M], pageRows))
+	}
+}
+
+func (t *Table[M]) reindex(size int) {
+	t.index = newIndex(size)
+	for s := range Slot(t.rows) {
+		t.index.add(t.row(s).key, s)
+	}
 }
 
 // Load copies the bucket in s to b. The two share their slices.
 func (t *Table[M]) Load(s Slot, b *Bucket) {
-	r := &t.rows[s]
+	r := t.row(s)
 	*b = Bucket{}
 	b.At, b.Used, b.Rest = r.at, r.used, r.rest
 	if r.rule != 0 {
 		rule := &t.rules[r.rule-1]
 		b.Rate, b.Under = rule.rate, rule.Mark
 	}
-	if key := &t.rows[s].key; t.withConduct&bitOf(key) != 0 {
-		b.Conduct = t.conducts[*key]
+	if r.hasConduct {
+		b.Conduct = t.conducts[r.key]
 	}
-	if len(t.extras) == 0 {
-		return
-	}
-	if x := t.extras[t.rows[s].key]; x != nil {
+	if r.hasExtras {
+		x := t.extras[r.key]
 		b.Log, b.Holds, b.Credits, b.Past = x.log, x.holds, x.credits, x.past
 	}
 }
 
 // Store makes b the bucket in s.
 func (t *Table[M]) Store(s Slot, b *Bucket) {
-	r := &t.rows[s]
+	r := t.row(s)
 	r.at, r.used, r.rest = b.At, b.Used, b.Rest
-	if r.rule == 0 || t.rules[r.rule-1] != b.params() {
-		r.rule = t.number(b.params())
+	if r.rule == 0 || !t.rules[r.rule-1].of(&b.Level) {
+		r.rule = t.number(&b.Level)
 	}
-	if b.Conduct.At != 0 || t.withConduct&bitOf(&r.key) != 0 {
-		t.storeConduct(r.key, &b.Conduct)
+	if b.Conduct.At == 0 {
+		t.dropConduct(r)
+	} else {
+		t.storeConduct(r, &b.Conduct)
 	}
 	if len(b.Log)+len(b.Holds)+len(b.Credits) == 0 && b.Past == nil {
-		t.dropExtras(r.key)
-		return
+		t.dropExtras(r)
+	} else {
+		t.storeExtras(r, b)
 	}
+}
+
+func (t *Table[M]) storeConduct(r *row[M], c *Conduct) {
+	if t.conducts == nil {
+		t.conducts = map[Key]Conduct{}
+	}
+	t.conducts[r.key], r.hasConduct = *c, true
+}
+
+func (t *Table[M]) dropConduct(r *row[M]) {
+	if r.hasConduct {
+		delete(t.conducts, r.key)
+		r.hasConduct = false
+	}
+}
+
+func (t *Table[M]) storeExtras(r *row[M], b *Bucket) {
 	x := t.extras[r.key]
 	if x == nil {
 		x = new(extras)
 		if t.extras == nil {
 			t.extras = map[Key]*extras{}
 		}
-		t.extras[r.key] = x
+		t.extras[r.key], r.hasExtras = x, true
 	}
 	*x = extras{log: b.Log, holds: b.Holds, credits: b.Credits, past: b.Past}
 }
 
-// number returns a row's rule for some params.
-func (t *Table[M]) number(rule params) uint32 {
-	// Most tables have a rule or two, which are quicker to compare than to look up.
-	if i := slices.Index(t.rules[:min(len(t.rules), fewRules)], rule); i >= 0 {
-		return uint32(i + 1)
+func (t *Table[M]) dropExtras(r *row[M]) {
+	if r.hasExtras {
+		delete(t.extras, r.key)
+		r.hasExtras = false
 	}
+}
+
+// of reports whether t are the params of l, without the copy that l.params makes.
+func (t *params) of(l *Level) bool { return t.rate == l.Rate && t.Mark == l.Under }
+
+const (
+	// fewRules are quicker to compare than to look up, and most tables have no more.
+	fewRules = 4
+	// spareRules may stay without a row, so that a table that empties and fills keeps its numbers.
+	spareRules = 32
+)
+
+// number returns a row's rule for the params of a level.
+func (t *Table[M]) number(l *Level) uint32 {
+	for i := range min(len(t.rules), fewRules) {
+		if t.rules[i].of(l) {
+			return uint32(i + 1)
+		}
+	}
+	rule := l.params()
 	if n, ok := t.numbers[rule]; ok {
 		return n
 	}
-	if len(t.rules) > 2*len(t.rows)+fewRules {
+	if len(t.rules) > 2*t.rows+spareRules {
 		t.renumber()
 	}
 	t.rules = append(t.rules, rule)
@@ -148,30 +233,16 @@ func (t *Table[M]) number(rule params) uint32 {
 	return uint32(len(t.rules))
 }
 
-const fewRules = 4
-
 // renumber drops the params that no row has. Callers can bring ever new rates.
 func (t *Table[M]) renumber() {
 	old := t.rules
 	t.rules, t.numbers = nil, nil
-	for i := range t.rows {
-		if r := &t.rows[i]; r.rule != 0 {
-			r.rule = t.number(old[r.rule-1])
+	for s := range Slot(t.rows) {
+		if r := t.row(s); r.rule != 0 {
+			rule := &old[r.rule-1]
+			r.rule = t.number(&Level{Rate: rule.rate, Under: rule.Mark})
 		}
 	}
-}
-
-func bitOf(k *Key) uint64 { return 1 << (k.Limit % 64) }
-
-func (t *Table[M]) storeConduct(k Key, c *Conduct) {
-	if c.At == 0 {
-		delete(t.conducts, k)
-		return
-	}
-	if t.conducts == nil {
-		t.conducts = map[Key]Conduct{}
-	}
-	t.conducts[k], t.withConduct = *c, t.withConduct|bitOf(&k)
 }
 
 // Put makes b the bucket of k, whether or not it had one.
@@ -187,72 +258,30 @@ func (t *Table[M]) Put(k Key, b *Bucket) Slot {
 // Delete drops the bucket in s and moves the last one there. So a walk from the
 // last slot down to the first may delete as it goes.
 func (t *Table[M]) Delete(s Slot) {
-	t.dropExtras(t.rows[s].key)
-	if key := &t.rows[s].key; t.withConduct&bitOf(key) != 0 {
-		delete(t.conducts, *key)
+	r := t.row(s)
+	t.dropExtras(r)
+	t.dropConduct(r)
+	t.index.remove(r.key, s, t.Key)
+	t.rows--
+	if last := Slot(t.rows); s != last {
+		*r = *t.row(last)
+		t.index.move(r.key, last, s)
 	}
-	t.unindex(t.probe(t.rows[s].key))
-	last := len(t.rows) - 1
-	if int(s) != last {
-		t.index[t.probe(t.rows[last].key)] = int32(s + 1)
-		t.rows[s] = t.rows[last]
+	t.shrink()
+}
+
+// shrink gives back what t has clearly outgrown. It keeps the first page and an index for
+// that, so that buckets which come and go allocate nothing.
+func (t *Table[M]) shrink() {
+	if last := len(t.pages) - 1; last > 0 && t.rows+pageRows/2 <= last*pageRows {
+		t.pages = slices.Delete(t.pages, last, last+1)
 	}
-	t.rows = t.rows[:last]
-	switch {
-	case last == 0:
-		*t = Table[M]{}
-	case last*3 < cap(t.rows) && cap(t.rows) > 4*minRows:
-		t.resize()
-		if t.conducts != nil { // A map never shrinks by itself.
-			t.conducts = maps.Collect(maps.All(t.conducts))
+	if size := len(t.index.entries); size > 2*pageRows && t.rows*8 < size {
+		t.reindex(size / 2)
+		// A map never shrinks by itself.
+		t.extras, t.conducts = maps.Collect(maps.All(t.extras)), maps.Collect(maps.All(t.conducts))
+		if len(t.rules) > 2*t.rows+spareRules {
+			t.renumber()
 		}
 	}
-}
-
-func (t *Table[M]) dropExtras(k Key) {
-	if len(t.extras) > 0 {
-		delete(t.extras, k)
-	}
-}
-
-const minRows = 8
-
-// resize leaves room for an eighth more: with millions of buckets, slack costs
-// more than copying does.
-func (t *Table[M]) resize() {
-	room := len(t.rows) + max(len(t.rows)/8, minRows)
-	t.rows = append(make([]row[M], 0, room), t.rows...)
-	size := 1 << bits.Len(uint(room*4/3))
-	if size == len(t.index) {
-		return
-	}
-	t.index, t.seed = make([]int32, size), rand.Uint64()
-	for i := range t.rows {
-		t.index[t.probe(t.rows[i].key)] = int32(i + 1)
-	}
-}
-
-func (t *Table[M]) home(k Key) int {
-	hi, lo := bits.Mul64(k.Subject.Lo^t.seed, (k.Subject.Hi^uint64(k.Limit)^0x9e3779b97f4a7c15)|1)
-	return int(hi^lo) & (len(t.index) - 1)
-}
-
-// probe returns k's place in the index, or the free one where it would go.
-func (t *Table[M]) probe(k Key) int {
-	i := t.home(k)
-	for t.index[i] != 0 && t.rows[t.index[i]-1].key != k {
-		i = (i + 1) & (len(t.index) - 1)
-	}
-	return i
-}
-
-// unindex frees a place, and moves back the keys that had probed past it.
-func (t *Table[M]) unindex(gap int) {
-	mask := len(t.index) - 1
-	for i := (gap + 1) & mask; t.index[i] != 0; i = (i + 1) & mask {
-		if home := t.home(t.rows[t.index[i]-1].key); (i-home)&mask >= (i-gap)&mask {
-			t.index[gap], gap = t.index[i], i
-		}
-	}
-	t.index[gap] = 0
 }

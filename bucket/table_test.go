@@ -1,6 +1,7 @@
 package bucket_test
 
 import (
+	"runtime"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -17,8 +18,8 @@ func TestATableIsAMap(t *testing.T) {
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"put a run": func(t *rapid.T) {
-				from, value := rapid.IntRange(0, 300).Draw(t, "from"), rapid.IntRange(1, 99).Draw(t, "value")
-				for n := range rapid.IntRange(1, 100).Draw(t, "count") {
+				from, value := rapid.IntRange(0, 600).Draw(t, "from"), rapid.IntRange(1, 99).Draw(t, "value")
+				for n := range rapid.IntRange(1, 600).Draw(t, "count") {
 					b := bucket.Bucket{Holds: make([]bucket.Hold, value%2)}
 					b.Used = bucket.Units(value)
 					*table.Note(table.Put(key(from+n), &b)), model[key(from+n)] = value, value
@@ -34,7 +35,7 @@ func TestATableIsAMap(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				for n := range 400 {
+				for n := range 1200 {
 					var b bucket.Bucket
 					note := 0
 					if s, ok := table.Find(key(n)); ok {
@@ -65,4 +66,49 @@ func TestATableKeepsEachRowsRuleAsRulesComeAndGo(t *testing.T) {
 			equal(t, "level", b.Level, level(earlier))
 		}
 	}
+}
+
+func numbered(n int) bucket.Key {
+	return bucket.Key{Subject: bucket.Subject{Hi: uint64(n) * 0x9e3779b97f4a7c15, Lo: uint64(n)}}
+}
+
+func TestATableGrowsWithoutGarbageAndGivesItsMemoryBack(t *testing.T) {
+	const rows = 100_000
+	measure := func() (allocated, live int64) {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.TotalAlloc), int64(m.HeapAlloc)
+	}
+	var table bucket.Table[uint64]
+	allocatedBefore, liveBefore := measure()
+	for n := range rows {
+		table.Insert(numbered(n))
+	}
+	allocated, live := measure()
+	if allocated, live := (allocated-allocatedBefore)/rows, (live-liveBefore)/rows; allocated > 90 || live > 76 {
+		t.Errorf("a row allocated %d bytes, and keeps %d", allocated, live)
+	}
+	for table.Len() > 0 {
+		table.Delete(0)
+	}
+	if _, live := measure(); live-liveBefore > 100<<10 {
+		t.Errorf("an empty table keeps %d bytes", live-liveBefore)
+	}
+	runtime.KeepAlive(&table)
+}
+
+func TestBucketsThatComeAndGoAllocateNothing(t *testing.T) {
+	var table bucket.Table[uint64]
+	var b bucket.Bucket
+	allocations := testing.AllocsPerRun(10, func() {
+		for n := range 200 {
+			b.Rate.Count = bucket.Units(n % 10)
+			table.Put(numbered(n), &b)
+		}
+		for table.Len() > 0 {
+			table.Delete(0)
+		}
+	})
+	equal(t, "allocations", allocations, 0)
 }
