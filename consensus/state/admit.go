@@ -33,7 +33,7 @@ func (p Proposal) needs() (needs, raises Level, err error) {
 		return 0, 0, wire.ErrMalformed
 	}
 	switch p[0] {
-	case kindCommit:
+	case kindCommit, kindFollowing:
 		needs, err = Commit(p).needs()
 	case kindReport:
 		needs, err = Report(p).needs()

@@ -42,6 +42,13 @@ func NewCommit(from Process, sequence Sequence) Commit {
 	return appendSender([]byte{kindCommit}, from, sequence)
 }
 
+// Following marks a commit that is sent while the one before it is unanswered. It is refused
+// unless that one is the last that the log took from its sender. It needs level 2.
+func (c Commit) Following() Commit {
+	c[0] = kindFollowing
+	return c
+}
+
 // Add appends a part.
 func (c Commit) Add(p *Part) Commit {
 	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release)
@@ -57,6 +64,9 @@ func readPart(r *wire.Reader) Part {
 
 // needs returns the level that a region needs to take c, or an error if it is malformed.
 func (c Commit) needs() (level Level, _ error) {
+	if c[0] == kindFollowing {
+		level = Level2
+	}
 	r := wire.Read(c[1:])
 	for readSender(&r); r.More(); {
 		records := wire.Read(readPart(&r).Records)
@@ -79,11 +89,12 @@ func readSender(r *wire.Reader) (Process, Sequence) {
 	return Process{ID: MemberID(r.Bytes()), Incarnation: Incarnation(r.Int())}, Sequence(r.Int())
 }
 
-func (m *Machine) commit(at bucket.Instant, body []byte) (result Result, err error) {
-	r := wire.Read(body)
+func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error) {
+	r := wire.Read(c[1:])
 	from, sequence := readSender(&r)
 	v := m.View()
-	if v.Running(from) == nil || sequence <= m.committed[from.ID] {
+	last := m.committed[from.ID]
+	if v.Running(from) == nil || sequence <= last || c[0] == kindFollowing && sequence != last+1 {
 		return Result{Refusal: Stale}, nil
 	}
 	m.committed[from.ID] = sequence

@@ -27,7 +27,9 @@ type Proposal []byte
 const (
 	kindCommand = 'c' // JSON
 	kindCommit  = 'r'
-	kindReport  = 'l'
+	// kindFollowing is a commit too: see [Commit.Following].
+	kindFollowing = 'f'
+	kindReport    = 'l'
 )
 
 // Proposal encodes c.

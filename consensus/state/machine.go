@@ -100,8 +100,8 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 		at = max(at, v.At) // The region's time never runs backwards.
 	}
 	switch kind, body := proposal[0], proposal[1:]; kind {
-	case kindCommit:
-		return m.commit(at, body)
+	case kindCommit, kindFollowing:
+		return m.commit(at, Commit(proposal))
 	case kindReport:
 		return m.report(at, body)
 	case kindCommand:

@@ -62,7 +62,7 @@ func New(cfg Config) *Owner {
 	for p := range o.partitions {
 		o.partitions[p].id, o.partitions[p].shard = bucket.Partition(p), cfg.Machine.Shard(bucket.Partition(p))
 	}
-	o.committer.urgent, o.committer.work = make(chan struct{}, 1), make(chan struct{}, 1)
+	o.committer.work, o.committer.urgent, o.waiters.crowded = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 	return o
 }
 

@@ -24,7 +24,7 @@ type room struct {
 	mu sync.Mutex
 	// unapplied has the commits that the replica may not show yet, oldest first.
 	unapplied []firstRecords
-	// recounted says that a count may have included records of the round in flight.
+	// recounted says that a count may have included records of a round in flight.
 	recounted bool
 }
 
@@ -92,6 +92,6 @@ func (o *Owner) accountInRoom(r *round, ok bool) {
 	}
 	if o.room.recounted {
 		o.recount()
-		o.room.recounted = false
+		o.room.recounted = len(o.committer.inFlight) > 0
 	}
 }

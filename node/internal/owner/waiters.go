@@ -16,8 +16,9 @@ import (
 //
 // The op marks its buckets as due, and only then joins the list, noting the number of the next
 // round of commits. That round takes everything that is due, so it has those buckets unless the
-// round before it already took them. A round that fails makes its buckets due again. So once a
-// round with the waiter's number or a later one succeeds, the log has the waiter's buckets.
+// round before it already took them. A round that fails makes its buckets due again, and takes
+// the round behind it along. So once a round with the waiter's number or a later one succeeds,
+// the log has the waiter's buckets.
 type waiter struct {
 	op    *op.Op
 	round uint64
@@ -50,6 +51,10 @@ type waiters struct {
 	list   []*waiter
 	begun  uint64
 	closed bool
+	// forLast counts those that were listed for the last round that began, and forNext those since.
+	forLast, forNext int
+	// crowded is signalled once the next round has as many as the last.
+	crowded chan struct{}
 }
 
 // await lists a waiter, and reports whether it did. If not, it has failed.
@@ -60,6 +65,10 @@ func (o *Owner) await(w *waiter, now clock.Reading) bool {
 	if listed {
 		w.round, w.began, w.deadline = ws.begun+1, now.Mono, now.Mono+w.op.Patience
 		ws.list = append(ws.list, w)
+		ws.forNext++
+		if ws.forNext >= ws.forLast {
+			signal(ws.crowded)
+		}
 	}
 	ws.mu.Unlock()
 	if listed {
@@ -75,6 +84,8 @@ func (ws *waiters) begin() uint64 {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.begun++
+	ws.forLast, ws.forNext = ws.forNext, 0
+	drain(ws.crowded)
 	return ws.begun
 }
 

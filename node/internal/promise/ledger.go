@@ -16,9 +16,11 @@ import "github.com/varco-limiter/varco/bucket"
 //  4. A bucket is never dropped from memory while a record of it is due or on its way.
 type Ledger struct {
 	unlogged bucket.Units
-	// changed says that the bucket differs from the last record that was sent, due that the
-	// next commit must have it, and sending that a commit with it is on its way.
-	changed, due, sending bool
+	// changed says that the bucket differs from the last record that was sent, and due that the
+	// next commit must have it.
+	changed, due bool
+	// sending counts the commits with it that are on their way.
+	sending uint8
 
 	// Recorded says that the log has some record of the bucket, and Idle that nothing has
 	// touched it since the last sweep. They are the owner's, and here only to share the space.
@@ -80,24 +82,26 @@ func (l Ledger) MadeDue() Ledger {
 	return l
 }
 
-// Sent returns l once the bucket's record is in a commit, and the unlogged units that it has.
-func (l Ledger) Sent() (_ Ledger, covered bucket.Units) {
-	l.changed, l.due, l.sending, l.Idle = false, false, true, false
-	return l, l.unlogged
+// Sent returns l once the bucket's record is in a commit, and the unlogged units that the commit
+// covers: all but those that a commit ahead of it, which is still on its way, will subtract.
+func (l Ledger) Sent(ahead bucket.Units) (_ Ledger, covered bucket.Units) {
+	l.changed, l.due, l.Idle = false, false, false
+	l.sending++
+	return l, l.unlogged - ahead
 }
 
 // Committed returns l once that commit is known to be in the log. Units that were admitted
 // meanwhile stay unlogged.
 func (l Ledger) Committed(covered bucket.Units) Ledger {
 	l.unlogged -= covered
-	l.sending = false
+	l.sending--
 	return l
 }
 
 // Failed returns l once that commit's outcome is unknown. Its units stay unlogged, and the
 // owner makes the bucket due again.
 func (l Ledger) Failed() Ledger {
-	l.sending = false
+	l.sending--
 	return l
 }
 
@@ -107,8 +111,11 @@ func (l Ledger) Changed() bool { return l.changed }
 // Due reports whether the next commit must have the bucket.
 func (l Ledger) Due() bool { return l.due }
 
+// Sending reports whether a record of the bucket is on its way.
+func (l Ledger) Sending() bool { return l.sending > 0 }
+
 // Committing reports whether a record of the bucket is due or on its way.
-func (l Ledger) Committing() bool { return l.due || l.sending }
+func (l Ledger) Committing() bool { return l.due || l.Sending() }
 
 // Exceeds reports whether more is unlogged than an allowance, as after a policy that lowers it.
 func (l Ledger) Exceeds(allowance bucket.Units) bool { return l.unlogged > allowance }

@@ -56,7 +56,7 @@ func (o *owner) do(t *testing.T, verb string, args []string) string {
 	case "charge":
 		return o.take(0, units(args[0]), bucket.Act{})
 	case "send":
-		o.ledger, o.covered = o.ledger.Sent()
+		o.ledger, o.covered = o.ledger.Sent(0)
 		o.sent = o.memory.Clone()
 	case "committed":
 		o.ledger, o.logged = o.ledger.Committed(o.covered), o.sent

@@ -1,0 +1,166 @@
+package owner
+
+import (
+	"context"
+	"slices"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/promise"
+)
+
+// entryBytes is the size past which a round starts another entry.
+const entryBytes = 256 << 10
+
+// A round is everything that was due at one moment, in one entry or several.
+type round struct {
+	// number says which waiters it answers.
+	number uint64
+	began  clock.Reading
+	parts  []state.Part
+	sent   []sent
+	// budget is how many more buckets a handover or a flush may look at. Each round
+	// does only so much of those, because checks wait behind it.
+	budget int
+	// more says that work was left for the next round.
+	more bool
+	// flushed is the revision that is flushed once the round is committed.
+	flushed state.RevisionNumber
+
+	// ahead is the round that is still in flight while this one is gathered, if any.
+	ahead *round
+	// mayBeFollowed says that another round may be sent before this one is answered.
+	mayBeFollowed bool
+	// covered is sent by key, made when a round behind this one first asks.
+	covered map[bucket.Key]bucket.Units
+
+	done    chan outcome
+	abandon context.CancelFunc
+}
+
+// sent is one record in a round, and the unlogged units that it covers.
+type sent struct {
+	key   bucket.Key
+	units bucket.Units
+}
+
+// covers returns how many of a bucket's unlogged units r has.
+func (r *round) covers(key bucket.Key) bucket.Units {
+	if r.covered == nil {
+		r.covered = map[bucket.Key]bucket.Units{}
+		for _, s := range r.sent {
+			if s.units > 0 {
+				r.covered[s.key] = s.units
+			}
+		}
+	}
+	return r.covered[key]
+}
+
+// gather adds a partition's due records to a round, and its release if that is due.
+func (o *Owner) gather(p *partition, r *round) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy.Store(false)
+	if p.Phase == promise.Foreign || p.Phase == promise.Released {
+		return
+	}
+	release := o.prepareRelease(p, r, r.began)
+	if len(p.dirty) == 0 && !release {
+		return
+	}
+	part := state.Part{Partition: p.id, Epoch: p.Epoch}
+	for _, key := range p.dirty {
+		if len(part.Records) >= entryBytes {
+			r.parts, part.Records = append(r.parts, part), nil
+		}
+		slot, _ := p.table.Find(key)
+		p.table.Load(slot, &p.spare)
+		p.spare.MarkLogged()
+		part.Records = state.AppendRecord(part.Records, &state.Record{Key: key, Bucket: p.spare.Recorded(), Folded: p.folded[key]})
+		r.markSent(key, p.table.Note(slot))
+	}
+	p.dirty = p.dirty[:0]
+	if release {
+		part.Release, part.Heir = true, p.successor
+	}
+	r.parts = append(r.parts, part)
+}
+
+func (r *round) markSent(key bucket.Key, ledger *promise.Ledger) {
+	var ahead, covered bucket.Units
+	if ledger.Sending() {
+		ahead = r.ahead.covers(key)
+	}
+	*ledger, covered = ledger.Sent(ahead)
+	r.sent = append(r.sent, sent{key, covered})
+}
+
+// encode returns the entries of a round that has been gathered.
+func (o *Owner) encode(r *round) (entries []state.Commit) {
+	c := &o.committer
+	for parts := r.parts; len(parts) > 0; {
+		c.sequence++
+		entry := state.NewCommit(o.Self, c.sequence)
+		if r.ahead != nil {
+			entry = entry.Following()
+		}
+		for ; len(parts) > 0 && len(entry) < entryBytes; parts = parts[1:] {
+			entry = entry.Add(&parts[0])
+		}
+		entries = append(entries, entry)
+	}
+	r.ahead = nil
+	// A round behind several entries would overtake them, and one behind a release would repeat it.
+	r.mayBeFollowed = len(entries) == 1 && !slices.ContainsFunc(r.parts, func(p state.Part) bool { return p.Release })
+	return entries
+}
+
+// disown stops the partitions of a round that the log says are no longer this node's, ahead of
+// the view. Their waiters fail, and the others' need not.
+func (o *Owner) disown(r *round, partitions []bucket.Partition) {
+	for i := range r.parts {
+		part := &r.parts[i]
+		if !slices.Contains(partitions, part.Partition) {
+			continue
+		}
+		p := &o.partitions[part.Partition]
+		p.mu.Lock()
+		if p.Epoch == part.Epoch {
+			p.Phase, p.disowned = promise.Released, true
+		}
+		p.mu.Unlock()
+	}
+}
+
+// account notes how a round ended. After a failure everything in it is due again,
+// in a later commit that overtakes this one should it yet arrive.
+func (o *Owner) account(r *round, ok bool) {
+	sent := r.sent
+	for _, part := range r.parts {
+		p := &o.partitions[part.Partition]
+		p.mu.Lock()
+		for ; len(sent) > 0 && sent[0].key.Subject.Partition() == p.id; sent = sent[1:] {
+			if p.Epoch != part.Epoch {
+				continue
+			}
+			slot, _ := p.table.Find(sent[0].key)
+			ledger := p.table.Note(slot)
+			if ok {
+				*ledger = ledger.Committed(sent[0].units)
+				o.markLogged(p, ledger)
+			} else {
+				*ledger = ledger.Failed()
+				o.markDirty(p, slot)
+			}
+		}
+		if p.Epoch == part.Epoch && part.Release {
+			p.busy.Store(!ok)
+			if ok {
+				p.Phase = promise.Released
+			}
+		}
+		p.mu.Unlock()
+	}
+}
