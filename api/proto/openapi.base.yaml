@@ -398,7 +398,7 @@ components:
         status: {type: integer}
         detail: {type: string}
         field: {type: string, description: "Where the request is at fault, such as checks[3].cost."}
-        outcome: {type: string, description: The charge may have been made., enum: [unknown]}
+        outcome: {type: string, description: "With unknown, the charge may have been made. With shed, the node is overloaded and counted nothing.", enum: [unknown, shed]}
   responses:
     Allowed:
       description: The request may pass.

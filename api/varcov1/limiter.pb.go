@@ -49,21 +49,25 @@ const (
 	ErrorReason_NEEDS_UPGRADE ErrorReason = 8
 	// UNKNOWN. A charge without an id may have been made, so do not send it again.
 	ErrorReason_OUTCOME_UNKNOWN ErrorReason = 9
+	// UNAVAILABLE. The node has too much in flight, and counted nothing of this call. Try another
+	// node, or this one after the delay in the google.rpc.RetryInfo.
+	ErrorReason_OVERLOADED ErrorReason = 10
 )
 
 // Enum value maps for ErrorReason.
 var (
 	ErrorReason_name = map[int32]string{
-		0: "ERROR_REASON_UNSPECIFIED",
-		1: "INVALID_FIELD",
-		2: "INVALID_POLICY",
-		3: "NOT_READY",
-		4: "UNAVAILABLE",
-		5: "NOT_FOUND",
-		6: "NO_POLICY",
-		7: "NEEDS_FORCE",
-		8: "NEEDS_UPGRADE",
-		9: "OUTCOME_UNKNOWN",
+		0:  "ERROR_REASON_UNSPECIFIED",
+		1:  "INVALID_FIELD",
+		2:  "INVALID_POLICY",
+		3:  "NOT_READY",
+		4:  "UNAVAILABLE",
+		5:  "NOT_FOUND",
+		6:  "NO_POLICY",
+		7:  "NEEDS_FORCE",
+		8:  "NEEDS_UPGRADE",
+		9:  "OUTCOME_UNKNOWN",
+		10: "OVERLOADED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED": 0,
@@ -76,6 +80,7 @@ var (
 		"NEEDS_FORCE":              7,
 		"NEEDS_UPGRADE":            8,
 		"OUTCOME_UNKNOWN":          9,
+		"OVERLOADED":               10,
 	}
 )
 
@@ -1063,7 +1068,10 @@ type StreamError struct {
 	// The field at fault, if one is: "checks[3].cost".
 	Field string `protobuf:"bytes,3,opt,name=field,proto3" json:"field,omitempty"`
 	// What is wrong with that field: the detail without the field in front.
-	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Set only if the node is overloaded. It counted nothing of the message, and should get no more
+	// checks for this long.
+	RetryAfterMs  int64 `protobuf:"varint,5,opt,name=retry_after_ms,json=retryAfterMs,proto3" json:"retry_after_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1124,6 +1132,13 @@ func (x *StreamError) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *StreamError) GetRetryAfterMs() int64 {
+	if x != nil {
+		return x.RetryAfterMs
+	}
+	return 0
 }
 
 type SettleRequest struct {
@@ -1754,12 +1769,13 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12+\n" +
 	"\x05error\x18\x03 \x01(\v2\x15.varco.v1.StreamErrorR\x05error\x12)\n" +
 	"\x10identify_headers\x18\x04 \x03(\tR\x0fidentifyHeaders\x12\x14\n" +
-	"\x05stale\x18\x05 \x01(\bR\x05stale\"i\n" +
+	"\x05stale\x18\x05 \x01(\bR\x05stale\"\x8f\x01\n" +
 	"\vStreamError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x14\n" +
 	"\x05field\x18\x03 \x01(\tR\x05field\x12\x18\n" +
-	"\aproblem\x18\x04 \x01(\tR\aproblem\"\xa5\x01\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\x12$\n" +
+	"\x0eretry_after_ms\x18\x05 \x01(\x03R\fretryAfterMs\"\xa5\x01\n" +
 	"\rSettleRequest\x12 \n" +
 	"\vreservation\x18\x01 \x01(\tR\vreservation\x128\n" +
 	"\x05units\x18\x02 \x03(\v2\".varco.v1.SettleRequest.UnitsEntryR\x05units\x1a8\n" +
@@ -1792,7 +1808,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"SpentBlock\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\"\x16\n" +
-	"\x14ReturnBlocksResponse*\xc9\x01\n" +
+	"\x14ReturnBlocksResponse*\xd9\x01\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rINVALID_FIELD\x10\x01\x12\x12\n" +
@@ -1803,7 +1819,10 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\tNO_POLICY\x10\x06\x12\x0f\n" +
 	"\vNEEDS_FORCE\x10\a\x12\x11\n" +
 	"\rNEEDS_UPGRADE\x10\b\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\t2\x8b\x05\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\t\x12\x0e\n" +
+	"\n" +
+	"OVERLOADED\x10\n" +
+	"2\x8b\x05\n" +
 	"\aLimiter\x123\n" +
 	"\x05Check\x12\x16.varco.v1.CheckRequest\x1a\x12.varco.v1.Decision\x12G\n" +
 	"\n" +
