@@ -20,6 +20,13 @@ func (n *Node) CheckBatch(ctx context.Context, cs []bucket.Check, ds []bucket.De
 	return n.checks.CheckBatch(ctx, cs, ds)
 }
 
+// CheckWithoutOwners is CheckBatch as if no owner were in reach: each limit follows its
+// on_partition, under the same bound, and the decision is degraded. It waits for no peer and no
+// commit, so it is for an overloaded node whose caller would take an error as leave to pass.
+func (n *Node) CheckWithoutOwners(ctx context.Context, cs []bucket.Check, ds []bucket.Decision) error {
+	return n.checks.CheckWithoutOwners(ctx, cs, ds)
+}
+
 // Limits answers as Check would, with what is left now, and takes nothing.
 func (n *Node) Limits(ctx context.Context, c *bucket.Check, d *bucket.Decision) error {
 	return n.checks.Peek(ctx, c, d)

@@ -40,13 +40,22 @@ func (s *Service) Check(ctx context.Context, c *bucket.Check, d *bucket.Decision
 
 // CheckBatch decides each check on its own.
 func (s *Service) CheckBatch(ctx context.Context, cs []bucket.Check, ds []bucket.Decision) error {
+	return s.decideAllAndCount(ctx, route.Ask{Kind: op.Check}, cs, ds)
+}
+
+// CheckWithoutOwners decides each check by its limits' on_partition.
+func (s *Service) CheckWithoutOwners(ctx context.Context, cs []bucket.Check, ds []bucket.Decision) error {
+	return s.decideAllAndCount(ctx, route.Ask{Kind: op.Check, WithoutOwners: true}, cs, ds)
+}
+
+func (s *Service) decideAllAndCount(ctx context.Context, ask route.Ask, cs []bucket.Check, ds []bucket.Decision) error {
 	if len(cs) > bucket.MaxBatch {
 		return bucket.Invalid("checks", "has %d checks; the most is %d", len(cs), bucket.MaxBatch)
 	}
 	timing := s.Meter.Begin()
 	err := s.Replica.Answering()
 	if err == nil {
-		err = route.Failure(s.Router.DecideAll(ctx, route.Ask{Kind: op.Check}, cs, ds))
+		err = route.Failure(s.Router.DecideAll(ctx, ask, cs, ds))
 	}
 	if err != nil {
 		s.countFailure(len(cs), err)

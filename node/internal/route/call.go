@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +27,8 @@ type Ask struct {
 	TTL time.Duration
 	// Charge is the ID of an op.Spend, if it has one.
 	Charge bucket.ChargeID
+	// WithoutOwners leaves an op.Check to its limits' on_partition, as if no owner were in reach.
+	WithoutOwners bool
 }
 
 // A call is the checks of one request on their way. All go out before any is
@@ -73,7 +77,10 @@ func (r *Router) DecideAll(ctx context.Context, ask Ask, checks []bucket.Check, 
 }
 
 func (r *Router) begin(ask Ask, checks int) *call {
-	c := r.calls.Get().(*call)
+	c, ok := r.poolFor(checks).Get().(*call)
+	if !ok {
+		c = &call{router: r, done: make(chan struct{}, 1)}
+	}
 	c.Ask, c.view, c.began = ask, r.Owner.View(), r.Now()
 	c.jobs, c.open = slices.Grow(c.jobs[:0], checks)[:checks], c.open[:0]
 	for i := range checks {
@@ -86,7 +93,13 @@ func (r *Router) end(c *call) {
 	for i := range c.jobs {
 		c.jobs[i].check, c.jobs[i].decision = nil, nil
 	}
-	r.calls.Put(c)
+	r.poolFor(len(c.jobs)).Put(c)
+}
+
+// poolFor keeps calls of like size together. In one pool, each of the thousands of calls that
+// single checks have in flight would in time grow to the size of the largest batch.
+func (r *Router) poolFor(checks int) *sync.Pool {
+	return &r.calls[min(bits.Len(uint(checks))/2, len(r.calls)-1)]
 }
 
 // run takes every job to its answer, and ends the call.

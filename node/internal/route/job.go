@@ -99,6 +99,7 @@ func (j *job) start(c *call, now clock.Reading) {
 		case j.sources[i] != unanswered:
 		case d.Rule.Unlimited && c.view.Override(d.Key(), now.Wall) == nil:
 			j.verdicts[i], j.sources[i] = bucket.Verdict{}, fromHere
+		case c.WithoutOwners: // It stays unanswered, for the leases.
 		case to != r.Self && c.Ask == Ask{Kind: op.Check} && j.spendBlock(c, i, now):
 			j.sources[i] = fromBlock
 		default:
@@ -201,6 +202,9 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 func (j *job) countVotes(c *call, now clock.Reading) promise.Vote {
 	r := c.router
 	vote := promise.Vote{NeedsOwners: j.needsOwners(c), Repeatable: c.Charge != 0, Denied: j.vetoed}
+	if c.WithoutOwners && slices.Contains(j.sources, unanswered) {
+		return vote.With(promise.Ballot{Outcome: op.NoOwner})
+	}
 	for i := range j.legs {
 		l := &j.legs[i]
 		ballot := promise.Ballot{Outcome: l.Outcome, Passed: l.Passed}

@@ -67,7 +67,7 @@ type Router struct {
 	relays  relays
 	blocks  blocks
 	holds   atomic.Uint64
-	calls   sync.Pool
+	calls   [5]sync.Pool // by size: see poolFor
 }
 
 // New returns a router.
@@ -75,7 +75,6 @@ func New(cfg Config) *Router {
 	r := &Router{Config: cfg}
 	r.holds.Store(rand.Uint64() &^ uint64(bucket.HoldIDStep-1))
 	r.blocks.closing = make(chan struct{})
-	r.calls.New = func() any { return &call{router: r, done: make(chan struct{}, 1)} }
 	return r
 }
 
