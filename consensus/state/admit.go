@@ -65,5 +65,8 @@ func (c *Command) needs() (Level, error) {
 			return level, err
 		}
 	}
+	if c.Audit != nil {
+		return Level2, nil
+	}
 	return Level1, nil
 }

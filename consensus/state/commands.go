@@ -7,6 +7,9 @@ import (
 // Command is a change to a View: exactly one field is set. Records and reports,
 // which are many and leave the View alone, are a [Commit] and a [Report].
 type Command struct {
+	// Audit is no command of its own: it goes beside one, and is kept if that is accepted.
+	Audit *AuditEntry `json:"audit,omitempty"`
+
 	Found    *Founding    `json:"found,omitempty"`
 	Renew    *Renew       `json:"renew,omitempty"`
 	End      *End         `json:"end,omitempty"`

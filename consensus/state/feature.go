@@ -37,7 +37,7 @@ var features []*feature
 // The table cannot be a plain initializer, because restoreFeature refers back to it.
 func init() {
 	features = []*feature{
-		&identityFeature, &membersFeature, &ownershipFeature, &policyFeature, &levelFeature,
+		&auditFeature, &identityFeature, &membersFeature, &ownershipFeature, &policyFeature, &levelFeature,
 		&overridesFeature, &custodyFeature, &regionsFeature, &adaptiveFeature, &restoreFeature,
 	}
 }
@@ -59,6 +59,9 @@ func (m *Machine) command(v *View, c *Command) (Refusal, error) {
 			if err == nil && f.afterCommand != nil {
 				f.afterCommand(m, v, m.View())
 			}
+		}
+		if refusal == "" && err == nil {
+			m.audit(v, m.View(), c)
 		}
 		return refusal, err
 	}

@@ -14,6 +14,7 @@ type Machine struct {
 	applied atomic.Uint64
 	changed chan struct{}
 	news    atomic.Pointer[news]
+	trail   trailKeeper
 
 	shards    [bucket.Partitions]Shard
 	records   atomic.Int64

@@ -20,7 +20,7 @@ var policyFeature = feature{
 	apply: func(m *Machine, v *View, c *Command) (Refusal, error) {
 		switch {
 		case c.Policy != nil:
-			return m.setPolicy(v, c.Policy)
+			return m.setPolicy(v, c.Policy, c.Audit.actorName())
 		case c.Adopt != nil:
 			return m.adopt(v, c.Adopt)
 		}
@@ -77,6 +77,8 @@ type Revision struct {
 	By     string `json:"by"`
 	Note   string `json:"note,omitempty"`
 	Source []byte `json:"source"`
+	// Token is who applied it, as the audit trail has it. It is empty in format 1.
+	Token string `json:"token,omitempty"`
 	// Compiled is what Source meant when it was applied. It is nil in format 1.
 	Compiled []byte `json:"compiled,omitempty"`
 	// Gone has the regions that the limits' homes are not to wait for.
@@ -247,10 +249,10 @@ type SetPolicy struct {
 	Gone []bucket.Region `json:"gone,omitempty"`
 }
 
-func (m *Machine) setPolicy(v *View, s *SetPolicy) (Refusal, error) {
+func (m *Machine) setPolicy(v *View, s *SetPolicy, token string) (Refusal, error) {
 	old := v.Policies
 	stamp := Stamp{Number: old.Stamp().Number + 1, At: v.At, Region: v.Region}
-	r := Revision{Stamp: stamp, Parent: old.Stamp(), By: s.By, Note: s.Note, Source: s.Source, Compiled: s.Compiled, Gone: s.Gone}
+	r := Revision{Stamp: stamp, Parent: old.Stamp(), By: s.By, Token: token, Note: s.Note, Source: s.Source, Compiled: s.Compiled, Gone: s.Gone}
 	if old.Current != nil && bytes.Equal(old.Current.Source, s.Source) && len(s.Gone) == 0 {
 		// The same text may mean something new to a later parser.
 		if p, err := r.Policy(); err != nil || p.SameMeaning(old.Current) {
@@ -364,8 +366,10 @@ func PolicyLevel(p *policy.Policy) Level {
 	return Level2
 }
 
-// inFormat1 returns r without its compiled form, unless it would then mean something else.
+// inFormat1 returns r without its token, and without its compiled form unless it would then mean
+// something else.
 func (r Revision) inFormat1() Revision {
+	r.Token = ""
 	if r.Compiled == nil {
 		return r
 	}
@@ -380,7 +384,7 @@ func revisionsNeed(revisions ...Revision) (level Level, _ error) {
 		if _, err := r.Policy(); err != nil {
 			return 0, err
 		}
-		if r.Compiled != nil {
+		if r.Compiled != nil || r.Token != "" {
 			level = Level2
 		}
 	}

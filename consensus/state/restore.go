@@ -58,6 +58,9 @@ func (m *Machine) restore(v *View, r *Restore) (Refusal, error) {
 	if v.Level() >= Level2 {
 		v.At = max(v.At, saved.At) // Or its buckets would stand still until the clocks got there.
 	}
+	if u.head.Saver != fingerprint(v.Cluster) { // Its own backup has nothing that the region's trail has not had.
+		m.trail.bring(u.head.Trail, v.At)
+	}
 	return "", m.keepLaterShared(v, &old, replaced)
 }
 

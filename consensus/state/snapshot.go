@@ -30,6 +30,8 @@ type snapshotHead struct {
 	Overrides []*SetOverride        `json:"overrides"`
 	// OldChanges has what the limits went through before the oldest of Revisions.
 	OldChanges map[bucket.LimitID]*bucket.OldChanges `json:"old_changes,omitempty"`
+	// Trail is the audit trail.
+	Trail Trail `json:"trail,omitzero"`
 	// Saver is, in a backup, the fingerprint of the cluster that numbered its reports.
 	Saver string `json:"saver,omitempty"`
 }
@@ -51,7 +53,7 @@ func (m *Machine) Snapshot() (*Snapshot, error) {
 	if m.upload != nil {
 		return nil, ErrUploading
 	}
-	head := snapshotHead{Applied: m.Applied(), View: m.View(), Committed: maps.Clone(m.committed)}
+	head := snapshotHead{Applied: m.Applied(), View: m.View(), Committed: maps.Clone(m.committed), Trail: m.Trail()}
 	return &Snapshot{machine: m, head: head}, m.broken
 }
 
@@ -116,6 +118,7 @@ func (m *Machine) Restore(from io.Reader) error {
 	m.upload = nil
 	clear(m.committed)
 	maps.Copy(m.committed, head.Committed)
+	m.trail.replace(head.Trail)
 	m.publish(head.View)
 	m.applied.Store(uint64(head.Applied))
 	m.announce(head.Applied)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket/rights"
+	"github.com/varco-limiter/varco/node"
 )
 
 // Identity is what a request's token makes of its sender. It never changes.
@@ -41,8 +42,9 @@ type Caller struct {
 
 type callerKey struct{}
 
-// WithCaller returns a context that CallerOf finds c in.
+// WithCaller returns a context that CallerOf finds c in, and whose changes the audit trail puts down to c.
 func WithCaller(ctx context.Context, c Caller) context.Context {
+	ctx = node.WithActor(ctx, node.Actor{Name: c.Name, From: c.From(), Certificate: c.Certificate()})
 	return context.WithValue(ctx, callerKey{}, c)
 }
 

@@ -55,15 +55,15 @@ func (s *Service) Named(name string) (Limit, error) {
 // Freeze holds a rate where it is, or with reset at the policy's. It reports whether that changed
 // anything.
 func (s *Service) Freeze(ctx context.Context, name string, reset bool) (changed bool, _ error) {
-	return s.setFrozen(ctx, name, state.Freeze{Frozen: true, Reset: reset})
+	return s.setFrozen(ctx, "adaptive freeze", name, state.Freeze{Frozen: true, Reset: reset})
 }
 
 // Resume lets a rate that was frozen move again, and reports whether it was.
 func (s *Service) Resume(ctx context.Context, name string) (changed bool, _ error) {
-	return s.setFrozen(ctx, name, state.Freeze{})
+	return s.setFrozen(ctx, "adaptive resume", name, state.Freeze{})
 }
 
-func (s *Service) setFrozen(ctx context.Context, name string, f state.Freeze) (changed bool, _ error) {
+func (s *Service) setFrozen(ctx context.Context, action state.Action, name string, f state.Freeze) (changed bool, _ error) {
 	a, err := s.Named(name)
 	if err != nil {
 		return false, err
@@ -72,7 +72,7 @@ func (s *Service) setFrozen(ctx context.Context, name string, f state.Freeze) (c
 		return false, bucket.Invalid("limit", "%q moves at its home: ask a node of the region %s", name, a.Home)
 	}
 	f.Limit, f.By = a.Limit.ID, s.Replica.Name
-	result, err := s.Replica.Command(ctx, state.Command{Tune: &state.Tune{Freeze: &f}})
+	result, err := s.Replica.Change(ctx, state.Command{Tune: &state.Tune{Freeze: &f}}, state.AuditEntry{Action: action, Limit: name})
 	switch {
 	case err != nil:
 		return false, err

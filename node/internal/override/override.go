@@ -24,7 +24,13 @@ import (
 
 // setAtHome puts an override in the log of the region that is asked, through any of its members.
 // Sent twice, it sets the same override twice. It waits for an election and a commit.
-var setAtHome = rpc.Method[*state.SetOverride, state.Result]{Kind: op.Override, Timeout: 2 * state.Term}
+var setAtHome = rpc.Method[fromAbroad, state.Result]{Kind: op.Override, Timeout: 2 * state.Term}
+
+// fromAbroad is an override, and who sets it. The first release neither sends nor reads the latter.
+type fromAbroad struct {
+	state.SetOverride
+	By state.Actor `json:"by"`
+}
 
 // Info is one subject's override under one limit.
 type Info struct {
@@ -142,12 +148,12 @@ func (s *Service) commit(ctx context.Context, d bucket.Draw, set *state.SetOverr
 func (s *Service) commitAtHome(ctx context.Context, d bucket.Draw, set *state.SetOverride) (state.Result, error) {
 	custody := s.Replica.View().Homed[set.Limit]
 	if custody == nil || custody.Holder == s.Replica.Region {
-		return s.Replica.Command(ctx, state.Command{Override: set})
+		return s.commitHere(ctx, set)
 	}
 	if err := s.Replica.Writable(); err != nil {
 		return state.Result{}, err
 	}
-	result, err := setAtHome.Call(ctx, s.Peers, s.Router.OwnerOf(d.Key()), set)
+	result, err := setAtHome.Call(ctx, s.Peers, s.Router.OwnerOf(d.Key()), fromAbroad{*set, s.Replica.Actor(ctx)})
 	if _, failed := errors.AsType[*rpc.Error](err); failed {
 		return result, fail.Unavailable("the home of limit %q cannot be reached, or cannot commit", d.Rule.Limit.Name)
 	}
@@ -157,12 +163,24 @@ func (s *Service) commitAtHome(ctx context.Context, d bucket.Draw, set *state.Se
 	return result, err
 }
 
+// commitHere puts an override in this region's log. The log adds before and after to its entry.
+func (s *Service) commitHere(ctx context.Context, set *state.SetOverride) (state.Result, error) {
+	entry := state.AuditEntry{Action: "override set", Subject: bucket.Subject{Hi: set.Subject[0], Lo: set.Subject[1]}.String()}
+	if set.Override == nil {
+		entry.Action = "override delete"
+	}
+	if l := s.Replica.View().Policies.Known(set.Limit); l != nil {
+		entry.Limit = l.Name
+	}
+	return s.Replica.Change(ctx, state.Command{Override: set}, entry)
+}
+
 // Register has a server take the overrides that other regions send.
 func (s *Service) Register(server rpc.Server) {
-	setAtHome.Handle(server, func(ctx context.Context, set *state.SetOverride) (state.Result, error) {
-		if set == nil || s.Replica.View().Homed[set.Limit] == nil {
+	setAtHome.Handle(server, func(ctx context.Context, set fromAbroad) (state.Result, error) {
+		if s.Replica.View().Homed[set.Limit] == nil {
 			return state.Result{Refusal: state.Elsewhere}, nil
 		}
-		return s.Replica.Command(ctx, state.Command{Override: set})
+		return s.commitHere(replica.WithActor(ctx, set.By), &set.SetOverride)
 	})
 }

@@ -97,9 +97,8 @@ func (r *Replica) Writable() error {
 	return fail.Unchanged(fail.Unavailable("this node is cut off from a majority of its region, so administration is read-only here"))
 }
 
-// Command puts an operator's change in the log, and returns once View shows it. An error without
-// ErrUnchanged leaves it in doubt whether the change was made.
-func (r *Replica) Command(ctx context.Context, c state.Command) (state.Result, error) {
+// commit puts a command in the log, and returns once View shows it.
+func (r *Replica) commit(ctx context.Context, c state.Command) (state.Result, error) {
 	if err := r.Writable(); err != nil {
 		return state.Result{}, err
 	}

@@ -23,7 +23,7 @@ func TestACommandIsInTheViewWhenItReturns(t *testing.T) {
 	rig.Run(t, "", func(t *testing.T, n *rig.Node) {
 		_, err := n.Replica.Select("plan", rig.User("a"))
 		rig.Is(t, err, fail.ErrNotFound, fail.ErrNoPolicy)
-		_, err = n.Replica.Command(t.Context(), setPolicy(n))
+		_, err = n.Replica.Change(t.Context(), setPolicy(n), state.AuditEntry{})
 		rig.Must(t, err)
 		_, err = n.Replica.Select("plan", rig.User("a"))
 		rig.Must(t, err)
@@ -34,7 +34,7 @@ func TestAFailedCommandSaysWhetherItMayHaveBeenMade(t *testing.T) {
 	for fault, unchanged := range map[rig.Fault]bool{rig.NoLeader: true, rig.Lost: false, rig.Unanswered: false} {
 		rig.Run(t, "", func(t *testing.T, n *rig.Node) {
 			n.Log.Fail(fault)
-			_, err := n.Replica.Command(t.Context(), setPolicy(n))
+			_, err := n.Replica.Change(t.Context(), setPolicy(n), state.AuditEntry{})
 			rig.Is(t, err, fail.ErrUnavailable)
 			rig.Equal(t, fmt.Sprint("unchanged after fault ", fault), errors.Is(err, fail.ErrUnchanged), unchanged)
 		})
@@ -45,7 +45,7 @@ func TestANodeThatIsCutOffRefusesAtOnce(t *testing.T) {
 	rig.Run(t, "", func(t *testing.T, n *rig.Node) {
 		n.CutOff()
 		began, full := time.Now(), errors.New("no space left")
-		_, err := n.Replica.Command(t.Context(), setPolicy(n))
+		_, err := n.Replica.Change(t.Context(), setPolicy(n), state.AuditEntry{})
 		rig.Is(t, err, fail.ErrUnavailable, fail.ErrUnchanged)
 		n.Disk.Fail(full)
 		rig.Is(t, n.Replica.Writable(), full)

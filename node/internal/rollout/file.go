@@ -12,6 +12,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/regions"
+	"github.com/varco-limiter/varco/node/internal/replica"
 )
 
 // fileNote is a file in the data directory, with a hash of the policy file as this node last
@@ -94,7 +95,7 @@ func (s *Service) applyFile(ctx context.Context, v *state.View, file *policy.Pol
 	if err != nil {
 		return false, err
 	}
-	result, unreached := s.Replica.Command(ctx, state.Command{Policy: set})
+	result, unreached := s.Replica.Change(replica.WithActor(ctx, fileActor), state.Command{Policy: set}, auditEntry(actionApply, v, file, set))
 	if unreached == nil && result.Refusal == "" {
 		now := s.Replica.View().Policies
 		details := []any{"revision", now.Stamp().Number}

@@ -15,14 +15,16 @@ type Revision struct {
 	At     time.Time
 	// By is the node that it was applied through, in Region.
 	By, Region string
-	Note       string
-	Source     []byte
+	// Token is the name of the token that applied it. It is empty for one applied at level 1.
+	Token  string
+	Note   string
+	Source []byte
 	// Overruled says that it was applied on one side of a split, and the other side's won.
 	Overruled bool
 }
 
 func describe(r *state.Revision) Revision {
-	return Revision{Number: r.Stamp.Number, At: r.Stamp.At.Time(), By: r.By, Region: string(r.Stamp.Region), Note: r.Note, Source: r.Source}
+	return Revision{Number: r.Stamp.Number, At: r.Stamp.At.Time(), By: r.By, Token: r.Token, Region: string(r.Stamp.Region), Note: r.Note, Source: r.Source}
 }
 
 // History returns the revisions that the region keeps, newest first.

@@ -46,7 +46,7 @@ func (s *Service) Apply(ctx context.Context, source []byte, note string, force b
 	if len(note) > replica.MaxNoteBytes {
 		return Applied{}, bucket.Invalid("note", "has %d bytes; the most is %d", len(note), replica.MaxNoteBytes)
 	}
-	return s.apply(ctx, parsed, note, force)
+	return s.apply(ctx, actionApply, parsed, note, force)
 }
 
 // Rollback applies an earlier revision again, as a new one. Zero is the one before the current.
@@ -68,10 +68,10 @@ func (s *Service) Rollback(ctx context.Context, to uint64) (Applied, error) {
 	if err != nil {
 		return Applied{}, err
 	}
-	return s.apply(ctx, meant, fmt.Sprintf("rollback to revision %d", to), false)
+	return s.apply(ctx, actionRollback, meant, fmt.Sprintf("rollback to revision %d", to), false)
 }
 
-func (s *Service) apply(ctx context.Context, p *policy.Policy, note string, force bool) (Applied, error) {
+func (s *Service) apply(ctx context.Context, action state.Action, p *policy.Policy, note string, force bool) (Applied, error) {
 	for {
 		if err := s.Replica.Writable(); err != nil {
 			return Applied{}, err
@@ -89,7 +89,7 @@ func (s *Service) apply(ctx context.Context, p *policy.Policy, note string, forc
 			return Applied{}, err
 		}
 		set.Gone = regions.Gone(takeovers)
-		result, err := s.Replica.Command(ctx, state.Command{Policy: set})
+		result, err := s.Replica.Change(ctx, state.Command{Policy: set}, auditEntry(action, v, p, set))
 		if err != nil {
 			return Applied{}, err
 		}

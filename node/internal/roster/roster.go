@@ -60,7 +60,11 @@ func (s *Service) Depart(ctx context.Context, name string, how state.Departure) 
 	if !s.canSpare(v, m.ID) {
 		return bucket.Invalid("name", "without %s the region would have no majority up: first add a node, or remove those that are down", name)
 	}
-	result, err := s.Replica.Command(ctx, state.Command{Depart: &state.Depart{ID: m.ID, How: how}})
+	entry := state.AuditEntry{Action: "node drain", Target: name}
+	if how == state.Removing {
+		entry.Action = "node remove"
+	}
+	result, err := s.Replica.Change(ctx, state.Command{Depart: &state.Depart{ID: m.ID, How: how}}, entry)
 	if err != nil {
 		return err
 	}

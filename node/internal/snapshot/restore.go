@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/backup"
@@ -35,7 +36,7 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, force bool) (Rest
 	if err != nil {
 		return Restored{}, fail.Unchanged(err)
 	}
-	result, err := s.Replica.Command(ctx, state.Command{Restore: &state.Restore{ID: id}})
+	result, err := s.Replica.Change(ctx, state.Command{Restore: &state.Restore{ID: id}}, restoreEntry(summary, force))
 	if err != nil {
 		return Restored{}, err
 	}
@@ -46,6 +47,15 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, force bool) (Rest
 	// have lost its term.
 	s.Replica.Await(2*state.Term, func(v *state.View) bool { return s.ownersHave(v, result.Revision) })
 	return Restored{Summary: summary, Revision: s.Replica.View().Policies.Stamp().Number}, nil
+}
+
+// restoreEntry describes a restore for the audit trail.
+func restoreEntry(file backup.Summary, force bool) state.AuditEntry {
+	note := fmt.Sprintf("the region %s as of %s, with %d buckets", file.Region, file.At.UTC().Format(time.RFC3339), file.Buckets)
+	if force {
+		note += "; forced"
+	}
+	return state.AuditEntry{Action: "snapshot restore", Note: note}
 }
 
 // stage does all of a restore that comes before its last entry.

@@ -69,6 +69,11 @@ func (s *Service) Save(ctx context.Context, to io.Writer, allowStale bool) error
 	if !current && !allowStale {
 		return fail.Unavailable("this node is cut off from a majority of its region: ask another, or save what it last knew with --allow-stale")
 	}
+	if current { // A node that is cut off can only log it.
+		if err := s.Replica.Record(ctx, state.AuditEntry{Action: "snapshot save"}); err != nil {
+			return err
+		}
+	}
 	snapshot, err := s.Replica.Machine.Backup(logged)
 	if err != nil {
 		return fail.Unavailable("%w", err)
