@@ -3,7 +3,7 @@
 //
 //	cd test/bench
 //	go run .                    # the speed table and its targets
-//	go run . -sections all      # also memory, faults, the soak and regions
+//	go run . -sections all      # also the other sections, which -help lists
 //	go run . -rows '^varco3/' -rounds 1 -profiles /tmp/profiles
 //
 // It exits 1 if a server fails or gives a wrong answer. A missed target is a result,
@@ -100,6 +100,7 @@ var sections = []section{
 	{"memory", func(b *bench) []row { return plain(b.memoryRows()) }, (*bench).memory},
 	{"faults", func(b *bench) []row { return plain(b.faultRows()) }, (*bench).faults},
 	{"soak", (*bench).soakRows, (*bench).soak},
+	{"endurance", (*bench).enduranceRows, (*bench).endurance},
 	{"regions", (*bench).regionRows, (*bench).regions},
 }
 

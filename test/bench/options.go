@@ -26,6 +26,7 @@ type options struct {
 	buckets          int
 	rest, recovery   time.Duration
 	decisions        int64
+	enduring         time.Duration
 
 	dir, profiles string
 }
@@ -40,7 +41,7 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	flags.Func("sections", "a `list` of speed, memory, faults, soak and regions, or all (default speed)", oneOrMore(&o.sections, sectionNames))
+	flags.Func("sections", "a `list` of "+strings.Join(sectionNames, ", ")+", or all (default speed)", oneOrMore(&o.sections, sectionNames))
 	flags.Func("systems", "a `list` of varco, gubernator, redis and floor (default all)", oneOrMore(&o.systems, systemNames))
 	flags.TextVar(o.rows, "rows", o.rows, "run only the rows whose names match this `regexp`")
 	flags.BoolVar(&o.list, "list", false, "print the names of the chosen rows, and run nothing")
@@ -51,6 +52,7 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 	flags.DurationVar(&o.rest, "rest", 3*time.Second, "memory: the pause between filling a cluster and reading its memory")
 	flags.DurationVar(&o.recovery, "recovery", time.Minute, "faults: how long a cluster is given to recover")
 	flags.Int64Var(&o.decisions, "decisions", 10_000_000, "soak: how many checks")
+	flags.DurationVar(&o.enduring, "endurance", 10*time.Minute, "endurance: how long the faults go on")
 	flags.StringVar(&o.dir, "dir", "/var/tmp", "a `directory` on a disk, for binaries and Varco's log")
 	flags.StringVar(&o.profiles, "profiles", "", "a `directory` for CPU and heap profiles of each Varco node, from each row's last run")
 	switch err := flags.Parse(args); {

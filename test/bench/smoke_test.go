@@ -20,7 +20,7 @@ func TestEverySection(t *testing.T) {
 	proc.Need(t, "redis-server", err)
 	t.Setenv("VARCO_PEER_TIMEOUT", "1s") // so that a busy machine does not look like an outage
 	profiles := t.TempDir()
-	args := append(strings.Fields("-sections all -rounds 1 -duration 20ms -warm-up 10ms -buckets 10000 -rest 0 -recovery 200ms -decisions 50000"),
+	args := append(strings.Fields("-sections all -rounds 1 -duration 20ms -warm-up 10ms -buckets 10000 -rest 0 -recovery 200ms -decisions 50000 -endurance 1s"),
 		"-profiles", profiles)
 
 	var out, progress bytes.Buffer
@@ -30,7 +30,7 @@ func TestEverySection(t *testing.T) {
 		t.Fatalf("%v\n%s", err, &progress)
 	}
 
-	want := []string{"sent 50,000 checks"}
+	want := []string{"sent 50,000 checks", "went through 3 faults"}
 	for _, name := range rowNames(t, "-sections", "speed,memory,faults") {
 		want = append(want, `(?m)^\| `+name+` +\| +\d`)
 	}

@@ -6,24 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/test/bench/internal/cluster"
-	"github.com/varco-limiter/varco/test/bench/internal/stats"
 )
 
-const (
-	checksPerSubject = 1000
-	soakSampling     = 250 * time.Millisecond
-	soakLines        = 10
-	// flat is the most that stats.Growth may be. Steady growth from nothing gives 1.5.
-	flat = 1.15
-)
+const checksPerSubject = 1000
 
 // soaked is under the demand, and sends every admission through the log, which so
 // is compacted several times.
@@ -56,33 +47,6 @@ func (r soakReport) verify(decisions, subjects int64) error {
 		return fmt.Errorf("%d checks were admitted, and the limit is for %d to %d", r.Allowed, least, r.most(subjects))
 	}
 	return nil
-}
-
-// footprint is the largest node's size over time, in MiB.
-type footprint struct {
-	at           []time.Duration
-	memory, disk []float64
-}
-
-func (f *footprint) sample(c *cluster.Cluster, at time.Duration) error {
-	usage, err := c.Usage()
-	disk, diskErr := c.Disk()
-	f.at, f.memory, f.disk = append(f.at, at), append(f.memory, usage.Resident.MiB()), append(f.disk, disk.MiB())
-	return errors.Join(err, diskErr)
-}
-
-// watch samples until it is stopped, and once more then.
-func (f *footprint) watch(c *cluster.Cluster, stop <-chan struct{}) error {
-	for start := time.Now(); ; {
-		select {
-		case <-stop:
-			return f.sample(c, time.Since(start))
-		case <-time.After(soakSampling):
-			if err := f.sample(c, time.Since(start)); err != nil {
-				return err
-			}
-		}
-	}
 }
 
 func (b *bench) soak(ctx context.Context) {
@@ -121,32 +85,7 @@ func (b *bench) runSoak(ctx context.Context, c *cluster.Cluster, r row) error {
 }
 
 func (b *bench) printSoak(r soakReport, subjects int64, sizes *footprint) {
-	t := table{
-		title: "Soak",
-		about: fmt.Sprintf("`varco bench` sent %s checks through three nodes in %s s, on %s subjects at 15/s with a burst of 10 and an allowance of 1. "+
-			"%s were admitted, of the %s that the limit allows in that time.\n\n"+
-			"Each line has the largest node's peak since the line before. From the middle third of the run to the last, "+
-			"the peak of memory was %s, and that of the log and snapshots %s.",
-			count(r.Decisions), figure(r.elapsed().Seconds()), count(subjects), count(r.Allowed), count(r.most(subjects)),
-			trend(sizes.memory), trend(sizes.disk)),
-		columns: []string{"Until, s", "Memory, MiB", "Log and snapshots, MiB"},
-	}
-	for line, from := 1, 0; line <= soakLines; line++ {
-		if to := line * len(sizes.at) / soakLines; to > from {
-			t.add(figure(sizes.at[to-1].Seconds()), figure(slices.Max(sizes.memory[from:to])), figure(slices.Max(sizes.disk[from:to])))
-			from = to
-		}
-	}
-	t.print(b.out)
-}
-
-func trend(samples []float64) string {
-	switch growth := stats.Growth(samples); {
-	case math.IsNaN(growth):
-		return string(notMeasured)
-	case growth <= flat:
-		return fmt.Sprintf("flat (%.2f×)", growth)
-	default:
-		return fmt.Sprintf("**growing** (%.2f×)", growth)
-	}
+	sizes.print(b.out, "Soak", fmt.Sprintf("`varco bench` sent %s checks through three nodes in %s s, on %s subjects at 15/s with a burst of 10 and an allowance of 1. "+
+		"%s were admitted, of the %s that the limit allows in that time.",
+		count(r.Decisions), figure(r.elapsed().Seconds()), count(subjects), count(r.Allowed), count(r.most(subjects))))
 }

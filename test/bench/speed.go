@@ -33,12 +33,13 @@ type speedRow struct {
 
 func (b *bench) speedRows() (rows []speedRow) {
 	var (
-		unary  = traffic{"unary", cluster.Unary, inFlight, speedSubjects}
-		http   = traffic{"http", cluster.HTTP, inFlight, speedSubjects}
-		batch  = traffic{"batch", cluster.Batch, inFlight, speedSubjects}
-		single = traffic{"single", cluster.Unary, 1, speedSubjects}
-		client = traffic{"client", cluster.Client, inFlight, speedSubjects}
-		blocks = traffic{"blocks", cluster.ClientBlocks, inFlight, 100}
+		unary    = traffic{"unary", cluster.Unary, inFlight, speedSubjects}
+		http     = traffic{"http", cluster.HTTP, inFlight, speedSubjects}
+		batch    = traffic{"batch", cluster.Batch, inFlight, speedSubjects}
+		single   = traffic{"single", cluster.Unary, 1, speedSubjects}
+		client   = traffic{"client", cluster.Client, inFlight, speedSubjects}
+		reserved = traffic{"reserved", cluster.Reserved, inFlight, speedSubjects}
+		blocks   = traffic{"blocks", cluster.ClientBlocks, inFlight, 100}
 		// A check from a block never waits, so callers past the cores only queue for one.
 		blocksFew = traffic{"blocks-few", cluster.ClientBlocks, 2 * runtime.GOMAXPROCS(0), 100}
 	)
@@ -50,10 +51,12 @@ func (b *bench) speedRows() (rows []speedRow) {
 	add(cluster.Spec{System: cluster.Floor, Size: 1, Limit: ordinary}, unary, http, batch)
 	add(cluster.Spec{System: cluster.Varco, Size: 1, Limit: ordinary}, unary, http, batch)
 	add(cluster.Spec{System: cluster.Redis, Size: 1, Limit: ordinary}, unary, batch, single)
+	add(cluster.Spec{System: cluster.Varco, Size: 1, Limit: strict}, traffic{"strict", cluster.HTTP, inFlight, speedSubjects})
+	add(cluster.Spec{System: cluster.Redis, Size: 1, Limit: ordinary, Synced: true}, traffic{"strict", cluster.Unary, inFlight, speedSubjects})
 	add(cluster.Spec{System: cluster.Gubernator, Size: 1, Limit: ordinary}, unary, http, batch)
 	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: hot}, traffic{"hot", cluster.Unary, inFlight, 1}, blocks, blocksFew)
 	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: ordinary}, unary, http, batch, single, client)
-	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: strict}, traffic{"strict", cluster.Unary, inFlight, speedSubjects})
+	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: strict}, traffic{"strict", cluster.Unary, inFlight, speedSubjects}, reserved)
 	add(cluster.Spec{System: cluster.Gubernator, Size: 3, Limit: ordinary}, unary, http, batch, single)
 	add(cluster.Spec{System: cluster.Gubernator, Size: 3, Limit: ordinary, NoBatching: true}, unary, http, batch, single)
 	return chosen(&b.options, rows)
@@ -154,7 +157,8 @@ func (b *bench) printSpeed(rows []speedRow) {
 			"Unless said, %d calls are in flight, on %s subjects at 1000000/hour, and all are allowed. "+
 			"CPU is the user and system time of all server processes, per decision; latency is per call; memory is the largest node's. "+
 			"Varco paces its garbage collector, so Gubernator and the floor run with GOGC=400.\n\n"+
-			"`batch` has 100 checks a call, which for Redis is a pipeline. `single` has one call in flight. `strict` has `allowance: 0`. "+
+			"`batch` has 100 checks a call, which for Redis is a pipeline. `single` has one call in flight. "+
+			"`strict` has `allowance: 0`, over HTTP on one node, and for Redis `appendfsync always`. `reserved` counts a reserve and its settlement as one. "+
 			"`hot` has one subject at 10000000/s. `client` is the Go client, and `blocks` the same with blocks, on 100 subjects at 10000000/s; "+
 			"`blocks-few` has two callers for each core.",
 			b.rounds, b.duration, inFlight, figure(speedSubjects)),

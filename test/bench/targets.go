@@ -24,14 +24,16 @@ const (
 )
 
 var targets = []target{
-	{"1 node, HTTP", cpu, "varco1/http", atMost, 1, "redis1/unary"},
+	{"1 node, HTTP", cpu, "varco1/http", atMost, 0.9, "redis1/unary"},
 	{"1 node, unary gRPC", cpu, "varco1/unary", atMost, 1.25, "floor1/unary"},
 	{"1 node, 100 a call", cpu, "varco1/batch", atMost, 1.0 / 4, "redis1/batch"},
 	{"3 nodes, unary gRPC", cpu, "varco3/unary", atMost, 1.0 / 4, "gubernator3/unary"},
 	{"3 nodes, HTTP", cpu, "varco3/http", atMost, 1.0 / 8, "gubernator3/http"},
 	{"3 nodes, 100 a call", cpu, "varco3/batch", atMost, 1.0 / 10, "gubernator3/batch"},
 	{"3 nodes, one call in flight", p50, "varco3/single", atMost, 1.0 / 2, "gubernator3/single"},
+	{"1 node, a commit before every answer", throughput, "varco1/strict", atLeast, 1.2, "redis1/strict"},
 	{"3 nodes, a commit before every answer", throughput, "varco3/strict", atLeast, 1, "gubernator3/unary"},
+	{"3 nodes, a reserve and its settlement", throughput, "varco3/reserved", atLeast, 0.5, "varco3/strict"},
 	{"3 nodes, one hot subject", throughput, "varco3/hot", atLeast, 1, "varco3/unary"},
 	{"Go client with blocks", throughput, "varco3/blocks", atLeast, 25, "redis1/batch"},
 	{"Live buckets, never logged", perBucket, "varco1/unlogged", under, 170, ""},

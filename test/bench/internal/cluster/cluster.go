@@ -49,6 +49,8 @@ type Spec struct {
 	Room int
 	// NoBatching makes Gubernator forward each check at once.
 	NoBatching bool
+	// Synced makes Redis sync its append-only file before each answer.
+	Synced bool
 	// Gossip makes Gubernator find its peers, as Varco always does. Without it they are fixed.
 	Gossip bool
 }
@@ -82,7 +84,7 @@ func (w *Workshop) Start(ctx context.Context, spec Spec) (*Cluster, error) {
 		return nil, err
 	}
 	if err = c.found(ctx); err == nil {
-		err = c.settle(ctx)
+		err = c.Settle(ctx)
 	}
 	if err != nil {
 		c.Close()
@@ -142,7 +144,8 @@ func (c *Cluster) launch(ctx context.Context, n *Node) error {
 	return c.await(ctx, func(ctx context.Context) error { return c.driver.listening(ctx, n) })
 }
 
-func (c *Cluster) settle(ctx context.Context) error {
+// Settle waits until every node serves, and has its share.
+func (c *Cluster) Settle(ctx context.Context) error {
 	return c.await(ctx, func(ctx context.Context) error {
 		for _, n := range c.Nodes {
 			if err := c.driver.settled(ctx, c, n); err != nil {
@@ -193,7 +196,7 @@ func (c *Cluster) Grow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.settle(ctx)
+	return c.Settle(ctx)
 }
 
 // Restart stops a node cleanly, starts it again, and waits until it has its share.
@@ -201,11 +204,16 @@ func (c *Cluster) Restart(ctx context.Context, n *Node) error {
 	if err := n.Stop(); err != nil {
 		return err
 	}
+	return c.Crash(ctx, n)
+}
+
+// Crash kills a node, starts it again, and waits until it has its share.
+func (c *Cluster) Crash(ctx context.Context, n *Node) error {
 	c.Kill(n)
 	if err := c.launch(ctx, n); err != nil {
 		return err
 	}
-	return c.settle(ctx)
+	return c.Settle(ctx)
 }
 
 // Close ends every node and removes its data.

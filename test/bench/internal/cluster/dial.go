@@ -22,6 +22,7 @@ const (
 	HTTP
 	Client       // Varco's Go client
 	ClientBlocks // the same, with blocks
+	Reserved     // a reserve and its settlement, each a unary call to Varco
 )
 
 // PerCall returns how many checks go in one call.
@@ -54,6 +55,9 @@ func (c *Cluster) Dial(ctx context.Context, t Transport, l Limit, count int) ([]
 				}
 			}
 			callers[i] = load.GRPC(shared[n], dialect)
+			if t == Reserved {
+				callers[i] = load.GRPC(shared[n], settling(shared[n], dialect))
+			}
 		}
 		if err != nil {
 			return nil, err

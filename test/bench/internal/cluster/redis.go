@@ -15,14 +15,15 @@ import (
 //go:embed bucket.lua
 var script string
 
-// redis writes nothing to disk, and has no replica.
+// redis has no replica, and writes to disk only if its spec says so.
 type redis struct{}
 
-func (redis) command(_ *Cluster, n *Node) ([]string, error) {
-	return []string{
-		"--bind", n.Peer.IP.String(), "--port", strconv.Itoa(n.Peer.Port),
-		"--save", "", "--appendonly", "no", "--latency-tracking", "no",
-	}, nil
+func (redis) command(c *Cluster, n *Node) ([]string, error) {
+	args := []string{"--bind", n.Peer.IP.String(), "--port", strconv.Itoa(n.Peer.Port), "--save", "", "--latency-tracking", "no"}
+	if c.Synced {
+		return append(args, "--appendonly", "yes", "--appendfsync", "always"), nil
+	}
+	return append(args, "--appendonly", "no"), nil
 }
 
 func (redis) listening(ctx context.Context, n *Node) error { return listens(ctx, n.Peer) }

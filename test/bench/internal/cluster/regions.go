@@ -51,7 +51,7 @@ func (w *Workshop) StartRegions(ctx context.Context, spec Spec, names []string, 
 		}
 	}
 	for _, c := range rs.Clusters {
-		if err := c.settle(ctx); err != nil {
+		if err := c.Settle(ctx); err != nil {
 			return nil, err
 		}
 	}

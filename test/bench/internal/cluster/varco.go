@@ -104,7 +104,7 @@ func (varco) dialect(t Transport, l Limit) load.Dialect {
 	case HTTP:
 		body := fmt.Appendf(nil, `{"attributes":{%q:%q}}`, l.Name, load.Hole)
 		return load.Dialect{Path: "/v1/check", Request: repeat(body), Read: readVarcoJSON}
-	case Unary:
+	case Unary, Reserved:
 		return load.Dialect{Path: varcov1.Limiter_Check_FullMethodName, Request: repeat(check), Read: readVarcoDecision}
 	default:
 		return batchDialect(varcov1.Limiter_CheckBatch_FullMethodName, check, readVarcoDecision)
