@@ -119,6 +119,7 @@ func (o *Owner) startRound(ctx context.Context) {
 	c := &o.committer
 	drain(c.urgent)
 	r := &round{began: o.Now(), number: o.waiters.begin(), budget: roundBudget, done: make(chan outcome, 1)}
+	r.gathered = spareGathered.Get().(*gathered)
 	if len(c.inFlight) > 0 {
 		r.ahead = c.inFlight[0]
 	}
@@ -179,7 +180,7 @@ func (o *Owner) settle(out outcome) (again bool) {
 	c.stuckSince.Store(stuckSince)
 	c.flushed.Store(uint64(max(r.flushed, o.Flushed())))
 	o.finish(true, func(w *waiter) bool { return w.round <= r.number })
-	if len(r.parts) > 0 {
+	if len(out.results) > 0 {
 		o.Commits.Add(o.Now().Mono-r.began.Mono, 1)
 	}
 	return r.more
@@ -191,6 +192,7 @@ func (o *Owner) retireOldest(committed bool) {
 	c.inFlight = c.inFlight[1:]
 	r.abandon()
 	o.accountInRoom(r, committed)
+	r.recycle()
 }
 
 func drain(c chan struct{}) {

@@ -3,6 +3,7 @@ package owner
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -10,16 +11,19 @@ import (
 	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
-// entryBytes is the size past which a round starts another entry.
-const entryBytes = 256 << 10
+const (
+	// entryBytes is the size past which a round starts another entry.
+	entryBytes = 256 << 10
+	// partHeaderBytes is about what a part takes in an entry, besides its records.
+	partHeaderBytes = 10
+)
 
 // A round is everything that was due at one moment, in one entry or several.
 type round struct {
 	// number says which waiters it answers.
 	number uint64
 	began  clock.Reading
-	parts  []state.Part
-	sent   []sent
+	*gathered
 	// budget is how many more buckets a handover or a flush may look at. Each round
 	// does only so much of those, because checks wait behind it.
 	budget int
@@ -37,6 +41,22 @@ type round struct {
 
 	done    chan outcome
 	abandon context.CancelFunc
+}
+
+// gathered is what a round has. Its slices serve one round after another.
+type gathered struct {
+	parts []state.Part
+	sent  []sent
+	// records has the bytes of all the parts' records.
+	records []byte
+}
+
+var spareGathered = sync.Pool{New: func() any { return new(gathered) }}
+
+func (g *gathered) recycle() {
+	clear(g.parts)
+	*g = gathered{parts: g.parts[:0], sent: g.sent[:0], records: g.records[:0]}
+	spareGathered.Put(g)
 }
 
 // sent is one record in a round, and the unlogged units that it covers.
@@ -70,15 +90,17 @@ func (o *Owner) gather(p *partition, r *round) {
 	if len(p.dirty) == 0 && !release {
 		return
 	}
-	part := state.Part{Partition: p.id, Epoch: p.Epoch}
+	part, from := state.Part{Partition: p.id, Epoch: p.Epoch}, len(r.records)
 	for _, key := range p.dirty {
 		if len(part.Records) >= entryBytes {
-			r.parts, part.Records = append(r.parts, part), nil
+			r.parts = append(r.parts, part)
+			from = len(r.records)
 		}
 		slot, _ := p.table.Find(key)
 		p.table.Load(slot, &p.spare)
 		p.spare.MarkLogged()
-		part.Records = state.AppendRecord(part.Records, &state.Record{Key: key, Bucket: p.spare.Recorded(), Folded: p.folded[key]})
+		r.records = state.AppendRecord(r.records, &state.Record{Key: key, Bucket: p.spare.Recorded(), Folded: p.folded[key]})
+		part.Records = r.records[from:]
 		r.markSent(key, p.table.Note(slot))
 	}
 	p.dirty = p.dirty[:0]
@@ -102,7 +124,7 @@ func (o *Owner) encode(r *round) (entries []state.Commit) {
 	c := &o.committer
 	for parts := r.parts; len(parts) > 0; {
 		c.sequence++
-		entry := state.NewCommit(o.Self, c.sequence)
+		entry := slices.Grow(state.NewCommit(o.Self, c.sequence), min(len(r.records), entryBytes)+len(parts)*partHeaderBytes)
 		if r.ahead != nil {
 			entry = entry.Following()
 		}
