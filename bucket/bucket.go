@@ -211,7 +211,7 @@ func (b *Bucket) Standing(r *Rule) Standing {
 	if len(b.Holds) == 0 {
 		full = b.until(r, 0)
 	} else {
-		ahead := b.Recorded()
+		ahead := b.PeekRecorded()
 		if n := len(ahead.Holds); n > 0 {
 			ahead.advanceKeepingRule(r, ahead.Holds[n-1].Deadline)
 		}
@@ -257,7 +257,7 @@ func (b *Bucket) wait(r *Rule, need Units) (time.Duration, bool) {
 	if need > r.peakCapacity()+b.credit() {
 		return 0, false
 	}
-	ahead := b.Recorded()
+	ahead := b.PeekRecorded()
 	held := ahead.Held()
 	for horizon := b.At.Add(scheduleHorizon); ; {
 		capacity, next := r.capacityAt(ahead.At)

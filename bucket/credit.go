@@ -44,8 +44,11 @@ func (b *Bucket) Grant(c Credit) (bool, error) {
 	if len(b.Credits) >= MaxCredits {
 		return false, ErrTooManyCredits
 	}
-	b.Credits = append(slices.Clip(b.Credits), c)
-	b.sortCredits()
+	i := len(b.Credits)
+	for i > 0 && b.Credits[i-1].Expires > c.Expires {
+		i--
+	}
+	b.Credits = slices.Insert(b.Credits, i, c)
 	return true, nil
 }
 

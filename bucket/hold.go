@@ -151,32 +151,48 @@ func (b *Bucket) UnpoolUnder(r *Rule, n Units, e Ending, now Instant) (outdated 
 // Recorded returns b as the log should show it. The holds of plain checks that still wait are charged in
 // it: if the owner dies, the next one cannot learn how they came out, and must assume that they passed.
 func (b *Bucket) Recorded() Bucket {
-	out := Bucket{Tally: b.Tally, Holds: b.Holds, Credits: b.Credits, Conduct: b.Conduct, Past: b.Past}
+	out := *b
 	out.Log = slices.Clip(out.Log)
 	if b.Past != nil && len(b.Past.Periods) > 0 {
 		for i := range out.editPast().Periods {
 			out.Past.Periods[i].Log = slices.Clip(out.Past.Periods[i].Log)
 		}
 	}
-	waiting := 0
-	for i := range b.Holds {
-		if h := &b.Holds[i]; h.provisional {
-			waiting++
-		}
-	}
-	if waiting == 0 {
+	return out.PeekRecorded()
+}
+
+// PeekRecorded is Recorded for a caller that is done with the result before b is next used. It spares
+// the copy of a long log: as in Advance, what is charged goes into the room behind b's entries.
+func (b *Bucket) PeekRecorded() Bucket {
+	out := *b
+	first := b.firstProvisional()
+	if first == len(b.Holds) {
 		return out
 	}
+	// The holds that waiting checks share come last, so most often the rest need no copy either.
 	out.Holds = nil
-	if waiting < len(b.Holds) {
-		out.Holds = slices.DeleteFunc(slices.Clone(b.Holds), func(h Hold) bool { return h.provisional })
+	if first > 0 {
+		out.Holds = slices.Clip(b.Holds[:first])
 	}
-	for i := range b.Holds {
+	for i := first; i < len(b.Holds); i++ {
+		if h := &b.Holds[i]; !h.provisional {
+			out.Holds = append(slices.Grow(out.Holds, len(b.Holds)-i), *h)
+		}
+	}
+	for i := first; i < len(b.Holds); i++ {
 		if h := &b.Holds[i]; h.provisional {
 			out.Charge(h.rule, h.Units)
 		}
 	}
 	return out
+}
+
+// firstProvisional returns the index of the first hold of a plain check, or else how many holds b has.
+func (b *Bucket) firstProvisional() (i int) {
+	for i < len(b.Holds) && !b.Holds[i].provisional {
+		i++
+	}
+	return i
 }
 
 // MarkLogged notes that a record now shows each of b's holds.

@@ -51,13 +51,13 @@ func (b *Bucket) dropEmptyPast() {
 	}
 }
 
-// clone returns a copy of p that shares no log with it.
+// clone returns a copy of p that shares no list with it.
 func (p *Past) clone() *Past {
-	if p == nil || len(p.Periods) == 0 {
+	if p == nil || len(p.Periods)+len(p.Charges)+len(p.SharedHolds) == 0 {
 		return p
 	}
 	own := *p
-	own.Periods = slices.Clone(p.Periods)
+	own.Periods, own.Charges, own.SharedHolds = slices.Clone(p.Periods), slices.Clone(p.Charges), slices.Clone(p.SharedHolds)
 	for i := range own.Periods {
 		own.Periods[i].Log = slices.Clone(own.Periods[i].Log)
 	}

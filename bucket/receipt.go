@@ -49,7 +49,7 @@ func (b *Bucket) Charged(id ChargeID) (bool, error) {
 // Remember notes a charge that b has not had before.
 func (b *Bucket) Remember(id ChargeID) {
 	p := b.editPast()
-	p.Charges = append(slices.Clip(p.Charges), Receipt{ID: id, Expires: b.At.Add(ChargeKept)})
+	p.Charges = append(p.Charges, Receipt{ID: id, Expires: b.At.Add(ChargeKept)})
 }
 
 func (b *Bucket) expireReceipts() {
