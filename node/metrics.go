@@ -66,12 +66,17 @@ type Vitals struct {
 	// long checks waited for one. FailedWaits counts those that waited in vain.
 	Commits, CommitWaits Durations
 	FailedWaits          uint64
+	// Deltas counts the records that this node's replica took as a change to the one before, and
+	// UnmatchedDeltas those that did not fit it, which only a defect can cause.
+	Deltas, UnmatchedDeltas uint64
 }
 
 // Vitals returns them as they stand.
 func (n *Node) Vitals() Vitals {
 	c := n.health.Condition()
+	deltas, unmatched := n.replica.Machine.Deltas()
 	return Vitals{
+		Deltas: deltas, UnmatchedDeltas: unmatched,
 		Leased: c.Outage.Partitions, Overflows: c.Overflows, Skew: c.Skew, DiskFault: c.DiskFault != nil,
 		Commits: n.owner.Commits.Read(), CommitWaits: n.owner.Waits.Read(), FailedWaits: n.owner.FailedWaits.Load(),
 	}

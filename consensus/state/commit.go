@@ -5,36 +5,25 @@ import (
 	"github.com/varco-limiter/varco/bucket/wire"
 )
 
-// Record is a bucket's whole state, so the latest one is all that matters.
-type Record struct {
-	Key    bucket.Key
-	Bucket bucket.Bucket
-	// Folded is the last report that the state includes, if any.
-	Folded ReportID
-}
-
-// AppendRecord encodes a record for [Commit.Add].
-func AppendRecord(to []byte, r *Record) []byte {
-	return wire.Bucket(wire.Int(wire.Key(to, r.Key), r.Folded), &r.Bucket)
-}
-
-func readRecord(r *wire.Reader) Record {
-	return Record{Key: r.Key(), Folded: ReportID(r.Int()), Bucket: r.Bucket()}
-}
-
 // Part is one partition's share of a commit.
 type Part struct {
 	Partition bucket.Partition
 	Epoch     Epoch
 	Records   []byte
+	// Deltas has the records that [Bases.Add] wrote as deltas, and Basis what those rest on.
+	Deltas []byte
+	Basis  Basis
 	// Release gives the partition up once the records are in: to Heir if that
 	// member is still eligible, else to nobody.
 	Release bool
 	Heir    MemberID
 }
 
-// Commit carries records from their owner. One that is repeated, or arrives after
-// a later one, is refused whole. A part whose epoch has passed is left out.
+// Size returns about how many bytes p takes in a commit.
+func (p *Part) Size() int { return len(p.Records) + len(p.Deltas) }
+
+// Commit carries records from their owner. One that is repeated, or arrives after a later one, or
+// after its [Basis] has passed, is refused whole. A part whose epoch has passed is left out.
 type Commit Proposal
 
 // NewCommit starts a commit.
@@ -51,14 +40,23 @@ func (c Commit) Following() Commit {
 
 // Add appends a part.
 func (c Commit) Add(p *Part) Commit {
-	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release)
-	return wire.Bytes(wire.Bytes(c, p.Heir), p.Records)
+	hasDeltas := len(p.Deltas) > 0
+	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release, hasDeltas)
+	c = wire.Bytes(wire.Bytes(c, p.Heir), p.Records)
+	if hasDeltas {
+		c = wire.Bytes(wire.Int(wire.Int(c, p.Basis.Revision), p.Basis.Until), p.Deltas)
+	}
+	return c
 }
 
 func readPart(r *wire.Reader) Part {
 	p := Part{Partition: bucket.Partition(r.Below(bucket.Partitions)), Epoch: Epoch(r.Int())}
-	r.Flags(&p.Release)
+	var hasDeltas bool
+	r.Flags(&p.Release, &hasDeltas)
 	p.Heir, p.Records = MemberID(r.Bytes()), r.Bytes()
+	if hasDeltas {
+		p.Basis, p.Deltas = Basis{Revision: RevisionNumber(r.Int()), Until: r.Instant()}, r.Bytes()
+	}
 	return p
 }
 
@@ -69,7 +67,14 @@ func (c Commit) needs() (level Level, _ error) {
 	}
 	r := wire.Read(c[1:])
 	for readSender(&r); r.More(); {
-		records := wire.Read(readPart(&r).Records)
+		part := readPart(&r)
+		if part.Deltas != nil {
+			level = Level2
+		}
+		if err := checkDeltas(part.Deltas); err != nil {
+			return 0, err
+		}
+		records := wire.Read(part.Records)
 		for records.More() {
 			record := readRecord(&records)
 			level = max(level, levelOf(&record.Bucket))
@@ -97,10 +102,13 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 	if v.Running(from) == nil || sequence <= last || c[0] == kindFollowing && sequence != last+1 {
 		return Result{Refusal: Stale}, nil
 	}
+	if !v.hasBases(at, r) {
+		return Result{Refusal: Stale}, nil
+	}
 	m.committed[from.ID] = sequence
 
 	// A partition may have several parts, and its shard must take them as one.
-	var records [bucket.Partitions][][]byte
+	var parts [bucket.Partitions][]Part
 	var next *View
 	for r.More() {
 		p := readPart(&r)
@@ -108,7 +116,7 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 			result.Disowned = append(result.Disowned, p.Partition)
 			continue
 		}
-		records[p.Partition] = append(records[p.Partition], p.Records)
+		parts[p.Partition] = append(parts[p.Partition], p)
 		if !p.Release {
 			continue
 		}
@@ -121,12 +129,17 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 		next.setOwner(p.Partition, p.Heir)
 	}
 	err = r.End()
+	in := intake{view: v, index: m.applying}
 	for p := 0; p < bucket.Partitions && err == nil; p++ {
-		if records[p] != nil {
-			var shared bool
-			shared, err = m.shards[p].store(v, m.applying, v.Owners[p].Epoch, records[p])
-			m.hasNews = m.hasNews || shared
+		if parts[p] != nil {
+			err = m.shards[p].store(&in, v.Owners[p].Epoch, parts[p])
 		}
+	}
+	m.hasNews = m.hasNews || in.shared
+	m.deltas.applied.Add(in.deltas)
+	if in.unmatched > 0 {
+		m.deltas.unmatched.Add(in.unmatched)
+		result.Refusal = Unmatched
 	}
 	if next != nil && err == nil {
 		m.publish(next)

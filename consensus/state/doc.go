@@ -18,6 +18,8 @@
 //  6. A limit with a home is decided by the one region that has its [Custody]. Another
 //     begins only once it has every record of the last, or when an operator says that
 //     the last is gone.
+//  7. A record that comes as a delta is accepted only while every replica has the one before
+//     it. See [Bases].
 //
 // The state is made of features, each in a file of its own: feature.go has the table. The buckets
 // are apart, in a [Shard] for each partition.

@@ -19,6 +19,7 @@ type Machine struct {
 	shards    [bucket.Partitions]Shard
 	records   atomic.Int64
 	restoring atomic.Bool
+	deltas    deltaCounts
 
 	// mu orders entries and restores, and guards the rest.
 	mu       sync.Mutex

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/wire"
 )
 
 // Shard is one partition's part of a replica. It is safe for concurrent use.
@@ -27,7 +26,8 @@ type contents struct {
 	// index is the last entry that changed the shard. A snapshot takes each shard
 	// at its own moment, so a restored one may be ahead of the log's replay.
 	index Index
-	// Each record's note is the epoch that wrote it.
+	// Each record's note is the epoch that wrote it. A delta writes within a record's lists, so
+	// whatever keeps a record past the lock clones it.
 	records  bucket.Table[Epoch]
 	losses   map[bucket.LimitID][]loss
 	reported map[bucket.Key]Reports
@@ -187,34 +187,6 @@ func (s *Shard) counting(f func()) {
 	f()
 	s.count.Add(int64(s.records.Len() - before))
 	s.reports.Store(int32(len(s.reported)))
-}
-
-// store takes an owner's records, and reports whether other regions copy any of them.
-func (s *Shard) store(v *View, index Index, epoch Epoch, parts [][]byte) (shared bool, err error) {
-	s.change(index, func() {
-		for _, part := range parts {
-			r := wire.Read(part)
-			for r.More() {
-				record := readRecord(&r)
-				if r.Failed() || !v.owns(record.Key.Limit) {
-					continue
-				}
-				s.putRecord(record.Key, &record.Bucket, epoch)
-				if record.Folded != 0 {
-					s.clearReports(record.Key, record.Folded)
-				}
-				if v.Homed[record.Key.Limit] != nil {
-					s.journal.add(index, record.Key)
-					shared = true
-				}
-			}
-			err = r.End()
-			if err != nil {
-				return
-			}
-		}
-	})
-	return shared, err
 }
 
 func (c *contents) putRecord(key bucket.Key, b *bucket.Bucket, written Epoch) {

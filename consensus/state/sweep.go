@@ -77,7 +77,7 @@ func (s *sweep) dropRecords(v *View) {
 	for end := max(s.next-sweepStep, 0); s.next > end; {
 		s.next--
 		key, written := s.records.Key(s.next), *s.records.Note(s.next)
-		if l := v.Policies.Known(key.Limit); l == nil || s.refilled(l, v.Override(key, s.by), written) {
+		if l := v.Policies.Known(key.Limit); l == nil || s.refilled(v, l, v.Override(key, s.by), written) {
 			s.records.Delete(s.next)
 		} else if needed, ok := s.spent[key.Limit]; ok {
 			s.spent[key.Limit] = min(needed, written)
@@ -85,8 +85,11 @@ func (s *sweep) dropRecords(v *View) {
 	}
 }
 
-func (s *sweep) refilled(l *bucket.Limit, o *bucket.Override, written Epoch) bool {
+func (s *sweep) refilled(v *View, l *bucket.Limit, o *bucket.Override, written Epoch) bool {
 	s.records.Load(s.next, &s.bucket)
+	if v.mayBeBase(&s.bucket) {
+		return false
+	}
 	l.Resting(&s.bucket, o, &s.rule)
 	if !s.fullBy(&s.bucket, written) {
 		return false

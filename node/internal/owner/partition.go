@@ -45,6 +45,8 @@ type tenure struct {
 	table  bucket.Table[promise.Ledger]
 	// dirty lists the buckets whose records are due.
 	dirty []bucket.Key
+	// bases has the last record that was sent of each large bucket.
+	bases state.Bases
 	// folded has the last report that was added to each bucket. The replica keeps a report until
 	// the bucket's next record is committed, and it must not be added again meanwhile.
 	folded     map[bucket.Key]state.ReportID

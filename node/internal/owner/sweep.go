@@ -56,6 +56,7 @@ func (s *Sweeper) Sweep(by bucket.Instant) {
 		for next := bucket.Slot(1<<31 - 1); next > 0; {
 			next = s.step(p, next, by)
 		}
+		o.trimBases(p)
 	}
 	s.after = state.Index(o.committer.index.Load())
 }
