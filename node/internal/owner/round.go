@@ -90,24 +90,34 @@ func (o *Owner) gather(p *partition, r *round) {
 	if len(p.dirty) == 0 && !release {
 		return
 	}
-	part, from := state.Part{Partition: p.id, Epoch: p.Epoch}, len(r.records)
+	if release {
+		p.bases = state.Bases{} // No record can be sent again after a release, so the last ones are whole.
+	}
+	part := r.newPart(p)
 	for _, key := range p.dirty {
-		if len(part.Records) >= entryBytes {
-			r.parts = append(r.parts, part)
-			from = len(r.records)
+		if part.Size() >= entryBytes {
+			r.addPart(&part)
+			part = r.newPart(p)
 		}
 		slot, _ := p.table.Find(key)
-		p.table.Load(slot, &p.spare)
-		p.spare.MarkLogged()
-		r.records = state.AppendRecord(r.records, &state.Record{Key: key, Bucket: p.spare.Recorded(), Folded: p.folded[key]})
-		part.Records = r.records[from:]
+		o.addRecord(&part, p, slot)
 		r.markSent(key, p.table.Note(slot))
 	}
 	p.dirty = p.dirty[:0]
 	if release {
 		part.Release, part.Heir = true, p.successor
 	}
-	r.parts = append(r.parts, part)
+	r.addPart(&part)
+}
+
+// newPart starts a part whose records go into the room that is left in g's buffer.
+func (g *gathered) newPart(p *partition) state.Part {
+	return state.Part{Partition: p.id, Epoch: p.Epoch, Records: g.records[len(g.records):]}
+}
+
+// addPart ends one. If its records did not fit there, the buffer grows for the next round's.
+func (g *gathered) addPart(part *state.Part) {
+	g.parts, g.records = append(g.parts, *part), append(g.records, part.Records...)
 }
 
 func (r *round) markSent(key bucket.Key, ledger *promise.Ledger) {
@@ -174,6 +184,7 @@ func (o *Owner) account(r *round, ok bool) {
 				o.markLogged(p, ledger)
 			} else {
 				*ledger = ledger.Failed()
+				p.bases.Forget(sent[0].key)
 				o.markDirty(p, slot)
 			}
 		}
