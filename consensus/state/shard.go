@@ -67,13 +67,17 @@ func (s *Shard) Load(key bucket.Key, r *bucket.Rule, reports Reports, b *bucket.
 	defer s.mu.Unlock()
 	var written Epoch
 	slot, ok := s.records.Find(key)
-	*b = (bucket.Bucket{})
 	if ok {
 		s.records.Load(slot, b)
-		*b, written = b.Clone(), *s.records.Note(slot)
+		ok = !s.superseded(key, r, b)
 	}
-	if ok && s.superseded(key, r, *b) {
-		*b, written, ok = bucket.Bucket{}, 0, false
+	if ok {
+		written = *s.records.Note(slot)
+	} else {
+		*b = bucket.Bucket{}
+	}
+	if ok && !s.records.Plain(slot) {
+		*b = b.Clone()
 	}
 	reports.Amend(b, r)
 	s.chargeLosses(b, r, written)
@@ -83,7 +87,7 @@ func (s *Shard) Load(key bucket.Key, r *bucket.Rule, reports Reports, b *bucket.
 // superseded reports whether a record must be ignored in favour of the overflow bucket. Replicas sweep at
 // different moments. An owner whose replica had dropped this record, once it had refilled, may have sent
 // its subject to the overflow bucket. A new owner that still has the record would miss that use.
-func (s *Shard) superseded(key bucket.Key, r *bucket.Rule, record bucket.Bucket) bool {
+func (s *Shard) superseded(key bucket.Key, r *bucket.Rule, record *bucket.Bucket) bool {
 	slot, ok := s.records.Find(key.Overflow())
 	if !ok {
 		return false
@@ -93,8 +97,9 @@ func (s *Shard) superseded(key bucket.Key, r *bucket.Rule, record bucket.Bucket)
 	if overflow.At <= record.At {
 		return false
 	}
-	record.Advance(r, overflow.At)
-	return record.Full(r)
+	then := *record
+	then.Advance(r, overflow.At)
+	return then.Full(r)
 }
 
 func (s *Shard) chargeLosses(b *bucket.Bucket, r *bucket.Rule, written Epoch) {

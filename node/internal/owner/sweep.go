@@ -2,6 +2,8 @@ package owner
 
 import (
 	"context"
+	"math"
+	"sync"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -9,15 +11,27 @@ import (
 	"github.com/varco-limiter/varco/node/internal/clock"
 )
 
-// sweepStep is how many buckets a sweep looks at before it lets go of the lock.
-const sweepStep = 512
+const (
+	// sweepStep is how many buckets a pass looks at before it lets go of the lock.
+	sweepStep = 512
+	// shedEvery is long enough for a follower to hear of a commit, and for a busy subject to
+	// come again. Yet the copies that gather meanwhile still fit the processor's cache.
+	shedEvery = 50 * time.Millisecond
+	// shedShare is the most buckets that Shed looks at for each one that it may drop.
+	shedShare = 4
+)
 
 // Sweeper drops buckets from an owner's tables: those that have refilled, and
 // those that the replica has just the same. One goroutine uses it.
+//
+// A drop takes two passes. The first marks a bucket as idle if no record of it is due or on its
+// way, and afterwards notes the owner's last commit, which is no earlier than that bucket's. Any
+// change and any further record clears the mark. The second begins only once the replica has
+// applied the noted commit. So if the mark is still there and the bucket is as it was last sent,
+// the replica gives the same one back, and nothing of it is unlogged.
 type Sweeper struct {
 	owner *Owner
-	// after is the index of the owner's last commit as of the last sweep. Until the replica has
-	// applied that, it could give back an older record than the bucket that is dropped.
+	// after is the index of the owner's last commit as of the last pass.
 	after state.Index
 	rule  bucket.Rule
 }
@@ -25,62 +39,141 @@ type Sweeper struct {
 // Sweeper returns a sweeper of o's tables.
 func (o *Owner) Sweeper() *Sweeper { return &Sweeper{owner: o} }
 
-// Run sweeps the owner's tables and the replica's records, and calls also, until ctx ends. It does
-// so about once a second, or as often as takes a fiftieth of a core.
+// Run sweeps the owner's tables and the replica's records, and calls also, until ctx ends.
+// Between sweeps it sheds.
 func (s *Sweeper) Run(ctx context.Context, regionTime func(clock.Reading) bucket.Instant, also func()) {
 	o := s.owner
-	for pause := time.Second; clock.Sleep(ctx, pause); {
-		began := o.Now()
-		// Neither a clock that runs ahead nor a replica that has stalled may drop a
-		// bucket that some owner would find not yet refilled.
-		by := min(regionTime(began), o.View().At).Add(-2 * clock.MaxSkew)
-		s.Sweep(by)
-		for p := range bucket.Partition(bucket.Partitions) {
-			o.Machine.Sweep(p, by)
+	// Neither a clock that runs ahead nor a replica that has stalled may drop a
+	// bucket that some owner would find not yet refilled.
+	by := func(now clock.Reading) bucket.Instant {
+		return min(regionTime(now), o.View().At).Add(-2 * clock.MaxSkew)
+	}
+	// A sweep of millions of records takes a second, in which the tables would fill with copies.
+	var replica sync.WaitGroup
+	defer replica.Wait()
+	replica.Go(func() {
+		for pause := time.Second; clock.Sleep(ctx, pause); {
+			began := o.Now()
+			o.sweepReplica(by(began))
+			also()
+			pause = pauseAfter(o.Now().Mono - began.Mono)
 		}
-		o.Recount()
-		also()
-		pause = min(max(time.Second, 50*(o.Now().Mono-began.Mono)), time.Minute)
+	})
+	for due := o.Now().Mono + time.Second; clock.Sleep(ctx, shedEvery); {
+		began := o.Now()
+		if began.Mono < due {
+			s.Shed()
+		} else if s.Sweep(by(began)) {
+			ended := o.Now().Mono
+			due = ended + pauseAfter(ended-began.Mono)
+		}
 	}
 }
 
-// Sweep drops what has been idle since the last sweep. Refills are judged at the
-// given time, which no later decision is made before.
-func (s *Sweeper) Sweep(by bucket.Instant) {
+// pauseAfter makes a sweep come once a second, or as often as takes a fiftieth of a core.
+func pauseAfter(took time.Duration) time.Duration { return min(max(time.Second, 50*took), time.Minute) }
+
+func (o *Owner) sweepReplica(by bucket.Instant) {
+	for p := range bucket.Partition(bucket.Partitions) {
+		o.Machine.Sweep(p, by)
+	}
+	o.Recount()
+}
+
+// Sweep drops what has been idle since the last pass, and reports whether it could look. Refills
+// are judged at the given time, which no later decision is made before.
+func (s *Sweeper) Sweep(by bucket.Instant) bool {
+	return s.pass(func(p *partition) {
+		for next := bucket.Slot(math.MaxInt32); next > 0; {
+			next = s.sweepFrom(p, next, by)
+		}
+		s.owner.trimBases(p)
+	})
+}
+
+// Shed is a quick Sweep for the buckets that were just logged, which would otherwise be in memory
+// twice. It leaves those with holds, a log, credit or a past: they are dear to copy back.
+func (s *Sweeper) Shed() {
+	s.pass(func(p *partition) {
+		if !p.worthShedding() {
+			return
+		}
+		for next := bucket.Slot(math.MaxInt32); next > 0; {
+			next = s.shedFrom(p, next)
+		}
+	})
+}
+
+// pass visits every partition, unless the replica could give back an older record than a
+// bucket that is marked as idle.
+func (s *Sweeper) pass(visit func(*partition)) bool {
 	o := s.owner
 	if o.Machine.Applied() < s.after {
-		return
+		return false
 	}
 	for i := range o.partitions {
-		p := &o.partitions[i]
-		for next := bucket.Slot(1<<31 - 1); next > 0; {
-			next = s.step(p, next, by)
-		}
-		o.trimBases(p)
+		visit(&o.partitions[i])
 	}
 	s.after = state.Index(o.committer.index.Load())
+	return true
 }
 
-func (s *Sweeper) step(p *partition, next bucket.Slot, by bucket.Instant) bucket.Slot {
+// worthShedding reports whether enough of p's buckets may be copies. If so it starts their count again.
+func (p *partition) worthShedding() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	worth := p.copies > 0 && p.copies*shedShare >= p.table.Len()
+	if worth {
+		p.copies = 0
+	}
+	return worth
+}
+
+// shedFrom looks at some of the slots below next, and returns the lowest of those.
+func (s *Sweeper) shedFrom(p *partition, next bucket.Slot) bucket.Slot {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next = min(next, bucket.Slot(p.table.Len()))
+	for end := max(next-sweepStep, 0); next > end; {
+		next--
+		switch ledger := p.table.Note(next); {
+		case ledger.Committing(), ledger.Changed(), !p.table.Plain(next):
+		case ledger.Idle:
+			s.drop(p, next)
+		default:
+			ledger.Idle = true
+			p.copies++
+		}
+	}
+	return next
+}
+
+// sweepFrom does the same for a sweep.
+func (s *Sweeper) sweepFrom(p *partition, next bucket.Slot, by bucket.Instant) bucket.Slot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	v := s.owner.View()
 	p.dropMeters(v)
+	if len(p.dirty) == 0 && cap(p.dirty) > sweepStep {
+		p.dirty = nil // It grew while commits were stuck.
+	}
 	next = min(next, bucket.Slot(p.table.Len()))
 	for end := max(next-sweepStep, 0); next > end; {
 		next--
-		ledger := p.table.Note(next)
-		if ledger.Committing() {
-			continue
-		}
-		if !ledger.Idle || !s.droppable(p, next, v, by) {
+		switch ledger := p.table.Note(next); {
+		case ledger.Committing():
+		case ledger.Idle && s.droppable(p, next, v, by):
+			s.drop(p, next)
+		default:
 			ledger.Idle = true
-			continue
 		}
-		s.owner.markRecorded(p, ledger) // It no longer counts as a bucket without a record.
-		p.table.Delete(next)
 	}
 	return next
+}
+
+func (s *Sweeper) drop(p *partition, slot bucket.Slot) {
+	s.owner.markRecorded(p, p.table.Note(slot)) // It no longer counts as a bucket without a record.
+	p.table.Delete(slot)
 }
 
 func (s *Sweeper) droppable(p *partition, slot bucket.Slot, v *state.View, by bucket.Instant) bool {
