@@ -129,7 +129,7 @@ func loadRule(form compiled.Rule) *bucket.Rule {
 }
 
 func (p *Policy) loadFilter(form compiled.Filter) filter.Filter {
-	return filter.Filter{Match: each(form.Match, p.loadClause), Except: each(form.Except, p.loadClause)}
+	return filter.New(each(form.Match, p.loadClause), each(form.Except, p.loadClause))
 }
 
 func (p *Policy) loadClause(form compiled.Clause) filter.Clause {

@@ -39,7 +39,7 @@ func (p *parser) attribute(name string, line int) attribute {
 }
 
 func (p *parser) filter(fs fields) filter.Filter {
-	return filter.Filter{Match: p.condition(fs["match"]), Except: p.condition(fs["except"])}
+	return filter.New(p.condition(fs["match"]), p.condition(fs["except"]))
 }
 
 func (p *parser) condition(f field) (c filter.Condition) {

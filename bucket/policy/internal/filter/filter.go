@@ -35,15 +35,31 @@ type Request struct {
 }
 
 // Filter is a `match` and an `except`. Its zero value admits every request.
-type Filter struct{ Match, Except Condition }
+type Filter struct {
+	Match, Except Condition
+	// These are nil for a short condition.
+	match, except *clauseIndex
+}
+
+// New returns the filter of two conditions, either of which may be nil.
+func New(match, except Condition) Filter {
+	return Filter{Match: match, Except: except, match: newClauseIndex(match), except: newClauseIndex(except)}
+}
 
 // Admits reports whether r fits f's match, if it has one, and not its except.
 func (f *Filter) Admits(r *Request) bool {
-	return (f.Match == nil || f.Match.Fitting(r) >= 0) && f.Except.Fitting(r) < 0
+	return (f.Match == nil || f.Match.fits(f.match, r)) && !f.Except.fits(f.except, r)
 }
 
 // Condition fits when any of its clauses does.
 type Condition []Clause
+
+func (c Condition) fits(index *clauseIndex, r *Request) bool {
+	if index != nil {
+		return index.fits(r)
+	}
+	return c.Fitting(r) >= 0
+}
 
 // Fitting returns the index of the first clause that r fits, or -1.
 func (c Condition) Fitting(r *Request) int {
@@ -113,14 +129,15 @@ type Test struct {
 	Slot      Slot
 	Values    []Value
 
-	// Long lists of texts and networks are common, so neither is scanned.
-	few      []string
-	many     map[string]bool
-	networks []netip.Prefix // sorted, and none inside another
-	patterns [][]string
+	// Long lists of texts, networks and patterns are common, so none is scanned.
+	few          []string
+	many         map[string]bool
+	networks     []netip.Prefix // sorted, and none inside another
+	fewPatterns  [][]string
+	manyPatterns *byEnds[[]string]
 }
 
-// scanUpTo is how many texts are quicker to compare than to look up.
+// scanUpTo is how many texts, patterns or clauses are quicker to compare than to look up.
 const scanUpTo = 4
 
 // NewTest returns the test of one attribute.
@@ -129,7 +146,7 @@ func NewTest(attribute string, slot Slot, values []Value) *Test {
 	var networks []netip.Prefix
 	for _, v := range values {
 		if v.parts != nil {
-			t.patterns = append(t.patterns, v.parts)
+			t.fewPatterns = append(t.fewPatterns, v.parts)
 			continue
 		}
 		if v.Network.IsValid() {
@@ -143,6 +160,13 @@ func NewTest(attribute string, slot Slot, values []Value) *Test {
 			t.many[text] = true
 		}
 		t.few = nil
+	}
+	if len(t.fewPatterns) > scanUpTo {
+		t.manyPatterns = new(byEnds[[]string])
+		for _, parts := range t.fewPatterns {
+			t.manyPatterns.add(parts[0], parts[len(parts)-1], parts)
+		}
+		t.fewPatterns = nil
 	}
 	slices.SortFunc(networks, netip.Prefix.Compare)
 	for _, n := range networks {
@@ -172,12 +196,12 @@ func (t *Test) fitsText(s string) bool {
 	if slices.Contains(t.few, s) || t.many != nil && t.many[s] {
 		return true
 	}
-	for _, parts := range t.patterns {
+	for _, parts := range t.fewPatterns {
 		if fitsPattern(parts, s) {
 			return true
 		}
 	}
-	return false
+	return t.manyPatterns != nil && t.manyPatterns.contains(s, func(parts []string) bool { return fitsPattern(parts, s) })
 }
 
 func (t *Test) fitsAddress(addr netip.Addr) bool {
