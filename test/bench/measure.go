@@ -26,6 +26,8 @@ const (
 	p99        metric = "µs at p99"
 	resident   metric = "MiB"
 	perBucket  metric = "bytes a bucket"
+	atRest     metric = "bytes a bucket at rest"
+	applied    metric = "records/s"
 )
 
 // sample is what one run measured. CPU is per decision, and latency per call.

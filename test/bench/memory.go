@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/test/bench/internal/cluster"
 	"github.com/varco-limiter/varco/test/bench/internal/load"
+	"github.com/varco-limiter/varco/test/bench/internal/process"
 )
 
 // Under both limits one check keeps a bucket alive for 14 minutes.
@@ -43,11 +45,15 @@ func (b *bench) memoryRows() (rows []memoryRow) {
 func (b *bench) memory(ctx context.Context) {
 	t := table{
 		title: "Memory",
-		about: fmt.Sprintf("One check for each subject at 100/day, and %v of rest. Bytes are the growth of the largest node's resident memory "+
-			"since it started, mapped files included, over all the cluster's buckets. Then as many checks again, "+
-			"on subjects at random and 100 to a call, give the CPU per decision and the peak. "+
-			"Varco's `logged` buckets have an allowance of 1; its `unlogged` ones never reach the log.", b.rest),
-		columns: []string{"Row", "Live buckets", "Bytes each", "Memory, MiB", "Of it mapped", "Peak, MiB", "CPU of a first check, µs", "CPU, µs", "Decisions/s"},
+		about: fmt.Sprintf("One check for each subject at 100/day. Bytes are the growth of the largest node's resident memory "+
+			"since it started, mapped files included, over all the cluster's buckets: in use %v after the last check, and at rest %v after it. "+
+			"Then as many checks again, on subjects at random and 100 to a call, give the CPU per decision and the peak. "+
+			"Varco's `logged` buckets have an allowance of 1; its `unlogged` ones never reach the log. "+
+			"A record costs the difference in CPU between the two on one node, and Records/s is how many a core affords.", b.pause, b.rest),
+		columns: []string{
+			"Row", "Live buckets", "Bytes in use", "At rest", "Memory, MiB", "Of it mapped", "Peak, MiB",
+			"CPU of a first check, µs", "CPU, µs", "Decisions/s", "Records/s",
+		},
 	}
 	for _, r := range b.memoryRows() {
 		b.say("%s", r.name)
@@ -74,13 +80,18 @@ func (b *bench) runMemory(ctx context.Context, c *cluster.Cluster, r memoryRow, 
 		return fmt.Errorf("filling: %w", err)
 	}
 	b.say("  filled, at %s %s", figure(first[throughput]), throughput)
-	select {
-	case <-ctx.Done():
-	case <-time.After(b.rest):
-	}
-	full, err := c.Usage()
+	full, err := usageAfter(ctx, c, b.pause)
 	if err != nil {
 		return err
+	}
+	bytesEach := func(u process.Usage) float64 { return float64(u.Resident-empty.Resident) / float64(r.buckets) }
+	resting := math.NaN()
+	if c.System == cluster.Varco {
+		rested, err := usageAfter(ctx, c, b.rest-b.pause)
+		if err != nil {
+			return err
+		}
+		resting = bytesEach(rested)
 	}
 	if err := checkLive(ctx, c, callers, r.buckets); err != nil {
 		return err
@@ -96,12 +107,31 @@ func (b *bench) runMemory(ctx context.Context, c *cluster.Cluster, r memoryRow, 
 	if err != nil {
 		return errors.Join(failure, err)
 	}
-	s[perBucket] = float64(full.Resident-empty.Resident) / float64(r.buckets)
+	s[perBucket], s[atRest], s[applied] = bytesEach(full), resting, b.figures.recordsPerSecond(r.name, s)
 	b.figures[r.name] = []sample{s}
-	t.add(r.name, figure(float64(r.buckets)), figure(s[perBucket]), figure(full.Resident.MiB()), figure(full.Mapped.MiB()),
-		figure(last.Peak.MiB()), figure(first[cpu]), figure(s[cpu]), figure(s[throughput]))
+	t.add(r.name, figure(float64(r.buckets)), figure(s[perBucket]), figure(s[atRest]), figure(full.Resident.MiB()), figure(full.Mapped.MiB()),
+		figure(last.Peak.MiB()), figure(first[cpu]), figure(s[cpu]), figure(s[throughput]), figure(s[applied]))
 	b.say("  %s %s, %s %s", figure(s[perBucket]), perBucket, figure(s[cpu]), cpu)
 	return failure
+}
+
+func usageAfter(ctx context.Context, c *cluster.Cluster, pause time.Duration) (process.Usage, error) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
+	}
+	return c.Usage()
+}
+
+// recordsPerSecond returns how many records one core takes through their whole life, from what a
+// logged row's check costs above its unlogged twin's. It is NaN for a row without such a twin.
+func (f figures) recordsPerSecond(name string, s sample) float64 {
+	twin := strings.Replace(name, "/logged", "/unlogged", 1)
+	extra := s[cpu] - f.median(twin, cpu)
+	if twin == name || extra <= 0 {
+		return math.NaN()
+	}
+	return micros(time.Second) / extra
 }
 
 // checkLive proves that no bucket was dropped: the servers count them all, and the

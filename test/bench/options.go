@@ -24,7 +24,8 @@ type options struct {
 	rounds           int
 	duration, warmUp time.Duration
 	buckets          int
-	rest, recovery   time.Duration
+	pause, rest      time.Duration
+	recovery         time.Duration
 	decisions        int64
 	enduring         time.Duration
 
@@ -49,7 +50,8 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 	flags.DurationVar(&o.duration, "duration", 2*time.Second, "speed and regions: how long each run is measured")
 	flags.DurationVar(&o.warmUp, "warm-up", 400*time.Millisecond, "speed and regions: the load before each run")
 	flags.IntVar(&o.buckets, "buckets", 1_000_000, "memory: live buckets, and a tenth of those in the large rows")
-	flags.DurationVar(&o.rest, "rest", 3*time.Second, "memory: the pause between filling a cluster and reading its memory")
+	flags.DurationVar(&o.pause, "pause", 3*time.Second, "memory: how long after a cluster's last check its buckets are measured as in use")
+	flags.DurationVar(&o.rest, "rest", 30*time.Second, "memory: how long after it Varco's are measured as at rest")
 	flags.DurationVar(&o.recovery, "recovery", time.Minute, "faults: how long a cluster is given to recover")
 	flags.Int64Var(&o.decisions, "decisions", 10_000_000, "soak: how many checks")
 	flags.DurationVar(&o.enduring, "endurance", 10*time.Minute, "endurance: how long the faults go on")

@@ -20,7 +20,7 @@ func TestEverySection(t *testing.T) {
 	proc.Need(t, "redis-server", err)
 	t.Setenv("VARCO_PEER_TIMEOUT", "1s") // so that a busy machine does not look like an outage
 	profiles := t.TempDir()
-	args := append(strings.Fields("-sections all -rounds 1 -duration 20ms -warm-up 10ms -buckets 10000 -rest 0 -recovery 200ms -decisions 50000 -endurance 1s"),
+	args := append(strings.Fields("-sections all -rounds 1 -duration 20ms -warm-up 10ms -buckets 10000 -pause 0 -rest 0 -recovery 200ms -decisions 50000 -endurance 1s"),
 		"-profiles", profiles)
 
 	var out, progress bytes.Buffer
