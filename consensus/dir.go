@@ -14,22 +14,34 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftbolt "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/varco-limiter/varco/consensus/internal/files"
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
 // What a data directory holds.
 const (
-	logFile = "raft.db"
+	// logFile has the identity, and Raft's term and vote. Its lock is the directory's.
+	logFile     = "raft.db"
+	segmentsDir = "log"
 	// markFile is written once the log has an identity. Without it, a log that
 	// was deleted or cut to nothing would pass for a first start.
 	markFile     = "VARCO"
 	snapshotsDir = "snapshots"
+)
 
-	dirFormat = 1
+// layout is where a data directory has the log's entries.
+type layout int
+
+const (
+	// entriesInBolt has them in logFile. It is all that the first release reads, so a directory
+	// keeps it until its region is at level 2.
+	entriesInBolt layout = 1
+	// entriesInSegments has them in segmentsDir.
+	entriesInSegments layout = 2
+
+	newestLayout = entriesInSegments
 )
 
 // lockWait is how long another process is given to let go of the log.
@@ -43,10 +55,10 @@ var (
 	appliedKey  = []byte("varco.applied")
 )
 
-// identity is in the log's own file, so that neither can outlive the other: a
+// identity says where the log is, and a directory without that log is refused: a
 // voter that came back empty under its old ID would lose committed entries.
 type identity struct {
-	Format int    `json:"format"`
+	Layout layout `json:"format"`
 	Region string `json:"region"`
 	state.Process
 }
@@ -58,8 +70,9 @@ type Disk interface{ BeforeWrite() error }
 type Dir struct {
 	path      string
 	identity  identity
+	fs        files.System
 	store     *store
-	snapshots raft.SnapshotStore
+	snapshots *syncingStore
 	// machine is the replica that verifying the directory built, and that its Group goes on with.
 	machine *state.Machine
 }
@@ -84,7 +97,7 @@ func OpenDir(path, region string, disk Disk, log *slog.Logger) (*Dir, error) {
 		return nil, err
 	}
 	if d.identity.ID == "" {
-		d.identity = identity{Region: region, Process: state.Process{ID: state.MemberID(newID())}}
+		d.identity = identity{Layout: entriesInBolt, Region: region, Process: state.Process{ID: state.MemberID(newID())}}
 	}
 	err = d.incarnate()
 	if err != nil {
@@ -154,22 +167,18 @@ func damaged(path string, cause error) error {
 }
 
 func (d *Dir) openStores(inspected position, disk Disk, log *slog.Logger) error {
-	bolt, err := raftbolt.New(raftbolt.Options{
-		Path:                    filepath.Join(d.path, logFile),
-		BoltOptions:             &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType},
-		MsgpackUseNewTimeFormat: true,
-	})
+	held, err := openStorage(d.path, &d.fs, log)
 	if err != nil {
-		return fmt.Errorf("%s: %w", logFile, err)
+		return err
 	}
-	d.store = newStore(bolt, disk, log)
+	d.store = newStore(held, disk, log)
 	err = d.openSnapshots(log)
 	if err != nil {
 		return err
 	}
 
 	// bolt cannot turn a reader's lock into a writer's, so for a moment nobody held either.
-	now, err := positionOf(bolt)
+	now, err := positionOf(held)
 	if err != nil {
 		return err
 	}
@@ -191,7 +200,7 @@ func (d *Dir) openSnapshots(log *slog.Logger) error {
 	}
 	// An older snapshot would be of no use: the log no longer reaches back to it.
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(d.path, 1, raftLogger(log))
-	d.snapshots = syncingStore{snapshots, d.path}
+	d.snapshots = &syncingStore{SnapshotStore: snapshots, dir: d.path, fs: &d.fs}
 	return err
 }
 
@@ -207,7 +216,7 @@ func (d *Dir) noteApplied(index state.Index) error {
 	if index <= d.applied() {
 		return nil
 	}
-	return d.store.write(func() error { return d.store.BoltStore.SetUint64(appliedKey, uint64(index)) })
+	return d.store.write(func() error { return d.store.storage.SetUint64(appliedKey, uint64(index)) })
 }
 
 // snapshot describes the snapshot, and is zero if there is none.
@@ -220,13 +229,12 @@ func (d *Dir) snapshot() (raft.SnapshotMeta, error) {
 }
 
 func (d *Dir) incarnate() error {
-	d.identity.Format = dirFormat
 	d.identity.Incarnation++
 	stored, err := json.Marshal(d.identity)
 	if err != nil {
 		return err
 	}
-	if err := d.store.BoltStore.Set(identityKey, stored); err != nil {
+	if err := d.store.storage.Set(identityKey, stored); err != nil {
 		return err
 	}
 	if marked(d.path) {
@@ -253,27 +261,13 @@ func (d *Dir) WriteNote(name, text string) error {
 	if err := d.store.beforeWrite(); err != nil {
 		return err
 	}
-	path := filepath.Join(d.path, name)
-	err := os.WriteFile(path+".new", []byte(text), 0o600)
-	if err == nil {
-		err = syncPath(path + ".new")
-	}
-	if err == nil {
-		err = os.Rename(path+".new", path)
-	}
-	if err == nil {
-		err = syncPath(d.path)
-	}
-	return err
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return d.fs.Replace(filepath.Join(d.path, name), []byte(text))
 }
 
 // Close unlocks the directory. Close its Group first.
-func (d *Dir) Close() error { return d.store.Close() }
+func (d *Dir) Close() error {
+	if d.snapshots != nil {
+		d.snapshots.releasing.Wait()
+	}
+	return d.store.Close()
+}

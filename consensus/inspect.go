@@ -11,6 +11,7 @@ import (
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/varco-limiter/varco/consensus/internal/raftlog"
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
@@ -65,6 +66,10 @@ func inspect(path string, r reach) (inspection, error) {
 	if found.first > snapshot.Index+1 || snapshot.ID == "" && found.applied > found.last {
 		return inspection{}, fmt.Errorf("the snapshot that %s follows is missing from %s", logFile, snapshotsDir)
 	}
+	// The last entries are gone, and no crash tore them: they had been applied.
+	if found.applied > max(found.last, snapshot.Index) {
+		return inspection{}, fmt.Errorf("the log ends at entry %d, but had entry %d", found.last, found.applied)
+	}
 	if snapshot.ID != "" {
 		err = snapshot.restore(found.machine)
 		if err != nil {
@@ -94,7 +99,7 @@ func marked(path string) bool {
 }
 
 // openLogToRead returns nil if nothing was ever stored in the log, as after a crash in a first start.
-func openLogToRead(dir string) (*raftbolt.BoltStore, error) {
+func openLogToRead(dir string) (*storage, error) {
 	path := filepath.Join(dir, logFile)
 	info, err := os.Stat(path)
 	if errors.Is(err, os.ErrNotExist) || err == nil && info.Size() == 0 {
@@ -108,11 +113,11 @@ func openLogToRead(dir string) (*raftbolt.BoltStore, error) {
 	if err != nil || blank {
 		return nil, err
 	}
-	log, err := raftbolt.New(raftbolt.Options{Path: path, BoltOptions: options})
+	bolt, err := raftbolt.New(raftbolt.Options{Path: path, BoltOptions: options})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", logFile, err)
 	}
-	return log, nil
+	return newStorage(dir, bolt, raftlog.OpenToRead)
 }
 
 // readHeader looks for two things that Raft's store would trip over: a file that is shorter than
@@ -135,7 +140,7 @@ func readHeader(path string, size int64, options *bbolt.Options) (blank bool, er
 }
 
 // positionOf reads all of a position but the snapshot.
-func positionOf(log *raftbolt.BoltStore) (p position, err error) {
+func positionOf(log *storage) (p position, err error) {
 	p.identity, err = identityOf(log)
 	if err != nil {
 		return position{}, err
@@ -150,7 +155,7 @@ func positionOf(log *raftbolt.BoltStore) (p position, err error) {
 }
 
 // identityOf returns the zero identity for a log that has none yet.
-func identityOf(log *raftbolt.BoltStore) (id identity, _ error) {
+func identityOf(log raft.StableStore) (id identity, _ error) {
 	stored, err := log.Get(identityKey)
 	if errors.Is(err, raftbolt.ErrKeyNotFound) {
 		return identity{}, nil
@@ -159,8 +164,8 @@ func identityOf(log *raftbolt.BoltStore) (id identity, _ error) {
 		err = json.Unmarshal(stored, &id)
 	}
 	// A later layout may have changed the other fields, so this comes before their error.
-	if id.Format > dirFormat {
-		return identity{}, fmt.Errorf("%w (layout %d; this one reads up to %d)", state.ErrNewerFormat, id.Format, dirFormat)
+	if id.Layout > newestLayout {
+		return identity{}, fmt.Errorf("%w (layout %d; this one reads up to %d)", state.ErrNewerFormat, id.Layout, newestLayout)
 	}
 	if err != nil {
 		return identity{}, fmt.Errorf("%s has no readable identity: %w", logFile, err)
@@ -169,7 +174,7 @@ func identityOf(log *raftbolt.BoltStore) (id identity, _ error) {
 }
 
 // readEntry verifies an entry. It returns nil for one of Raft's own.
-func readEntry(log *raftbolt.BoltStore, index uint64) (command []byte, _ error) {
+func readEntry(log raft.LogStore, index uint64) (command []byte, _ error) {
 	var entry raft.Log
 	err := log.GetLog(index, &entry)
 	if err != nil {

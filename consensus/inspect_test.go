@@ -141,7 +141,7 @@ func TestADirectoryThatIsRefusedIsLeftAsItWas(t *testing.T) {
 		"a snapshot of nothing":  {remove("snapshots/*/state.bin"), isDamaged, "the snapshot: open"},
 		"a bad description":      {rewrite("snapshots/*/meta.json", replace(`{`, `[`)), isDamaged, "cannot be read"},
 		"an empty description":   {rewrite("snapshots/*/meta.json", func([]byte) []byte { return []byte("{}") }), isDamaged, "does not describe it"},
-		"a newer layout":         {rewrite(logFile, replace(`"format":1,"region":"test"`, `"format":9,"region":["te"]`)), isNewer, "layout 9; this one reads up to 1"},
+		"a newer layout":         {rewrite(logFile, replace(`"format":1,"region":"test"`, `"format":9,"region":["te"]`)), isNewer, "layout 9; this one reads up to 2"},
 		"a newer entry":          {appendEntry(raft.LogCommand, entryOfANewerFormat(), false), isNewer, "of the log: written by a newer version"},
 		"an unknown command":     {appendEntry(raft.LogCommand, state.Proposal(`c{"teleport":{}}`).Entry(1), true), isNewer, "teleport"},
 		"a newer snapshot":       {writeNewerSnapshot, isNewer, "the snapshot: written by a newer version"},

@@ -17,7 +17,7 @@ func TestALargeSnapshotIsSyncedAsItIsWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	store := syncingStore{files, dir}
+	store := &syncingStore{SnapshotStore: files, dir: dir}
 	sink, err := store.Create(raft.SnapshotVersionMax, 1, 1, raft.Configuration{}, 1, nil)
 	if err != nil {
 		t.Fatal(err)

@@ -8,16 +8,15 @@ import (
 
 	"github.com/cenkalti/backoff/v7"
 	"github.com/hashicorp/raft"
-	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 )
 
 // recoveredAfter is how long no write must fail for a fault to be over. A full disk still
-// takes the writes that reuse a page, between those that it refuses.
+// takes the writes that fit in what a file has already, between those that it refuses.
 const recoveredAfter = 2 * time.Second
 
 // store is the log and the stable store, able to live through a full disk.
 type store struct {
-	*raftbolt.BoltStore
+	*storage
 	disk  Disk
 	log   *slog.Logger
 	fault atomic.Pointer[fault]
@@ -34,9 +33,9 @@ type fault struct {
 	at  time.Time
 }
 
-func newStore(bolt *raftbolt.BoltStore, disk Disk, log *slog.Logger) *store {
+func newStore(held *storage, disk Disk, log *slog.Logger) *store {
 	muted, mute := context.WithCancel(context.Background())
-	return &store{BoltStore: bolt, disk: disk, log: log, muted: muted, mute: mute}
+	return &store{storage: held, disk: disk, log: log, muted: muted, mute: mute}
 }
 
 func (s *store) beforeWrite() error {
@@ -70,8 +69,8 @@ func (s *store) lastFault() error {
 
 func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-// StoreLogs is the only write whose success ends a fault. The others reuse pages, so they work on a full
-// disk too.
+// StoreLogs is the only write whose success ends a fault. The others need no new room, so they work
+// on a full disk too.
 func (s *store) StoreLogs(entries []*raft.Log) error {
 	write, replacing := s.write, s.cut.Swap(false)
 	if replacing {
@@ -79,7 +78,7 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 		// replacements are stored. If this write failed, it would refuse every later attempt.
 		write = s.retryUntilWritten
 	}
-	err := write(func() error { return s.BoltStore.StoreLogs(entries) })
+	err := write(func() error { return s.storage.StoreLogs(entries) })
 	f := s.fault.Load()
 	if err != nil || f == nil || time.Since(f.at) < recoveredAfter {
 		return err
@@ -94,7 +93,7 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 func (s *store) DeleteRange(from, to uint64) error {
 	last, err := s.LastIndex()
 	if err == nil {
-		err = s.write(func() error { return s.BoltStore.DeleteRange(from, to) })
+		err = s.write(func() error { return s.storage.DeleteRange(from, to) })
 	}
 	if err == nil && to >= last {
 		s.cut.Store(true)
@@ -106,12 +105,12 @@ func (s *store) DeleteRange(from, to uint64) error {
 // instead. They give up only when the group is closing, and no peer can hear of a vote that was not
 // stored.
 func (s *store) Set(key, value []byte) error {
-	_ = s.retryUntilWritten(func() error { return s.BoltStore.Set(key, value) })
+	_ = s.retryUntilWritten(func() error { return s.storage.Set(key, value) })
 	return nil
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {
-	_ = s.retryUntilWritten(func() error { return s.BoltStore.SetUint64(key, value) })
+	_ = s.retryUntilWritten(func() error { return s.storage.SetUint64(key, value) })
 	return nil
 }
 
