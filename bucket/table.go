@@ -29,6 +29,8 @@ type Table[M any] struct {
 
 	extras   map[Key]*extras
 	conducts map[Key]Conduct
+	// fetched keeps the compiler from dropping the reads of Prefetch.
+	fetched int64
 }
 
 const (
@@ -85,6 +87,29 @@ func (t *Table[M]) Find(k Key) (Slot, bool) {
 		}
 	}
 	return 0, false
+}
+
+// Prefetch brings the buckets of a few keys into the processor's cache. In a large table a Find
+// waits for memory twice. Here no read waits for the one before it, so those waits overlap.
+func (t *Table[M]) Prefetch(keys []Key) {
+	if len(t.pages) <= 1 {
+		return
+	}
+	x := &t.index
+	var fetched int64
+	for _, k := range keys {
+		i, _ := x.home(k)
+		fetched += int64(x.entries[i])
+	}
+	for _, k := range keys {
+		for i, tag := x.home(k); x.entries[i] != 0; i = x.after(i) {
+			if s, tagged := x.read(i); tagged == tag {
+				fetched += t.row(s).rest
+				break
+			}
+		}
+	}
+	t.fetched = fetched
 }
 
 // Insert adds a full bucket for k, which must have none.

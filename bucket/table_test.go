@@ -38,6 +38,7 @@ func TestATableIsAMap(t *testing.T) {
 				for n := range 1200 {
 					var b bucket.Bucket
 					note := 0
+					table.Prefetch([]bucket.Key{key(n)})
 					if s, ok := table.Find(key(n)); ok {
 						table.Load(s, &b)
 						note = *table.Note(s)

@@ -9,6 +9,7 @@ package wire
 import (
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -86,13 +87,44 @@ func (r *Reader) End() error {
 
 // Int reads a number.
 func (r *Reader) Int() int64 {
-	n, size := binary.Varint(r.data)
+	var zigzag uint64
+	var size int
+	if len(r.data) > 0 && r.data[0] < 0x80 {
+		zigzag, size = uint64(r.data[0]), 1
+	} else {
+		zigzag, size = longUvarint(r.data)
+	}
 	if size <= 0 {
 		r.Fail()
 		return 0
 	}
 	r.data = r.data[size:]
-	return n
+	return int64(zigzag>>1) ^ -int64(zigzag&1)
+}
+
+// longUvarint is binary.Uvarint, eight bytes at a time. A record has three numbers of seven to nine
+// bytes, and every replica reads every record.
+func longUvarint(data []byte) (n uint64, size int) {
+	const more = 0x8080808080808080
+	if len(data) < 9 {
+		return binary.Uvarint(data)
+	}
+	word := binary.LittleEndian.Uint64(data)
+	switch ends := ^word & more; {
+	case ends != 0:
+		throughFirstEnd := ends ^ (ends - 1)
+		return packSevens(word & throughFirstEnd), bits.TrailingZeros64(ends)/8 + 1
+	case data[8] < 0x80:
+		return packSevens(word) | uint64(data[8])<<56, 9
+	}
+	return binary.Uvarint(data)
+}
+
+// packSevens joins the low seven bits of each byte: in pairs, then in fours, then all eight.
+func packSevens(word uint64) uint64 {
+	word = word&0x007f007f007f007f | word&0x7f007f007f007f00>>1
+	word = word&0x00003fff00003fff | word&0x3fff00003fff0000>>2
+	return word&0x000000000fffffff | word&0x0fffffff00000000>>4
 }
 
 // Below reads a number from zero to below limit.

@@ -1,10 +1,14 @@
 package wire_test
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/wire"
@@ -41,6 +45,33 @@ func TestBytesThatEndEarlyOrLateAreMalformed(t *testing.T) {
 			t.Errorf("%d bytes of %d: %v", size, len(data)-1, r.End())
 		}
 	}
+}
+
+func TestNumbersAreReadAsTheStandardLibraryReadsThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		noise := rapid.SliceOfN(rapid.Byte(), 12, 12).Draw(t, "bytes")
+		for long := range noise {
+			data := slices.Clone(noise)
+			for i := range long {
+				data[i] |= 0x80
+			}
+			data[long] &^= 0x80
+			for end := range len(data) + 1 {
+				want, size := binary.Varint(data[:end])
+				r := wire.Read(data[:end])
+				if got := r.Int(); got != want || r.Failed() != (size <= 0) || r.More() != (size > 0 && size < end) {
+					t.Fatalf("%x: got %d, failed %v; want %d from %d bytes", data[:end], got, r.Failed(), want, size)
+				}
+				if size > 0 && size < end {
+					var low bool
+					r.Flags(&low)
+					if low != (data[size]&1 == 1) {
+						t.Fatalf("%x: the reader is not at byte %d", data[:end], size)
+					}
+				}
+			}
+		}
+	})
 }
 
 func FuzzBucket(f *testing.F) {

@@ -108,7 +108,8 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 	m.committed[from.ID] = sequence
 
 	// A partition may have several parts, and its shard must take them as one.
-	var parts [bucket.Partitions][]Part
+	parts := &m.parts
+	defer m.forgetParts()
 	var next *View
 	for r.More() {
 		p := readPart(&r)
@@ -131,7 +132,7 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 	err = r.End()
 	in := intake{view: v, index: m.applying}
 	for p := 0; p < bucket.Partitions && err == nil; p++ {
-		if parts[p] != nil {
+		if len(parts[p]) > 0 {
 			err = m.shards[p].store(&in, v.Owners[p].Epoch, parts[p])
 		}
 	}
@@ -145,4 +146,14 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 		m.publish(next)
 	}
 	return result, err
+}
+
+// forgetParts lets go of the entry that they point into.
+func (m *Machine) forgetParts() {
+	for p := range m.parts {
+		if parts := m.parts[p]; len(parts) > 0 {
+			clear(parts)
+			m.parts[p] = parts[:0]
+		}
+	}
 }

@@ -29,6 +29,8 @@ type Machine struct {
 	// edits has what that entry has yet to do to each shard. A shard takes them under one lock,
 	// so that a snapshot has all of them or none.
 	edits map[bucket.Partition][]func(*Shard)
+	// parts has those of the commit being applied, by partition. Its slices serve one after another.
+	parts [bucket.Partitions][]Part
 	// committed has each member's last commit. It changes too often for the View.
 	committed map[MemberID]Sequence
 	upload    *upload

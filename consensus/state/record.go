@@ -32,7 +32,13 @@ type intake struct {
 	shared bool
 	// deltas counts those that were applied, and unmatched those that did not fit.
 	deltas, unmatched uint64
+	// read has the records that are about to be stored, and keys their keys.
+	read [prefetched]Record
+	keys [prefetched]bucket.Key
 }
+
+// prefetched is about how many reads from memory a core can have under way.
+const prefetched = 16
 
 // store takes an owner's records.
 func (s *Shard) store(in *intake, epoch Epoch, parts []Part) (err error) {
@@ -47,12 +53,25 @@ func (s *Shard) store(in *intake, epoch Epoch, parts []Part) (err error) {
 func (s *Shard) storeWhole(in *intake, epoch Epoch, encoded []byte) error {
 	r := wire.Read(encoded)
 	for r.More() {
-		record := readRecord(&r)
-		if !r.Failed() && in.view.owns(record.Key.Limit) {
-			s.accept(in, epoch, &record)
+		n := in.readSome(&r)
+		s.records.Prefetch(in.keys[:n])
+		for i := range n {
+			s.accept(in, epoch, &in.read[i])
 		}
 	}
 	return r.End()
+}
+
+// readSome reads the next few records that are the region's own, and returns how many.
+func (in *intake) readSome(r *wire.Reader) (n int) {
+	for n < prefetched && r.More() {
+		in.read[n] = readRecord(r)
+		in.keys[n] = in.read[n].Key
+		if !r.Failed() && in.view.owns(in.keys[n].Limit) {
+			n++
+		}
+	}
+	return n
 }
 
 func (s *Shard) accept(in *intake, epoch Epoch, record *Record) {

@@ -20,14 +20,14 @@ var subject = bucket.Subject{Hi: partition, Lo: 1}
 // region is a machine and the log that it has applied.
 type region struct {
 	*state.Machine
-	t        *testing.T
+	t        testing.TB
 	now      bucket.Instant
 	log      [][]byte
 	sequence state.Sequence
 }
 
 // newRegion has members a and b, and a owns the partition.
-func newRegion(t *testing.T) *region {
+func newRegion(t testing.TB) *region {
 	r := &region{Machine: state.NewMachine(), t: t, now: bucket.At(time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC))}
 	r.policy(daily)
 	r.accepts(r.renewal("a", 1))
@@ -115,7 +115,7 @@ func (r *region) wait(d time.Duration) {
 	r.Sweep(partition, r.now)
 }
 
-func write(t *testing.T, s *state.Snapshot) []byte {
+func write(t testing.TB, s *state.Snapshot) []byte {
 	var file bytes.Buffer
 	if err := s.Write(&file); err != nil {
 		t.Fatal(err)
@@ -131,7 +131,7 @@ func (r *region) snapshot() *state.Snapshot {
 	return s
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
+func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
