@@ -2,6 +2,7 @@ package policy
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy/internal/compiled"
@@ -9,12 +10,13 @@ import (
 )
 
 // Compiled returns what p means, in a form that [Load] reads the same way in every later
-// version. It leaves out Source and Warnings. The bytes are compressed and hold line
+// version. It leaves out Source, Warnings and the parts that [Policy.With] added, each of which
+// has a form of its own. The bytes are compressed and hold line
 // numbers, so compare policies with [Policy.SameMeaning].
 //
 // A large policy's form is mostly smaller than its source, but aliases can make it several
 // MiB. A caller with a bound of its own must check the length.
-func (p *Policy) Compiled() []byte { return compiled.Encode(p.form()) }
+func (p *Policy) Compiled() []byte { return compiled.Encode(p.Main().form()) }
 
 // SameMeaning reports whether p and other have one compiled form, apart from line numbers.
 // It is stricter than [Diff]: IDs count, and so does the order within a match.
@@ -25,7 +27,8 @@ func (p *Policy) SameMeaning(other *Policy) bool {
 		}
 		return form
 	}
-	return reflect.DeepEqual(withoutLines(p.form()), withoutLines(other.form()))
+	return reflect.DeepEqual(withoutLines(p.Main().form()), withoutLines(other.Main().form())) &&
+		slices.EqualFunc(p.parts, other.parts, (*Policy).SameMeaning)
 }
 
 // each converts a list, and returns nil for an empty one.
@@ -39,6 +42,8 @@ func each[From, To any](items []From, convert func(From) To) (converted []To) {
 func (p *Policy) form() *compiled.Policy {
 	form := &compiled.Policy{
 		Regions:        p.Regions,
+		Part:           p.Part,
+		Parts:          each(p.Parts, (*Part).form),
 		Limits:         each(p.selectors, (*selector).form),
 		FallbackFor:    p.Fallback.For,
 		TrustedProxies: p.Identify.TrustedProxies,
@@ -58,6 +63,10 @@ func (p *Policy) form() *compiled.Policy {
 		}
 	}
 	return form
+}
+
+func (d *Part) form() compiled.Part {
+	return compiled.Part{Name: d.Name, Share: d.Share, Match: each(d.match, clauseForm)}
 }
 
 func (o Origin) form() compiled.Origin { return compiled.Origin(o) }

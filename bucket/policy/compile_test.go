@@ -51,6 +51,9 @@ func TestTheCorpusUsesEveryKey(t *testing.T) {
 		for _, f := range n.Fields {
 			used[s] = append(used[s], f.Key)
 			walk(f.Value, under[f.Key])
+			for i := 0; f.Key == "parts" && i < len(f.Value.Fields); i++ {
+				walk(f.Value.Fields[i].Value, &declarationSection)
+			}
 		}
 	}
 	for _, source := range corpus(t) {
@@ -78,6 +81,11 @@ func forgetSlots(t *testing.T, p *Policy) {
 	}
 	for name, slot := range p.slots {
 		owners[slot] = name
+	}
+	for _, d := range p.Parts {
+		for _, test := range slices.Concat(d.match...) {
+			forget(test.Attribute, &test.Slot)
+		}
 	}
 	for _, s := range p.selectors {
 		for _, c := range s.per {

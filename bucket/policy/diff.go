@@ -27,7 +27,7 @@ type Change struct {
 	Kind ChangeKind `json:"kind"`
 	// Limit is the limit's name, and empty for a change outside the limits.
 	Limit string `json:"limit,omitempty"`
-	// Section is regions, identify or forward_auth for a change there.
+	// Section is regions, parts, identify or forward_auth for a change there.
 	Section string `json:"section,omitempty"`
 	// Text says what: "rate: 5/minute -> 10/minute".
 	Text string `json:"text"`
@@ -81,6 +81,7 @@ func Diff(before, after *Policy) []Change {
 		}
 	}
 	changes = append(changes, diffRegions(before, after)...)
+	changes = append(changes, diffParts(before, after)...)
 	changes = append(changes, diffGateway(&before.Gateway, &after.Gateway)...)
 	return append(changes, diffSettings("", "", before.Fallback.settings(), after.Fallback.settings())...)
 }
@@ -121,6 +122,8 @@ func diffSettings(limit, prefix string, before, after []setting) (changes []Chan
 func diffLimit(before, after *selector) []Change {
 	name := after.limit.Name
 	changes := diffSettings(name, "", before.settings(before), after.settings(before))
+	origin := func(s *selector) []setting { return []setting{{key: "part", shown: s.part, warning: afresh}} }
+	changes = append(changes, diffSettings(name, "", origin(before), origin(after))...)
 	changes = append(changes, diffTuning(name, before.limit.Tuning, after.limit.Tuning)...)
 	for _, old := range before.limit.Rules[1:] {
 		if after.limit.Rule(old.VariantID).Variant != old.Variant {

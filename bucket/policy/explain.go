@@ -11,7 +11,7 @@ import (
 // Explanation says whether a check meets one limit.
 type Explanation struct {
 	Limit *bucket.Limit
-	// Line is where the limit starts in the policy.
+	// Line is where the limit starts in its file.
 	Line int
 	Met  bool
 	// Draw is the one that Match gives, if the limit is met.
@@ -150,17 +150,11 @@ func describeSize(r *bucket.Rule) string {
 }
 
 func (s *selector) whyNot(r *request) string {
+	if !s.within.admits(&r.Request) {
+		return "outside part " + s.part + ": " + r.misfit(s.within.match)
+	}
 	if s.filter.Match != nil && s.filter.Match.Fitting(&r.Request) < 0 {
-		reasons := make([]string, len(s.filter.Match))
-		for i, clause := range s.filter.Match {
-			t := clause.Failing(&r.Request)
-			found := "missing"
-			if value := r.Values[t.Slot]; value != "" {
-				found = bare(value)
-			}
-			reasons[i] = fmt.Sprintf("%s is %s, and must fit %s", t.Attribute, found, describeValues(t))
-		}
-		return "match: " + strings.Join(abridged(reasons), "; or ")
+		return "match: " + r.misfit(s.filter.Match)
 	}
 	if i := s.filter.Except.Fitting(&r.Request); i >= 0 {
 		return "except: it fits " + describeClause(s.filter.Except[i])
@@ -173,6 +167,20 @@ func (s *selector) whyNot(r *request) string {
 		return "replaced by " + oneOf(abridged(s.replacedBy))
 	}
 	return "per: the request has no " + strings.Join(lacking, " and no ")
+}
+
+// misfit says why r fits no clause of a condition.
+func (r *request) misfit(c filter.Condition) string {
+	reasons := make([]string, len(c))
+	for i, clause := range c {
+		t := clause.Failing(&r.Request)
+		found := "missing"
+		if value := r.Values[t.Slot]; value != "" {
+			found = bare(value)
+		}
+		reasons[i] = fmt.Sprintf("%s is %s, and must fit %s", t.Attribute, found, describeValues(t))
+	}
+	return strings.Join(abridged(reasons), "; or ")
 }
 
 func describeClause(c filter.Clause) string {

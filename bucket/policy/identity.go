@@ -59,6 +59,15 @@ func subjectOf(prefixed []byte) bucket.Subject {
 // everyone is the subject of a limit without `per`.
 var everyone = subjectOf(nil)
 
+// hashedName sets a part's limit apart from one of the same name in the main policy. Each has a
+// history of its own, and so could not follow the other's buckets. No name has a slash.
+func hashedName(part, name string) string {
+	if part == "" {
+		return name
+	}
+	return part + "/" + name
+}
+
 func limitID(name string, algorithm bucket.Algorithm, p per) bucket.LimitID {
 	b := appendPrefixed(appendPrefixed(nil, name), algorithm.String())
 	for _, c := range p {

@@ -15,7 +15,7 @@ type section struct {
 var (
 	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message", "adaptive"}
 
-	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "fallback", "identify", "forward_auth"}}
+	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "parts", "fallback", "identify", "forward_auth"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit",
 		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation",
@@ -27,7 +27,7 @@ var (
 
 	sections = []*section{
 		&limitSection, &variantSection, &scalingSection, &duringSection, &fallbackSection, &policySection,
-		&identifySection, &jwtSection, &forwardAuthSection, &adaptiveSection, &reputationSection,
+		&identifySection, &jwtSection, &forwardAuthSection, &adaptiveSection, &reputationSection, &declarationSection,
 	}
 )
 

@@ -26,17 +26,24 @@ func Load(form, source []byte) (*Policy, error) {
 	p := &Policy{
 		Source:   bytes.Clone(source),
 		Regions:  decoded.Regions,
+		Part:     decoded.Part,
 		Fallback: Fallback{For: decoded.FallbackFor},
 		byName:   map[string]*selector{},
 		byID:     map[bucket.LimitID]*bucket.Limit{},
 		slots:    map[string]filter.Slot{},
 	}
+	p.Parts = each(decoded.Parts, p.loadDeclaration)
 	p.loadLimits(decoded)
 	p.loadGateway(decoded)
 	if len(p.slots) > maxSlotted {
 		return nil, fmt.Errorf("cannot load the compiled policy: it names more than %d attributes", maxSlotted)
 	}
+	p.finish()
 	return p, nil
+}
+
+func (p *Policy) loadDeclaration(form compiled.Part) *Part {
+	return &Part{Name: form.Name, Share: form.Share, match: each(form.Match, p.loadClause)}
 }
 
 func (p *Policy) loadLimits(form *compiled.Policy) {
@@ -59,7 +66,7 @@ func (p *Policy) loadLimits(form *compiled.Policy) {
 }
 
 func (p *Policy) loadSelector(form compiled.Limit) *selector {
-	s := &selector{limit: loadLimit(form), line: form.Line, filter: p.loadFilter(form.Filter), salt: form.Salt}
+	s := &selector{limit: loadLimit(form), line: form.Line, part: p.Part, filter: p.loadFilter(form.Filter), salt: form.Salt}
 	for _, names := range form.Per {
 		s.per = append(s.per, each(names, p.slotted))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -43,7 +44,7 @@ func checkForm(p *compiled.Policy) error {
 		delete(names, p.FallbackPerIP.Name) // It cannot be replaced.
 	}
 	for _, l := range limits {
-		if part := faultInLimit(l, p.Regions, names); part != "" {
+		if part := faultInLimit(l, p, names); part != "" {
 			return fmt.Errorf("limit %s has an impossible %s", quote(l.Name), part)
 		}
 	}
@@ -58,6 +59,8 @@ func faultBesideLimits(p *compiled.Policy) string {
 	switch {
 	case len(p.Regions) > bucket.MaxRegions, !all(p.Regions, bucket.Region.Valid):
 		return "list of regions"
+	case !soundParts(p):
+		return "part"
 	case p.FallbackFor <= 0:
 		return "fallback"
 	case !all(p.TrustedProxies, netip.Prefix.IsValid):
@@ -68,6 +71,18 @@ func faultBesideLimits(p *compiled.Policy) string {
 		return "max_delay"
 	}
 	return ""
+}
+
+// soundParts keeps the promise that [Policy.With] relies on: parts within their shares have room.
+func soundParts(p *compiled.Policy) bool {
+	names, given := map[string]bool{}, 0
+	for _, d := range p.Parts {
+		if names[d.Name] || CheckPartName(d.Name) != nil || !inRange(d.Share, 1, 99) || d.Match == nil || !soundFilter(compiled.Filter{Match: d.Match}) {
+			return false
+		}
+		names[d.Name], given = true, given+d.Share
+	}
+	return given < 100 && (p.Part == "" || CheckPartName(p.Part) == nil && p.Parts == nil)
 }
 
 // soundJWT keeps the promises of [JWT], without which a forged token could be believed.
@@ -81,7 +96,7 @@ func soundJWT(j *compiled.JWT) bool {
 }
 
 // faultInLimit names the first part at fault, if any is.
-func faultInLimit(l compiled.Limit, regions []bucket.Region, names map[string]bool) string {
+func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) string {
 	index := slices.Index(algorithms, l.Algorithm)
 	if index < 0 {
 		return "algorithm"
@@ -96,7 +111,9 @@ func faultInLimit(l compiled.Limit, regions []bucket.Region, names map[string]bo
 		return "match or except"
 	case len(l.Per) > maxPer, !all(l.Per, func(names []string) bool { return len(names) > 0 }), !all(l.Groupings, soundGrouping):
 		return "per"
-	case l.Home != "" && !slices.Contains(regions, l.Home):
+	case p.Part != "" && !strings.HasPrefix(l.Name, p.Part+"."):
+		return "name"
+	case l.Home != "" && !slices.Contains(p.Regions, l.Home) && (p.Part == "" || !l.Home.Valid()):
 		return "home"
 	case !inRange(l.Allowance, 0, bucket.MaxUnits), l.Allowance > 0 && !hasRate:
 		return "allowance"

@@ -39,7 +39,7 @@ func (p *Policy) match(c *bucket.Check, draws []bucket.Draw, use purpose) ([]buc
 	}
 	given := len(draws)
 	for _, s := range p.selectors {
-		if !s.filter.Admits(&r.Request) {
+		if !s.within.admits(&r.Request) || !s.filter.Admits(&r.Request) {
 			continue
 		}
 		subject, ok := r.subject(s.per)

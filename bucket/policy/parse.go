@@ -31,12 +31,16 @@ type parser struct {
 const longestTopList = MaxLimits + MaxLimits/10
 
 // Parse compiles a policy. Its error is a Problems. Every call makes new limits.
-func Parse(source []byte) (*Policy, error) {
+func Parse(source []byte) (*Policy, error) { return parse("", source) }
+
+// parse compiles the part of some name, or with none a main policy.
+func parse(part string, source []byte) (*Policy, error) {
 	if len(source) > MaxSourceBytes {
 		return nil, Problems{{1, fmt.Sprintf("the policy is larger than %d MiB", MaxSourceBytes>>20)}}
 	}
 	p := parser{policy: &Policy{
 		Source:   bytes.Clone(source),
+		Part:     part,
 		Fallback: Fallback{For: defaultFallbackFor},
 		Gateway:  DefaultGateway(),
 		byName:   map[string]*selector{},
@@ -54,12 +58,17 @@ func Parse(source []byte) (*Policy, error) {
 		return nil, Problems(byLine(p.mistakes))
 	}
 	p.policy.Warnings = byLine(p.warnings)
+	p.policy.finish()
 	return p.policy, nil
 }
 
 func (p *parser) document(root *tree.Node) {
 	if root.Kind == tree.Nothing {
 		p.fail(1, `the policy is empty; expected "version: 1" and a list of limits`)
+		return
+	}
+	if p.policy.Part != "" {
+		p.partDocument(root)
 		return
 	}
 	top := p.fields(field{Key: "the policy", Line: root.Line, Value: root}, &policySection)
@@ -70,20 +79,26 @@ func (p *parser) document(root *tree.Node) {
 	p.regions(top["regions"])
 	identify := p.fields(top["identify"], &identifySection)
 	p.pathStyle(identify["paths"])
-	limits := top["limits"]
+	p.declarations(top["parts"])
+	p.limits(top["limits"], root.Line)
+	p.fallback(p.fields(top["fallback"], &fallbackSection))
+	p.gateway(identify, p.fields(top["forward_auth"], &forwardAuthSection))
+	p.doubtNames()
+	p.checkShares(top["parts"])
+}
+
+// limits reads the limits of a file that starts on some line.
+func (p *parser) limits(limits field, start int) {
 	switch {
 	case !limits.set():
-		p.fail(root.Line, `the policy has no "limits"; to limit nothing, write limits: []`)
-	case limits.Value.Kind == tree.List && len(limits.Value.Items) == 0:
+		p.fail(start, `the policy has no "limits"; to limit nothing, write limits: []`)
+	case limits.Value.Kind == tree.List && len(limits.Value.Items) == 0 && p.policy.Parts == nil:
 		p.warn(limits.Line, "the policy has no limits, so it allows everything")
 	}
 	for _, item := range p.items(limits, "limits", MaxLimits) {
 		p.limit(item)
 	}
 	p.linkReplacements()
-	p.fallback(p.fields(top["fallback"], &fallbackSection))
-	p.gateway(identify, p.fields(top["forward_auth"], &forwardAuthSection))
-	p.doubtNames()
 }
 
 func (p *parser) add(s *selector) {

@@ -25,7 +25,7 @@ func (p *parser) limit(item field) {
 	charge, _ := p.word(fs["charge"], charges...)
 	algorithm, known := p.word(fs["algorithm"], algorithms...)
 	l := &bucket.Limit{
-		Name:         p.requiredName(item, fs, &limitSection),
+		Name:         p.qualified(p.requiredName(item, fs, &limitSection), item.Line),
 		Algorithm:    bucket.Algorithm(algorithm),
 		OnPartition:  bucket.OnPartition(onPartition),
 		Home:         p.home(fs["home"]),
@@ -37,8 +37,8 @@ func (p *parser) limit(item field) {
 		ChargeAlways: charges[charge] == "always",
 		CallerRate:   p.flag(fs["caller_rate"]),
 	}
-	s := &selector{limit: l, line: item.Line, filter: p.filter(fs), per: p.per(fs["per"])}
-	l.ID = limitID(l.Name, l.Algorithm, s.per)
+	s := &selector{limit: l, line: item.Line, part: p.policy.Part, filter: p.filter(fs), per: p.per(fs["per"])}
+	l.ID = limitID(hashedName(s.part, l.Name), l.Algorithm, s.per)
 	p.add(s)
 	p.replaces(s, fs["replaces"])
 	if fs["algorithm"].set() && !known {

@@ -49,6 +49,13 @@ func (p *parser) path(f field) []filter.Value {
 		p.warn(f.Line, "path: loose paths are matched without their final slash, so %s is read as %s, and fits paths that end in none; "+
 			"write %[2]s if that is meant, or else list the paths", quote(text), quote(loose))
 	}
+	return loosePaths(path)
+}
+
+// loosePaths returns the values that a normalised path stands for where paths are loose. Replicas use
+// it for parts, so it can never change.
+func loosePaths(path string) []filter.Value {
+	loose := strings.Clone(new(normal.Buffer).Loose(path))
 	values := []filter.Value{filter.Text(loose)}
 	// /api/* takes in /api/, which is now spelt /api.
 	if parent, ok := strings.CutSuffix(strings.TrimRight(loose, "*"), "/"); ok && parent != "" {

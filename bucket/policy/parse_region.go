@@ -35,6 +35,7 @@ func (p *parser) region(f field) bucket.Region {
 func (p *parser) home(f field) bucket.Region {
 	home, names := p.region(f), regionNames(p.policy.Regions)
 	switch near := nearest(string(home), names); {
+	case p.policy.Part != "": // The main policy has the list.
 	case home == "", slices.Contains(p.policy.Regions, home):
 	case len(names) == 0:
 		p.fail(f.Line, "home: needs the list of all regions at the top of the policy, such as regions: [%s, milano]", home)

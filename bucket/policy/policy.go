@@ -37,7 +37,11 @@ type Policy struct {
 	Limits []*bucket.Limit
 	// Regions share the limits that have a home.
 	Regions []bucket.Region
-	// Warnings are about parts that are valid but cannot do what they seem to.
+	// Parts are those that it declares, in the file's order.
+	Parts []*Part
+	// Part is the name of the part that this is, and empty for any other policy.
+	Part string
+	// Warnings are about what is valid but cannot do what it seems to.
 	// Only Parse gives them.
 	Warnings []Problem
 	// Advice is about choices that the policy has left to a default which is seldom the
@@ -52,6 +56,11 @@ type Policy struct {
 	slots     map[string]filter.Slot
 	replacing bool // some limit replaces another
 	format1   atomic.Bool
+
+	// main and parts are what With made it of, if it did.
+	main  *Policy
+	parts []*Policy
+	facts partFacts
 }
 
 // KeepFormat1 says whether p matches as the first release does, which it must while nodes of
@@ -74,8 +83,11 @@ const (
 
 // A selector is a limit with the conditions that lead a request to it.
 type selector struct {
-	limit  *bucket.Limit
-	line   int
+	limit *bucket.Limit
+	line  int
+	// part is the name of the part whose file has the limit, and within the declaration that it is in force under.
+	part   string
+	within *Part
 	filter filter.Filter
 	per    per
 	// variants[i] selects limit.Rules[i+1].

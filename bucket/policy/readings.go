@@ -38,7 +38,7 @@ func (s *selector) meeting(r *request) meeting {
 	var matched, excepted readings
 	for i := range r.paths {
 		r.read(i)
-		if s.filter.Match == nil || s.filter.Match.Fitting(&r.Request) >= 0 {
+		if s.within.admits(&r.Request) && (s.filter.Match == nil || s.filter.Match.Fitting(&r.Request) >= 0) {
 			matched |= 1 << i
 		}
 		if s.filter.Except.Fitting(&r.Request) >= 0 {

@@ -58,7 +58,7 @@ type replacement struct {
 func (p *parser) replaces(s *selector, f field) {
 	for _, item := range p.some(f) {
 		if name := p.name(item); name != "" {
-			p.replacements = append(p.replacements, replacement{s, name, item.Line})
+			p.replacements = append(p.replacements, replacement{s, p.qualified(name, item.Line), item.Line})
 		}
 	}
 }
@@ -68,6 +68,8 @@ func (p *parser) linkReplacements() {
 	for _, r := range p.replacements {
 		switch target := p.policy.byName[r.name]; {
 		case p.faults > maxProblems:
+		case target == nil && p.policy.Part != "":
+			p.fail(r.line, "replaces: a part can replace only its own limits, and it has none named %s", quote(r.name))
 		case target == nil:
 			p.fail(r.line, "replaces: %s", p.policy.noSuchLimit(r.name))
 		case target == r.by:

@@ -21,6 +21,9 @@ import (
 type Policy struct {
 	Regions []bucket.Region `json:"regions,omitempty"`
 	Limits  []Limit         `json:"-"`
+	Parts   []Part          `json:"-"`
+	// Part is the name of the part that this is. Its paths are not folded, whatever its main policy says.
+	Part string `json:"part,omitzero"`
 
 	FallbackFor   time.Duration `json:"fallback_for_ns"`
 	FallbackPerIP *Limit        `json:"-"`
@@ -32,6 +35,13 @@ type Policy struct {
 	OpenAIHeaders  bool           `json:"openai_headers,omitzero"`
 	// LoosePaths folds the paths of requests. Those in Limits are folded already.
 	LoosePaths bool `json:"loose_paths,omitzero"`
+}
+
+// Part is the declaration of a part, with its share in percent.
+type Part struct {
+	Name  string    `json:"name"`
+	Share int       `json:"share"`
+	Match Condition `json:"-"`
 }
 
 // Limit is a limit with the conditions that lead a request to it.

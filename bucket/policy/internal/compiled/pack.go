@@ -8,6 +8,7 @@ type packedPolicy struct {
 	Policy
 	Limits        []packedLimit `json:"limits,omitempty"`
 	FallbackPerIP *packedLimit  `json:"fallback_per_ip,omitempty"`
+	Parts         []packedPart  `json:"parts,omitempty"`
 
 	Messages     []string          `json:"messages,omitempty"`
 	Rules        []packedRule      `json:"rules,omitempty"`
@@ -20,6 +21,11 @@ type packedLimit struct {
 	packedFilter
 	Rules    []place `json:"rules"`
 	Variants place   `json:"variants,omitzero"`
+}
+
+type packedPart struct {
+	Part
+	Match [][]packedTest `json:"match"`
 }
 
 type packedVariant struct {
@@ -75,6 +81,9 @@ func pack(p *Policy) *packedPolicy {
 	}
 	if p.FallbackPerIP != nil {
 		packed.FallbackPerIP = new(k.limit(*p.FallbackPerIP))
+	}
+	for _, d := range p.Parts {
+		packed.Parts = append(packed.Parts, packedPart{d, k.condition(d.Match)})
 	}
 	packed.Messages = k.messages.entries
 	packed.Rules = k.rules.entries

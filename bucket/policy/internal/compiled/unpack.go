@@ -23,6 +23,10 @@ func unpack(packed *packedPolicy) (*Policy, error) {
 	if packed.FallbackPerIP != nil {
 		p.FallbackPerIP = new(u.limit(*packed.FallbackPerIP))
 	}
+	for _, d := range packed.Parts {
+		d.Part.Match = u.condition(d.Match)
+		p.Parts = append(p.Parts, d.Part)
+	}
 	if u.err != nil {
 		return nil, u.err
 	}
