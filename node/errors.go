@@ -21,6 +21,8 @@ var (
 	// ErrNeedsUpgrade refuses what needs a higher feature level than the region has. The error
 	// names who is behind. No other node would answer differently.
 	ErrNeedsUpgrade = fail.ErrNeedsUpgrade
+	// ErrOtherRevision refuses a change of policy that was meant for another revision than the one in force.
+	ErrOtherRevision = fail.ErrOtherRevision
 )
 
 // Errors that come beside a kind.

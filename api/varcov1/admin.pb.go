@@ -1082,7 +1082,9 @@ type Revision struct {
 	// The region of the node through which it was applied.
 	Region string `protobuf:"bytes,5,opt,name=region,proto3" json:"region,omitempty"`
 	// It was applied on one side of a split, and the other side's won.
-	Overruled     bool `protobuf:"varint,6,opt,name=overruled,proto3" json:"overruled,omitempty"`
+	Overruled bool `protobuf:"varint,6,opt,name=overruled,proto3" json:"overruled,omitempty"`
+	// The part that it is a revision of, or empty for the main policy.
+	Part          string `protobuf:"bytes,7,opt,name=part,proto3" json:"part,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1159,12 +1161,21 @@ func (x *Revision) GetOverruled() bool {
 	return false
 }
 
+func (x *Revision) GetPart() string {
+	if x != nil {
+		return x.Part
+	}
+	return ""
+}
+
 type GetPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 0 is the one in force.
 	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Where it was applied. This chooses an overruled revision, which may share its number.
-	Region        string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	Region string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	// The part of the policy that is meant. Empty is the main policy.
+	Part          string `protobuf:"bytes,3,opt,name=part,proto3" json:"part,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1209,6 +1220,13 @@ func (x *GetPolicyRequest) GetRevision() uint64 {
 func (x *GetPolicyRequest) GetRegion() string {
 	if x != nil {
 		return x.Region
+	}
+	return ""
+}
+
+func (x *GetPolicyRequest) GetPart() string {
+	if x != nil {
+		return x.Part
 	}
 	return ""
 }
@@ -1275,7 +1293,11 @@ func (x *GetPolicyResponse) GetStale() bool {
 }
 
 type PolicyHistoryRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The part of the policy that is meant. Empty is the main policy.
+	Part string `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
+	// List the parts that the caller may read, and no revisions.
+	ListParts     bool `protobuf:"varint,2,opt,name=list_parts,json=listParts,proto3" json:"list_parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1310,10 +1332,26 @@ func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
 	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
+func (x *PolicyHistoryRequest) GetPart() string {
+	if x != nil {
+		return x.Part
+	}
+	return ""
+}
+
+func (x *PolicyHistoryRequest) GetListParts() bool {
+	if x != nil {
+		return x.ListParts
+	}
+	return false
+}
+
 type PolicyHistoryResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Revisions     []*Revision            `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty"`
-	Stale         bool                   `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Revisions []*Revision            `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Stale     bool                   `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Only with list_parts.
+	Parts         []*PolicyPart `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1362,20 +1400,130 @@ func (x *PolicyHistoryResponse) GetStale() bool {
 	return false
 }
 
+func (x *PolicyHistoryResponse) GetParts() []*PolicyPart {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// A part of the policy.
+type PolicyPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// False if the main policy has dropped it. It then has no match or share, and its limits do not apply.
+	Declared bool `protobuf:"varint,2,opt,name=declared,proto3" json:"declared,omitempty"`
+	// The requests that its limits may meet, for a person to read.
+	Match string `protobuf:"bytes,3,opt,name=match,proto3" json:"match,omitempty"`
+	// Its percentage of the largest policy.
+	Share int32 `protobuf:"varint,4,opt,name=share,proto3" json:"share,omitempty"`
+	// Absent until the part is first applied.
+	Revision *Revision `protobuf:"bytes,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	// How many limits that revision has.
+	Limits int32 `protobuf:"varint,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	// The ways in which it does not fit the main policy, after changes in two regions at once.
+	Conflicts     []string `protobuf:"bytes,7,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyPart) Reset() {
+	*x = PolicyPart{}
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyPart) ProtoMessage() {}
+
+func (x *PolicyPart) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyPart.ProtoReflect.Descriptor instead.
+func (*PolicyPart) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *PolicyPart) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PolicyPart) GetDeclared() bool {
+	if x != nil {
+		return x.Declared
+	}
+	return false
+}
+
+func (x *PolicyPart) GetMatch() string {
+	if x != nil {
+		return x.Match
+	}
+	return ""
+}
+
+func (x *PolicyPart) GetShare() int32 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *PolicyPart) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
+func (x *PolicyPart) GetLimits() int32 {
+	if x != nil {
+		return x.Limits
+	}
+	return 0
+}
+
+func (x *PolicyPart) GetConflicts() []string {
+	if x != nil {
+		return x.Conflicts
+	}
+	return nil
+}
+
 type ApplyPolicyRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Source []byte                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	Note   string                 `protobuf:"bytes,2,opt,name=note,proto3" json:"note,omitempty"`
 	// Move limits away from regions that are not heard from, starting from the copies of
 	// their records. What was used since those is forgotten.
-	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// The part of the policy that is meant. Empty is the main policy.
+	Part string `protobuf:"bytes,4,opt,name=part,proto3" json:"part,omitempty"`
+	// Change nothing unless this revision is in force in the region. 0 is for when there is none yet.
+	IfRevision    *uint64 `protobuf:"varint,5,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +1535,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +1548,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -1424,6 +1572,20 @@ func (x *ApplyPolicyRequest) GetForce() bool {
 	return false
 }
 
+func (x *ApplyPolicyRequest) GetPart() string {
+	if x != nil {
+		return x.Part
+	}
+	return ""
+}
+
+func (x *ApplyPolicyRequest) GetIfRevision() uint64 {
+	if x != nil && x.IfRevision != nil {
+		return *x.IfRevision
+	}
+	return 0
+}
+
 type ApplyPolicyResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Revision *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -1438,7 +1600,7 @@ type ApplyPolicyResponse struct {
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1612,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1625,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -1513,7 +1675,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1687,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1700,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Move) GetLimit() string {
@@ -1577,7 +1739,7 @@ type Takeover struct {
 
 func (x *Takeover) Reset() {
 	*x = Takeover{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1751,7 @@ func (x *Takeover) String() string {
 func (*Takeover) ProtoMessage() {}
 
 func (x *Takeover) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1764,7 @@ func (x *Takeover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Takeover.ProtoReflect.Descriptor instead.
 func (*Takeover) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Takeover) GetLimit() string {
@@ -1643,14 +1805,16 @@ func (x *Takeover) GetAgeMs() int64 {
 type RollbackPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 0 is the one before the one in force.
-	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The part of the policy that is meant. Empty is the main policy.
+	Part          string `protobuf:"bytes,2,opt,name=part,proto3" json:"part,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1826,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1839,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -1685,20 +1849,31 @@ func (x *RollbackPolicyRequest) GetRevision() uint64 {
 	return 0
 }
 
+func (x *RollbackPolicyRequest) GetPart() string {
+	if x != nil {
+		return x.Part
+	}
+	return ""
+}
+
 type RollbackPolicyResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Revision *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	Regions  []*Region              `protobuf:"bytes,2,rep,name=regions,proto3" json:"regions,omitempty"`
 	Moves    []*Move                `protobuf:"bytes,3,rep,name=moves,proto3" json:"moves,omitempty"`
 	// False if that policy was in force already.
-	Changed       bool `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
+	Changed bool `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The earlier revision whose text is in force again.
+	Restored uint64 `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
+	// Set if that revision had itself been rolled back. It says how to go further back.
+	Warning       string `protobuf:"bytes,6,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RollbackPolicyResponse) Reset() {
 	*x = RollbackPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1710,7 +1885,7 @@ func (x *RollbackPolicyResponse) String() string {
 func (*RollbackPolicyResponse) ProtoMessage() {}
 
 func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +1898,7 @@ func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RollbackPolicyResponse) GetRevision() *Revision {
@@ -1754,6 +1929,20 @@ func (x *RollbackPolicyResponse) GetChanged() bool {
 	return false
 }
 
+func (x *RollbackPolicyResponse) GetRestored() uint64 {
+	if x != nil {
+		return x.Restored
+	}
+	return 0
+}
+
+func (x *RollbackPolicyResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 type BucketRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The limit's name.
@@ -1766,7 +1955,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1967,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1791,7 +1980,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -1842,7 +2031,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1854,7 +2043,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1867,7 +2056,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -2019,7 +2208,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2031,7 +2220,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2044,7 +2233,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -2124,7 +2313,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2325,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2338,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Credit) GetId() string {
@@ -2188,7 +2377,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2389,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2402,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -2262,7 +2451,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2274,7 +2463,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2287,7 +2476,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -2322,7 +2511,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +2523,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +2536,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Override) GetLimit() string {
@@ -2437,7 +2626,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2449,7 +2638,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2462,7 +2651,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -2538,7 +2727,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2550,7 +2739,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2563,7 +2752,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -2583,7 +2772,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2595,7 +2784,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2608,7 +2797,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -2637,7 +2826,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2649,7 +2838,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2662,7 +2851,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -2696,7 +2885,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2708,7 +2897,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2721,7 +2910,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -2748,7 +2937,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2760,7 +2949,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2773,7 +2962,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -2793,7 +2982,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2805,7 +2994,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2818,7 +3007,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -2859,7 +3048,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2871,7 +3060,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2884,7 +3073,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -2972,7 +3161,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2984,7 +3173,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2997,7 +3186,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -3049,7 +3238,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3061,7 +3250,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3074,7 +3263,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -3123,7 +3312,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3135,7 +3324,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3148,7 +3337,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -3187,7 +3376,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3199,7 +3388,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3212,7 +3401,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -3261,7 +3450,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3273,7 +3462,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3286,7 +3475,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -3312,7 +3501,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3324,7 +3513,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3337,7 +3526,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -3358,7 +3547,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3370,7 +3559,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3383,7 +3572,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -3409,7 +3598,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3421,7 +3610,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3434,7 +3623,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -3454,7 +3643,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3466,7 +3655,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3479,7 +3668,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -3499,7 +3688,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3511,7 +3700,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3524,7 +3713,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -3544,7 +3733,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3556,7 +3745,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3569,7 +3758,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -3591,7 +3780,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3603,7 +3792,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3616,7 +3805,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -3644,7 +3833,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3656,7 +3845,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3669,7 +3858,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -3837,7 +4026,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"check_rate\x18\x04 \x01(\x01R\tcheckRate\x12\x1f\n" +
 	"\vdenied_rate\x18\x05 \x01(\x01R\n" +
-	"deniedRate\"\xb7\x01\n" +
+	"deniedRate\"\xcb\x01\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x129\n" +
 	"\n" +
@@ -3845,22 +4034,41 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x02by\x18\x03 \x01(\tR\x02by\x12\x12\n" +
 	"\x04note\x18\x04 \x01(\tR\x04note\x12\x16\n" +
 	"\x06region\x18\x05 \x01(\tR\x06region\x12\x1c\n" +
-	"\toverruled\x18\x06 \x01(\bR\toverruled\"F\n" +
+	"\toverruled\x18\x06 \x01(\bR\toverruled\x12\x12\n" +
+	"\x04part\x18\a \x01(\tR\x04part\"Z\n" +
 	"\x10GetPolicyRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
-	"\x06region\x18\x02 \x01(\tR\x06region\"q\n" +
+	"\x06region\x18\x02 \x01(\tR\x06region\x12\x12\n" +
+	"\x04part\x18\x03 \x01(\tR\x04part\"q\n" +
 	"\x11GetPolicyResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\x12\x14\n" +
-	"\x05stale\x18\x03 \x01(\bR\x05stale\"\x16\n" +
-	"\x14PolicyHistoryRequest\"_\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\"I\n" +
+	"\x14PolicyHistoryRequest\x12\x12\n" +
+	"\x04part\x18\x01 \x01(\tR\x04part\x12\x1d\n" +
+	"\n" +
+	"list_parts\x18\x02 \x01(\bR\tlistParts\"\x8b\x01\n" +
 	"\x15PolicyHistoryResponse\x120\n" +
 	"\trevisions\x18\x01 \x03(\v2\x12.varco.v1.RevisionR\trevisions\x12\x14\n" +
-	"\x05stale\x18\x02 \x01(\bR\x05stale\"V\n" +
+	"\x05stale\x18\x02 \x01(\bR\x05stale\x12*\n" +
+	"\x05parts\x18\x03 \x03(\v2\x14.varco.v1.PolicyPartR\x05parts\"\xce\x01\n" +
+	"\n" +
+	"PolicyPart\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bdeclared\x18\x02 \x01(\bR\bdeclared\x12\x14\n" +
+	"\x05match\x18\x03 \x01(\tR\x05match\x12\x14\n" +
+	"\x05share\x18\x04 \x01(\x05R\x05share\x12.\n" +
+	"\brevision\x18\x05 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12\x16\n" +
+	"\x06limits\x18\x06 \x01(\x05R\x06limits\x12\x1c\n" +
+	"\tconflicts\x18\a \x03(\tR\tconflicts\"\xa0\x01\n" +
 	"\x12ApplyPolicyRequest\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\fR\x06source\x12\x12\n" +
 	"\x04note\x18\x02 \x01(\tR\x04note\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05force\"\xe3\x01\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x12\n" +
+	"\x04part\x18\x04 \x01(\tR\x04part\x12$\n" +
+	"\vif_revision\x18\x05 \x01(\x04H\x00R\n" +
+	"ifRevision\x88\x01\x01B\x0e\n" +
+	"\f_if_revision\"\xe3\x01\n" +
 	"\x13ApplyPolicyResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\bR\achanged\x12*\n" +
@@ -3876,14 +4084,17 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x03 \x01(\tR\x02to\x127\n" +
 	"\tcopied_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bcopiedAt\x12\x15\n" +
-	"\x06age_ms\x18\x05 \x01(\x03R\x05ageMs\"3\n" +
+	"\x06age_ms\x18\x05 \x01(\x03R\x05ageMs\"G\n" +
 	"\x15RollbackPolicyRequest\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"\xb4\x01\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
+	"\x04part\x18\x02 \x01(\tR\x04part\"\xea\x01\n" +
 	"\x16RollbackPolicyResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.varco.v1.RevisionR\brevision\x12*\n" +
 	"\aregions\x18\x02 \x03(\v2\x10.varco.v1.RegionR\aregions\x12$\n" +
 	"\x05moves\x18\x03 \x03(\v2\x0e.varco.v1.MoveR\x05moves\x12\x18\n" +
-	"\achanged\x18\x04 \x01(\bR\achanged\"\xad\x01\n" +
+	"\achanged\x18\x04 \x01(\bR\achanged\x12\x1a\n" +
+	"\brestored\x18\x05 \x01(\x04R\brestored\x12\x18\n" +
+	"\awarning\x18\x06 \x01(\tR\awarning\"\xad\x01\n" +
 	"\rBucketRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12G\n" +
 	"\n" +
@@ -4100,7 +4311,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -4119,46 +4330,47 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*GetPolicyResponse)(nil),          // 14: varco.v1.GetPolicyResponse
 	(*PolicyHistoryRequest)(nil),       // 15: varco.v1.PolicyHistoryRequest
 	(*PolicyHistoryResponse)(nil),      // 16: varco.v1.PolicyHistoryResponse
-	(*ApplyPolicyRequest)(nil),         // 17: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),        // 18: varco.v1.ApplyPolicyResponse
-	(*Move)(nil),                       // 19: varco.v1.Move
-	(*Takeover)(nil),                   // 20: varco.v1.Takeover
-	(*RollbackPolicyRequest)(nil),      // 21: varco.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil),     // 22: varco.v1.RollbackPolicyResponse
-	(*BucketRequest)(nil),              // 23: varco.v1.BucketRequest
-	(*Bucket)(nil),                     // 24: varco.v1.Bucket
-	(*Reputation)(nil),                 // 25: varco.v1.Reputation
-	(*Credit)(nil),                     // 26: varco.v1.Credit
-	(*GrantRequest)(nil),               // 27: varco.v1.GrantRequest
-	(*GrantResponse)(nil),              // 28: varco.v1.GrantResponse
-	(*Override)(nil),                   // 29: varco.v1.Override
-	(*SetOverrideRequest)(nil),         // 30: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 31: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 32: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 33: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 34: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 35: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 36: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 37: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 38: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 39: varco.v1.Demand
-	(*Forecast)(nil),                   // 40: varco.v1.Forecast
-	(*RateChange)(nil),                 // 41: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 42: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 43: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 44: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 45: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 46: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 47: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 48: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 49: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 50: varco.v1.RestoreSnapshotResponse
-	nil,                                // 51: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 52: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 53: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 54: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 55: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 56: google.protobuf.MethodOptions
+	(*PolicyPart)(nil),                 // 17: varco.v1.PolicyPart
+	(*ApplyPolicyRequest)(nil),         // 18: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),        // 19: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                       // 20: varco.v1.Move
+	(*Takeover)(nil),                   // 21: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),      // 22: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),     // 23: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),              // 24: varco.v1.BucketRequest
+	(*Bucket)(nil),                     // 25: varco.v1.Bucket
+	(*Reputation)(nil),                 // 26: varco.v1.Reputation
+	(*Credit)(nil),                     // 27: varco.v1.Credit
+	(*GrantRequest)(nil),               // 28: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 29: varco.v1.GrantResponse
+	(*Override)(nil),                   // 30: varco.v1.Override
+	(*SetOverrideRequest)(nil),         // 31: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 32: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 33: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 34: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 35: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 36: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 37: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 38: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 39: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 40: varco.v1.Demand
+	(*Forecast)(nil),                   // 41: varco.v1.Forecast
+	(*RateChange)(nil),                 // 42: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 43: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 44: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 45: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 46: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 47: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 48: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 49: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 50: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 51: varco.v1.RestoreSnapshotResponse
+	nil,                                // 52: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 53: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 54: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 55: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 56: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 57: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -4169,88 +4381,90 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	10, // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
 	11, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
 	8,  // 7: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	55, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	56, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
 	12, // 9: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
 	12, // 10: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	12, // 11: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 12: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	19, // 13: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	20, // 14: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	55, // 15: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	12, // 16: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 17: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	19, // 18: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	51, // 19: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	26, // 20: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	29, // 21: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	25, // 22: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	55, // 23: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	55, // 24: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	55, // 25: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	52, // 26: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	55, // 27: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 28: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	55, // 29: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	53, // 30: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	55, // 31: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	29, // 32: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	54, // 33: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	37, // 34: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	38, // 35: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	39, // 36: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	40, // 37: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	41, // 38: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	55, // 39: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	55, // 40: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	37, // 41: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	56, // 42: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	56, // 43: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	56, // 44: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 45: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	6,  // 46: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	13, // 47: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	15, // 48: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	17, // 49: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	21, // 50: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	23, // 51: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	23, // 52: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	23, // 53: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	27, // 54: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	30, // 55: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	31, // 56: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	33, // 57: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	35, // 58: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	42, // 59: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	43, // 60: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	45, // 61: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	45, // 62: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	47, // 63: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	49, // 64: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 65: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	7,  // 66: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	14, // 67: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	16, // 68: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	18, // 69: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	22, // 70: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	24, // 71: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	24, // 72: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	24, // 73: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	28, // 74: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	29, // 75: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	32, // 76: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	34, // 77: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	36, // 78: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	44, // 79: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	44, // 80: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	46, // 81: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	46, // 82: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	48, // 83: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	50, // 84: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	65, // [65:85] is the sub-list for method output_type
-	45, // [45:65] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	42, // [42:45] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	17, // 11: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
+	12, // 12: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
+	12, // 13: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 14: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	20, // 15: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	21, // 16: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	56, // 17: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	12, // 18: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	5,  // 19: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	20, // 20: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	52, // 21: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	27, // 22: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	30, // 23: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	26, // 24: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	56, // 25: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	56, // 26: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	56, // 27: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	53, // 28: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	56, // 29: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	25, // 30: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	56, // 31: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	54, // 32: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	56, // 33: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 34: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	55, // 35: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	38, // 36: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	39, // 37: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	40, // 38: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	41, // 39: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	42, // 40: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	56, // 41: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	56, // 42: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	38, // 43: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	57, // 44: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	57, // 45: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	57, // 46: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 47: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	6,  // 48: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	13, // 49: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	15, // 50: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	18, // 51: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	22, // 52: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	24, // 53: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	24, // 54: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	24, // 55: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	28, // 56: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	31, // 57: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	32, // 58: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	34, // 59: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	36, // 60: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	43, // 61: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	44, // 62: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	46, // 63: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	46, // 64: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	48, // 65: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	50, // 66: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 67: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	7,  // 68: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	14, // 69: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	16, // 70: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	19, // 71: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	23, // 72: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	25, // 73: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	25, // 74: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	25, // 75: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	29, // 76: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	30, // 77: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	33, // 78: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	35, // 79: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	37, // 80: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	45, // 81: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	45, // 82: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	47, // 83: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	47, // 84: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	49, // 85: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	51, // 86: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	67, // [67:87] is the sub-list for method output_type
+	47, // [47:67] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	44, // [44:47] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -4258,14 +4472,15 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
-	file_varco_v1_admin_proto_msgTypes[30].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[31].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   55,
+			NumMessages:   56,
 			NumExtensions: 3,
 			NumServices:   1,
 		},

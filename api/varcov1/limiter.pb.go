@@ -52,6 +52,8 @@ const (
 	// UNAVAILABLE. The node has too much in flight, and counted nothing of this call. Try another
 	// node, or this one after the delay in the google.rpc.RetryInfo.
 	ErrorReason_OVERLOADED ErrorReason = 10
+	// FAILED_PRECONDITION. The policy in force is not the one that if_revision names.
+	ErrorReason_OTHER_REVISION ErrorReason = 11
 )
 
 // Enum value maps for ErrorReason.
@@ -68,6 +70,7 @@ var (
 		8:  "NEEDS_UPGRADE",
 		9:  "OUTCOME_UNKNOWN",
 		10: "OVERLOADED",
+		11: "OTHER_REVISION",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED": 0,
@@ -81,6 +84,7 @@ var (
 		"NEEDS_UPGRADE":            8,
 		"OUTCOME_UNKNOWN":          9,
 		"OVERLOADED":               10,
+		"OTHER_REVISION":           11,
 	}
 )
 
@@ -1808,7 +1812,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"SpentBlock\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\"\x16\n" +
-	"\x14ReturnBlocksResponse*\xd9\x01\n" +
+	"\x14ReturnBlocksResponse*\xed\x01\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rINVALID_FIELD\x10\x01\x12\x12\n" +
@@ -1822,7 +1826,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x0fOUTCOME_UNKNOWN\x10\t\x12\x0e\n" +
 	"\n" +
 	"OVERLOADED\x10\n" +
-	"2\x8b\x05\n" +
+	"\x12\x12\n" +
+	"\x0eOTHER_REVISION\x10\v2\x8b\x05\n" +
 	"\aLimiter\x123\n" +
 	"\x05Check\x12\x16.varco.v1.CheckRequest\x1a\x12.varco.v1.Decision\x12G\n" +
 	"\n" +

@@ -71,6 +71,7 @@ var kinds = []struct {
 	{node.ErrUnavailable, codes.Unavailable, varcov1.ErrorReason_UNAVAILABLE},
 	{node.ErrNeedsForce, codes.FailedPrecondition, varcov1.ErrorReason_NEEDS_FORCE},
 	{node.ErrNeedsUpgrade, codes.FailedPrecondition, varcov1.ErrorReason_NEEDS_UPGRADE},
+	{node.ErrOtherRevision, codes.FailedPrecondition, varcov1.ErrorReason_OTHER_REVISION},
 	{node.ErrNoPolicy, codes.NotFound, varcov1.ErrorReason_NO_POLICY},
 	{node.ErrNotFound, codes.NotFound, varcov1.ErrorReason_NOT_FOUND},
 }

@@ -9,11 +9,12 @@ import (
 
 // The kinds of failure. Package node exports them under these names, and says what each means.
 var (
-	ErrNotReady     = errors.New("this node is not ready")
-	ErrUnavailable  = errors.New("unavailable")
-	ErrNotFound     = errors.New("not found")
-	ErrNeedsForce   = errors.New("nothing was restored")
-	ErrNeedsUpgrade = errors.New("the upgrade is not finished")
+	ErrNotReady      = errors.New("this node is not ready")
+	ErrUnavailable   = errors.New("unavailable")
+	ErrNotFound      = errors.New("not found")
+	ErrNeedsForce    = errors.New("nothing was restored")
+	ErrNeedsUpgrade  = errors.New("the upgrade is not finished")
+	ErrOtherRevision = errors.New("another revision is in force")
 )
 
 // Errors that come beside a kind.
@@ -24,7 +25,7 @@ var (
 
 // Error is a failure of some kind, with its cause.
 type Error struct {
-	// Kind is ErrNotReady, ErrUnavailable, ErrNotFound, ErrNeedsForce or ErrNeedsUpgrade.
+	// Kind is one of the kinds of failure, such as ErrNotReady.
 	Kind error
 	// Cause is a sentence for a person, without the kind.
 	Cause error
@@ -33,7 +34,7 @@ type Error struct {
 func (e *Error) Error() string   { return e.Kind.Error() + ": " + e.Cause.Error() }
 func (e *Error) Unwrap() []error { return []error{e.Kind, e.Cause} }
 
-// NotReady returns an ErrNotReady. It and the next four format their cause as fmt.Errorf does.
+// NotReady returns an ErrNotReady. It and the next five format their cause as fmt.Errorf does.
 func NotReady(format string, args ...any) error {
 	return &Error{ErrNotReady, fmt.Errorf(format, args...)}
 }
@@ -56,6 +57,11 @@ func NeedsForce(format string, args ...any) error {
 // NeedsUpgrade returns an ErrNeedsUpgrade.
 func NeedsUpgrade(format string, args ...any) error {
 	return &Error{ErrNeedsUpgrade, fmt.Errorf(format, args...)}
+}
+
+// OtherRevision returns an ErrOtherRevision.
+func OtherRevision(format string, args ...any) error {
+	return &Error{ErrOtherRevision, fmt.Errorf(format, args...)}
 }
 
 // NoPolicy returns the ErrNotFound of a region that has yet to be given a policy.
