@@ -17,6 +17,9 @@ type Status struct {
 	Region, Node, Leader string
 	PolicyRevision       uint64
 	Members              []MemberStatus
+	// Bearable is how many more voters the region can lose at once, by those that this node
+	// reaches. Below zero it is how many must come back.
+	Bearable int
 	// Regions includes this one.
 	Regions []RegionStatus
 	// Unowned is how many partitions have no owner.
@@ -55,10 +58,12 @@ const (
 	Draining
 	StandingAside
 	Down
+	// Unreachable is out of this node's reach, and has a term as far as this node knows.
+	Unreachable
 )
 
 func (s MemberState) String() string {
-	return [...]string{"serving", "joining", "stopping", "draining", "standing aside", "down"}[s]
+	return [...]string{"serving", "joining", "stopping", "draining", "standing aside", "down", "unreachable"}[s]
 }
 
 // Status returns the region as this node sees it.
@@ -66,7 +71,7 @@ func (n *Node) Status() Status {
 	v := n.replica.View()
 	s := Status{
 		Region: n.cfg.Region, Node: n.cfg.Name, PolicyRevision: v.Policies.Stamp().Number,
-		Members: n.members(v), Regions: n.Regions(), Upgrade: n.upgrade.Status(),
+		Members: n.members(v), Regions: n.Regions(), Upgrade: n.upgrade.Status(), Bearable: n.health.Attendance().Bearable(),
 		Unowned: v.Owned(""), Buckets: n.owner.Buckets(), MaxBuckets: n.cfg.MaxBuckets, Stale: n.Stale(),
 	}
 	if i := slices.IndexFunc(s.Members, func(m MemberStatus) bool { return m.Leader }); i >= 0 {
@@ -90,7 +95,7 @@ func (n *Node) members(v *state.View) (all []MemberStatus) {
 		all = append(all, m)
 	}
 	for _, m := range v.Members {
-		add(m.ID, MemberStatus{Name: m.Name, Addr: m.PeerAddr, Partitions: v.Owned(m.ID), State: stateOf(&m), Losses: m.Losses})
+		add(m.ID, MemberStatus{Name: m.Name, Addr: m.PeerAddr, Partitions: v.Owned(m.ID), State: stateOf(&m, n.mesh.Reaches(m.ID)), Losses: m.Losses})
 	}
 	for _, node := range seen {
 		id := state.MemberID(node.ID)
@@ -102,10 +107,12 @@ func (n *Node) members(v *state.View) (all []MemberStatus) {
 	return all
 }
 
-func stateOf(m *state.Member) MemberState {
+func stateOf(m *state.Member, reached bool) MemberState {
 	switch {
 	case !m.Live:
 		return Down
+	case !reached:
+		return Unreachable
 	case m.Departure != state.Staying:
 		return Draining
 	case m.Intent == state.Stopping:

@@ -102,7 +102,7 @@ func (s scrape) upgrade(u node.Upgrade) {
 }
 
 func (s scrape) members(status *node.Status) {
-	var inState [node.Down + 1]float64
+	var inState [node.Unreachable + 1]float64
 	var unreachable, owned float64
 	// A node with a new disk has its old name, and for a moment is there twice.
 	losses := map[string]uint64{}
@@ -122,6 +122,7 @@ func (s scrape) members(status *node.Status) {
 		lost(float64(count), name)
 	}
 	s.gauge("varco_members_unreachable", "Members that this node cannot reach.")(unreachable)
+	s.gauge("varco_losses_bearable", "How many more voters the region can lose at once. Below zero, how many must come back.")(float64(status.Bearable))
 	s.gauge("varco_partitions_owned", "Partitions that this node owns.")(owned)
 }
 

@@ -21,6 +21,7 @@ type Condition struct {
 	// Skew is how far its clock is ahead of the voters' median, and Lead how far the region's time is.
 	Skew, Lead time.Duration
 	Stale      bool
+	Attendance Attendance
 	// Outage is that of this region's owners, and HomeOutages has those of the other regions'.
 	Outage      Outage
 	HomeOutages map[bucket.Region]Outage
@@ -48,7 +49,7 @@ func (c *Condition) Problems() (all problem.List) {
 		all.Add("overflow", "this node is at its limit of %d buckets, or its partitions at their share of it, so new subjects share overflow buckets, which is stricter: %d checks so far; raise --max-buckets",
 			c.MaxBuckets, c.Overflows)
 	}
-	return slices.Concat(all, c.leaseProblems(), c.clockProblems())
+	return slices.Concat(all, c.Attendance.problems(c.Stale), c.leaseProblems(), c.clockProblems())
 }
 
 // leaseProblems gives each halving of a lease a kind of its own, so that it is logged.

@@ -18,7 +18,7 @@ import (
 func TestWhatANodeSaysItWaitsFor(t *testing.T) {
 	self := ring.Member{ID: "1", Name: "a", Region: "roma"}
 	formed := ring.Member{ID: "2", Name: "b", Region: "roma", Cluster: "x", Joined: true}
-	namesake := ring.Member{ID: "3", Name: "a", Region: "roma", Cluster: "x", Joined: true}
+	namesake := ring.Member{ID: "3", PeerAddr: "192.0.2.3:7429", Name: "a", Region: "roma", Cluster: "x", Joined: true}
 	for want, s := range map[string]health.Startup{
 		"data directory (no space)": {DiskFault: errors.New("no space")},
 		"the same --secret-file":    {Founders: []string{"a", "b"}, SecretsDiffer: true},

@@ -171,7 +171,7 @@ func (m *Monitor) Condition() *Condition {
 	}
 	overflowedAt := time.Duration(m.overflowedAt.Load())
 	c := &Condition{
-		Self: r.Self.ID, View: r.View(), DiskFault: m.Dir.Fault(), Stale: r.Stale(),
+		Self: r.Self.ID, View: r.View(), DiskFault: m.Dir.Fault(), Stale: r.Stale(), Attendance: m.Attendance(),
 		Skew: r.Agreement.Skew(now), Lead: r.Agreement.Lead(now),
 		Outage: outage(&leases.Outages), HomeOutages: map[bucket.Region]Outage{},
 		Overflowing: overflowedAt != 0 && now.Mono-overflowedAt < overflowLasts, Overflows: owner.Overflows(), MaxBuckets: owner.MaxBuckets,
@@ -182,6 +182,11 @@ func (m *Monitor) Condition() *Condition {
 		}
 	}
 	return c
+}
+
+// Attendance returns the region's members as this node finds them now.
+func (m *Monitor) Attendance() Attendance {
+	return Attend(m.Replica.View(), m.Group.Servers(), m.Gossip.Members(), m.Router.Mesh.Reaches)
 }
 
 // Run lets the node answer once it can, and logs what changes, until ctx ends.

@@ -41,11 +41,11 @@ func (s *Startup) WaitingFor() string {
 	case !s.InGroup && s.waitingToMeet() != "":
 		return s.waitingToMeet()
 	case !s.Renewed && (s.hasNamesake() || s.Refusal == state.NameTaken):
-		return fmt.Sprintf("another node is named %s; this one takes its place once that one is gone", s.Name)
+		return fmt.Sprintf("another node is named %s; this one takes its place once that one is gone%s", s.Name, s.whomToAsk())
 	case s.Refusal == state.Full:
 		return fmt.Sprintf("its region has the most members that one can have, %d", state.MaxMembers)
 	case !s.InGroup:
-		return "it waits for the region's leader to admit it"
+		return "it waits for the region's leader to admit it" + s.whomToAsk()
 	case s.Leader == "":
 		return "its region has no leader"
 	case !s.Renewed:
@@ -74,8 +74,31 @@ func (s *Startup) waitingToMeet() string {
 	return ""
 }
 
+// hasNamesake leaves out a node at this one's own address: that is dead, whatever gossip still says.
 func (s *Startup) hasNamesake() bool {
+	var addr string
+	for _, m := range s.Seen {
+		if m.ID == string(s.Self) {
+			addr = m.PeerAddr
+		}
+	}
 	return slices.ContainsFunc(s.Seen, func(m ring.Member) bool {
-		return m.Region == s.Region && m.Name == s.Name && m.ID != string(s.Self) && (m.Cluster == "" || m.Cluster == s.Cluster)
+		return m.Region == s.Region && m.Name == s.Name && m.PeerAddr != addr && (m.Cluster == "" || m.Cluster == s.Cluster)
 	})
+}
+
+// whomToAsk names the nodes that have the region's log. A node without it cannot tell a region
+// that is about to admit it from one that has lost its majority.
+func (s *Startup) whomToAsk() string {
+	var names []string
+	for _, m := range s.Seen {
+		if m.Region == s.Region && m.Cluster == s.Cluster && m.Joined && !m.Fresh && m.Name != s.Name {
+			names = append(names, m.Name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	slices.Sort(names)
+	return "; if this lasts, `varco status` on " + strings.Join(slices.Compact(names), " or ") + " says why"
 }
