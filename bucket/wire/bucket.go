@@ -37,14 +37,20 @@ func Bucket(to []byte, b *bucket.Bucket) []byte {
 // Bucket reads a bucket. Its slices have no room to spare, so an append to a copy
 // of it never writes where another copy could see.
 func (r *Reader) Bucket() (b bucket.Bucket) {
-	var under bucket.Mark
+	r.BucketInto(&b)
+	return b
+}
+
+// BucketInto is Bucket for a caller that reads many, and would spend as long on copying them.
+func (r *Reader) BucketInto(b *bucket.Bucket) {
+	*b = bucket.Bucket{}
 	at := r.Instant()
 	if at == withPast {
 		b.Past = r.past()
 		at = r.Instant()
 	}
 	if at == withMark {
-		under = r.mark()
+		r.mark(&b.Under)
 		at = r.Instant()
 	}
 	if at == withConduct {
@@ -54,14 +60,14 @@ func (r *Reader) Bucket() (b bucket.Bucket) {
 		}
 		at = r.Instant()
 	}
-	b.Tally = r.tally(at, under)
+	b.At = at
+	r.tally(&b.Tally)
 	b.Holds = list(r, func() bucket.Hold {
 		return bucket.Hold{ID: bucket.HoldID(r.Hash()), Units: r.Units(), Deadline: b.At + r.Instant()}
 	})
 	b.Credits = list(r, func() bucket.Credit {
 		return bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
 	})
-	return b
 }
 
 // tally appends all of t but its time and its mark. Log entries go by the time since the one before.
@@ -74,24 +80,23 @@ func tally(to []byte, t *bucket.Tally) []byte {
 	return to
 }
 
-func (r *Reader) tally(at bucket.Instant, under bucket.Mark) (t bucket.Tally) {
-	t.Level = bucket.Level{At: at, Used: r.Units(), Rest: r.Int(), Rate: r.Rate(), Under: under}
+// tally reads the rest of a t that has its time.
+func (r *Reader) tally(t *bucket.Tally) {
+	t.Used, t.Rest, t.Rate = r.Units(), r.Int(), r.Rate()
+	at := t.At
 	t.Log = list(r, func() bucket.Entry {
 		at += r.Instant()
 		return bucket.Entry{At: at, Units: r.Units()}
 	})
-	return t
 }
 
 func mark(to []byte, m bucket.Mark) []byte {
 	return Int(Int(Int(Int(Int(to, m.Flags), m.Capacity), m.Variant), m.Zone), m.StartsOn)
 }
 
-func (r *Reader) mark() bucket.Mark {
-	return bucket.Mark{
-		Flags: bucket.MarkFlags(r.Below(1 << 8)), Capacity: r.Units(), Variant: bucket.VariantID(r.Int()),
-		Zone: uint16(r.Below(1 << 16)), StartsOn: uint8(r.Below(32)),
-	}
+func (r *Reader) mark(m *bucket.Mark) {
+	m.Flags, m.Capacity, m.Variant = bucket.MarkFlags(r.Below(1<<8)), r.Units(), bucket.VariantID(r.Int())
+	m.Zone, m.StartsOn = uint16(r.Below(1<<16)), uint8(r.Below(32))
 }
 
 func past(to []byte, p *bucket.Past) []byte {
@@ -124,8 +129,12 @@ func past(to []byte, p *bucket.Past) []byte {
 
 func (r *Reader) past() *bucket.Past {
 	p := new(bucket.Past)
-	p.Periods = list(r, func() bucket.Period {
-		return bucket.Period{Tally: r.tally(r.Instant(), r.mark()), PeriodNotes: r.notes(), Until: r.Instant()}
+	p.Periods = list(r, func() (period bucket.Period) {
+		period.At = r.Instant()
+		r.mark(&period.Under)
+		r.tally(&period.Tally)
+		period.PeriodNotes, period.Until = r.notes(), r.Instant()
+		return period
 	})
 	p.Current = r.notes()
 	p.Dropped = bucket.Floor{Units: r.Units(), Until: r.Instant()}

@@ -176,7 +176,8 @@ func (r *Reader) Bytes() []byte { return r.take(r.Len()) }
 
 // Key reads a key.
 func (r *Reader) Key() bucket.Key {
-	return bucket.Key{Limit: bucket.LimitID(r.Hash()), Subject: bucket.Subject{Hi: r.Hash(), Lo: r.Hash()}}
+	hashes, big := r.take(3*8), binary.BigEndian
+	return bucket.Key{Limit: bucket.LimitID(big.Uint64(hashes)), Subject: bucket.Subject{Hi: big.Uint64(hashes[8:]), Lo: big.Uint64(hashes[16:])}}
 }
 
 // Rate reads a rate.

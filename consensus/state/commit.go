@@ -75,8 +75,9 @@ func (c Commit) needs() (level Level, _ error) {
 			return 0, err
 		}
 		records := wire.Read(part.Records)
+		var record Record
 		for records.More() {
-			record := readRecord(&records)
+			record.read(&records)
 			level = max(level, levelOf(&record.Bucket))
 		}
 		if err := records.End(); err != nil {

@@ -20,8 +20,14 @@ func AppendRecord(to []byte, r *Record) []byte {
 	return wire.Bucket(wire.Int(wire.Key(to, r.Key), r.Folded), &r.Bucket)
 }
 
-func readRecord(r *wire.Reader) Record {
-	return Record{Key: r.Key(), Folded: ReportID(r.Int()), Bucket: r.Bucket()}
+func readRecord(r *wire.Reader) (record Record) {
+	record.read(r)
+	return record
+}
+
+func (record *Record) read(r *wire.Reader) {
+	record.Key, record.Folded = r.Key(), ReportID(r.Int())
+	r.BucketInto(&record.Bucket)
 }
 
 // intake is one commit on its way into the shards, and what has come of it.
@@ -65,7 +71,7 @@ func (s *Shard) storeWhole(in *intake, epoch Epoch, encoded []byte) error {
 // readSome reads the next few records that are the region's own, and returns how many.
 func (in *intake) readSome(r *wire.Reader) (n int) {
 	for n < prefetched && r.More() {
-		in.read[n] = readRecord(r)
+		in.read[n].read(r)
 		in.keys[n] = in.read[n].Key
 		if !r.Failed() && in.view.owns(in.keys[n].Limit) {
 			n++
