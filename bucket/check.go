@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -31,6 +32,20 @@ type Check struct {
 	// ChargeID, if set, makes a charge or a refund count once in each bucket, however often it
 	// is sent within ChargeKept. Only a charge reads it.
 	ChargeID string
+	// Within, if set, confines the check: a node decides it by those of the limits that it
+	// meets which Within covers, and neither touches nor shows the rest.
+	Within interface{ Covers(limit string) bool }
+}
+
+// Reaches reports whether c may draw on a limit.
+func (c *Check) Reaches(l *Limit) bool { return c.Within == nil || c.Within.Covers(l.Name) }
+
+// Confine returns those of c's draws that it reaches, in place of them all.
+func (c *Check) Confine(draws []Draw) []Draw {
+	if c.Within == nil {
+		return draws
+	}
+	return slices.DeleteFunc(draws, func(d Draw) bool { return !c.Reaches(d.Rule.Limit) })
 }
 
 // Attribute is one fact about a request.

@@ -30,6 +30,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/route"
 	"github.com/varco-limiter/varco/node/internal/rpc"
 	"github.com/varco-limiter/varco/node/internal/snapshot"
+	"github.com/varco-limiter/varco/node/internal/tokens"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
 	"github.com/varco-limiter/varco/ring"
 )
@@ -150,6 +151,7 @@ func (n *Node) assembleFeatures() {
 	n.rollout = &rollout.Service{Replica: r, Upgrade: n.upgrade, Peers: n.mesh}
 	n.roster = &roster.Service{Replica: r, Group: n.group, Reaches: n.mesh.Reaches, Doomed: n.doomed}
 	n.snapshots = &snapshot.Service{Replica: r, Owner: n.owner, Upgrade: n.upgrade, Peers: n.peers, Heartbeats: n.mesh}
+	n.tokens = &tokens.Service{Replica: r, Upgrade: n.upgrade, Peers: n.peers}
 	n.regions = &regions.Syncer{
 		Replica: r, Log: n.group, Peers: n.peers, Reaches: n.mesh.Reaches, Seen: n.gossip.Members, RemoveAfter: n.cfg.RemoveAfter,
 	}
@@ -161,4 +163,5 @@ func (n *Node) assembleFeatures() {
 	n.probes.Register(n.calls)
 	n.regions.Register(n.calls)
 	n.snapshots.Register(n.calls)
+	n.tokens.Register(n.calls)
 }

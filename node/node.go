@@ -42,6 +42,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/route"
 	"github.com/varco-limiter/varco/node/internal/rpc"
 	"github.com/varco-limiter/varco/node/internal/snapshot"
+	"github.com/varco-limiter/varco/node/internal/tokens"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
 	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/ring"
@@ -88,6 +89,7 @@ type Node struct {
 	rollout    *rollout.Service
 	roster     *roster.Service
 	snapshots  *snapshot.Service
+	tokens     *tokens.Service
 	upgrade    *upgrade.Tracker
 
 	// running ends when the node closes, and tasks with it.

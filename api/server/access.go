@@ -11,7 +11,7 @@ import (
 )
 
 func (s *Server) newGate(ports *Ports, o Options) *access.Gate {
-	gate := &access.Gate{Loopback: ports.http.Addr().(*net.TCPAddr).IP.IsLoopback(), TLS: o.TLS}
+	gate := &access.Gate{Loopback: ports.http.Addr().(*net.TCPAddr).IP.IsLoopback(), TLS: o.TLS, Directory: s.node}
 	warnings := rate.Sometimes{Interval: time.Minute}
 	gate.Refused = func(from net.Addr, cause error) {
 		s.refusals.Add(1)

@@ -114,7 +114,7 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	}
 	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger)}
 	s.gate = s.newGate(ports, o)
-	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich, Tracing: call.NewTracing(o.Tracer, o.TraceRatio)}
+	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich, LimitsHeldBy: n.LimitsHeldBy, Tracing: call.NewTracing(o.Tracer, o.TraceRatio)}
 	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready, Log: o.Logger}
 	s.http = httpapi.New(listen.Port{TCPListener: ports.http, Wrap: ring.Direct}, s.gate, limiter, administration, s.ready, o.Logger)
 	s.metrics = metrics.New(n, s.ready)

@@ -10,8 +10,11 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// MaxPatterns is how many patterns a Scope may have.
-const MaxPatterns = 32
+// The size of a Scope. It keeps all of a region's tokens small enough to send to another at once.
+const (
+	maxPatterns   = 32
+	maxScopeBytes = 512
+)
 
 // Scope is the limits that a token is confined to, as patterns of their names. In a pattern, *
 // stands for any text, and all else for itself. The empty Scope is not confined.
@@ -22,8 +25,8 @@ var validPattern = regexp.MustCompile(fmt.Sprintf(`^[A-Za-z0-9_.:*-]{1,%d}$`, bu
 
 // ParseScope checks patterns, and puts them in order.
 func ParseScope(patterns []string) (Scope, error) {
-	if len(patterns) > MaxPatterns {
-		return nil, fmt.Errorf("has %d patterns, and may have at most %d", len(patterns), MaxPatterns)
+	if len(patterns) > maxPatterns || len(strings.Join(patterns, "")) > maxScopeBytes {
+		return nil, fmt.Errorf("may have at most %d patterns, with %d bytes in all: use * to cover several limits", maxPatterns, maxScopeBytes)
 	}
 	var s Scope
 	for _, pattern := range patterns {

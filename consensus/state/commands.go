@@ -25,6 +25,8 @@ type Command struct {
 	Upload   *Upload      `json:"upload,omitempty"`
 	Restore  *Restore     `json:"restore,omitempty"`
 	Raise    *Raise       `json:"raise,omitempty"`
+
+	Tokens *ChangeTokens `json:"tokens,omitempty"`
 }
 
 // Refusal is why a command changed nothing; empty if it was accepted.
@@ -35,8 +37,8 @@ const (
 	Stale      Refusal = "stale"      // late, repeated, or from an old incarnation
 	Behind     Refusal = "behind"     // the sender's replica is not keeping up
 	Banned     Refusal = "banned"     // the sender has left the region
-	NameTaken  Refusal = "name"       // a live member has the sender's name
-	Full       Refusal = "full"       // past MaxMembers, MaxOverrides or MaxRegions
+	NameTaken  Refusal = "name"       // a live member has the sender's name, or a token the new one's
+	Full       Refusal = "full"       // past MaxMembers, MaxOverrides, MaxRegions or MaxTokens
 	NotFound   Refusal = "not_found"  // no such member or override
 	Unchanged  Refusal = "unchanged"  // that policy is in force already
 	Unreadable Refusal = "unreadable" // the leader runs an older version

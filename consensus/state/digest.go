@@ -29,6 +29,8 @@ type Query struct {
 	Wanted []bucket.LimitID `json:"wanted,omitempty"`
 	// Taken has the limits that it decides, each with the last report that it took.
 	Taken map[bucket.LimitID]ReportID `json:"taken,omitempty"`
+	// Tokens is the version of the other's tokens that it has merged, or empty if it takes none.
+	Tokens string `json:"tokens,omitempty"`
 }
 
 // Progress is a place in another region's log, which any of its replicas can go on from.

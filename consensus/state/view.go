@@ -63,6 +63,10 @@ type View struct {
 	// Tuned has the limits that are adaptive, or were.
 	Tuned map[bucket.LimitID]*Tuned `json:"tuned,omitempty"`
 
+	// Tokens has the named tokens, and TokensChanged is the last entry that changed them.
+	Tokens        Tokens `json:"tokens,omitzero"`
+	TokensChanged Index  `json:"tokens_changed,omitempty"`
+
 	Policies  *Policies `json:"-"`
 	overrides *overrides
 }

@@ -29,6 +29,10 @@ var (
 	Refund = Need{Any: rights.Refund, Confines: true}
 	// Check is to spend units, and to end a reservation or a block.
 	Check = Need{Any: rights.Check, Confines: true}
+	// Charge lets in a charge that has yet to be read. Its amounts then need Check, Refund or both.
+	Charge = Need{Any: rights.Check | rights.Refund, Confines: true}
+	// Profile is to read a node's profiles.
+	Profile = Need{Any: rights.Operate}
 	// Nothing is for probes, metrics and the API's own description.
 	Nothing = Need{nothing: true}
 )
@@ -63,8 +67,8 @@ var (
 	errPage       = &Refusal{reason: "this route is closed to web pages: the request has an Origin or Sec-Fetch-Site header, and no token"}
 	errRebound    = &Refusal{reason: "without a token, this must be sent to localhost or an IP address: a web page can point any other name at this node"}
 
-	errNoAdminToken  = &Refusal{Unknown: true, reason: "administration needs the admin token"}
-	errNoRefundToken = &Refusal{Unknown: true, reason: "a refund needs the API token or the admin token"}
+	errNoAdminToken  = &Refusal{Unknown: true, reason: "administration needs the admin token, or a named token"}
+	errNoRefundToken = &Refusal{Unknown: true, reason: "a refund needs the API token or the admin token, or a named token"}
 	errNoAPIToken    = &Refusal{Unknown: true, reason: "this node needs the API token"}
 	errAdminClosed   = &Refusal{reason: "administration is closed on this node: start it with --admin-token-file"}
 	errRefundsClosed = &Refusal{reason: "refunds are closed on this node: start it with --api-token-file or --admin-token-file"}
@@ -78,10 +82,13 @@ type Gate struct {
 	// TLS is nil for plain text.
 	TLS *tls.Config
 
+	// Directory is nil where there are no named tokens.
+	Directory Directory
 	// Refused, if set, is told of every refusal.
 	Refused func(from net.Addr, cause error)
 
 	admin, api atomic.Pointer[tokens]
+	named      atomic.Pointer[named]
 	changes    atomic.Uint64
 }
 
@@ -97,13 +104,13 @@ func (g *Gate) SetAPITokens(all []string) {
 	g.changes.Add(1)
 }
 
-// Changes counts the changes of tokens. After one, an open stream must be admitted again.
+// Changes counts the changes of the token files. After one, an open stream must be admitted again.
 func (g *Gate) Changes() uint64 { return g.changes.Load() }
 
 // ChecksAreOpen reports whether a check needs no token.
 func (g *Gate) ChecksAreOpen() bool { return g.api.Load() == nil }
 
-// Admit returns nil or a *Refusal. To admit, it allocates nothing.
+// Admit returns nil, a *Refusal, or why this node cannot tell. To admit, it allocates nothing.
 func (g *Gate) Admit(need Need, c Credentials) error {
 	_, err := g.Identify(need, c)
 	return err
@@ -120,20 +127,25 @@ func (g *Gate) Identify(need Need, c Credentials) (*Identity, error) {
 
 func (g *Gate) judge(need Need, c Credentials) (*Identity, error) {
 	admin, api := g.admin.Load(), g.api.Load()
-	if need == Nothing || need == Check && api == nil && !c.Page {
+	// A named token has its own rights and no others, even where sending none would do.
+	isNamed := g.Directory != nil && rights.LooksNamed(c.Token)
+	open := need.Any.Has(rights.Check) && api == nil
+	if need == Nothing || open && !isNamed && !c.Page {
 		return anyone, nil
 	}
-	sum := digestOf(c.Token)
+	sum := rights.HashOf(c.Token)
 	isAdmin, isAPI := admin.has(&sum), api.has(&sum)
 	switch {
 	case isAdmin:
 		return adminFile, nil
 	case isAPI && !need.Administers():
 		return apiFile, nil
-	case need == Check && api == nil:
+	case isNamed:
+		return g.judgeNamed(need, sum)
+	case open:
 		return nil, errPage
 	case admin == nil && api == nil && g.Loopback:
-		return local, g.local(c)
+		return g.local(c)
 	case admin == nil && need.Administers():
 		return nil, errAdminClosed
 	case admin == nil && api == nil:
@@ -154,9 +166,9 @@ func (g *Gate) judge(need Need, c Credentials) (*Identity, error) {
 // local admits the programs of this machine, but not the pages in its browser. A page's POST
 // always has an Origin header. A page whose DNS name has been pointed at this node can send a GET
 // with neither Origin nor Sec-Fetch-Site, but its Host is then that name, and so is refused.
-func (g *Gate) local(c Credentials) error {
+func (g *Gate) local(c Credentials) (*Identity, error) {
 	if c.Page {
-		return errPage
+		return nil, errPage
 	}
 	host := strings.Trim(c.Host, "[]")
 	if strings.Contains(host, ":") {
@@ -166,10 +178,10 @@ func (g *Gate) local(c Credentials) error {
 	}
 	// Over TLS the browser has checked the name against the certificate.
 	if g.TLS != nil || host == "" || strings.EqualFold(host, "localhost") {
-		return nil
+		return local, nil
 	}
 	if _, err := netip.ParseAddr(host); err != nil {
-		return errRebound
+		return nil, errRebound
 	}
-	return nil
+	return local, nil
 }

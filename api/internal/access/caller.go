@@ -21,6 +21,11 @@ type Identity struct {
 	Limits rights.Scope
 	// Expires is zero for never.
 	Expires time.Time
+
+	// hash is a named token's.
+	hash rights.Hash
+	// confining is what Context returns for a confined token.
+	confining context.Context
 }
 
 var (
@@ -45,14 +50,39 @@ type callerKey struct{}
 // WithCaller returns a context that CallerOf finds c in, and whose changes the audit trail puts down to c.
 func WithCaller(ctx context.Context, c Caller) context.Context {
 	ctx = node.WithActor(ctx, node.Actor{Name: c.Name, From: c.From(), Certificate: c.Certificate()})
-	return context.WithValue(ctx, callerKey{}, c)
+	return context.WithValue(ctx, callerKey{}, &c)
 }
 
 // CallerOf returns the sender of a request. Every call of administration has one.
 func CallerOf(ctx context.Context) Caller {
-	c, _ := ctx.Value(callerKey{}).(Caller)
-	return c
+	if c, ok := ctx.Value(callerKey{}).(*Caller); ok {
+		return *c
+	}
+	return Caller{}
 }
+
+// Confinement returns the sender of a request if its token is confined, and else nil.
+func Confinement(ctx context.Context) *Identity {
+	if c, ok := ctx.Value(callerKey{}).(*Caller); ok && c.Confined() {
+		return &c.Identity
+	}
+	return nil
+}
+
+// Context returns a background context in which Confinement finds id. It is for checks, which need
+// to know no more of their sender, and so allocate nothing.
+func (id *Identity) Context() context.Context {
+	if id.confining == nil {
+		return context.Background()
+	}
+	return id.confining
+}
+
+// IsNamed reports whether the token is a named one.
+func (id Identity) IsNamed() bool { return id.hash != rights.Hash{} }
+
+// Tokenless reports whether the sender needed no token.
+func (id Identity) Tokenless() bool { return id.Name == local.Name }
 
 // Confined reports whether the token was made for certain limits.
 func (id Identity) Confined() bool { return id.Limits.Confined() }

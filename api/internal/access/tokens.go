@@ -1,10 +1,10 @@
 package access
 
 import (
-	"crypto/sha256"
 	"crypto/subtle"
 	"strings"
-	"unsafe"
+
+	"github.com/varco-limiter/varco/bucket/rights"
 )
 
 // Header carries a token where Authorization is taken, as it is in forward-auth by
@@ -19,16 +19,9 @@ func Bearer(authorization string) string {
 	return ""
 }
 
-// A digest stands for a token, so that comparing two takes the same time whatever
-// their lengths.
-type digest [sha256.Size]byte
-
-func digestOf(token string) digest {
-	return sha256.Sum256(unsafe.Slice(unsafe.StringData(token), len(token)))
-}
-
-// tokens are all equally good, so that one can replace another without a gap.
-type tokens []digest
+// tokens are a file's. All are equally good, so that one can replace another without a gap. They are
+// compared as hashes, which takes the same time whatever their lengths.
+type tokens []rights.Hash
 
 func newTokens(all []string) *tokens {
 	if len(all) == 0 {
@@ -37,13 +30,13 @@ func newTokens(all []string) *tokens {
 	t := new(tokens)
 	for _, token := range all {
 		if token != "" { // which is what a request without one has
-			*t = append(*t, digestOf(token))
+			*t = append(*t, rights.HashOf(token))
 		}
 	}
 	return t
 }
 
-func (t *tokens) has(d *digest) bool {
+func (t *tokens) has(d *rights.Hash) bool {
 	if t == nil {
 		return false
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 // ListAdaptive shows the adaptive limits.
-func (s *Service) ListAdaptive(_ context.Context, r *varcov1.ListAdaptiveRequest) (*varcov1.ListAdaptiveResponse, error) {
-	limits := s.Node.Adaptive()
+func (s *Service) ListAdaptive(ctx context.Context, r *varcov1.ListAdaptiveRequest) (*varcov1.ListAdaptiveResponse, error) {
+	limits := covered(ctx, s.Node.Adaptive(), func(a node.Adaptive) string { return a.Limit.Name })
 	if r.Limit != "" {
 		a, err := s.Node.AdaptiveNamed(r.Limit)
 		if err != nil {

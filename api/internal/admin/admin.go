@@ -23,6 +23,7 @@ const (
 type Service struct {
 	varcov1.UnimplementedAdminServer
 	varcov1.UnimplementedProbesServer
+	varcov1.UnimplementedTokensServer
 
 	Node *node.Node
 	// Enrich, if set, appends derived attributes, which may choose a variant.
@@ -32,7 +33,7 @@ type Service struct {
 }
 
 // Status describes the region.
-func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.StatusResponse, error) {
+func (s *Service) Status(ctx context.Context, _ *varcov1.StatusRequest) (*varcov1.StatusResponse, error) {
 	status := s.Node.Status()
 	response := &varcov1.StatusResponse{
 		Region: status.Region, Node: status.Node, Leader: status.Leader, PolicyRevision: status.PolicyRevision,
@@ -54,6 +55,7 @@ func (s *Service) Status(context.Context, *varcov1.StatusRequest) (*varcov1.Stat
 			Level: int32(m.Level),
 		})
 	}
+	confineStatus(ctx, response)
 	return response, nil
 }
 

@@ -67,9 +67,9 @@ func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Ov
 }
 
 // ListOverrides lists the overrides.
-func (s *Service) ListOverrides(_ context.Context, r *varcov1.ListOverridesRequest) (*varcov1.ListOverridesResponse, error) {
+func (s *Service) ListOverrides(ctx context.Context, r *varcov1.ListOverridesRequest) (*varcov1.ListOverridesResponse, error) {
 	response := &varcov1.ListOverridesResponse{Stale: s.Node.Stale()}
-	for _, info := range s.Node.Overrides() {
+	for _, info := range covered(ctx, s.Node.Overrides(), func(o node.OverrideInfo) string { return o.Limit }) {
 		if r.Limit == "" || r.Limit == info.Limit {
 			response.Overrides = append(response.Overrides, s.overrideOf(info))
 		}

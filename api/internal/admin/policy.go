@@ -14,7 +14,10 @@ import (
 )
 
 // GetPolicy returns one revision.
-func (s *Service) GetPolicy(_ context.Context, r *varcov1.GetPolicyRequest) (*varcov1.GetPolicyResponse, error) {
+func (s *Service) GetPolicy(ctx context.Context, r *varcov1.GetPolicyRequest) (*varcov1.GetPolicyResponse, error) {
+	if err := wholePolicy(ctx); err != nil {
+		return nil, err
+	}
 	history := s.Node.PolicyHistory()
 	switch {
 	case r.Region != "" && r.Revision == 0:
@@ -49,7 +52,10 @@ func (noPolicyKnown) Error() string { return "this node knows of no policy yet" 
 func (noPolicyKnown) Unwrap() error { return node.ErrNoPolicy }
 
 // PolicyHistory lists the revisions.
-func (s *Service) PolicyHistory(context.Context, *varcov1.PolicyHistoryRequest) (*varcov1.PolicyHistoryResponse, error) {
+func (s *Service) PolicyHistory(ctx context.Context, _ *varcov1.PolicyHistoryRequest) (*varcov1.PolicyHistoryResponse, error) {
+	if err := wholePolicy(ctx); err != nil {
+		return nil, err
+	}
 	response := &varcov1.PolicyHistoryResponse{Stale: s.Node.Stale()}
 	for _, revision := range s.Node.PolicyHistory() {
 		response.Revisions = append(response.Revisions, revisionOf(revision))

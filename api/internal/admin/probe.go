@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
@@ -33,6 +34,9 @@ func (s *Service) CloseProbe(ctx context.Context, r *varcov1.CloseProbeRequest) 
 			sighting.Attributes = append(sighting.Attributes, &varcov1.SightedAttribute{Name: a.Name, Value: a.Value})
 		}
 		for _, l := range seen.Limits {
+			if !access.CallerOf(ctx).Covers(l.Limit) {
+				continue
+			}
 			sighting.Limits = append(sighting.Limits, &varcov1.SightedLimit{
 				Limit: l.Limit, Variant: l.Variant, Subject: l.Subject.String(), Enforced: l.Enforced, Undrawn: l.Undrawn,
 			})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
@@ -26,10 +27,25 @@ func (s *Service) Traffic(ctx context.Context, r *varcov1.TrafficRequest) (*varc
 		return nil, err
 	}
 	members := s.Node.RegionTraffic(ctx)
+	confineTraffic(ctx, members)
 	response := addUp(members, r)
 	response.UnmetLimits, response.UnknownUnits = unmetByAll(members, r.Limit), unknownUnits(members)
 	response.Region = s.Node.Status().Region
 	return response, nil
+}
+
+// confineTraffic comes before the adding up, so that a confined token gets the heaviest of its own
+// subjects. The units that no limit counts are nobody's in particular, so it gets none of those.
+func confineTraffic(ctx context.Context, members []node.MemberTraffic) {
+	if access.Confinement(ctx) == nil {
+		return
+	}
+	for i := range members {
+		m := &members[i]
+		m.Rules = covered(ctx, slices.Clone(m.Rules), func(r node.RuleTraffic) string { return r.Limit })
+		m.Heaviest = covered(ctx, slices.Clone(m.Heaviest), func(h node.Heavy) string { return h.Limit })
+		m.Unmet, m.UnknownUnits = covered(ctx, slices.Clone(m.Unmet), itself), nil
+	}
 }
 
 // unmetByAll returns the limits that every member which answered finds unmet.

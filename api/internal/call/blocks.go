@@ -18,6 +18,9 @@ var ErrTooManyBlocks = bucket.Invalid("blocks", "may have at most %d entries", b
 func (l *Limiter) TakeBlock(ctx context.Context, c *Call, want int64) (node.Block, error) {
 	c.Decisions = slices.Grow(c.Decisions[:0], 1)[:1]
 	l.complete(c)
+	if err := Confine(ctx, c.Checks); err != nil {
+		return node.Block{}, err
+	}
 	return l.Node.TakeBlock(ctx, &c.Checks[0], want, &c.Decisions[0])
 }
 
@@ -25,6 +28,11 @@ func (l *Limiter) TakeBlock(ctx context.Context, c *Call, want int64) (node.Bloc
 func (l *Limiter) ReturnBlocks(ctx context.Context, r *varcov1.ReturnBlocksRequest) error {
 	if len(r.Blocks) > bucket.MaxBatch {
 		return ErrTooManyBlocks
+	}
+	for _, b := range r.Blocks {
+		if err := l.mayAmend(ctx, b.Token); err != nil {
+			return err
+		}
 	}
 	failures := make([]error, len(r.Blocks))
 	var returns sync.WaitGroup

@@ -83,6 +83,15 @@ func (c *Call) Refunds() bool {
 	return check.Cost < 0 || slices.ContainsFunc(check.Units, func(a bucket.Amount) bool { return a.Units < 0 })
 }
 
+// Spends reports whether c does anything but give units back.
+func (c *Call) Spends() bool {
+	if !c.Refunds() {
+		return true
+	}
+	check := &c.Checks[0]
+	return check.Cost > 0 || slices.ContainsFunc(check.Units, func(a bucket.Amount) bool { return a.Units > 0 })
+}
+
 // Draft is a check that is being decoded. Its errors have no field: the decoder
 // knows where it is, and says so with Within.
 type Draft struct {

@@ -33,6 +33,8 @@ type Limiter struct {
 	Identifier *identify.Identifier
 	// Enrich, if set, appends the attributes that follow from a check's own.
 	Enrich func([]bucket.Attribute) []bucket.Attribute
+	// LimitsHeldBy names the limits of a reservation or a block. Only a confined token needs it.
+	LimitsHeldBy func(string) []string
 	// Tracing is nil on a node that does not trace.
 	Tracing *Tracing
 }
@@ -51,6 +53,9 @@ func (l *Limiter) Decide(ctx context.Context, c *Call) error {
 func (l *Limiter) decide(ctx context.Context, c *Call) error {
 	c.Decisions = slices.Grow(c.Decisions[:0], len(c.Checks))[:len(c.Checks)]
 	l.complete(c)
+	if err := Confine(ctx, c.Checks); err != nil {
+		return err
+	}
 	switch c.Op {
 	case Batch:
 		return l.Node.CheckBatch(ctx, c.Checks, c.Decisions)
@@ -72,6 +77,9 @@ func (l *Limiter) Settle(ctx context.Context, r *varcov1.SettleRequest) (*varcov
 	if r.Reservation == "" {
 		return nil, errNoReservation
 	}
+	if err := l.mayAmend(ctx, r.Reservation); err != nil {
+		return nil, err
+	}
 	var used bucket.Check
 	draft := Draft{check: &used}
 	for _, unit := range slices.Sorted(maps.Keys(r.Units)) {
@@ -86,6 +94,9 @@ func (l *Limiter) Settle(ctx context.Context, r *varcov1.SettleRequest) (*varcov
 func (l *Limiter) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov1.Amendment, error) {
 	if r.Reservation == "" {
 		return nil, errNoReservation
+	}
+	if err := l.mayAmend(ctx, r.Reservation); err != nil {
+		return nil, err
 	}
 	ttl := bucket.DefaultTTL
 	if r.TtlMs != nil {

@@ -3,7 +3,9 @@
 package catalog
 
 import (
+	"context"
 	"reflect"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -19,16 +21,36 @@ import (
 var Services = []*grpc.ServiceDesc{
 	&varcov1.Admin_ServiceDesc,
 	&varcov1.Probes_ServiceDesc,
+	&varcov1.Tokens_ServiceDesc,
 }
 
 // ServedBy returns those of the Services that server implements.
 func ServedBy(server varcov1.AdminServer) (served []*grpc.ServiceDesc) {
 	for _, service := range Services {
 		if server != nil && reflect.TypeOf(server).Implements(reflect.TypeOf(service.HandlerType).Elem()) {
-			served = append(served, service)
+			served = append(served, intercepted(*service, server))
 		}
 	}
 	return served
+}
+
+// An Interceptor is a server that comes before each of its own unary methods.
+type Interceptor interface {
+	Intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, method grpc.UnaryHandler) (any, error)
+}
+
+func intercepted(service grpc.ServiceDesc, server varcov1.AdminServer) *grpc.ServiceDesc {
+	interceptor, ok := server.(Interceptor)
+	if !ok {
+		return &service
+	}
+	service.Methods = slices.Clone(service.Methods)
+	for i, m := range service.Methods {
+		service.Methods[i].Handler = func(srv any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+			return m.Handler(srv, ctx, receive, interceptor.Intercept)
+		}
+	}
+	return &service
 }
 
 // Method is the definition of one method.

@@ -26,8 +26,8 @@ type Service struct {
 	Limiter *call.Limiter
 	// Policy returns the one in force, or nil before the first.
 	Policy func() *policy.Policy
-	// RefusesRefund, if set, is asked about the caller before each refund.
-	RefusesRefund func(context.Context) bool
+	// AdmitRefund, if set, is asked about the caller before each refund, and gives the context for it.
+	AdmitRefund func(context.Context) (context.Context, error)
 }
 
 // ShouldRateLimit answers an encoded RateLimitRequest. A denial is never an error,
@@ -37,7 +37,7 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 	if err := r.decode(message); err != nil {
 		return nil, err
 	}
-	checks, err := s.checks(&r)
+	checks, err := s.checks(ctx, &r)
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +85,12 @@ func afterRefunds(refunds int, err error) error {
 // That leaves the bucket stricter, where an error would let the request past its other
 // descriptors.
 func (s *Service) refund(ctx context.Context, c *bucket.Check) (*bucket.Decision, error) {
-	if s.RefusesRefund != nil && s.RefusesRefund(ctx) {
-		return &bucket.Decision{Allowed: true}, nil
+	if s.AdmitRefund != nil {
+		admitted, refusal := s.AdmitRefund(ctx)
+		if refusal != nil {
+			return &bucket.Decision{Allowed: true}, nil
+		}
+		ctx = admitted
 	}
 	var d bucket.Decision
 	err := s.Limiter.Node.Charge(ctx, c, &d)
@@ -98,12 +102,15 @@ func (s *Service) refund(ctx context.Context, c *bucket.Check) (*bucket.Decision
 
 // checks returns one for each descriptor. It has to know the limits that they meet:
 // an override names none, and a limit may replace another descriptor's.
-func (s *Service) checks(r *request) ([]bucket.Check, error) {
+func (s *Service) checks(ctx context.Context, r *request) ([]bucket.Check, error) {
 	p := s.Policy()
 	if p == nil {
 		p = new(policy.Policy)
 	}
 	checks, met := make([]bucket.Check, len(r.descriptors)), make([][]bucket.Draw, len(r.descriptors))
+	if err := call.Confine(ctx, checks); err != nil {
+		return nil, err
+	}
 	replaced := make(map[*bucket.Limit]bool)
 	for i := range checks {
 		c, d := &checks[i], &r.descriptors[i]
@@ -141,6 +148,9 @@ func (s *Service) checks(r *request) ([]bucket.Check, error) {
 func (d *descriptor) price(c *bucket.Check, met []bucket.Draw) error {
 	hits := d.hits
 	for _, draw := range met {
+		if !c.Reaches(draw.Rule.Limit) {
+			continue
+		}
 		hits = min(hits, bucket.MaxUnits/draw.Rule.Cost) // too many is a denial, not an overflow
 		if l := draw.Rule.Limit; l.CallerRate && d.Override.Period != 0 {
 			if err := policy.CheckRate(l, d.Override); err != nil {

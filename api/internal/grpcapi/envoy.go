@@ -6,7 +6,6 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
 
-	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/envoyapi"
 	"github.com/varco-limiter/varco/api/internal/render"
@@ -16,9 +15,7 @@ import (
 // AddEnvoy adds Envoy's RateLimitService, which needs the policy in force. Call it
 // before Serve.
 func (s *Server) AddEnvoy(inForce func() *policy.Policy) {
-	service := &envoyapi.Service{Limiter: s.limiter, Policy: inForce, RefusesRefund: func(ctx context.Context) bool {
-		return s.grpc.admit(ctx, access.Refund) != nil
-	}}
+	service := &envoyapi.Service{Limiter: s.limiter, Policy: inForce, AdmitRefund: s.grpc.admitRefund}
 	description := rls.RateLimitService_ServiceDesc
 	description.Methods = []grpc.MethodDesc{{
 		MethodName: "ShouldRateLimit",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
@@ -12,9 +13,11 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/varco-limiter/varco/api/internal/access"
+	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/catalog"
 	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket/rights"
 )
 
 // needs classifies the services that are not administration.
@@ -27,6 +30,9 @@ var needs = map[string]access.Need{
 }
 
 func needOf(service *grpc.ServiceDesc, method string) access.Need {
+	if service.ServiceName == varcov1.Limiter_ServiceDesc.ServiceName && method == "Charge" {
+		return access.Charge
+	}
 	if need, ok := needs[service.ServiceName]; ok {
 		return need
 	}
@@ -63,10 +69,23 @@ func (g *guarded) unary(need access.Need, next grpc.MethodHandler) grpc.MethodHa
 		if err != nil {
 			return nil, render.Status(err)
 		}
-		if need.Administers() {
+		if need.Administers() || id.Confined() {
 			ctx = withCaller(ctx, id)
 		}
+		if need.Administers() && id.IsNamed() {
+			receive = g.rechecking(id, receive)
+		}
 		return next(srv, ctx, receive, intercept)
+	}
+}
+
+// rechecking is for a caller who opens a call, and sends its message only once the token is revoked.
+func (g *guarded) rechecking(id *access.Identity, receive func(any) error) func(any) error {
+	return func(request any) error {
+		if err := receive(request); err != nil {
+			return err
+		}
+		return g.gate.Recheck(id)
 	}
 }
 
@@ -77,8 +96,34 @@ func (g *guarded) stream(need access.Need, next grpc.StreamHandler) grpc.StreamH
 		if err != nil {
 			return render.Status(err)
 		}
-		admitted := &admittedStream{ServerStream: stream, ctx: withCaller(stream.Context(), id), server: g, need: need, changes: changes}
+		admitted := &admittedStream{ServerStream: stream, ctx: withCaller(stream.Context(), id), server: g, need: need, id: id, changes: changes}
+		if id.IsNamed() {
+			return render.Status(admitted.whileGood(srv, next))
+		}
 		return render.Status(next(srv, admitted))
+	}
+}
+
+// recheckEvery is how long a silent stream can outlast its named token.
+const recheckEvery = 250 * time.Millisecond
+
+// whileGood runs a handler, and ends its stream once its named token has expired or been revoked.
+// Only the return to gRPC interrupts a handler that waits for a message, so the handler has a
+// goroutine of its own, in which its next use of the stream then fails.
+func (s *admittedStream) whileGood(srv any, handler grpc.StreamHandler) error {
+	done := make(chan error, 1)
+	go func() { done <- handler(srv, s) }()
+	tick := time.NewTicker(recheckEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-tick.C:
+			if err := s.server.gate.Recheck(s.id); err != nil {
+				return err
+			}
+		}
 	}
 }
 
@@ -88,18 +133,43 @@ type admittedStream struct {
 	ctx     context.Context
 	server  *guarded
 	need    access.Need
+	id      *access.Identity
 	changes uint64
 }
 
 func (s *admittedStream) Context() context.Context { return s.ctx }
 
 func (s *admittedStream) RecvMsg(request any) error {
-	err := s.ServerStream.RecvMsg(request)
-	if changes := s.server.gate.Changes(); err == nil && changes != s.changes {
+	if err := s.ServerStream.RecvMsg(request); err != nil {
+		return err
+	}
+	if changes := s.server.gate.Changes(); changes != s.changes {
 		s.changes = changes
 		return render.Status(s.server.admit(s.ctx, s.need))
 	}
-	return err
+	return render.Status(s.server.gate.Recheck(s.id))
+}
+
+// admitAmounts admits a charge for what it turns out to do. It returns the context to decide any call in.
+func (g *guarded) admitAmounts(ctx context.Context, c *call.Call) (context.Context, error) {
+	if c.Op == call.Charge && c.Spends() {
+		if err := g.admit(ctx, access.Check); err != nil {
+			return ctx, err
+		}
+	}
+	if c.Refunds() {
+		return g.admitRefund(ctx)
+	}
+	return ctx, nil
+}
+
+// admitRefund returns a context that has the sender, for the audit trail.
+func (g *guarded) admitRefund(ctx context.Context) (context.Context, error) {
+	id, err := g.identify(ctx, access.Refund)
+	if err != nil {
+		return ctx, err
+	}
+	return withCaller(ctx, id), nil
 }
 
 func (g *guarded) admit(ctx context.Context, need access.Need) error {
@@ -108,11 +178,12 @@ func (g *guarded) admit(ctx context.Context, need access.Need) error {
 }
 
 func (g *guarded) identify(ctx context.Context, need access.Need) (*access.Identity, error) {
-	if need == access.Check && g.gate.ChecksAreOpen() {
+	if need.Any.Has(rights.Check) && g.gate.ChecksAreOpen() && !g.gate.HasNamedTokens() {
 		return g.gate.Identify(need, access.Credentials{})
 	}
 	// No Host: a browser speaks HTTP/2 only over TLS, and checks the name itself.
-	c := access.Credentials{From: connOf(ctx).RemoteAddr(), Token: lastValue(ctx, "varco-token"), Page: lastValue(ctx, "origin") != ""}
+	c := access.Credentials{From: connOf(ctx).RemoteAddr(), Token: lastValue(ctx, "varco-token")}
+	c.Page = !need.Any.Has(rights.Check) && lastValue(ctx, "origin") != ""
 	if c.Token == "" {
 		c.Token = access.Bearer(lastValue(ctx, "authorization"))
 	}

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/internal/wire"
@@ -53,8 +52,8 @@ func (s *Server) limiterService() *grpc.ServiceDesc {
 
 func (s *Server) decide(ctx context.Context, c *call.Call) error {
 	err := decodeCall(c, false)
-	if err == nil && c.Refunds() {
-		err = s.grpc.admit(ctx, access.Refund)
+	if err == nil {
+		ctx, err = s.grpc.admitAmounts(ctx, c)
 	}
 	if err == nil {
 		c.TraceParent = s.limiter.Tracing.ParentIn(ctx)

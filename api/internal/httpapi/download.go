@@ -12,6 +12,8 @@ import (
 	"github.com/valyala/fasthttp"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/varco-limiter/varco/api/internal/access"
 )
 
 // download serves a method that streams a file to its caller.
@@ -21,6 +23,7 @@ import (
 func (a *administration) download(handler grpc.StreamHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
 		running, cancel := context.WithCancel(fromCaller(ctx))
+		sender := access.CallerOf(running).Identity
 		body := bytes.Clone(ctx.PostBody())
 		out, in := io.Pipe()
 		go func() {
@@ -28,6 +31,9 @@ func (a *administration) download(handler grpc.StreamHandler) fasthttp.RequestHa
 				ctx:     running,
 				receive: func(request proto.Message) error { return readMessage(body, request) },
 				send: func(piece proto.Message) error {
+					if err := a.gate.Recheck(&sender); err != nil {
+						return err
+					}
 					_, err := in.Write(piece.ProtoReflect().Get(dataField(piece.ProtoReflect())).Bytes())
 					return err
 				},

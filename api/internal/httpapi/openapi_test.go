@@ -244,6 +244,9 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	d.send("/v1/admin/override/delete", "{"+calls+"}", 404)
 	admin("bucket/replica", "{"+calls+"}")
 	admin("status", "{}")
+	admin("token/create", `{"name": "desk", "rights": ["read"], "limits": ["calls*"], `+expiry+"}")
+	admin("token/list", "{}")
+	admin("token/revoke", `{"name": "desk"}`)
 	var probe struct{ Mark string }
 	d.check(json.Unmarshal(admin("probe/open", "{}"), &probe))
 	d.send("/v1/check", `{"attributes": {"key": "k", "path": "/?`+probe.Mark+`"}, "units": {"tokns": 1}}`, 200)

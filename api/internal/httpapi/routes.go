@@ -90,12 +90,13 @@ func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 	return route{handle: func(ctx *fasthttp.RequestCtx) {
 		c := call.New(op)
 		defer c.Release()
+		var sender context.Context
 		err := fromjson.Call(ctx.PostBody(), c)
-		if err == nil && c.Refunds() {
-			err = admit(gate, access.Refund, ctx)
+		if err == nil {
+			sender, err = admitAmounts(gate, ctx, c)
 		}
 		if err == nil {
-			err = limiter.Decide(context.Background(), traced(limiter, ctx, c))
+			err = limiter.Decide(sender, traced(limiter, ctx, c))
 		}
 		if err != nil {
 			fail(ctx, err)

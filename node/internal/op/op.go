@@ -57,6 +57,8 @@ const (
 	// need feature level 2.
 	BeginProbe
 	EndProbe
+	// AwaitTokens is answered once the receiver has a change to the tokens. It needs feature level 2.
+	AwaitTokens
 )
 
 // Judges reports whether an op's answer has a verdict for each of its draws.

@@ -1,4 +1,4 @@
-// Package regions keeps a region in step with the others: one policy, and the copies,
+// Package regions keeps a region in step with the others: one policy, the named tokens, and the copies,
 // reports and custody of the limits that have a home.
 //
 // The leader asks one node of each other region for a digest, puts it in its own log, and
@@ -7,6 +7,7 @@
 package regions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,8 @@ type follower struct {
 	// under the policy of judgedBy. Queries name them, so that they are not sent again.
 	declined []state.Revision
 	judgedBy state.Stamp
+	// tokens is the version of the region's tokens that was last merged.
+	tokens string
 	// answered is when the cluster that is known by the region's name last answered this
 	// follower, or else when that began, on the monotonic clock.
 	answered time.Duration
@@ -137,11 +140,12 @@ func (f *follower) follow(ctx context.Context, v *state.View, nodes []Node) erro
 		r.Digest.Peers = nil
 	}
 	unadopted := f.reconcile(ctx, r)
+	unmerged := f.mergeTokens(ctx, r)
 	err = f.append(ctx, state.Command{Import: &state.Import{Digest: r.Digest, After: known.Imports}})
 	if err == nil && len(r.Digest.Pages) > 0 && len(v.Members) > 1 {
 		go f.Log.Announce(ctx)
 	}
-	return errors.Join(unadopted, err)
+	return errors.Join(unadopted, unmerged, err)
 }
 
 // silence says how silent the cluster is that is known by the region's name.
@@ -175,6 +179,9 @@ func (f *follower) query(v *state.View) *state.Query {
 		f.declined, f.judgedBy = nil, inForce
 	}
 	q := v.Query(f.region)
+	if takesTokens(v, f.region, v.Abroad[f.region].Policy) {
+		q.Tokens = cmp.Or(f.tokens, noTokensYet)
+	}
 	for _, r := range f.declined {
 		q.Revisions = append(q.Revisions, r.Stamp)
 	}

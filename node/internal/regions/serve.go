@@ -16,6 +16,7 @@ type reply struct {
 	// Revisions are the ones that the asker lacks.
 	Revisions []state.Revision `json:"revisions,omitempty"`
 	Leader    state.MemberID   `json:"leader"`
+	Tokens    *sharedTokens    `json:"tokens,omitempty"`
 }
 
 // askDigest is answered once the region has news for the asker, or after a heartbeat. It changes
@@ -54,5 +55,5 @@ func (s *Syncer) answer(ctx context.Context, q *state.Query) *reply {
 	if d == nil {
 		return nil
 	}
-	return &reply{Digest: *d, Revisions: s.view().Lacking(q), Leader: s.Log.Leader()}
+	return &reply{Digest: *d, Revisions: s.view().Lacking(q), Leader: s.Log.Leader(), Tokens: tokensFor(s.view(), q)}
 }

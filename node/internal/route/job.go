@@ -72,6 +72,7 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 	} else {
 		j.draws, err = policyOf(c.view).Match(check, j.draws[:0])
 	}
+	j.draws = check.Confine(j.draws)
 	for i := 0; c.TTL > 0 && i < len(j.draws); i++ {
 		// A cost of zero counts no request, but a reservation is there to hold what it needs.
 		if d := &j.draws[i]; d.Rule.Limit.Holds() {

@@ -80,6 +80,7 @@ func (r *Router) TakeBlock(ctx context.Context, check *bucket.Check, want int64,
 	if err != nil {
 		return 0, "", err
 	}
+	draws = check.Confine(draws)
 	if slices.ContainsFunc(draws, func(d bucket.Draw) bool { return !d.Rule.Unlimited && (d.Cost <= 0 || !d.Rule.GivesBlocks()) }) {
 		return 0, "", nil
 	}

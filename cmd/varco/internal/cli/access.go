@@ -17,15 +17,16 @@ import (
 // accessFlags give a command its token and TLS files. They are named as serve's are, and read the
 // same VARCO_ variables, so a command in a node's container needs no flags to reach that node.
 type accessFlags struct {
-	adminToken, apiToken, serverName string
-	files                            credential.TLSFiles
-	tls                              bool
+	token, adminToken, apiToken, serverName string
+	files                                   credential.TLSFiles
+	tls                                     bool
 }
 
 func (f *accessFlags) register(flags *pflag.FlagSet) {
 	text := func(value *string, name, usage string) {
 		flags.StringVar(value, name, strings.TrimSpace(os.Getenv("VARCO_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")))), usage)
 	}
+	text(&f.token, "token-file", "a `file` with a named token, which is sent in place of the next two")
 	text(&f.adminToken, "admin-token-file", "a `file` with the admin token; like the other token and TLS flags, also read from VARCO_<FLAG>")
 	text(&f.apiToken, "api-token-file", "a `file` with the API token, which is enough for checks")
 	text(&f.files.CA, "tls-ca", "use TLS, and trust the authorities in this PEM `file`")
@@ -37,7 +38,7 @@ func (f *accessFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *accessFlags) read() (a credential.Access, err error) {
-	if path := cmp.Or(f.adminToken, f.apiToken); path != "" {
+	if path := cmp.Or(f.token, f.adminToken, f.apiToken); path != "" {
 		a.Token, err = credential.ReadToken(path)
 		if err != nil {
 			return a, fmt.Errorf("cannot read the token: %w", err)

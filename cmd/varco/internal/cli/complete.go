@@ -110,13 +110,18 @@ func (r *remote) complete(cmd *cobra.Command, args []string, typed string) (offe
 	defer r.conn.Close()
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
-	switch parameter {
-	case "NAME":
+	switch {
+	case parameter == "NAME" && cmd.Parent().Name() == "token":
+		list, _ := varcov1.NewTokensClient(r.conn).ListTokens(ctx, &varcov1.ListTokensRequest{})
+		for _, t := range list.GetTokens() {
+			offers = append(offers, offer(t.Name, strings.Join(t.Rights, ",")))
+		}
+	case parameter == "NAME":
 		s, _ := r.admin.Status(ctx, &varcov1.StatusRequest{})
 		for _, m := range s.GetMembers() {
 			offers = append(offers, offer(m.Name, m.State))
 		}
-	case "REVISION":
+	case parameter == "REVISION":
 		history, _ := r.admin.PolicyHistory(ctx, &varcov1.PolicyHistoryRequest{})
 		for _, revision := range history.GetRevisions() {
 			offers = append(offers, offer(fmt.Sprint(revision.Number), moment(revision.AppliedAt)+" "+revision.Note))

@@ -125,7 +125,7 @@ func (r *remote) explainFailure(ctx context.Context, method string, request, res
 	case err == nil:
 		return nil
 	case s.Code() == codes.Unauthenticated:
-		return refusal{code: s.Code(), text: s.Message() + ": give its file with --admin-token-file, or for checks --api-token-file"}
+		return refusal{code: s.Code(), text: s.Message() + ": give its file with --admin-token-file or --token-file, or for checks --api-token-file"}
 	case reached.Addr == nil && s.Code() == codes.Unavailable && r.portOpen.Load():
 		return fmt.Errorf("cannot talk to %s: it must be a node's gRPC port, and if that has TLS, give --tls-ca or --tls, and --tls-cert with --tls-key if it asks for a certificate\n(%s)", r.addr, s.Message())
 	case reached.Addr == nil:

@@ -221,6 +221,9 @@ func (r *remote) reach(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	_, err := r.admin.Status(ctx, &varcov1.StatusRequest{})
+	if refusedWith(err, codes.PermissionDenied) {
+		return nil // A token may have the right for the stream, and not this one.
+	}
 	return err
 }
 
