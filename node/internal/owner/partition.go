@@ -43,8 +43,8 @@ type tenure struct {
 	since  bucket.Instant
 	meters map[bucket.LimitID]*adapt.Meter
 	table  bucket.Table[promise.Ledger]
-	// copies is about how many of those the replica has just the same, or soon will.
-	copies int
+	// duplicates is about how many of those the replica has just the same, or soon will.
+	duplicates int
 	// dirty lists the buckets whose records are due.
 	dirty []bucket.Key
 	// bases has the last record that was sent of each large bucket.

@@ -78,7 +78,7 @@ func (o *Owner) markLogged(p *partition, ledger *promise.Ledger) {
 		o.room.logged.Add(1)
 	}
 	o.markRecorded(p, ledger)
-	p.copies++
+	p.duplicates++
 }
 
 // accountInRoom calls account, and counts the buckets that got their first record in the round.

@@ -14,11 +14,11 @@ import (
 const (
 	// sweepStep is how many buckets a pass looks at before it lets go of the lock.
 	sweepStep = 512
-	// shedEvery is long enough for a follower to hear of a commit, and for a busy subject to
-	// come again. Yet the copies that gather meanwhile still fit the processor's cache.
-	shedEvery = 50 * time.Millisecond
-	// shedShare is the most buckets that Shed looks at for each one that it may drop.
-	shedShare = 4
+	// duplicatesEvery is long enough for a follower to hear of a commit, and for a busy subject
+	// to come again. Yet those that gather meanwhile still fit the processor's cache.
+	duplicatesEvery = 50 * time.Millisecond
+	// looksPerDuplicate is the most buckets that DropDuplicates looks at for each one that it may drop.
+	looksPerDuplicate = 4
 )
 
 // Sweeper drops buckets from an owner's tables: those that have refilled, and
@@ -40,7 +40,7 @@ type Sweeper struct {
 func (o *Owner) Sweeper() *Sweeper { return &Sweeper{owner: o} }
 
 // Run sweeps the owner's tables and the replica's records, and calls also, until ctx ends.
-// Between sweeps it sheds.
+// Between sweeps it drops duplicates.
 func (s *Sweeper) Run(ctx context.Context, regionTime func(clock.Reading) bucket.Instant, also func()) {
 	o := s.owner
 	// Neither a clock that runs ahead nor a replica that has stalled may drop a
@@ -48,7 +48,7 @@ func (s *Sweeper) Run(ctx context.Context, regionTime func(clock.Reading) bucket
 	by := func(now clock.Reading) bucket.Instant {
 		return min(regionTime(now), o.View().At).Add(-2 * clock.MaxSkew)
 	}
-	// A sweep of millions of records takes a second, in which the tables would fill with copies.
+	// A sweep of millions of records takes a second, in which the tables would fill with duplicates.
 	var replica sync.WaitGroup
 	defer replica.Wait()
 	replica.Go(func() {
@@ -59,10 +59,10 @@ func (s *Sweeper) Run(ctx context.Context, regionTime func(clock.Reading) bucket
 			pause = pauseAfter(o.Now().Mono - began.Mono)
 		}
 	})
-	for due := o.Now().Mono + time.Second; clock.Sleep(ctx, shedEvery); {
+	for due := o.Now().Mono + time.Second; clock.Sleep(ctx, duplicatesEvery); {
 		began := o.Now()
 		if began.Mono < due {
-			s.Shed()
+			s.DropDuplicates()
 		} else if s.Sweep(by(began)) {
 			ended := o.Now().Mono
 			due = ended + pauseAfter(ended-began.Mono)
@@ -91,15 +91,15 @@ func (s *Sweeper) Sweep(by bucket.Instant) bool {
 	})
 }
 
-// Shed is a quick Sweep for the buckets that were just logged, which would otherwise be in memory
+// DropDuplicates is a quick Sweep for the buckets that were just logged, and so are in memory
 // twice. It leaves those with holds, a log, credit or a past: they are dear to copy back.
-func (s *Sweeper) Shed() {
+func (s *Sweeper) DropDuplicates() {
 	s.pass(func(p *partition) {
-		if !p.worthShedding() {
+		if !p.takeDuplicates() {
 			return
 		}
 		for next := bucket.Slot(math.MaxInt32); next > 0; {
-			next = s.shedFrom(p, next)
+			next = s.dropDuplicatesFrom(p, next)
 		}
 	})
 }
@@ -118,19 +118,19 @@ func (s *Sweeper) pass(visit func(*partition)) bool {
 	return true
 }
 
-// worthShedding reports whether enough of p's buckets may be copies. If so it starts their count again.
-func (p *partition) worthShedding() bool {
+// takeDuplicates reports whether p has enough duplicates for a pass. If so it starts their count again.
+func (p *partition) takeDuplicates() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	worth := p.copies > 0 && p.copies*shedShare >= p.table.Len()
+	worth := p.duplicates > 0 && p.duplicates*looksPerDuplicate >= p.table.Len()
 	if worth {
-		p.copies = 0
+		p.duplicates = 0
 	}
 	return worth
 }
 
-// shedFrom looks at some of the slots below next, and returns the lowest of those.
-func (s *Sweeper) shedFrom(p *partition, next bucket.Slot) bucket.Slot {
+// dropDuplicatesFrom looks at some of the slots below next, and returns the lowest of those.
+func (s *Sweeper) dropDuplicatesFrom(p *partition, next bucket.Slot) bucket.Slot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	next = min(next, bucket.Slot(p.table.Len()))
@@ -142,7 +142,7 @@ func (s *Sweeper) shedFrom(p *partition, next bucket.Slot) bucket.Slot {
 			s.drop(p, next)
 		default:
 			ledger.Idle = true
-			p.copies++
+			p.duplicates++
 		}
 	}
 	return next

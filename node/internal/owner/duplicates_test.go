@@ -81,15 +81,15 @@ func TestABucketStaysUntilTheReplicaHasItsLastRecord(t *testing.T) {
 			time.Sleep(pastLinger)
 		}
 		for _, want := range []int{1, 1, 0} {
-			sweeper.Shed()
-			sweeper.Shed()
+			sweeper.DropDuplicates()
+			sweeper.DropDuplicates()
 			rig.Equal(t, "in the tables", r.Listed(), want)
 			l.applyOne()
 		}
 	})
 }
 
-func TestSheddingNeverChangesWhatIsLeft(t *testing.T) {
+func TestDroppingDuplicatesNeverChangesWhatIsLeft(t *testing.T) {
 	rapid.Check(t, func(draws *rapid.T) {
 		allowance := rapid.SampledFrom([]string{"0", "1", "4"}).Draw(draws, "allowance")
 		steps := rapid.SliceOfN(rapid.IntRange(0, 9), 40, 70).Draw(draws, "steps")
@@ -109,14 +109,14 @@ func TestSheddingNeverChangesWhatIsLeft(t *testing.T) {
 				case 6:
 					sweeper.Sweep(r.Now().Wall)
 				default:
-					sweeper.Shed()
+					sweeper.DropDuplicates()
 				}
 			}
 		})
 	})
 }
 
-func TestACheckOfABucketThatWasShedAllocatesNothing(t *testing.T) {
+func TestACheckOfABucketThatWasDroppedAllocatesNothing(t *testing.T) {
 	onVirtualTime(t, `limits: [{name: daily, per: user, rate: 100/day, allowance: 10}]`, func(t *testing.T, r *bench) {
 		const users = 101
 		decide, sweeper := decider(r, users), r.Sweeper()
@@ -124,8 +124,8 @@ func TestACheckOfABucketThatWasShedAllocatesNothing(t *testing.T) {
 			decide(i)
 		}
 		r.pass(pastLinger)
-		sweeper.Shed()
-		sweeper.Shed()
+		sweeper.DropDuplicates()
+		sweeper.DropDuplicates()
 		rig.Equal(t, "in the tables", r.Listed(), 0)
 		var next, allocating int
 		for range users / 2 {
