@@ -38,6 +38,9 @@ func (a *Act) Pools(c *Cell) bool {
 // Bucketless reports whether r gives its verdict without looking at a bucket.
 func (r *Rule) Bucketless() bool { return r.Unlimited || r.banned }
 
+// neverRefills reports whether r gives its burst once, as 0/s does.
+func (r *Rule) neverRefills() bool { return r.Limit.Algorithm.Refills() && r.Rate.Count == 0 }
+
 // Judge gives every cell its verdict, changing no bucket, and reports whether
 // the check passes.
 func Judge(cells []Cell) (passed bool) {
@@ -56,7 +59,9 @@ func (c *Cell) Judge() {
 	if r.Bucketless() {
 		*v = (Verdict{})
 		if r.banned {
-			v.Reason = TooLarge
+			v.Reason, v.Subreason, v.Retry = TooLarge, Blocked, r.bannedFor
+			v.Before = Standing{Reset: r.bannedFor, Next: r.bannedFor}
+			v.After = v.Before
 		}
 		return
 	}
@@ -71,9 +76,13 @@ func (c *Cell) Judge() {
 		v.Reason, v.Retry, v.Held = Exhausted, b.Holds[0].Deadline.Sub(b.At), true
 	case short > 0:
 		wait, ever := b.wait(r, need)
-		v.Reason = TooLarge
-		if ever {
+		switch {
+		case ever:
 			v.Reason, v.Retry = Exhausted, max(wait, time.Nanosecond)
+		case r.Capacity == 0, r.neverRefills() && need <= v.Capacity:
+			v.Reason, v.Subreason = TooLarge, Spent
+		default:
+			v.Reason = TooLarge
 		}
 		v.Held, v.Contended = short <= b.Held(), short <= b.tentative()
 	case r.Limit.Algorithm.Delays():

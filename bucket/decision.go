@@ -26,6 +26,21 @@ const (
 // String returns the name that the API uses, which is empty for Fits.
 func (r Reason) String() string { return [...]string{"", "partitioned", "exhausted", "too_large"}[r] }
 
+// Subreason tells apart the denials that share a Reason. A client that knows only the reasons still
+// does the right thing: it waits after Exhausted, and gives up after TooLarge.
+type Subreason uint8
+
+// The subreasons. Most denials have none.
+const (
+	// Blocked is an operator's block. The reason is Exhausted if it ends, and TooLarge if not.
+	Blocked Subreason = iota + 1
+	// Spent is a rule that never refills, and has too little left. The reason is TooLarge.
+	Spent
+)
+
+// String returns the name that the API uses, which is empty for none.
+func (s Subreason) String() string { return [...]string{"", "blocked", "spent"}[s] }
+
 // PartitionedRetry is when a caller should try again after Partitioned.
 const PartitionedRetry = time.Second
 
@@ -42,8 +57,11 @@ type Standing struct {
 
 // Verdict is one bucket's answer to one draw.
 type Verdict struct {
-	Reason   Reason
-	Capacity Units
+	// Reason is TooLarge under any block, since the bucket has no part in it. Retry is then the time
+	// until the block ends, or zero.
+	Reason    Reason
+	Subreason Subreason
+	Capacity  Units
 	// Window is the period of the rate in force; zero for a concurrency limit.
 	Window time.Duration
 	// Before is how the bucket stands if the check is denied, After if it passes.
@@ -59,11 +77,21 @@ type Verdict struct {
 	Degraded bool
 }
 
+// told returns the reason that a caller hears. A check that meets a block with an end passes later.
+func (v *Verdict) told() Reason {
+	if v.Subreason == Blocked && v.Retry > 0 {
+		return Exhausted
+	}
+	return v.Reason
+}
+
 // Decision is the answer to a check.
 type Decision struct {
 	Allowed bool
 	Status  Status
 	Reason  Reason
+	// Subreason is that of the limit that denied.
+	Subreason Subreason
 	// Detail is the text for the person who was refused.
 	Detail string
 	// RetryAfter is the earliest that the same check would pass. It is zero
@@ -107,7 +135,7 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 		if draws[i].Rule.Limit.Shadow {
 			continue
 		}
-		d.Delay, d.RetryAfter, d.Reason = max(d.Delay, v.Delay), max(d.RetryAfter, v.Retry), max(d.Reason, v.Reason)
+		d.Delay, d.RetryAfter, d.Reason = max(d.Delay, v.Delay), max(d.RetryAfter, v.Retry), max(d.Reason, v.told())
 		if v.Reason != Fits && (d.Allowed || outranks(draws[i].Rule, v, draws[d.Cause].Rule, &verdicts[d.Cause])) {
 			d.Allowed, d.Cause = false, i
 		}
@@ -123,20 +151,26 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 	if d.Allowed {
 		return
 	}
-	cause := draws[d.Cause].Rule
-	d.Status, d.Detail, d.Delay = statusOf(cause, &verdicts[d.Cause]), detail(cause, verdicts[d.Cause].Reason), 0
+	cause, verdict := draws[d.Cause].Rule, &verdicts[d.Cause]
+	d.Status, d.Subreason, d.Detail, d.Delay = statusOf(cause, verdict), verdict.Subreason, detail(cause, verdict), 0
 	if d.Reason == TooLarge {
 		d.RetryAfter = 0
 	}
 }
 
 // outranks picks the denial to report: a 402, then the more final reason, then
-// the longer wait.
+// a block, then the longer wait.
 func outranks(r *Rule, v *Verdict, overRule *Rule, over *Verdict) bool {
 	if status := statusOf(r, v); status != statusOf(overRule, over) {
 		return status == StatusPaymentRequired
 	}
-	return v.Reason > over.Reason || v.Reason == over.Reason && v.Retry > over.Retry
+	if v.told() != over.told() {
+		return v.told() > over.told()
+	}
+	if blocked := v.Subreason == Blocked; blocked != (over.Subreason == Blocked) {
+		return blocked
+	}
+	return v.Retry > over.Retry
 }
 
 func statusOf(r *Rule, v *Verdict) Status {
@@ -147,13 +181,23 @@ func statusOf(r *Rule, v *Verdict) Status {
 }
 
 // detail never names a limit, so that hidden ones stay hidden.
-func detail(r *Rule, reason Reason) string {
+func detail(r *Rule, v *Verdict) string {
 	switch {
-	case reason == Partitioned:
+	case v.Reason == Partitioned:
 		return "The rate limit cannot be checked right now. Try again shortly."
+	case v.Subreason == Blocked && v.Retry > 0: // The limit's own message is about using it up.
+		return "Access is blocked for now."
+	case v.Subreason == Blocked:
+		return "Access is blocked."
 	case r.Message != "":
 		return r.Message
-	case reason == TooLarge:
+	case v.Subreason == Spent && v.Before.Remaining > 0:
+		return "The request is more than is left, and the quota does not renew."
+	case v.Subreason == Spent && v.Capacity == 0:
+		return "There is no quota for this request."
+	case v.Subreason == Spent:
+		return "The quota is used up, and does not renew."
+	case v.Reason == TooLarge:
 		return "The request is more than the limit ever allows."
 	case r.Status == StatusPaymentRequired:
 		return "The quota is used up."

@@ -78,6 +78,8 @@ type Rule struct {
 
 	// banned is set by an override's Block. Unlike a capacity of zero, it denies a subject with credit too.
 	banned bool
+	// bannedFor is how long the ban has yet to last, or zero if it has no end.
+	bannedFor time.Duration
 	// noAllowance says that units count for longer than under any rule of the policy. See Allowance.
 	noAllowance bool
 	pacing      pacing

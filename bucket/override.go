@@ -1,7 +1,12 @@
 package bucket
 
+import "time"
+
 // Override gives one subject its own rate or billing day under one limit, or
 // blocks it. What it leaves zero stays as the policy says.
+//
+// A subject has two layers, each with its own expiry and note: its own numbers, and a block that lies
+// over them. Setting one leaves the other alone, so a block of an hour does not erase a contract.
 type Override struct {
 	Rate Rate `json:"rate,omitzero"`
 	// Capacity is the burst, or a concurrency limit's slots. Beside a Rate it
@@ -13,13 +18,89 @@ type Override struct {
 	Expires Instant `json:"expires,omitempty"`
 	// Note is the operator's own reminder: only a hash of the subject is stored.
 	Note string `json:"note,omitempty"`
+	// Beneath has the numbers that a block lies over, if they were set apart from it. A node fills it in.
+	Beneath *Override `json:"beneath,omitempty"`
 }
 
 // InForce reports whether o has yet to expire.
 func (o *Override) InForce(now Instant) bool { return o.Expires == 0 || now < o.Expires }
 
+// At returns what has yet to expire of o and of what lies beneath it, or nil. o may be nil.
+func (o *Override) At(now Instant) *Override {
+	switch {
+	case o == nil:
+		return nil
+	case !o.InForce(now):
+		return o.Beneath.At(now)
+	case o.Beneath != nil && !o.Beneath.InForce(now):
+		return o.BlockAlone()
+	}
+	return o
+}
+
+// NumbersAlone returns o without its block, or nil if that is all there is. o may be nil.
+func (o *Override) NumbersAlone() *Override {
+	switch {
+	case o == nil || !o.Block:
+		return o
+	case !o.hasNumbers():
+		return o.Beneath
+	}
+	numbers := *o
+	numbers.Block = false
+	return &numbers
+}
+
+// BlockAlone returns o without its numbers, or nil if it does not block. o may be nil.
+func (o *Override) BlockAlone() *Override {
+	if o == nil || !o.Block {
+		return nil
+	}
+	return &Override{Block: true, Expires: o.Expires, Note: o.Note}
+}
+
+func (o *Override) hasNumbers() bool { return o.Rate != Rate{} || o.Capacity != 0 || o.StartsOn != 0 }
+
+// With returns what a subject has once next is set: each layer that next has takes the place of o's,
+// and the other stays. o may be nil.
+func (o *Override) With(next *Override) *Override {
+	block, numbers := o.BlockAlone(), o.NumbersAlone()
+	switch {
+	case next.Block && !next.hasNumbers():
+		block = next.BlockAlone()
+	case next.Block || block == nil:
+		return next
+	default:
+		numbers = next
+	}
+	block.Beneath = numbers
+	return block
+}
+
+// Equal reports whether two overrides say the same. Either may be nil.
+func (o *Override) Equal(other *Override) bool {
+	if o == nil || other == nil {
+		return o == other
+	}
+	a, b := *o, *other
+	a.Beneath, b.Beneath = nil, nil
+	return a == b && o.Beneath.Equal(other.Beneath)
+}
+
+// OnAt is On for a check, whose denial by a block says how long that has yet to last.
+func (o *Override) OnAt(r *Rule, now Instant) *Rule {
+	own := o.On(r)
+	if o.Block && o.Expires != 0 {
+		own.bannedFor = max(o.Expires.Sub(now), time.Nanosecond)
+	}
+	return own
+}
+
 // On returns r as o changes it.
 func (o *Override) On(r *Rule) *Rule {
+	if o.Beneath != nil {
+		r = o.Beneath.On(r)
+	}
 	own := *r
 	if o.Rate.Period != 0 {
 		own.Rate, own.Capacity, own.Unlimited = o.Rate, o.Rate.Count, false
@@ -47,10 +128,8 @@ func (o *Override) On(r *Rule) *Rule {
 // settlement or a grant. That is r with the override, which may be nil, ignoring a ban. An unlimited rule
 // has no bucket, so the limit's first limited rule stands in for it, or nil if there is none.
 func (r *Rule) Counting(o *Override) *Rule {
-	if o != nil {
-		unblocked := *o
-		unblocked.Block = false
-		r = unblocked.On(r)
+	if numbers := o.NumbersAlone(); numbers != nil {
+		r = numbers.On(r)
 	}
 	if !r.Unlimited {
 		return r

@@ -162,8 +162,8 @@ func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
 	if into.Rate.Period == 0 { // It never counted anything.
 		into.Rate = Rate{Count: 1, Period: MinPeriod}
 	}
-	if o != nil {
-		into.Capacity = max(into.Capacity, o.Capacity, o.Rate.Count)
+	if own := o.NumbersAlone(); own != nil {
+		into.Capacity = max(into.Capacity, own.Capacity, own.Rate.Count)
 	}
 }
 
@@ -172,6 +172,7 @@ func (l *Limit) Resting(b *Bucket, o *Override, into *Rule) {
 func (l *Limit) Likeliest(b *Bucket, o *Override, into *Rule) {
 	l.Resting(b, o, into)
 	into.pacing = unvaried
+	o = o.NumbersAlone()
 	switch t := l.lastParams(b); {
 	case o != nil && o.Capacity > 0:
 		into.Capacity = o.Capacity
@@ -188,6 +189,7 @@ func (l *Limit) Likeliest(b *Bucket, o *Override, into *Rule) {
 //
 // o is the subject's override, or nil. With repriced set, the change is the setting or deleting of o.
 func (r *Rule) Unvaried(b *Bucket, o *Override, repriced bool) *Rule {
+	o = o.NumbersAlone()
 	counting := r.Counting(o)
 	if r.VariantID != 0 || b.At == 0 || counting == nil {
 		return counting

@@ -5,7 +5,6 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node/internal/buckets"
-	"github.com/varco-limiter/varco/node/internal/override"
 )
 
 type (
@@ -13,8 +12,6 @@ type (
 	BucketInfo buckets.Info
 	// Grant is bought credit.
 	Grant buckets.Grant
-	// OverrideInfo is one subject's override under one limit.
-	OverrideInfo override.Info
 )
 
 // Bucket returns the bucket that some attributes name under a limit.
@@ -43,24 +40,4 @@ func (n *Node) ResetBucket(ctx context.Context, limit string, attrs []bucket.Att
 func (n *Node) Grant(ctx context.Context, limit string, attrs []bucket.Attribute, g Grant) (_ BucketInfo, applied bool, _ error) {
 	info, applied, err := n.buckets.Grant(ctx, limit, attrs, buckets.Grant(g))
 	return BucketInfo(info), applied, err
-}
-
-// SetOverride gives a subject its own rate or billing day under a limit, or blocks it, in
-// place of any override that it had. What it has used stays used.
-func (n *Node) SetOverride(ctx context.Context, limit string, attrs []bucket.Attribute, o bucket.Override) (OverrideInfo, error) {
-	info, err := n.overrides.Set(ctx, limit, attrs, o)
-	return OverrideInfo(info), err
-}
-
-// DeleteOverride puts a subject back under the policy.
-func (n *Node) DeleteOverride(ctx context.Context, limit string, subject bucket.Subject) error {
-	return n.overrides.Delete(ctx, limit, subject)
-}
-
-// Overrides returns those in force, by limit and then subject.
-func (n *Node) Overrides() (all []OverrideInfo) {
-	for _, info := range n.overrides.List() {
-		all = append(all, OverrideInfo(info))
-	}
-	return all
 }

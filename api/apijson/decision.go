@@ -23,6 +23,7 @@ func AppendDecision(b []byte, d *bucket.Decision) []byte {
 	b = strconv.AppendInt(append(b, `,"status":`...), int64(d.Status), 10)
 	if !d.Allowed {
 		b = appendString(append(b, `,"reason":`...), d.Reason.String())
+		b = appendSubreason(b, d)
 		b = appendString(append(b, `,"detail":`...), d.Detail)
 	}
 	b = strconv.AppendInt(append(b, `,"retry_after_ms":`...), call.Millis(d.RetryAfter), 10)
@@ -35,6 +36,13 @@ func AppendDecision(b []byte, d *bucket.Decision) []byte {
 		b = appendProblem(b, d)
 	}
 	return append(b, '}')
+}
+
+func appendSubreason(b []byte, d *bucket.Decision) []byte {
+	if d.Subreason == 0 {
+		return b
+	}
+	return appendString(append(b, `,"subreason":`...), d.Subreason.String())
 }
 
 // AppendLimits appends d as the answer of /v1/limits.

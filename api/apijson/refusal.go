@@ -22,6 +22,7 @@ func AppendRefusal(b []byte, d *bucket.Decision) []byte {
 	b = strconv.AppendInt(append(b, `,"status":`...), int64(d.Status), 10)
 	b = appendASCII(append(b, `,"detail":`...), d.Detail)
 	b = appendASCII(append(b, `,"reason":`...), d.Reason.String())
+	b = appendSubreason(b, d)
 	b = strconv.AppendInt(append(b, `,"retry_after_ms":`...), call.Millis(d.RetryAfter), 10)
 	b = append(b, `,"violated-policies":[`...)
 	named := 0

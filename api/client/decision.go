@@ -17,6 +17,15 @@ const (
 	Partitioned Reason = "partitioned" // a bucket's owner, or every node, is out of reach
 )
 
+// Subreason tells apart the denials that share a Reason. Most have none.
+type Subreason string
+
+// The subreasons.
+const (
+	Blocked Subreason = "blocked" // by an operator: until RetryAfter, or if that is zero, until it is lifted
+	Spent   Subreason = "spent"   // a quota that does not renew has too little left
+)
+
 // Reservation names what a Reserve holds. It is opaque, and any client may settle it.
 type Reservation string
 
@@ -34,8 +43,9 @@ type Decision struct {
 	// Status is the HTTP status for the end user: 200, 429 or 402.
 	Status int
 	// Reason and Detail are set on a denial. Detail is for the person who was refused.
-	Reason Reason
-	Detail string
+	Reason    Reason
+	Subreason Subreason
+	Detail    string
 	// RetryAfter is the earliest that the same check would pass; zero if it did, or
 	// never will.
 	RetryAfter time.Duration
@@ -90,8 +100,8 @@ var retryInASecond = []*varcov1.Header{{Name: []byte("Retry-After"), Value: []by
 
 func decisionOf(d *varcov1.Decision) Decision {
 	return Decision{
-		Allowed: d.Allowed, Degraded: d.Degraded, Status: int(d.Status), Reason: Reason(d.Reason), Detail: d.Detail,
-		RetryAfter: millis(d.RetryAfterMs), Delay: millis(d.DelayMs),
+		Allowed: d.Allowed, Degraded: d.Degraded, Status: int(d.Status), Reason: Reason(d.Reason), Subreason: Subreason(d.Subreason),
+		Detail: d.Detail, RetryAfter: millis(d.RetryAfterMs), Delay: millis(d.DelayMs),
 		Limits: limitsOf(d.Limits), Reservation: Reservation(d.Reservation), UnknownUnits: d.UnknownUnits, headers: d.Headers,
 	}
 }

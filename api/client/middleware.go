@@ -65,13 +65,14 @@ func (c *Client) Middleware(o MiddlewareOptions) func(http.Handler) http.Handler
 
 // problem is RFC 9457's. A denial's is the one that forward-auth gives.
 type problem struct {
-	Type       string   `json:"type"`
-	Title      string   `json:"title"`
-	Status     int      `json:"status"`
-	Detail     string   `json:"detail"`
-	Reason     Reason   `json:"reason,omitzero"`
-	RetryAfter *int64   `json:"retry_after_ms,omitzero"`
-	Violated   []string `json:"violated-policies,omitzero"`
+	Type       string    `json:"type"`
+	Title      string    `json:"title"`
+	Status     int       `json:"status"`
+	Detail     string    `json:"detail"`
+	Reason     Reason    `json:"reason,omitzero"`
+	Subreason  Subreason `json:"subreason,omitzero"`
+	RetryAfter *int64    `json:"retry_after_ms,omitzero"`
+	Violated   []string  `json:"violated-policies,omitzero"`
 }
 
 func (p problem) write(w http.ResponseWriter) {
@@ -84,7 +85,7 @@ func answerDenial(w http.ResponseWriter, _ *http.Request, d Decision) {
 	const types = "https://iana.org/assignments/http-problem-types#"
 	p := problem{
 		Type: types + "quota-exceeded", Title: "Quota Exceeded", Status: d.Status, Detail: d.Detail,
-		Reason: d.Reason, RetryAfter: new(d.RetryAfter.Milliseconds()), Violated: []string{},
+		Reason: d.Reason, Subreason: d.Subreason, RetryAfter: new(d.RetryAfter.Milliseconds()), Violated: []string{},
 	}
 	if d.Reason == Partitioned {
 		p.Type, p.Title = types+"temporary-reduced-capacity", "Temporary Reduced Capacity"

@@ -53,6 +53,9 @@ x-shared:
     type: string
     description: "exhausted: it passes later. too_large: it never fits. partitioned: no owner is in reach."
     enum: [exhausted, too_large, partitioned]
+  subreason: &subreason
+    type: string
+    description: "On some denials. blocked: by an operator, until the time to retry if there is one. spent: a quota that does not renew. More may be added."
   strict: &strict {type: object, additionalProperties: false}
   gateway: &gateway {tags: [gateways], security: [{}, {header: []}]}
   forwarded: &forwarded
@@ -293,6 +296,7 @@ components:
         allowed: {type: boolean}
         status: {type: integer, enum: [200, 402, 429]}
         reason: *reason
+        subreason: *subreason
         detail: {type: string, description: The text for the person who was refused.}
         retry_after_ms: {<<: *count, description: "The earliest that the same check would pass; 0 if it was allowed, or never will be."}
         delay_ms: {<<: *count, description: "How long an allowed request should wait, under a leaky bucket."}
@@ -386,6 +390,7 @@ components:
         status: {type: integer, enum: [402, 429]}
         detail: {type: string}
         reason: *reason
+        subreason: *subreason
         retry_after_ms: *count
         violated-policies: {type: array, description: "The limits that denied, but for hidden ones.", items: {type: string}}
     Problem:

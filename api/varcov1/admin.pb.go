@@ -2495,16 +2495,18 @@ func (x *GrantResponse) GetBucket() *Bucket {
 
 // One subject's own numbers. What is empty or 0 stays as the policy says.
 type Override struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limit         string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
-	Subject       string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
-	Rate          string                 `protobuf:"bytes,3,opt,name=rate,proto3" json:"rate,omitempty"`
-	Burst         int64                  `protobuf:"varint,4,opt,name=burst,proto3" json:"burst,omitempty"`
-	Max           int64                  `protobuf:"varint,5,opt,name=max,proto3" json:"max,omitempty"`
-	StartsOn      int32                  `protobuf:"varint,6,opt,name=starts_on,json=startsOn,proto3" json:"starts_on,omitempty"`
-	Block         bool                   `protobuf:"varint,7,opt,name=block,proto3" json:"block,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	Note          string                 `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Limit     string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Subject   string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	Rate      string                 `protobuf:"bytes,3,opt,name=rate,proto3" json:"rate,omitempty"`
+	Burst     int64                  `protobuf:"varint,4,opt,name=burst,proto3" json:"burst,omitempty"`
+	Max       int64                  `protobuf:"varint,5,opt,name=max,proto3" json:"max,omitempty"`
+	StartsOn  int32                  `protobuf:"varint,6,opt,name=starts_on,json=startsOn,proto3" json:"starts_on,omitempty"`
+	Block     bool                   `protobuf:"varint,7,opt,name=block,proto3" json:"block,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Note      string                 `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
+	// Under a block: the numbers that are back once it ends.
+	Beneath       *OverrideBeneath `protobuf:"bytes,10,opt,name=beneath,proto3" json:"beneath,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2602,6 +2604,98 @@ func (x *Override) GetNote() string {
 	return ""
 }
 
+func (x *Override) GetBeneath() *OverrideBeneath {
+	if x != nil {
+		return x.Beneath
+	}
+	return nil
+}
+
+// The numbers of an override that a block lies over.
+type OverrideBeneath struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rate          string                 `protobuf:"bytes,1,opt,name=rate,proto3" json:"rate,omitempty"`
+	Burst         int64                  `protobuf:"varint,2,opt,name=burst,proto3" json:"burst,omitempty"`
+	Max           int64                  `protobuf:"varint,3,opt,name=max,proto3" json:"max,omitempty"`
+	StartsOn      int32                  `protobuf:"varint,4,opt,name=starts_on,json=startsOn,proto3" json:"starts_on,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Note          string                 `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OverrideBeneath) Reset() {
+	*x = OverrideBeneath{}
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OverrideBeneath) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OverrideBeneath) ProtoMessage() {}
+
+func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OverrideBeneath.ProtoReflect.Descriptor instead.
+func (*OverrideBeneath) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *OverrideBeneath) GetRate() string {
+	if x != nil {
+		return x.Rate
+	}
+	return ""
+}
+
+func (x *OverrideBeneath) GetBurst() int64 {
+	if x != nil {
+		return x.Burst
+	}
+	return 0
+}
+
+func (x *OverrideBeneath) GetMax() int64 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
+func (x *OverrideBeneath) GetStartsOn() int32 {
+	if x != nil {
+		return x.StartsOn
+	}
+	return 0
+}
+
+func (x *OverrideBeneath) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *OverrideBeneath) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 type SetOverrideRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Limit      string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -2626,7 +2720,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2638,7 +2732,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2651,7 +2745,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -2720,14 +2814,18 @@ func (x *SetOverrideRequest) GetNote() string {
 type ListOverridesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A limit's name. If it is empty, the answer covers every limit.
-	Limit         string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The most to return, up to 10,000. With 0, and no page_token, the answer has them all.
+	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +2837,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +2850,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -2762,17 +2860,34 @@ func (x *ListOverridesRequest) GetLimit() string {
 	return ""
 }
 
+func (x *ListOverridesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListOverridesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type ListOverridesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Overrides     []*Override            `protobuf:"bytes,1,rep,name=overrides,proto3" json:"overrides,omitempty"`
-	Stale         bool                   `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By limit, then by subject. One that exists throughout a walk of the pages is on exactly one.
+	Overrides []*Override `protobuf:"bytes,1,rep,name=overrides,proto3" json:"overrides,omitempty"`
+	Stale     bool        `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2784,7 +2899,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2797,7 +2912,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -2814,19 +2929,29 @@ func (x *ListOverridesResponse) GetStale() bool {
 	return false
 }
 
+func (x *ListOverridesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type DeleteOverrideRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Limit      string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	Attributes map[string]string      `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// In place of attributes: the hash that ListOverrides gives.
-	Subject       string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// "block" or "numbers", to delete that and nothing else. Only such a call is safe to repeat:
+	// without it, the first lifts a block and the second deletes the numbers beneath.
+	Only          string `protobuf:"bytes,4,opt,name=only,proto3" json:"only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2838,7 +2963,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2851,7 +2976,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -2875,17 +3000,26 @@ func (x *DeleteOverrideRequest) GetSubject() string {
 	return ""
 }
 
+func (x *DeleteOverrideRequest) GetOnly() string {
+	if x != nil {
+		return x.Only
+	}
+	return ""
+}
+
 type DeleteOverrideResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limit         string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
-	Subject       string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Limit   string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Subject string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	// What the subject still has, if anything.
+	Remaining     *Override `protobuf:"bytes,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2897,7 +3031,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2910,7 +3044,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -2927,6 +3061,13 @@ func (x *DeleteOverrideResponse) GetSubject() string {
 	return ""
 }
 
+func (x *DeleteOverrideResponse) GetRemaining() *Override {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
+}
+
 type ListAdaptiveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every adaptive limit, if empty.
@@ -2937,7 +3078,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2949,7 +3090,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2962,7 +3103,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -2982,7 +3123,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2994,7 +3135,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3007,7 +3148,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -3048,7 +3189,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3060,7 +3201,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3073,7 +3214,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -3161,7 +3302,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3173,7 +3314,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3186,7 +3327,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -3238,7 +3379,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3250,7 +3391,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3263,7 +3404,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -3312,7 +3453,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3324,7 +3465,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3337,7 +3478,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -3376,7 +3517,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3388,7 +3529,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3401,7 +3542,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -3450,7 +3591,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3462,7 +3603,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3475,7 +3616,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -3501,7 +3642,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3513,7 +3654,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3526,7 +3667,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -3547,7 +3688,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3559,7 +3700,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3572,7 +3713,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -3598,7 +3739,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3610,7 +3751,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3623,7 +3764,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -3643,7 +3784,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3655,7 +3796,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3668,7 +3809,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -3688,7 +3829,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3700,7 +3841,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3713,7 +3854,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -3733,7 +3874,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3745,7 +3886,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3758,7 +3899,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -3780,7 +3921,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3792,7 +3933,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3805,7 +3946,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -3833,7 +3974,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3845,7 +3986,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3858,7 +3999,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -4156,7 +4297,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"S\n" +
 	"\rGrantResponse\x12\x18\n" +
 	"\aapplied\x18\x01 \x01(\bR\aapplied\x12(\n" +
-	"\x06bucket\x18\x02 \x01(\v2\x10.varco.v1.BucketR\x06bucket\"\xf8\x01\n" +
+	"\x06bucket\x18\x02 \x01(\v2\x10.varco.v1.BucketR\x06bucket\"\xad\x02\n" +
 	"\bOverride\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
@@ -4167,7 +4308,17 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05block\x18\a \x01(\bR\x05block\x129\n" +
 	"\n" +
 	"expires_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
-	"\x04note\x18\t \x01(\tR\x04note\"\xa4\x03\n" +
+	"\x04note\x18\t \x01(\tR\x04note\x123\n" +
+	"\abeneath\x18\n" +
+	" \x01(\v2\x19.varco.v1.OverrideBeneathR\abeneath\"\xb9\x01\n" +
+	"\x0fOverrideBeneath\x12\x12\n" +
+	"\x04rate\x18\x01 \x01(\tR\x04rate\x12\x14\n" +
+	"\x05burst\x18\x02 \x01(\x03R\x05burst\x12\x10\n" +
+	"\x03max\x18\x03 \x01(\x03R\x03max\x12\x1b\n" +
+	"\tstarts_on\x18\x04 \x01(\x05R\bstartsOn\x129\n" +
+	"\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
+	"\x04note\x18\x06 \x01(\tR\x04note\"\xa4\x03\n" +
 	"\x12SetOverrideRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12L\n" +
 	"\n" +
@@ -4187,24 +4338,30 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x06_burstB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
-	"_starts_on\",\n" +
+	"_starts_on\"h\n" +
 	"\x14ListOverridesRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\tR\x05limit\"_\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\x87\x01\n" +
 	"\x15ListOverridesResponse\x120\n" +
 	"\toverrides\x18\x01 \x03(\v2\x12.varco.v1.OverrideR\toverrides\x12\x14\n" +
-	"\x05stale\x18\x02 \x01(\bR\x05stale\"\xd7\x01\n" +
+	"\x05stale\x18\x02 \x01(\bR\x05stale\x12&\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xeb\x01\n" +
 	"\x15DeleteOverrideRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12O\n" +
 	"\n" +
 	"attributes\x18\x02 \x03(\v2/.varco.v1.DeleteOverrideRequest.AttributesEntryR\n" +
 	"attributes\x12\x18\n" +
-	"\asubject\x18\x03 \x01(\tR\asubject\x1a=\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12\x12\n" +
+	"\x04only\x18\x04 \x01(\tR\x04only\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"H\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"z\n" +
 	"\x16DeleteOverrideResponse\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
-	"\asubject\x18\x02 \x01(\tR\asubject\"+\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x120\n" +
+	"\tremaining\x18\x03 \x01(\v2\x12.varco.v1.OverrideR\tremaining\"+\n" +
 	"\x13ListAdaptiveRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\"]\n" +
 	"\x14ListAdaptiveResponse\x12/\n" +
@@ -4311,7 +4468,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -4344,33 +4501,34 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*GrantRequest)(nil),               // 28: varco.v1.GrantRequest
 	(*GrantResponse)(nil),              // 29: varco.v1.GrantResponse
 	(*Override)(nil),                   // 30: varco.v1.Override
-	(*SetOverrideRequest)(nil),         // 31: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 32: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 33: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 34: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 35: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 36: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 37: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 38: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 39: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 40: varco.v1.Demand
-	(*Forecast)(nil),                   // 41: varco.v1.Forecast
-	(*RateChange)(nil),                 // 42: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 43: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 44: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 45: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 46: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 47: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 48: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 49: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 50: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 51: varco.v1.RestoreSnapshotResponse
-	nil,                                // 52: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 53: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 54: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 55: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 56: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 57: google.protobuf.MethodOptions
+	(*OverrideBeneath)(nil),            // 31: varco.v1.OverrideBeneath
+	(*SetOverrideRequest)(nil),         // 32: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 33: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 34: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 35: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 36: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 37: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 38: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 39: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 40: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 41: varco.v1.Demand
+	(*Forecast)(nil),                   // 42: varco.v1.Forecast
+	(*RateChange)(nil),                 // 43: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 44: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 45: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 46: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 47: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 48: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 49: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 50: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 51: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 52: varco.v1.RestoreSnapshotResponse
+	nil,                                // 53: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 54: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 55: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 56: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 57: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 58: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -4381,7 +4539,7 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	10, // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
 	11, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
 	8,  // 7: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	56, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	57, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
 	12, // 9: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
 	12, // 10: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
 	17, // 11: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
@@ -4390,81 +4548,84 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	5,  // 14: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
 	20, // 15: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
 	21, // 16: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	56, // 17: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	57, // 17: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
 	12, // 18: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
 	5,  // 19: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
 	20, // 20: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	52, // 21: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	53, // 21: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
 	27, // 22: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
 	30, // 23: varco.v1.Bucket.override:type_name -> varco.v1.Override
 	26, // 24: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	56, // 25: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	56, // 26: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	56, // 27: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	53, // 28: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	56, // 29: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	57, // 25: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	57, // 26: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	57, // 27: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	54, // 28: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	57, // 29: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
 	25, // 30: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	56, // 31: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	54, // 32: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	56, // 33: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 34: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	55, // 35: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	38, // 36: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	39, // 37: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	40, // 38: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	41, // 39: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	42, // 40: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	56, // 41: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	56, // 42: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	38, // 43: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	57, // 44: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	57, // 45: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	57, // 46: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 47: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	6,  // 48: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	13, // 49: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	15, // 50: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	18, // 51: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	22, // 52: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	24, // 53: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	24, // 54: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	24, // 55: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	28, // 56: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	31, // 57: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	32, // 58: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	34, // 59: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	36, // 60: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	43, // 61: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	44, // 62: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	46, // 63: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	46, // 64: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	48, // 65: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	50, // 66: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 67: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	7,  // 68: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	14, // 69: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	16, // 70: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	19, // 71: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	23, // 72: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	25, // 73: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	25, // 74: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	25, // 75: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	29, // 76: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	30, // 77: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	33, // 78: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	35, // 79: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	37, // 80: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	45, // 81: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	45, // 82: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	47, // 83: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	47, // 84: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	49, // 85: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	51, // 86: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	67, // [67:87] is the sub-list for method output_type
-	47, // [47:67] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	44, // [44:47] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	57, // 31: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	31, // 32: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
+	57, // 33: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
+	55, // 34: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	57, // 35: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 36: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	56, // 37: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	30, // 38: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
+	39, // 39: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	40, // 40: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	41, // 41: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	42, // 42: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	43, // 43: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	57, // 44: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	57, // 45: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	39, // 46: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	58, // 47: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	58, // 48: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	58, // 49: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 50: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	6,  // 51: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	13, // 52: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	15, // 53: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	18, // 54: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	22, // 55: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	24, // 56: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	24, // 57: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	24, // 58: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	28, // 59: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	32, // 60: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	33, // 61: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	35, // 62: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	37, // 63: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	44, // 64: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	45, // 65: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	47, // 66: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	47, // 67: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	49, // 68: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	51, // 69: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 70: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	7,  // 71: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	14, // 72: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	16, // 73: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	19, // 74: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	23, // 75: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	25, // 76: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	25, // 77: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	25, // 78: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	29, // 79: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	30, // 80: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	34, // 81: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	36, // 82: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	38, // 83: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	46, // 84: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	46, // 85: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	48, // 86: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	48, // 87: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	50, // 88: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	52, // 89: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	70, // [70:90] is the sub-list for method output_type
+	50, // [50:70] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	47, // [47:50] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -4473,14 +4634,14 @@ func file_varco_v1_admin_proto_init() {
 		return
 	}
 	file_varco_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[31].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[32].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   56,
+			NumMessages:   57,
 			NumExtensions: 3,
 			NumServices:   1,
 		},

@@ -72,11 +72,12 @@ type AdminClient interface {
 	ResetBucket(ctx context.Context, in *BucketRequest, opts ...grpc.CallOption) (*Bucket, error)
 	// Grant gives credit, which is spent after the regular quota. It is safe to repeat.
 	Grant(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*GrantResponse, error)
-	// SetOverride gives one subject its own numbers, in place of any it had.
+	// SetOverride gives one subject its own numbers, in place of any it had, or lays a block over
+	// them. Numbers that are set during a block go beneath it. The answer has all that the subject has.
 	SetOverride(ctx context.Context, in *SetOverrideRequest, opts ...grpc.CallOption) (*Override, error)
 	// ListOverrides lists the overrides in force.
 	ListOverrides(ctx context.Context, in *ListOverridesRequest, opts ...grpc.CallOption) (*ListOverridesResponse, error)
-	// DeleteOverride puts a subject back under the policy.
+	// DeleteOverride lifts a subject's block, or if it has none, puts it back under the policy.
 	DeleteOverride(ctx context.Context, in *DeleteOverrideRequest, opts ...grpc.CallOption) (*DeleteOverrideResponse, error)
 	// ListAdaptive shows each adaptive limit's demand, its forecast, and what became of its rate.
 	ListAdaptive(ctx context.Context, in *ListAdaptiveRequest, opts ...grpc.CallOption) (*ListAdaptiveResponse, error)
@@ -346,11 +347,12 @@ type AdminServer interface {
 	ResetBucket(context.Context, *BucketRequest) (*Bucket, error)
 	// Grant gives credit, which is spent after the regular quota. It is safe to repeat.
 	Grant(context.Context, *GrantRequest) (*GrantResponse, error)
-	// SetOverride gives one subject its own numbers, in place of any it had.
+	// SetOverride gives one subject its own numbers, in place of any it had, or lays a block over
+	// them. Numbers that are set during a block go beneath it. The answer has all that the subject has.
 	SetOverride(context.Context, *SetOverrideRequest) (*Override, error)
 	// ListOverrides lists the overrides in force.
 	ListOverrides(context.Context, *ListOverridesRequest) (*ListOverridesResponse, error)
-	// DeleteOverride puts a subject back under the policy.
+	// DeleteOverride lifts a subject's block, or if it has none, puts it back under the policy.
 	DeleteOverride(context.Context, *DeleteOverrideRequest) (*DeleteOverrideResponse, error)
 	// ListAdaptive shows each adaptive limit's demand, its forecast, and what became of its rate.
 	ListAdaptive(context.Context, *ListAdaptiveRequest) (*ListAdaptiveResponse, error)

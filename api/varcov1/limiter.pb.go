@@ -515,6 +515,9 @@ type Decision struct {
 	Status int32 `protobuf:"varint,2,opt,name=status,proto3" json:"status,omitempty"`
 	// On a denial: "exhausted", "too_large" or "partitioned".
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// On some denials: "blocked" by an operator, or "spent", for a quota that does not renew. A block
+	// that ends is "exhausted", with its end as the time to retry. The others are "too_large".
+	Subreason string `protobuf:"bytes,12,opt,name=subreason,proto3" json:"subreason,omitempty"`
 	// On a denial: the text for the person who was refused.
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The earliest that the same check would pass; 0 if it did, or never will.
@@ -582,6 +585,13 @@ func (x *Decision) GetStatus() int32 {
 func (x *Decision) GetReason() string {
 	if x != nil {
 		return x.Reason
+	}
+	return ""
+}
+
+func (x *Decision) GetSubreason() string {
+	if x != nil {
+		return x.Subreason
 	}
 	return ""
 }
@@ -1730,11 +1740,12 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"RatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\xe5\x02\n" +
+	"\x05_cost\"\x83\x03\n" +
 	"\bDecision\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\x05R\x06status\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
+	"\tsubreason\x18\f \x01(\tR\tsubreason\x12\x16\n" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x12$\n" +
 	"\x0eretry_after_ms\x18\x05 \x01(\x03R\fretryAfterMs\x12\x19\n" +
 	"\bdelay_ms\x18\x06 \x01(\x03R\adelayMs\x12\x1a\n" +

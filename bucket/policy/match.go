@@ -116,8 +116,8 @@ func (p *Policy) PerIPDraw(c *bucket.Check) (bucket.Draw, bool) {
 }
 
 // Select returns an empty draw on the bucket that attributes name under a limit,
-// whatever its match and except say, with the variant that they fit. Its error
-// is a *bucket.InputError.
+// whatever its match and except say, with the variant that they fit. The ip may be a
+// network, if it is one subject of the limit. Its error is a *bucket.InputError.
 func (p *Policy) Select(limit string, attributes []bucket.Attribute) (bucket.Draw, error) {
 	s := p.byName[limit]
 	if s == nil {
@@ -128,6 +128,13 @@ func (p *Policy) Select(limit string, attributes []bucket.Attribute) (bucket.Dra
 	}
 	r := p.open(attributes)
 	defer p.close(r)
+	for _, c := range s.per {
+		if a := r.present(c); a != nil && a.slot == filter.IP {
+			if err := r.nameAddress(s, a); err != nil {
+				return bucket.Draw{}, err
+			}
+		}
+	}
 	subject, ok := r.subject(s.per)
 	if !ok {
 		return bucket.Draw{}, bucket.Invalid("attributes", "limit %q counts per %s; missing: %s", limit, s.per, r.missing(s.per))

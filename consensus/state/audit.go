@@ -81,6 +81,9 @@ func overrideText(o *bucket.Override) string {
 	if o.Note != "" {
 		parts = append(parts, `note "`+o.Note+`"`)
 	}
+	if o.Beneath != nil {
+		parts = append(parts, "over ("+overrideText(o.Beneath)+")")
+	}
 	return strings.Join(parts, ", ")
 }
 

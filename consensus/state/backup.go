@@ -48,7 +48,7 @@ func (s *Snapshot) Outdated() bool {
 func (m *Machine) Holdings() (records, overrides int) {
 	v := m.View()
 	for key, o := range v.Overrides() {
-		if o.InForce(v.At) && v.owns(key.Limit) {
+		if o.At(v.At) != nil && v.owns(key.Limit) {
 			overrides++
 		}
 	}

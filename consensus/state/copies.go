@@ -82,7 +82,7 @@ func (s *Shard) page(v *View, r *Round, room int, reader Level) Page {
 		p.Overrides = []*SetOverride{}
 		for key, o := range v.overrides.of[r.Partition] {
 			if has(r.Limits, key.Limit) {
-				p.Overrides = append(p.Overrides, OverrideOf(key, o))
+				p.Overrides = append(p.Overrides, OverrideOf(key, overrideAt(reader, o)))
 			}
 		}
 	}

@@ -17,6 +17,12 @@ var overridesFeature = feature{
 		}
 		return v.setOverride(c.Override), nil
 	},
+	needs: func(c *Command) (Level, error) {
+		if c.Override == nil {
+			return Level1, nil
+		}
+		return c.Override.needs(), nil
+	},
 	save: func(head *snapshotHead) {
 		for key, o := range head.View.Overrides() {
 			head.Overrides = append(head.Overrides, OverrideOf(key, o))
@@ -48,7 +54,7 @@ func (o *overrides) with(key bucket.Key, set *bucket.Override, now bucket.Instan
 	p := key.Subject.Partition()
 	changed := editable(o.of[p])
 	changed[key] = set
-	maps.DeleteFunc(changed, func(_ bucket.Key, each *bucket.Override) bool { return each == nil || !each.InForce(now) })
+	maps.DeleteFunc(changed, func(_ bucket.Key, each *bucket.Override) bool { return each.At(now) == nil })
 	return o.having(p, changed, entry)
 }
 
@@ -68,7 +74,7 @@ func (o *overrides) replacing(p bucket.Partition, limits []bucket.LimitID, sets 
 			changed[set.key()] = set.Override
 		}
 	}
-	if maps.EqualFunc(changed, o.of[p], func(a, b *bucket.Override) bool { return *a == *b }) {
+	if maps.EqualFunc(changed, o.of[p], (*bucket.Override).Equal) {
 		return o // Or two regions would tell each other of the same ones for ever.
 	}
 	return o.having(p, changed, entry)
@@ -101,21 +107,18 @@ func (v *View) Override(key bucket.Key, now bucket.Instant) *bucket.Override {
 	if v.overrides.count == 0 {
 		return nil
 	}
-	if o := v.overrides.of[key.Subject.Partition()][key]; o != nil && o.InForce(now) {
-		return o
-	}
-	return nil
+	return v.overrides.of[key.Subject.Partition()][key].At(now)
 }
 
 // Overridden returns r as a subject's override, if any, changes it.
 func (v *View) Overridden(r *bucket.Rule, subject bucket.Subject, now bucket.Instant) *bucket.Rule {
 	if o := v.Override(bucket.Key{Limit: r.Limit.ID, Subject: subject}, now); o != nil {
-		return o.On(r)
+		return o.OnAt(r, now)
 	}
 	return r
 }
 
-// Overrides yields every override, in no order. Some may have expired.
+// Overrides yields every override, in no order. Some may have expired, wholly or in part: see [bucket.Override.At].
 func (v *View) Overrides() iter.Seq2[bucket.Key, *bucket.Override] {
 	return func(yield func(bucket.Key, *bucket.Override) bool) {
 		for _, partition := range &v.overrides.of {
@@ -133,6 +136,54 @@ type SetOverride struct {
 	Limit    bucket.LimitID   `json:"limit"`
 	Subject  [2]uint64        `json:"subject"`
 	Override *bucket.Override `json:"override,omitempty"`
+	// Only confines a deletion to one layer.
+	Only Layer `json:"only,omitempty"`
+}
+
+// Layer is one of the two things that a subject can have under a limit.
+type Layer string
+
+// The layers. A deletion that names neither takes the upper one of those that are there.
+const (
+	BlockLayer   Layer = "block"
+	NumbersLayer Layer = "numbers"
+)
+
+// Without returns what a deletion leaves of an override, and whether it found anything to delete.
+func (l Layer) Without(o *bucket.Override) (rest *bucket.Override, found bool) {
+	switch {
+	case o == nil:
+		return nil, false
+	case l == BlockLayer:
+		return o.NumbersAlone(), o.Block
+	case l == NumbersLayer:
+		return o.BlockAlone(), o.NumbersAlone() != nil
+	}
+	return o.Beneath, true
+}
+
+// KeepsLayers reports whether a block under a limit can lie over a subject's numbers. Format 1 has room for
+// only one of the two, so until every region that keeps the limit is past it, each replaces the other.
+func (v *View) KeepsLayers(id bucket.LimitID) bool {
+	if v.Homed[id] != nil {
+		return v.SharedLevel() >= Level2
+	}
+	return v.Level() >= Level2
+}
+
+func (s *SetOverride) needs() Level {
+	if s.Only != "" || s.Override != nil && s.Override.Beneath != nil {
+		return Level2
+	}
+	return Level1
+}
+
+// overrideAt returns o as a region at some level can read it.
+func overrideAt(level Level, o *bucket.Override) *bucket.Override {
+	if level < Level2 && o.Beneath != nil {
+		return o.BlockAlone()
+	}
+	return o
 }
 
 // OverrideOf returns the command that sets or deletes the override of key.
@@ -148,10 +199,18 @@ func (v *View) setOverride(s *SetOverride) Refusal {
 	if !v.Decides(s.Limit) {
 		return Elsewhere
 	}
-	if s.Override == nil && v.Override(s.key(), v.At) == nil {
-		return NotFound
+	before, after := v.Override(s.key(), v.At), s.Override
+	switch {
+	case s.Override == nil:
+		var found bool
+		after, found = s.Only.Without(before)
+		if !found {
+			return NotFound
+		}
+	case v.KeepsLayers(s.Limit):
+		after = before.With(s.Override)
 	}
-	next := v.overrides.with(s.key(), s.Override, v.At, v.Index)
+	next := v.overrides.with(s.key(), after, v.At, v.Index)
 	if next.count > MaxOverrides {
 		return Full
 	}

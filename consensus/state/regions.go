@@ -91,6 +91,11 @@ func (d *Digest) needs() (level Level, _ error) {
 	if d.Level != 0 {
 		level = Level2
 	}
+	for i := 0; i < len(d.Pages) && err == nil; i++ {
+		for _, set := range d.Pages[i].Overrides {
+			level = max(level, set.needs())
+		}
+	}
 	for _, records := range pages {
 		for i := range records {
 			level = max(level, levelOf(&records[i].Bucket))

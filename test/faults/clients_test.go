@@ -181,6 +181,7 @@ var answers = map[bucket.Reason]history.Answer{
 
 func answer(o *history.Op, d *bucket.Decision) {
 	o.Answer, o.Degraded, o.RetryAfter, o.Delay, o.Reservation = answers[d.Reason], d.Degraded, d.RetryAfter, d.Delay, d.Reservation
+	o.Blocked = d.Subreason == bucket.Blocked
 	for _, outcome := range d.Limits {
 		for i := range o.Draws {
 			if o.Draws[i].Limit == outcome.Rule.Limit.Name {

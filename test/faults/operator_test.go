@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node"
 	"github.com/varco-limiter/varco/test/history"
 )
@@ -87,13 +88,17 @@ func (r *run) override(d dice, t target, o history.Override, expires time.Durati
 	})
 }
 
+// layers has what a deletion may be confined to.
+var layers = map[history.Layer]state.Layer{history.BlockLayer: state.BlockLayer, history.NumbersLayer: state.NumbersLayer}
+
 func (r *run) deleteOverride(d dice, t target) {
-	r.administer(d, t, history.Op{Verb: history.DeleteOverride}, func(ctx context.Context, p *process, attributes []bucket.Attribute) (bool, error) {
+	only := pick(d, 0, history.BlockLayer, history.NumbersLayer)
+	r.administer(d, t, history.Op{Verb: history.DeleteOverride, Only: only}, func(ctx context.Context, p *process, attributes []bucket.Attribute) (bool, error) {
 		draw, err := p.Policy().Select(t.Name, attributes)
 		if err != nil {
 			return false, err
 		}
-		err = p.DeleteOverride(ctx, t.Name, draw.Subject)
+		_, err = p.DeleteOverrideLayer(ctx, t.Name, draw.Subject, layers[only])
 		if errors.Is(err, node.ErrNotFound) {
 			return false, nil
 		}

@@ -113,12 +113,16 @@ type Op struct {
 	ID string
 	// Override is what SetOverride sets.
 	Override Override
+	// Only confines a DeleteOverride to one layer.
+	Only Layer
 	// Expires ends an override or a grant. Zero is never.
 	Expires time.Duration
 
 	Answer            Answer
 	Degraded          bool
 	RetryAfter, Delay time.Duration
+	// Blocked says that the answer gave a block as its cause.
+	Blocked bool
 	// Error is shown in a violation, for a call that Failed.
 	Error string
 

@@ -71,6 +71,22 @@ func TestOverrides(t *testing.T) {
 		{"its refill stops when it expires", WithinLimit, func(p pick) *story {
 			return tell(TokenBucket, 10, hour).check(0, 10, Allowed).override(s, Override{Count: 1, Period: s, Burst: 10}).expires(4*s).check(9*s, p(3, 4), Allowed)
 		}},
+		{"it is back after a block", NothingLost, func(p pick) *story {
+			return quota().override(0, double).override(s, block).expires(2*s).check(3*s, p(20, 10), Allowed).check(4*s, 1, Exhausted)
+		}},
+		{"and after a block is lifted", NothingLost, func(p pick) *story {
+			h := quota().override(0, double).override(s, block).do(2*s, DeleteOverride, 0, Changed)
+			h.last().Only = BlockLayer
+			return h.check(3*s, p(20, 10), Allowed).check(4*s, 1, Exhausted)
+		}},
+		{"numbers that are set during a block do not lift it", StaysBlocked, func(p pick) *story {
+			return quota().override(0, block).expires(3*s).override(s, double).check(at(p, 4*s, 2*s), 20, Allowed)
+		}},
+		{"only a subject with a block is told of one", NothingLost, func(p pick) *story {
+			h := quota().check(0, 10, Allowed).override(s, block).expires(3*s).check(at(p, 2*s, 5*s), 1, Exhausted)
+			h.last().Blocked = true
+			return h
+		}},
 		{"a block", StaysBlocked, func(p pick) *story { return quota().override(0, block).check(at(p, 50*ms, 150*ms), 1, Allowed) }},
 		{"that a node which is cut off may not know", StaysBlocked, func(p pick) *story {
 			return shaky().event(Fault, "", 10*s, 11*s).override(at(p, 10*s, 9*s), block).check(11*s, 1, Allowed).leased("b")

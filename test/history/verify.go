@@ -151,7 +151,7 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 	}
 	for _, d := range o.Draws {
 		row := v.limit(d.Limit).OnPartition
-		if row == Deny && o.Answer == Allowed && !v.limit(d.Limit).mayBeUnlimited(d.Variant) || row == Allow && d.Denied && o.Answer != TooLarge {
+		if row == Deny && o.Answer == Allowed && !v.limit(d.Limit).mayBeUnlimited(d.Variant) || row == Allow && d.Denied && o.Answer != TooLarge && !o.Blocked {
 			v.broken(FollowsPolicy, nil, o.Return, "%v, though %s says %s", o, d.Limit, row)
 		}
 	}

@@ -42,7 +42,8 @@ func (s *Service) audit(ctx context.Context, action string, err error, details .
 
 // auditSubject logs a change to one subject under one limit.
 func (s *Service) auditSubject(ctx context.Context, action string, err error, limit string, attributes map[string]string, details ...any) {
-	if draw, unknown := s.selected(limit, s.attributes(attributes)); unknown == nil {
+	named, refused := s.oneSubject(limit, attributes)
+	if draw, unknown := s.selected(limit, named); refused == nil && unknown == nil {
 		details = append([]any{"subject", draw.Subject.String()}, details...)
 	}
 	s.audit(ctx, action, err, append([]any{"limit", limit}, details...)...)

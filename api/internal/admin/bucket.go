@@ -22,7 +22,11 @@ func (s *Service) GetBucket(ctx context.Context, r *varcov1.BucketRequest) (*var
 
 // GetReplica shows a bucket as this node's replica has it.
 func (s *Service) GetReplica(_ context.Context, r *varcov1.BucketRequest) (*varcov1.Bucket, error) {
-	info, err := s.Node.Replica(r.Limit, s.attributes(r.Attributes))
+	attributes, err := s.oneSubject(r.Limit, r.Attributes)
+	if err != nil {
+		return nil, err
+	}
+	info, err := s.Node.Replica(r.Limit, attributes)
 	if err != nil {
 		return nil, err
 	}
@@ -39,9 +43,13 @@ func (s *Service) ResetBucket(ctx context.Context, r *varcov1.BucketRequest) (*v
 func (s *Service) onBucket(ctx context.Context, r *varcov1.BucketRequest,
 	do func(context.Context, string, []bucket.Attribute) (node.BucketInfo, error),
 ) (*varcov1.Bucket, error) {
+	attributes, err := s.oneSubject(r.Limit, r.Attributes)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	info, err := do(ctx, r.Limit, s.attributes(r.Attributes))
+	info, err := do(ctx, r.Limit, attributes)
 	if err != nil {
 		return nil, err
 	}
@@ -50,13 +58,17 @@ func (s *Service) onBucket(ctx context.Context, r *varcov1.BucketRequest,
 
 // Grant gives credit.
 func (s *Service) Grant(ctx context.Context, r *varcov1.GrantRequest) (*varcov1.GrantResponse, error) {
+	attributes, err := s.oneSubject(r.Limit, r.Attributes)
+	if err != nil {
+		return nil, err
+	}
 	expires, err := expiry(r.ExpiresAt)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	info, applied, err := s.Node.Grant(ctx, r.Limit, s.attributes(r.Attributes), node.Grant{ID: r.Id, Units: bucket.Units(r.Units), Expires: expires})
+	info, applied, err := s.Node.Grant(ctx, r.Limit, attributes, node.Grant{ID: r.Id, Units: bucket.Units(r.Units), Expires: expires})
 	if applied || err != nil {
 		s.auditSubject(ctx, "bucket grant", err, r.Limit, r.Attributes, fields(r, "id", "units", "expires_at")...)
 	}

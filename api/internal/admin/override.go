@@ -9,12 +9,16 @@ import (
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node"
 )
 
 // SetOverride gives a subject its own numbers.
 func (s *Service) SetOverride(ctx context.Context, r *varcov1.SetOverrideRequest) (*varcov1.Override, error) {
-	attributes := s.attributes(r.Attributes)
+	attributes, err := s.oneSubject(r.Limit, r.Attributes)
+	if err != nil {
+		return nil, err
+	}
 	draw, err := s.selected(r.Limit, attributes)
 	if err != nil {
 		return nil, err
@@ -66,49 +70,64 @@ func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Ov
 	return o, err
 }
 
-// ListOverrides lists the overrides.
-func (s *Service) ListOverrides(ctx context.Context, r *varcov1.ListOverridesRequest) (*varcov1.ListOverridesResponse, error) {
-	response := &varcov1.ListOverridesResponse{Stale: s.Node.Stale()}
-	for _, info := range covered(ctx, s.Node.Overrides(), func(o node.OverrideInfo) string { return o.Limit }) {
-		if r.Limit == "" || r.Limit == info.Limit {
-			response.Overrides = append(response.Overrides, s.overrideOf(info))
-		}
-	}
-	if r.Limit != "" && len(response.Overrides) == 0 && s.named(r.Limit) == nil {
-		return nil, bucket.Invalid("limit", "the policy has no limit of this name")
-	}
-	return response, nil
-}
-
 // DeleteOverride removes an override.
 func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideRequest) (*varcov1.DeleteOverrideResponse, error) {
+	layer := state.Layer(r.Only)
+	if layer != "" && layer != state.BlockLayer && layer != state.NumbersLayer {
+		return nil, bucket.Invalid("only", "must be %s or %s", state.BlockLayer, state.NumbersLayer)
+	}
 	subject, err := s.subjectOf(r)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err = s.Node.DeleteOverride(ctx, r.Limit, subject)
+	rest, err := s.Node.DeleteOverrideLayer(ctx, r.Limit, subject, layer)
 	s.audit(ctx, "override delete", err, "limit", r.Limit, "subject", subject.String())
 	if err != nil {
 		return nil, err
 	}
-	return &varcov1.DeleteOverrideResponse{Limit: r.Limit, Subject: subject.String()}, nil
+	response := &varcov1.DeleteOverrideResponse{Limit: r.Limit, Subject: subject.String()}
+	if rest != nil {
+		response.Remaining = s.overrideOf(node.OverrideInfo{Limit: r.Limit, Subject: subject, Override: *rest})
+	}
+	return response, nil
 }
 
 func (s *Service) subjectOf(r *varcov1.DeleteOverrideRequest) (bucket.Subject, error) {
 	if r.Subject == "" {
-		draw, err := s.selected(r.Limit, s.attributes(r.Attributes))
+		attributes, err := s.oneSubject(r.Limit, r.Attributes)
+		if err != nil {
+			return bucket.Subject{}, err
+		}
+		draw, err := s.selected(r.Limit, attributes)
 		return draw.Subject, err
 	}
 	if len(r.Attributes) > 0 {
 		return bucket.Subject{}, bucket.Invalid("subject", "give this or the attributes, not both")
 	}
-	hash, err := hex.DecodeString(r.Subject)
-	if err != nil || len(hash) != 16 {
-		return bucket.Subject{}, bucket.Invalid("subject", "must be 32 hexadecimal digits, as the list of overrides shows it")
+	subject, ok := parseSubject(r.Subject)
+	if !ok {
+		return subject, bucket.Invalid("subject", "must be 32 hexadecimal digits, as the list of overrides shows it")
 	}
-	return bucket.Subject{Hi: binary.BigEndian.Uint64(hash), Lo: binary.BigEndian.Uint64(hash[8:])}, nil
+	return subject, nil
+}
+
+func parseSubject(text string) (_ bucket.Subject, ok bool) {
+	hash, err := hex.DecodeString(text)
+	if err != nil || len(hash) != 16 {
+		return bucket.Subject{}, false
+	}
+	return bucket.Subject{Hi: binary.BigEndian.Uint64(hash), Lo: binary.BigEndian.Uint64(hash[8:])}, true
+}
+
+// oneSubject reads the attributes with which a caller names one subject of a limit. It refuses a
+// pattern or a list.
+func (s *Service) oneSubject(limit string, given map[string]string) ([]bucket.Attribute, error) {
+	if p := s.Node.Policy(); p != nil {
+		return p.Literal(limit, s.attributes(given))
+	}
+	return s.attributes(given), nil
 }
 
 func (s *Service) selected(limit string, attributes []bucket.Attribute) (bucket.Draw, error) {
@@ -135,6 +154,12 @@ func (s *Service) overrideOf(info node.OverrideInfo) *varcov1.Override {
 		o.Max = int64(info.Capacity)
 	} else {
 		o.Burst = int64(info.Capacity)
+	}
+	if info.Beneath != nil {
+		under := s.overrideOf(node.OverrideInfo{Limit: info.Limit, Override: *info.Beneath})
+		o.Beneath = &varcov1.OverrideBeneath{
+			Rate: under.Rate, Burst: under.Burst, Max: under.Max, StartsOn: under.StartsOn, ExpiresAt: under.ExpiresAt, Note: under.Note,
+		}
 	}
 	return o
 }

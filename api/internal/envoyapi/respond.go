@@ -59,7 +59,7 @@ func merge(decisions []bucket.Decision) *bucket.Decision {
 	if worst != nil {
 		// The protocol has no status: Envoy's is 429, even for a limit that says 402.
 		whole.Allowed, whole.Status = false, bucket.StatusTooManyRequests
-		whole.Reason, whole.Detail, whole.RetryAfter = worst.Reason, worst.Detail, worst.RetryAfter
+		whole.Reason, whole.Subreason, whole.Detail, whole.RetryAfter = worst.Reason, worst.Subreason, worst.Detail, worst.RetryAfter
 		whole.Cause = places[worst.Limits[worst.Cause].Rule.Limit.ID]
 	}
 	return whole

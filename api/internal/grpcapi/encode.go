@@ -58,6 +58,7 @@ func appendDecision(b []byte, c *call.Call, index int, headers bool) []byte {
 	b = wire.AppendBool(b, 1, d.Allowed)
 	b = wire.AppendNumber(b, 2, int64(d.Status))
 	b = wire.AppendString(b, 3, d.Reason.String())
+	b = wire.AppendString(b, 12, d.Subreason.String())
 	b = wire.AppendString(b, 4, d.Detail)
 	b = wire.AppendNumber(b, 5, call.Millis(d.RetryAfter))
 	b = wire.AppendNumber(b, 6, call.Millis(d.Delay))

@@ -10,6 +10,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/override"
 	"github.com/varco-limiter/varco/node/internal/regions"
 	"github.com/varco-limiter/varco/node/internal/replica"
 	"github.com/varco-limiter/varco/node/internal/route"
@@ -97,7 +98,7 @@ func (s *Service) Grant(ctx context.Context, limit string, attrs []bucket.Attrib
 
 func (s *Service) validGrant(d bucket.Draw, g Grant) error {
 	limit, now := d.Rule.Limit, s.Replica.ClockTime()
-	override := s.Replica.View().Override(d.Key(), s.Replica.Time())
+	own := s.Replica.View().Override(d.Key(), s.Replica.Time())
 	switch {
 	case g.ID == "" || len(g.ID) > bucket.MaxNameBytes:
 		return bucket.Invalid("id", "must have from 1 to %d bytes; it makes a grant that is sent again count once", bucket.MaxNameBytes)
@@ -105,7 +106,7 @@ func (s *Service) validGrant(d bucket.Draw, g Grant) error {
 		return bucket.Invalid("units", "must be from 1 to %d", bucket.MaxUnits)
 	case limit.Algorithm == bucket.Concurrency:
 		return bucket.Invalid("limit", "%q counts slots, which are not spent: give the subject more with an override", limit.Name)
-	case d.Rule.Counting(override) == nil:
+	case d.Rule.Counting(own) == nil:
 		return bucket.Invalid("limit", "%q is unlimited, so credit would never be spent", limit.Name)
 	case !g.Expires.IsZero() && (!g.Expires.After(now) || g.Expires.After(now.AddDate(100, 0, 0))):
 		return bucket.Invalid("expires", "must be in the next 100 years, and %s is not", g.Expires.Format(time.RFC3339))
@@ -158,8 +159,5 @@ func postponeExpiries(info *Info, by time.Duration) {
 	for i := range info.Credits {
 		info.Credits[i].Expires = clock.Postpone(info.Credits[i].Expires, by)
 	}
-	if info.Override != nil {
-		info.Override = new(*info.Override)
-		info.Override.Expires = clock.Postpone(info.Override.Expires, by)
-	}
+	info.Override = override.Postponed(info.Override, by)
 }

@@ -63,7 +63,8 @@ func (o *Op) AppendResponse(to []byte) []byte {
 	for i := range o.Verdicts {
 		v := &o.Verdicts[i]
 		hasNext := o.Protocol >= 2 && (v.Before.Next != v.Before.Reset || v.After.Next != v.After.Reset)
-		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext), v.Capacity), v.Window)
+		blocked, spent := v.Subreason == bucket.Blocked, v.Subreason == bucket.Spent // Protocol 1 skips these flags.
+		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext, blocked, spent), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
 		if hasNext {
 			to = wire.Int(wire.Int(to, v.Before.Next), v.After.Next)
@@ -78,8 +79,13 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 	r.Flags(&o.Passed)
 	for range r.Len() {
 		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.TooLarge) + 1))}
-		var hasNext bool
-		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext)
+		var hasNext, blocked, spent bool
+		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &blocked, &spent)
+		if blocked {
+			v.Subreason = bucket.Blocked
+		} else if spent {
+			v.Subreason = bucket.Spent
+		}
 		v.Capacity, v.Window, v.Before, v.After = r.Units(), r.Duration(), readStanding(r), readStanding(r)
 		v.Retry, v.Delay = r.Duration(), r.Duration()
 		if hasNext {

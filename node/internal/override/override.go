@@ -1,4 +1,5 @@
-// Package override gives single subjects their own rate or billing day under a limit, or bans them.
+// Package override gives single subjects their own rate or billing day under a limit, or bans them:
+// one subject at a time, or all those of a file at once.
 //
 // An override is in the log of the region that decides its limit. One that is set through another
 // region is sent there, and comes back with that region's digests.
@@ -8,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -46,18 +46,32 @@ type Service struct {
 	Peers   rpc.Client
 }
 
-// Set replaces any override that a subject has under a limit.
+// Set gives a subject numbers, a block or both, and returns all that it then has.
 func (s *Service) Set(ctx context.Context, limit string, attrs []bucket.Attribute, o bucket.Override) (Info, error) {
 	d, err := s.Replica.Select(limit, attrs)
 	info := Info{Limit: limit, Subject: d.Subject, Override: o}
 	if err != nil {
 		return info, err
 	}
-	o.Expires = clock.Postpone(o.Expires, s.Replica.Lead())
-	if err := validate(d.Rule, &o, s.Replica.Time()); err != nil {
+	v, now, lead := s.Replica.View(), s.Replica.Time(), s.Replica.Lead()
+	set := Postponed(&o, lead)
+	if err := validate(d.Rule, set, now); err != nil {
 		return info, err
 	}
-	return info, s.change(ctx, d, &o)
+	if v.KeepsLayers(d.Rule.Limit.ID) {
+		info.Override = *Postponed(v.Override(d.Key(), now), -lead).With(&o)
+	}
+	return info, s.change(ctx, d, state.OverrideOf(d.Key(), set))
+}
+
+// Postponed returns a copy of o whose expiries are later by some time. o may be nil.
+func Postponed(o *bucket.Override, by time.Duration) *bucket.Override {
+	if o == nil {
+		return nil
+	}
+	later := *o
+	later.Expires, later.Beneath = clock.Postpone(o.Expires, by), Postponed(o.Beneath, by)
+	return &later
 }
 
 func validate(r *bucket.Rule, o *bucket.Override, now bucket.Instant) error {
@@ -80,6 +94,8 @@ func validate(r *bucket.Rule, o *bucket.Override, now bucket.Instant) error {
 		return bucket.Invalid("starts_on", "must be a day of the month, from 1 to 31")
 	case o.StartsOn > 0 && (l.Algorithm != bucket.FixedWindow || period != bucket.Month):
 		return bucket.Invalid("starts_on", "only a fixed window of a month has a billing day")
+	case o.Beneath != nil:
+		return bucket.Invalid("beneath", "cannot be set: set the numbers, and then the block")
 	case !o.InForce(now):
 		return bucket.Invalid("expires", "is in the past")
 	case len(o.Note) > replica.MaxNoteBytes:
@@ -88,37 +104,37 @@ func validate(r *bucket.Rule, o *bucket.Override, now bucket.Instant) error {
 	return nil
 }
 
-// Delete puts a subject back under the policy.
+// Delete lifts a subject's block, or if it has none, puts it back under the policy.
 func (s *Service) Delete(ctx context.Context, limit string, subject bucket.Subject) error {
-	p := s.Replica.Policy()
+	_, err := s.DeleteLayer(ctx, limit, subject, "")
+	return err
+}
+
+// DeleteLayer deletes one layer of what a subject has, and returns what is left, or nil.
+func (s *Service) DeleteLayer(ctx context.Context, limit string, subject bucket.Subject, layer state.Layer) (*bucket.Override, error) {
+	v := s.Replica.View()
+	p := v.Policies.Current
 	if p == nil || p.Named(limit) == nil {
-		return fail.NotFound("the policy has no limit %q", limit)
+		return nil, fail.NotFound("the policy has no limit %q", limit)
 	}
-	return s.change(ctx, bucket.Draw{Rule: p.Named(limit).Rules[0], Subject: subject}, nil)
+	d := bucket.Draw{Rule: p.Named(limit).Rules[0], Subject: subject}
+	if layer != "" && !v.KeepsLayers(d.Rule.Limit.ID) {
+		return nil, fail.NeedsUpgrade("a block and a rate cannot be deleted apart until feature level 2; see `varco status`")
+	}
+	deletion := state.OverrideOf(d.Key(), nil)
+	deletion.Only = layer
+	rest, _ := layer.Without(v.Override(d.Key(), s.Replica.Time()))
+	return Postponed(rest, -s.Replica.Lead()), s.change(ctx, d, deletion)
 }
 
-// List returns the overrides in force, by limit and then subject.
-func (s *Service) List() (all []Info) {
-	v, now, lead := s.Replica.View(), s.Replica.Time(), s.Replica.Lead()
-	for key, o := range v.Overrides() {
-		if l := v.Policies.InForce(key.Limit); l != nil && o.InForce(now) {
-			info := Info{Limit: l.Name, Subject: key.Subject, Override: *o}
-			info.Expires = clock.Postpone(o.Expires, -lead)
-			all = append(all, info)
-		}
-	}
-	slices.SortFunc(all, func(a, b Info) int {
-		return cmp.Or(cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Subject.Hi, b.Subject.Hi), cmp.Compare(a.Subject.Lo, b.Subject.Lo))
-	})
-	return all
-}
-
-// change sets an override, or with nil deletes one.
-func (s *Service) change(ctx context.Context, d bucket.Draw, o *bucket.Override) error {
-	result, err := s.commit(ctx, d, state.OverrideOf(d.Key(), o))
+// change sets an override or deletes one.
+func (s *Service) change(ctx context.Context, d bucket.Draw, set *state.SetOverride) error {
+	result, err := s.commit(ctx, d, set)
 	switch {
 	case err != nil:
 		return err
+	case result.Refusal == state.NotFound && set.Only == state.BlockLayer:
+		return fail.NotFound("that subject is not blocked under %q", d.Rule.Limit.Name)
 	case result.Refusal == state.NotFound:
 		return fail.NotFound("that subject has no override under %q", d.Rule.Limit.Name)
 	case result.Refusal == state.Full:

@@ -64,7 +64,7 @@ func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, 
 		return
 	}
 	lasts := rememberFor
-	if verdict.Reason == bucket.Exhausted {
+	if verdict.Retry > 0 {
 		lasts = min(lasts, verdict.Retry)
 	}
 	fresh := denial{drawKey: drawKeyOf(d, v), need: d.Need, verdict: *verdict, at: sent.Mono, until: sent.Mono + lasts, lapses: sent.Wall.Add(lasts)}

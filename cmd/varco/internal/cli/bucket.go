@@ -132,6 +132,9 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 	}
 	if o := b.Override; o != nil {
 		t.row("Override", fmt.Sprintf("%s, expires %s", effect(o), moment(o.ExpiresAt)))
+		if under := beneath(o); under != nil {
+			t.row("Beneath it", fmt.Sprintf("%s, expires %s", effect(under), moment(under.ExpiresAt)))
+		}
 		if o.Note != "" {
 			t.row("Note", o.Note)
 		}

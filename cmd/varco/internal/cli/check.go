@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -65,7 +66,7 @@ func warnOfUnit(w io.Writer, unit string) { say(w, "warning: no limit counts the
 func printDecision(w io.Writer, d *varcov1.Decision) {
 	line := "allowed"
 	if !d.Allowed {
-		line = fmt.Sprintf("denied (%d, %s): %s", d.Status, d.Reason, d.Detail)
+		line = fmt.Sprintf("denied (%d, %s): %s", d.Status, cmp.Or(d.Subreason, d.Reason), d.Detail)
 	}
 	switch {
 	case d.RetryAfterMs > 0:
@@ -125,6 +126,11 @@ func decisionOf(answer *varcov1.Decision) *bucket.Decision {
 	for reason := bucket.Fits; reason <= bucket.TooLarge; reason++ {
 		if reason.String() == answer.Reason {
 			d.Reason = reason
+		}
+	}
+	for subreason := bucket.Blocked; subreason <= bucket.Spent; subreason++ {
+		if subreason.String() == answer.Subreason {
+			d.Subreason = subreason
 		}
 	}
 	for _, l := range answer.Limits {

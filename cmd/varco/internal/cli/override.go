@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +27,11 @@ func overrideSetCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "set LIMIT [NAME=VALUE...]",
-		Short: "Set a subject's override, in place of any it had",
+		Short: "Give a subject its own numbers, or block it",
+		Long: `Give a subject its own numbers, in place of any it had, or block it.
+
+A block lies over the numbers, which are back once it expires or is lifted. Numbers
+that are set during a block go beneath it, and the block stays.`,
 		Example: `  varco override set api user=ada --rate 500/s --burst 1000 --note "ada: launch week" --expires 7d
   varco override set plan tenant=acme --starts-on 15
   varco override set login ip=203.0.113.7 --block --expires 12h`,
@@ -63,32 +68,43 @@ func overrideSetCommand() *cobra.Command {
 	})
 }
 
+// overridePageSize keeps each answer of a list to about a megabyte.
+const overridePageSize = 5000
+
 func overrideListCommand() *cobra.Command {
-	return remoteCommand(defaultTimeout, &cobra.Command{
+	return remoteCommand(time.Minute, &cobra.Command{
 		Use:   "list [LIMIT]",
 		Short: "List the overrides in force",
 		Example: `  varco override list
   varco override list plan --output json`,
 		Args: arguments(0, 1),
 	}, func(ctx context.Context, r *remote, args []string) error {
-		var request varcov1.ListOverridesRequest
+		request := varcov1.ListOverridesRequest{PageSize: overridePageSize}
 		if len(args) > 0 {
 			request.Limit = args[0]
 		}
-		list, err := r.admin.ListOverrides(ctx, &request)
-		if err != nil {
-			return err
+		list := new(varcov1.ListOverridesResponse)
+		for more := true; more; {
+			page, err := r.admin.ListOverrides(ctx, &request)
+			if err != nil {
+				return err
+			}
+			list.Overrides, list.Stale = append(list.Overrides, page.Overrides...), list.Stale || page.Stale
+			request.PageToken, more = page.NextPageToken, page.NextPageToken != ""
 		}
 		return r.print(list, func(w io.Writer) { printOverrides(w, list.Overrides...) })
 	})
 }
 
 func overrideDeleteCommand() *cobra.Command {
-	var subject string
+	var subject, only string
 	cmd := remoteCommand(defaultTimeout, &cobra.Command{
 		Use:   "delete LIMIT [NAME=VALUE...]",
-		Short: "Put a subject back under the policy",
+		Short: "Lift a subject's block, or put it back under the policy",
+		Long: `Lift a subject's block, or if it has none, put it back under the policy. The numbers
+that a block lay over are in force again.`,
 		Example: `  varco override delete api user=ada
+  varco override delete api user=ada --only numbers    # a block stays
   varco override delete api --subject 5f1c0e9b7a3d48c2a6e0b1d4c7f29386`,
 		Args: arguments(1, many),
 	}, func(ctx context.Context, r *remote, args []string) error {
@@ -96,17 +112,29 @@ func overrideDeleteCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		deleted, err := r.admin.DeleteOverride(ctx, &varcov1.DeleteOverrideRequest{Limit: args[0], Attributes: attributes, Subject: subject})
+		deleted, err := r.admin.DeleteOverride(ctx, &varcov1.DeleteOverrideRequest{Limit: args[0], Attributes: attributes, Subject: subject, Only: only})
 		if err != nil {
 			return err
 		}
-		return r.print(deleted, func(w io.Writer) { say(w, "Deleted the override of %s under %s.", deleted.Subject, deleted.Limit) })
+		return r.print(deleted, func(w io.Writer) { printDeleted(w, deleted, only) })
 	})
 	cmd.Flags().StringVar(&subject, "subject", "", "the `hash` that 'override list' shows, in place of attributes")
+	cmd.Flags().StringVar(&only, "only", "", "delete this `layer` and nothing else: block or numbers")
 	return destructive(cmd, func(args []string) (string, error) {
 		named, err := whose(args[1:])
-		return fmt.Sprintf("Delete the override of %s under %s?", cmp.Or(printable(subject), named), printable(args[0])), err
+		return fmt.Sprintf("Delete the %s of %s under %s?", cmp.Or(printable(only), "override"), cmp.Or(printable(subject), named), printable(args[0])), err
 	})
+}
+
+func printDeleted(w io.Writer, d *varcov1.DeleteOverrideResponse, only string) {
+	switch rest := d.Remaining; {
+	case rest == nil:
+		say(w, "Deleted the %s of %s under %s.", cmp.Or(only, "override"), d.Subject, d.Limit)
+	case rest.Block:
+		say(w, "Deleted the numbers of %s under %s. It is still blocked.", d.Subject, d.Limit)
+	default:
+		say(w, "Lifted the block of %s under %s. Its override is back: %s.", d.Subject, d.Limit, effect(rest))
+	}
 }
 
 func printOverrides(w io.Writer, overrides ...*varcov1.Override) {
@@ -118,8 +146,20 @@ func printOverrides(w io.Writer, overrides ...*varcov1.Override) {
 	t.row("LIMIT", "SUBJECT", "OVERRIDE", "EXPIRES", "NOTE")
 	for _, o := range overrides {
 		t.row(o.Limit, o.Subject, effect(o), moment(o.ExpiresAt), o.Note)
+		if under := beneath(o); under != nil {
+			t.row(o.Limit, o.Subject, effect(under)+", beneath the block", moment(under.ExpiresAt), under.Note)
+		}
 	}
 	t.print(w)
+}
+
+// beneath returns the numbers that o's block lies over, or nil.
+func beneath(o *varcov1.Override) *varcov1.Override {
+	b := o.Beneath
+	if b == nil {
+		return nil
+	}
+	return &varcov1.Override{Rate: b.Rate, Burst: b.Burst, Max: b.Max, StartsOn: b.StartsOn, ExpiresAt: b.ExpiresAt, Note: b.Note}
 }
 
 func effect(o *varcov1.Override) string {
