@@ -46,6 +46,9 @@ var (
 	ErrInvalid = errors.New("varco: invalid request")
 	// ErrUnanswered says that no node answered. The call may still have taken effect.
 	ErrUnanswered = link.ErrUnanswered
+	// ErrOverloaded comes beside ErrUnanswered if the nodes refused the call for overload until its
+	// time was up. It took no effect, so even a Charge may be repeated, after a pause.
+	ErrOverloaded = link.ErrOverloaded
 	// ErrForbidden says that the nodes refuse the token, or its absence. Nothing was taken.
 	ErrForbidden = link.ErrForbidden
 	// ErrNeedsUpgrade says that the call needs an upgrade of the nodes to finish. The message
@@ -266,7 +269,8 @@ func (c *Client) amend(ctx context.Context, method string, reservation Reservati
 
 // Charge records usage after the fact, and never denies. A negative amount refunds.
 // It is sent to one node only, because a refund that counted twice would admit more
-// than the limit. So do not repeat it after ErrUnanswered: use ChargeOnce for that.
+// than the limit. So do not repeat it after ErrUnanswered, unless that is ErrOverloaded
+// too: use ChargeOnce for that.
 func (c *Client) Charge(ctx context.Context, r Request) (Decision, error) {
 	answer, err := invoke[varcov1.Decision](ctx, c, 1, varcov1.Limiter_Charge_FullMethodName, r.appendTo(nil))
 	if err != nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/internal/metrics"
+	"github.com/varco-limiter/varco/api/internal/starting"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
 	"github.com/varco-limiter/varco/ring"
@@ -31,7 +32,10 @@ import (
 
 // Ports are the two listening sockets. They are bound before the node starts, so
 // that a port in use leaves the region and the data directory untouched.
-type Ports struct{ http, grpc *net.TCPListener }
+type Ports struct {
+	http, grpc *net.TCPListener
+	starting   *starting.Server // nil without AnswerWhileStarting
+}
 
 // Listen binds both ports. Port 0 picks a free one.
 func Listen(bind netip.Addr, httpPort, grpcPort uint16) (*Ports, error) {
@@ -68,8 +72,19 @@ func (p *Ports) HTTP() string { return p.http.Addr().String() }
 // GRPC returns the gRPC API's address.
 func (p *Ports) GRPC() string { return p.grpc.Addr().String() }
 
-// Close frees ports that were never served.
+// AnswerWhileStarting has the ports say that the node is alive and not ready, until Start or Close:
+// /healthz is 200, and every other request 503 or UNAVAILABLE. Secure is as Options.TLS.
+func (p *Ports) AnswerWhileStarting(secure *tls.Config) (err error) {
+	p.starting, err = starting.Serve(p.http, p.grpc, secure)
+	return err
+}
+
+// Close frees ports that were never given to Start.
 func (p *Ports) Close() {
+	if p.starting != nil {
+		finish := p.starting.Stop()
+		defer finish()
+	}
 	p.http.Close()
 	p.grpc.Close()
 }
@@ -92,6 +107,10 @@ type Options struct {
 	APITokens []string
 	// TLS, if set, is required on both ports.
 	TLS *tls.Config
+
+	// MaxInFlight is how many checks may be in flight before batches are refused. Single checks
+	// have room up to twice that. Zero is DefaultMaxInFlight.
+	MaxInFlight int
 }
 
 // Server is a node's API, running.
@@ -115,13 +134,20 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	s := &Server{node: n, identifier: identify.Start(n.Policy, o.Logger)}
 	s.gate = s.newGate(ports, o)
 	limiter := &call.Limiter{Node: n, Identifier: s.identifier, Enrich: o.Enrich, LimitsHeldBy: n.LimitsHeldBy, Tracing: call.NewTracing(o.Tracer, o.TraceRatio)}
-	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready, Log: o.Logger}
+	limiter.Load.Max = int64(o.MaxInFlight)
+	overload := watchOverload(&limiter.Load, o.Logger)
+	administration := &admin.Service{Node: n, Enrich: o.Enrich, Ready: s.ready, Problems: overload.problems, Log: o.Logger}
 	s.http = httpapi.New(listen.Port{TCPListener: ports.http, Wrap: ring.Direct}, s.gate, limiter, administration, s.ready, o.Logger)
 	s.metrics = metrics.New(n, s.ready)
 	s.http.AddMonitoring(metrics.Handler(s.metrics))
 	s.grpc = grpcapi.New(listen.Port{TCPListener: ports.grpc, Wrap: ring.Direct}, s.gate, limiter, administration, s.ready, o.Logger)
 	s.grpc.AddEnvoy(n.Policy)
 	s.countRefusals()
+	overload.register(s.metrics)
+	if ports.starting != nil {
+		finish := ports.starting.Stop()
+		s.serving.Go(finish)
+	}
 	for _, serve := range []func() error{s.http.Serve, s.grpc.Serve} {
 		s.serving.Go(func() {
 			if err := serve(); err != nil {

@@ -54,6 +54,10 @@ func launch(t *testing.T, founders ...string) *api {
 }
 
 func launchWith(t *testing.T, adjust func(*node.Config)) *api {
+	return launchServing(t, server.Options{}, adjust)
+}
+
+func launchServing(t *testing.T, options server.Options, adjust func(*node.Config)) *api {
 	t.Parallel()
 	a := &api{t: t, ports: must(server.Listen(loopback, 0, 0)), http: &http.Client{Transport: &http.Transport{}, Timeout: time.Minute}}
 	cfg := node.Config{
@@ -63,12 +67,13 @@ func launchWith(t *testing.T, adjust func(*node.Config)) *api {
 	}
 	adjust(&cfg)
 	a.node = must(node.Start(cfg))
-	a.Server = server.Start(a.ports, a.node, server.Options{Enrich: func(given []bucket.Attribute) []bucket.Attribute {
+	options.Enrich = func(given []bucket.Attribute) []bucket.Attribute {
 		if len(given) == 1 && given[0].Name == "town" {
 			return append(given, bucket.Attribute{Name: "country", Value: "NO"})
 		}
 		return given
-	}})
+	}
+	a.Server = server.Start(a.ports, a.node, options)
 	a.conn = must(grpc.NewClient(a.ports.GRPC(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	t.Cleanup(func() {
 		a.conn.Close()
@@ -83,12 +88,16 @@ func start(t *testing.T) *api { return startWith(t, func(*node.Config) {}) }
 
 func startWith(t *testing.T, adjust func(*node.Config)) *api {
 	a := launchWith(t, adjust)
+	a.awaitReady()
+	return a
+}
+
+func (a *api) awaitReady() {
 	for deadline := time.Now().Add(time.Minute); a.node.Ready() != nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatal(a.node.Ready())
+			a.t.Fatal(a.node.Ready())
 		}
 	}
-	return a
 }
 
 // do sends "METHOD /path", and expects a status, and texts in the headers or body.

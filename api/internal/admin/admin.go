@@ -29,7 +29,9 @@ type Service struct {
 	// Enrich, if set, appends derived attributes, which may choose a variant.
 	Enrich func([]bucket.Attribute) []bucket.Attribute
 	Ready  func() error
-	Log    *slog.Logger
+	// Problems, if set, returns those of the API, which the node does not know of.
+	Problems func() []string
+	Log      *slog.Logger
 }
 
 // Status describes the region.
@@ -40,6 +42,9 @@ func (s *Service) Status(ctx context.Context, _ *varcov1.StatusRequest) (*varcov
 		Unowned: int32(status.Unowned), Buckets: int64(status.Buckets), MaxBuckets: int64(status.MaxBuckets),
 		Ready: true, Stale: status.Stale, Problems: status.Problems, Regions: regionsOf(status.Regions),
 		Upgrade: upgradeOf(status.Upgrade),
+	}
+	if s.Problems != nil {
+		response.Problems = append(response.Problems, s.Problems()...)
 	}
 	if err := s.Ready(); err != nil {
 		response.Ready = false

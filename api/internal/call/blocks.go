@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
@@ -29,6 +30,12 @@ func (l *Limiter) ReturnBlocks(ctx context.Context, r *varcov1.ReturnBlocksReque
 	if len(r.Blocks) > bucket.MaxBatch {
 		return ErrTooManyBlocks
 	}
+	ticket, err := l.Load.Enter(shed.Settlement, 0)
+	if err != nil {
+		return err
+	}
+	defer ticket.Leave()
+	ticket.Decoded(len(r.Blocks))
 	for _, b := range r.Blocks {
 		if err := l.mayAmend(ctx, b.Token); err != nil {
 			return err

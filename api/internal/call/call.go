@@ -5,7 +5,6 @@ package call
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -19,6 +18,8 @@ const (
 	// refuses a request that carries a file as a field. It is well above MaxBytes, so that a
 	// batch that is somewhat too long fails alone, and the largest policy fits as a JSON string.
 	MaxMessageBytes = 4 << 20
+	// MaxEntries is how many any list or map of a request may have.
+	MaxEntries = bucket.MaxBatch
 )
 
 // Op is what a call asks for.
@@ -47,20 +48,10 @@ type Call struct {
 	TraceParent string
 	// In and Out are the transport's. The strings of Checks may point into In.
 	In, Out []byte
+
+	class      int // of its pool
+	forGateway bool
 }
-
-var pool = sync.Pool{New: func() any { return new(Call) }}
-
-// New returns an empty call.
-func New(op Op) *Call {
-	c := pool.Get().(*Call)
-	c.Op, c.TTL, c.Incoming, c.TraceParent = op, bucket.DefaultTTL, c.Incoming[:0], ""
-	c.Checks, c.Decisions, c.In, c.Out = c.Checks[:0], c.Decisions[:0], c.In[:0], c.Out[:0]
-	return c
-}
-
-// Release ends the use of c and of every string decoded into it.
-func (c *Call) Release() { pool.Put(c) }
 
 // Add appends an empty check for a decoder to fill.
 func (c *Call) Add() (Draft, error) {

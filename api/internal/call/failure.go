@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
 	"github.com/varco-limiter/varco/api/internal/access"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
@@ -18,6 +20,8 @@ import (
 var (
 	ErrRepeated   = bucket.Invalid("", "is given twice")
 	ErrOutOfRange = bucket.Invalid("", "is out of range: a number has at most 15 digits")
+	// ErrTooManyEntries refuses a list or a map.
+	ErrTooManyEntries = bucket.Invalid("", "may have at most %d entries", MaxEntries)
 )
 
 // maxShown is how much of a caller's text an error repeats.
@@ -57,6 +61,8 @@ type Failure struct {
 	// Unchanged is set if the node knows that the call changed nothing, although Code leaves
 	// that in doubt.
 	Unchanged bool
+	// RetryAfter is set for a call that was shed.
+	RetryAfter time.Duration
 }
 
 // kinds gives a node's errors their codes. An error may be of several kinds, and the first counts.
@@ -67,6 +73,7 @@ var kinds = []struct {
 }{
 	// This one is ErrUnavailable too, but clients and proxies retry that code by themselves.
 	{node.ErrOutcomeUnknown, codes.Unknown, varcov1.ErrorReason_OUTCOME_UNKNOWN},
+	{shed.ErrOverloaded, codes.Unavailable, varcov1.ErrorReason_OVERLOADED},
 	{node.ErrNotReady, codes.Unavailable, varcov1.ErrorReason_NOT_READY},
 	{node.ErrUnavailable, codes.Unavailable, varcov1.ErrorReason_UNAVAILABLE},
 	{node.ErrNeedsForce, codes.FailedPrecondition, varcov1.ErrorReason_NEEDS_FORCE},
@@ -88,6 +95,9 @@ func Describe(err error) Failure {
 
 func classify(err error) Failure {
 	f := Failure{Code: codes.Internal, Detail: err.Error(), Cause: err.Error(), Unchanged: errors.Is(err, node.ErrUnchanged)}
+	if errors.Is(err, shed.ErrOverloaded) {
+		f.RetryAfter = shed.RetryAfter
+	}
 	if input, ok := errors.AsType[*bucket.InputError](err); ok {
 		f.Code, f.Reason, f.Field, f.Cause = codes.InvalidArgument, varcov1.ErrorReason_INVALID_FIELD, input.Field, input.Problem
 		return f

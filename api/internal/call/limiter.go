@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/api/internal/identify"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
@@ -16,6 +17,7 @@ import (
 type Node interface {
 	Check(context.Context, *bucket.Check, *bucket.Decision) error
 	CheckBatch(context.Context, []bucket.Check, []bucket.Decision) error
+	CheckWithoutOwners(context.Context, []bucket.Check, []bucket.Decision) error
 	Limits(context.Context, *bucket.Check, *bucket.Decision) error
 	Reserve(context.Context, *bucket.Check, time.Duration, *bucket.Decision) error
 	Charge(context.Context, *bucket.Check, *bucket.Decision) error
@@ -37,9 +39,11 @@ type Limiter struct {
 	LimitsHeldBy func(string) []string
 	// Tracing is nil on a node that does not trace.
 	Tracing *Tracing
+	// Load bounds the calls in flight, on both ports together.
+	Load shed.Load
 }
 
-// Decide fills c.Decisions.
+// Decide fills c.Decisions. Enter must have admitted c.
 func (l *Limiter) Decide(ctx context.Context, c *Call) error {
 	if l.Tracing == nil {
 		return l.decide(ctx, c)
@@ -55,6 +59,9 @@ func (l *Limiter) decide(ctx context.Context, c *Call) error {
 	l.complete(c)
 	if err := Confine(ctx, c.Checks); err != nil {
 		return err
+	}
+	if c.forGateway {
+		return l.checkForGateway(ctx, c)
 	}
 	switch c.Op {
 	case Batch:
@@ -77,6 +84,11 @@ func (l *Limiter) Settle(ctx context.Context, r *varcov1.SettleRequest) (*varcov
 	if r.Reservation == "" {
 		return nil, errNoReservation
 	}
+	ticket, err := l.Load.Enter(shed.Settlement, len(r.Reservation))
+	if err != nil {
+		return nil, err
+	}
+	defer ticket.Leave()
 	if err := l.mayAmend(ctx, r.Reservation); err != nil {
 		return nil, err
 	}
@@ -95,12 +107,16 @@ func (l *Limiter) Extend(ctx context.Context, r *varcov1.ExtendRequest) (*varcov
 	if r.Reservation == "" {
 		return nil, errNoReservation
 	}
+	ticket, err := l.Load.Enter(shed.Settlement, len(r.Reservation))
+	if err != nil {
+		return nil, err
+	}
+	defer ticket.Leave()
 	if err := l.mayAmend(ctx, r.Reservation); err != nil {
 		return nil, err
 	}
 	ttl := bucket.DefaultTTL
 	if r.TtlMs != nil {
-		var err error
 		ttl, err = TTL(*r.TtlMs)
 		if err != nil {
 			return nil, Within("ttl_ms", err)

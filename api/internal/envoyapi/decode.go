@@ -15,6 +15,8 @@ import (
 // refuses a string that is not UTF-8, and Envoy lets a request through when the call
 // fails, so one such byte would lift every limit. That is why this is by hand.
 
+const tagDescriptors = 2<<3 | wire.Bytes
+
 // A request is a RateLimitRequest.
 type request struct {
 	domain      string
@@ -46,7 +48,7 @@ func (r *request) decode(b []byte) error {
 		switch f.Tag {
 		case 1<<3 | wire.Bytes:
 			r.domain = string(f.Bytes)
-		case 2<<3 | wire.Bytes:
+		case tagDescriptors:
 			i := len(r.descriptors)
 			if i == bucket.MaxBatch {
 				return bucket.Invalid("descriptors", "may have at most %d", bucket.MaxBatch)

@@ -15,6 +15,8 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/shed"
+	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/bucket/policy/envoy"
@@ -31,11 +33,22 @@ type Service struct {
 }
 
 // ShouldRateLimit answers an encoded RateLimitRequest. A denial is never an error,
-// which Envoy would let through.
+// which Envoy would let through. Neither is overload: the limits' on_partition answers then.
 func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.RateLimitResponse, error) {
+	class := classOf(message)
+	ticket, overloaded := s.Limiter.Load.Enter(class, len(message))
+	if overloaded != nil && class == shed.LargeBatch {
+		return nil, overloaded
+	}
+	if overloaded == nil {
+		defer ticket.Leave()
+	}
 	var r request
 	if err := r.decode(message); err != nil {
 		return nil, err
+	}
+	if overloaded == nil {
+		ticket.Decoded(len(r.descriptors))
 	}
 	checks, err := s.checks(ctx, &r)
 	if err != nil {
@@ -48,6 +61,10 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 			batch = append(batch, checks[i])
 			continue
 		}
+		if overloaded != nil { // A refund needs its owner, so it is given up as in an outage.
+			refunded[i] = &bucket.Decision{Allowed: true}
+			continue
+		}
 		d, err := s.refund(ctx, &checks[i])
 		if err != nil {
 			return nil, afterRefunds(len(refunded), err)
@@ -56,7 +73,11 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 	}
 	decisions := make([]bucket.Decision, len(batch))
 	ctx, span := s.Limiter.Tracing.Start(ctx, call.Batch, s.Limiter.Tracing.ParentIn(ctx))
-	err = s.Limiter.Node.CheckBatch(ctx, batch, decisions)
+	err = overloaded
+	if err == nil {
+		err = s.Limiter.Node.CheckBatch(ctx, batch, decisions)
+	}
+	err = s.Limiter.FallBack(ctx, err, batch, decisions)
 	call.EndSpan(span, decisions, err)
 	if err != nil {
 		return nil, afterRefunds(len(refunded), err)
@@ -70,6 +91,23 @@ func (s *Service) ShouldRateLimit(ctx context.Context, message []byte) (*rls.Rat
 		response.Statuses = append(response.Statuses, statusOf(d))
 	}
 	return response, nil
+}
+
+// maxGatewayDescriptors is far more than a gateway sends for one request. An end user can make a
+// message long, but cannot add descriptors, so only their number tells a batch.
+const maxGatewayDescriptors = 100
+
+func classOf(message []byte) shed.Class {
+	descriptors := 0
+	for r := wire.Read(message); r.Next(); {
+		if r.Tag == tagDescriptors {
+			descriptors++
+		}
+		if descriptors > maxGatewayDescriptors {
+			return shed.LargeBatch
+		}
+	}
+	return shed.Single
 }
 
 // afterRefunds keeps a request from being sent to another node once it has refunded something.

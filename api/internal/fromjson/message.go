@@ -64,11 +64,16 @@ func notAmong(fields protoreflect.FieldDescriptors) error {
 	return unknownField(strings.Join(names, ", "))
 }
 
+var errOneTooMany = bucket.Invalid("", "one too many: a list or an object may have at most %d entries", call.MaxEntries)
+
 func (s *scanner) entries(field protoreflect.FieldDescriptor, entries protoreflect.Map) error {
 	return s.table(func(name string) error {
 		key := protoreflect.ValueOfString(strings.Clone(name)).MapKey()
 		if entries.Has(key) {
 			return call.ErrRepeated
+		}
+		if entries.Len() == call.MaxEntries {
+			return errOneTooMany
 		}
 		value, err := s.value(field.MapValue(), entries.NewValue())
 		if err == nil {
@@ -80,6 +85,9 @@ func (s *scanner) entries(field protoreflect.FieldDescriptor, entries protorefle
 
 func (s *scanner) elements(field protoreflect.FieldDescriptor, list protoreflect.List) error {
 	return s.list(func() error {
+		if list.Len() == call.MaxEntries {
+			return errOneTooMany
+		}
 		value, err := s.value(field, list.NewElement())
 		if err == nil {
 			list.Append(value)

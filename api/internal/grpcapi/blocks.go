@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
@@ -27,11 +28,13 @@ func (g generated) ReturnBlocks(ctx context.Context, r *varcov1.ReturnBlocksRequ
 }
 
 // takeBlocks asks for the blocks side by side, so that they share commits.
-func (s *Server) takeBlocks(ctx context.Context, c *call.Call) error {
+func (s *Server) takeBlocks(ctx context.Context, c *call.Call, ticket shed.Ticket) error {
+	defer ticket.Leave()
 	wanted, err := splitWanted(c.In)
 	if err != nil {
 		return err
 	}
+	ticket.Decoded(len(wanted))
 	answers := make([]*call.Call, len(wanted))
 	var takers sync.WaitGroup
 	for i := range wanted {

@@ -15,7 +15,8 @@ import (
 
 const (
 	// maxCalls is how many unary calls of one service may be open, and how many streams.
-	// So watchers of health cannot crowd out checks, nor checks an operator.
+	// So watchers of health cannot crowd out checks, nor checks an operator. It rises with
+	// the limit of the load, so that shedding comes first: that can answer a gateway.
 	maxCalls = 16_384
 	// receiveTimeout is how long a unary call's message may follow its headers. It is cut
 	// within twice that.
@@ -33,12 +34,18 @@ type bounds struct {
 }
 
 func (b *bounds) enter(open *atomic.Int32, c *conn) bool {
-	if open.Add(1) <= b.calls {
+	others, connected := open.Add(1)-1, c.socket.Begin()
+	if others < b.calls && connected {
 		return true
 	}
-	open.Add(-1)
+	leave(open, c)
 	c.listener.Overloaded("refusing calls", "open", b.calls)
 	return false
+}
+
+func leave(open *atomic.Int32, c *conn) {
+	open.Add(-1)
+	c.socket.End()
 }
 
 func (b *bounds) unary(open *atomic.Int32, next grpc.MethodHandler) grpc.MethodHandler {
@@ -47,12 +54,11 @@ func (b *bounds) unary(open *atomic.Int32, next grpc.MethodHandler) grpc.MethodH
 		if !b.enter(open, c) {
 			return nil, errBusy
 		}
-		defer open.Add(-1)
-		answer, err := next(srv, ctx, func(request any) error {
+		defer leave(open, c)
+		answer, err := next(srv, ctx, func(request any) (err error) {
 			waiting := c.late.begin(b.receive, c.cut)
-			err := receive(request)
+			received, err = receiveScreened(receive, request)
 			waiting.Add(-1)
-			received = requestBytes(request)
 			return err
 		}, intercept)
 		if err != nil {
@@ -70,7 +76,7 @@ func (b *bounds) stream(open *atomic.Int32, next grpc.StreamHandler) grpc.Stream
 		if !b.enter(open, c) {
 			return errBusy
 		}
-		defer open.Add(-1)
+		defer leave(open, c)
 		return next(srv, &countedStream{ServerStream: stream, conn: c})
 	}
 }
@@ -81,10 +87,8 @@ type countedStream struct {
 }
 
 func (s *countedStream) RecvMsg(request any) error {
-	err := s.ServerStream.RecvMsg(request)
-	if err == nil {
-		s.conn.hold(-requestBytes(request))
-	}
+	received, err := receiveScreened(s.ServerStream.RecvMsg, request)
+	s.conn.hold(-received)
 	return err
 }
 
@@ -96,13 +100,6 @@ func (s *countedStream) SendMsg(answer any) error {
 		s.conn.hold(-n)
 	}
 	return err
-}
-
-func requestBytes(request any) int {
-	if c, ok := request.(*call.Call); ok {
-		return messagePrefix + len(c.In)
-	}
-	return messagePrefix + proto.Size(request.(proto.Message))
 }
 
 func answerBytes(answer any) int {

@@ -136,6 +136,7 @@ func (lenientNode) CheckBatch(_ context.Context, _ []bucket.Check, ds []bucket.D
 func TestTheConnectionThatHoldsMostIsCut(t *testing.T) {
 	c := newCramped(t, func(s *Server) {
 		s.limiter.Node, s.listener.MaxHeld, s.grpc.bounds.receive = lenientNode{}, 256<<10, time.Hour
+		s.listener.SlowAfter = time.Hour
 	})
 	limiter := varcov1.NewLimiterClient(c.conn)
 	stream, err := limiter.CheckStream(t.Context())

@@ -11,18 +11,24 @@ import (
 )
 
 // codec moves a call's bytes as they are, and leaves every other message (Admin,
-// health, reflection) to the standard codec. It cannot refuse a call, because an
+// health, reflection) to the standard codec, once it is screened. It cannot refuse a call, because an
 // error here would end a whole stream, and as INTERNAL.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if generated, ok := v.(*screened); ok {
+		whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+		defer whole.Free()
+		return generated.decode(whole.ReadOnlyData())
+	}
 	request, ok := v.(*call.Call)
 	if !ok {
 		return c.CodecV2.Unmarshal(data, v)
 	}
 	size := data.Len()
+	request.Fit(size)
 	request.In = slices.Grow(request.In[:0], size)[:size]
 	data.CopyTo(request.In)
 	return nil

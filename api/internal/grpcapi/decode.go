@@ -46,6 +46,11 @@ func decodeCall(c *call.Call, streamed bool) error {
 	} else {
 		err = decodeCheck(c.In, c)
 	}
+	return withinRequest(err)
+}
+
+// withinRequest blames the whole request for an error that names no field.
+func withinRequest(err error) error {
 	if input, ok := err.(*bucket.InputError); ok && input.Field == "" { //nolint:errorlint // the decoder's errors are never wrapped
 		return call.Within("request", err)
 	}
@@ -60,6 +65,17 @@ func streamID(b []byte) (id uint64) {
 		}
 	}
 	return id
+}
+
+// isHeartbeat reports whether a stream's message has nothing but its id.
+func isHeartbeat(b []byte) bool {
+	r := wire.Read(b)
+	for r.Next() {
+		if r.Tag != tagID {
+			return false
+		}
+	}
+	return r.Err == nil
 }
 
 func decodeBatch(c *call.Call, streamed bool) error {

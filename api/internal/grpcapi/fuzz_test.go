@@ -63,7 +63,8 @@ func FuzzTakeBlocks(f *testing.F) {
 		var request varcov1.TakeBlocksRequest
 		var answer varcov1.TakeBlocksResponse
 		c := &call.Call{Op: call.Batch, In: in}
-		if s.takeBlocks(t.Context(), c) != nil || proto.Unmarshal(in, &request) != nil {
+		ticket, _ := s.limiter.Enter(c.Op, len(in)) // Nothing else is in flight.
+		if s.takeBlocks(t.Context(), c, ticket) != nil || proto.Unmarshal(in, &request) != nil {
 			return
 		}
 		if err := proto.Unmarshal(c.Out, &answer); err != nil || len(answer.Blocks) != len(request.Blocks) {

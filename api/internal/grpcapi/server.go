@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"time"
 
 	"google.golang.org/grpc"
@@ -27,6 +28,8 @@ const (
 	// Fixed windows spare the pings with which gRPC would estimate them.
 	streamWindow     = 1 << 20
 	connectionWindow = 4 << 20
+	// Each connection keeps this for good. A longer frame is read past it.
+	readBuffer       = 8 << 10
 	maxHeaderBytes   = 16 << 10
 	maxStreams       = 4096 // on one connection
 	handshakeTimeout = 10 * time.Second
@@ -48,16 +51,18 @@ func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.
 		transport = credentials.NewTLS(gate.TLS)
 	}
 	listener := listen.New(l, listen.Room(), nil, log)
+	calls := int32(max(maxCalls, min(limiter.Load.Limit(), math.MaxInt32)))
 	s := &Server{
 		listener: listener,
 		limiter:  limiter,
 		stopping: make(chan struct{}),
-		grpc: &guarded{gate: gate, bounds: bounds{maxCalls, receiveTimeout}, Server: grpc.NewServer(
+		grpc: &guarded{gate: gate, bounds: bounds{calls, receiveTimeout}, Server: grpc.NewServer(
 			grpc.Creds(counting{transport, listener}),
 			grpc.ForceServerCodecV2(newCodec()),
 			grpc.NumStreamWorkers(workers),
 			grpc.StaticStreamWindowSize(streamWindow),
 			grpc.StaticConnWindowSize(connectionWindow),
+			grpc.ReadBufferSize(readBuffer),
 			grpc.MaxRecvMsgSize(call.MaxMessageBytes),
 			grpc.MaxHeaderListSize(maxHeaderBytes),
 			grpc.MaxConcurrentStreams(maxStreams),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/render"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -36,9 +37,9 @@ func (s *Server) limiterService() *grpc.ServiceDesc {
 	service := strict(varcov1.Limiter_ServiceDesc)
 	for i, m := range service.Methods {
 		if op, ok := ops[m.MethodName]; ok {
-			service.Methods[i].Handler = bypass(op, s.decide)
+			service.Methods[i].Handler = s.bypass(op, s.decide)
 		} else if m.MethodName == "TakeBlocks" {
-			service.Methods[i].Handler = bypass(call.Batch, s.takeBlocks)
+			service.Methods[i].Handler = s.bypass(call.Batch, s.takeBlocks)
 		}
 	}
 	service.Streams = []grpc.StreamDesc{{
@@ -50,8 +51,10 @@ func (s *Server) limiterService() *grpc.ServiceDesc {
 	return service
 }
 
-func (s *Server) decide(ctx context.Context, c *call.Call) error {
+func (s *Server) decide(ctx context.Context, c *call.Call, ticket shed.Ticket) error {
+	defer ticket.Leave()
 	err := decodeCall(c, false)
+	ticket.Decoded(len(c.Checks))
 	if err == nil {
 		ctx, err = s.grpc.admitAmounts(ctx, c)
 	}
@@ -66,14 +69,20 @@ func (s *Server) decide(ctx context.Context, c *call.Call) error {
 }
 
 // bypass serves a method without its generated messages: answer reads a call's In and fills its
-// Out. The server has no interceptors, so none is called.
-func bypass(op call.Op, answer func(context.Context, *call.Call) error) grpc.MethodHandler {
+// Out, and ends the ticket. The server has no interceptors, so none is called.
+//
+// A call that is shed is received all the same, because conn must learn how many bytes it held.
+func (s *Server) bypass(op call.Op, answer func(context.Context, *call.Call, shed.Ticket) error) grpc.MethodHandler {
 	return func(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		c := call.New(op)
 		if err := receive(c); err != nil {
 			return nil, err
 		}
-		if err := answer(ctx, c); err != nil {
+		ticket, err := s.limiter.Enter(op, len(c.In))
+		if err == nil {
+			err = answer(ctx, c, ticket)
+		}
+		if err != nil {
 			defer c.Release()
 			return nil, render.Status(err)
 		}

@@ -1,6 +1,7 @@
 package grpcapi
 
 import (
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -9,9 +10,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/internal/wire"
+	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/node"
 )
 
@@ -95,32 +99,58 @@ func (cs *checkStream) work() {
 }
 
 func (cs *checkStream) answer(c *call.Call) {
-	err := decodeCall(c, true)
-	if err == nil {
-		err = cs.server.limiter.Decide(cs.stream.Context(), c)
-	}
-	identifier := cs.server.limiter.Identifier
-	heartbeat := err == nil && len(c.Checks) == 0 && identifier != nil
-	if heartbeat {
-		// A node without the keys that verify tokens would count every end user as anonymous.
-		if waiting := identifier.Ready(); waiting != nil {
-			heartbeat, err = false, &node.Error{Kind: node.ErrNotReady, Cause: waiting}
-		}
-	}
-	encodeStreamAnswer(c, streamID(c.In), err)
-	if heartbeat {
-		for _, name := range identifier.Headers() {
-			c.Out = wire.AppendString(c.Out, 4, name)
-		}
-		c.Out = wire.AppendBool(c.Out, 5, cs.server.limiter.Node.Stale())
+	if isHeartbeat(c.In) {
+		cs.server.answerHeartbeat(cs.stream.Context(), c)
+	} else {
+		cs.server.answerChecks(cs.stream.Context(), c)
 	}
 	if !cs.sending.TryLock() {
 		// The caller may have stopped reading.
-		waiting := len(c.In) + len(c.Out)
+		waiting := c.Footprint()
 		cs.hold(waiting)
 		cs.sending.Lock()
 		cs.hold(-waiting)
 	}
 	defer cs.sending.Unlock()
 	_ = cs.stream.SendMsg(c) // a failure ends the stream, which receive sees
+}
+
+// shedAnswer is the answer to a message that is shed, but for its id. Those fields always marshal.
+var shedAnswer, _ = proto.Marshal(&varcov1.CheckStreamResponse{Error: &varcov1.StreamError{
+	Code: uint32(codes.Unavailable), Detail: shed.ErrOverloaded.Error(), RetryAfterMs: call.Millis(shed.RetryAfter),
+}})
+
+func (s *Server) answerChecks(ctx context.Context, c *call.Call) {
+	ticket, err := s.limiter.Enter(call.Batch, len(c.In))
+	if err != nil {
+		c.Out = append(wire.AppendNumber(c.Out[:0], 2, int64(streamID(c.In))), shedAnswer...)
+		return
+	}
+	defer ticket.Leave()
+	err = decodeCall(c, true)
+	ticket.Decoded(len(c.Checks))
+	if err == nil {
+		err = s.limiter.Decide(ctx, c)
+	}
+	encodeStreamAnswer(c, streamID(c.In), err)
+}
+
+// answerHeartbeat is never shed, or a client would take a busy node for a dead one.
+func (s *Server) answerHeartbeat(ctx context.Context, c *call.Call) {
+	err := s.limiter.Decide(ctx, c) // With no checks, it only asks whether the node answers.
+	identifier := s.limiter.Identifier
+	if err == nil && identifier != nil {
+		// A node without the keys that verify tokens would count every end user as anonymous.
+		if waiting := identifier.Ready(); waiting != nil {
+			err = &node.Error{Kind: node.ErrNotReady, Cause: waiting}
+		}
+	}
+	encodeStreamAnswer(c, streamID(c.In), err)
+	if err != nil || identifier == nil {
+		return
+	}
+	for _, name := range identifier.Headers() {
+		c.Out = wire.AppendString(c.Out, 4, name)
+	}
+	c.Out = wire.AppendBool(c.Out, 5, s.limiter.Node.Stale())
 }

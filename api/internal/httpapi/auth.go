@@ -126,7 +126,7 @@ func (a *forwardAuth) decide(ctx *fasthttp.RequestCtx, d dialect, suffix []byte)
 	if agent := ctx.Request.Header.UserAgent(); bytes.HasPrefix(agent, probeAgent) && len(agent) <= bucket.MaxNameBytes {
 		c.Checks[0].Attributes = append(c.Checks[0].Attributes, bucket.Attribute{Name: probeAttribute, Value: view(agent)})
 	}
-	if err := a.limiter.Decide(forChecks(ctx), traced(a.limiter, ctx, c)); err != nil {
+	if err := a.limiter.DecideForGateway(forChecks(ctx), traced(a.limiter, ctx, c)); err != nil {
 		fail(ctx, err)
 		return 0
 	}

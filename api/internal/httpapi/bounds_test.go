@@ -11,9 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/valyala/fasthttp"
+
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -65,7 +68,9 @@ func TestASlowClientIsToldSo(t *testing.T) {
 }
 
 func TestLargeRequestsShareABudgetThatSmallOnesDoNotNeed(t *testing.T) {
-	send := cramped(t, func(s *Server) { s.listener.MaxHeld, s.http.ReadTimeout = call.MaxBytes*3/2, time.Minute })
+	send := cramped(t, func(s *Server) {
+		s.listener.MaxHeld, s.listener.SlowAfter, s.http.ReadTimeout = call.MaxBytes*3/2, time.Minute, time.Minute
+	})
 	large := checkOf(call.MaxBytes)
 	chunked := fmt.Sprintf("POST /v1/check HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n%s2\r\n{}\r\n0\r\n\r\n",
 		strings.Repeat("400\r\n"+strings.Repeat(" ", 0x400)+"\r\n", 900))
@@ -101,5 +106,44 @@ func TestLargeRequestsShareABudgetThatSmallOnesDoNotNeed(t *testing.T) {
 		if time.Now().After(deadline) {
 			t.Fatal("the room was never given back")
 		}
+	}
+}
+
+func TestSlowSendersDoNotKeepALargeRequestOut(t *testing.T) {
+	send := cramped(t, func(s *Server) {
+		s.listener.MaxHeld, s.listener.SlowAfter, s.http.ReadTimeout = call.MaxBytes*3/2, 50*time.Millisecond, time.Hour
+	})
+	large := checkOf(call.MaxBytes)
+	slow := send(strings.Replace(large[:100], "Host: a", "Host: a\r\nExpect: 100-continue", 1))
+	if got := statusOn(t, slow); got != http.StatusContinue {
+		t.Fatalf("the slow sender got %d", got)
+	}
+	cut := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, slow)
+		close(cut)
+	}()
+	for began := time.Now(); time.Since(began) < 30*time.Second; time.Sleep(10 * time.Millisecond) {
+		select {
+		case <-cut:
+			if statusOn(t, send(large)) == http.StatusOK {
+				return
+			}
+		default:
+			statusOn(t, send(large))
+		}
+	}
+	t.Error("the slow sender kept its room")
+}
+
+func TestShedRequestsAllocateNothing(t *testing.T) {
+	limiter := &call.Limiter{Load: shed.Load{Max: 1}}
+	if _, err := limiter.Enter(call.Batch, 0); err != nil {
+		t.Fatal(err)
+	}
+	var ctx fasthttp.RequestCtx
+	handle := decide(new(access.Gate), limiter, call.Batch).handle
+	if allocations := testing.AllocsPerRun(100, func() { handle(&ctx) }); allocations > 0 || ctx.Response.StatusCode() != http.StatusServiceUnavailable {
+		t.Errorf("%v allocations, for a %d", allocations, ctx.Response.StatusCode())
 	}
 }

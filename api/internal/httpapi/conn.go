@@ -22,6 +22,8 @@ type conn struct {
 	reading, writing deadline
 	// received is the size of this request so far, and held what it and its answer hold.
 	received, held int
+	// busy says that Begin was called, and End has yet to be.
+	busy bool
 }
 
 var errNoRoom = errors.New("this node holds too many large requests and answers: try another")
@@ -74,7 +76,16 @@ func (c *conn) Read(p []byte) (int, error) {
 	if err := c.reading.apply(c.Conn.SetReadDeadline); err != nil {
 		return 0, err
 	}
+	// A connection is idle whenever it waits for its caller, or else one byte of a request would
+	// keep its place in a full port.
+	if c.busy {
+		c.End()
+	}
 	n, err := c.Conn.Read(p)
+	c.busy = true
+	if !c.Begin() {
+		return 0, net.ErrClosed
+	}
 	c.received += n
 	c.known += copy(c.start[c.known:], p[:n])
 	return n, err

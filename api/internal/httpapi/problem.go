@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/render"
+	"github.com/varco-limiter/varco/api/internal/shed"
 )
 
 var (
@@ -17,13 +19,25 @@ var (
 	typeProblem = []byte("application/problem+json")
 )
 
-func writeProblem(r *fasthttp.Response, p render.Problem) {
-	r.SetStatusCode(p.Status)
+var (
+	retryAfter     = strconv.FormatInt(call.Seconds(shed.RetryAfter), 10)
+	overloadedBody = render.ProblemOf(shed.ErrOverloaded).JSON()
+)
+
+func writeProblem(r *fasthttp.Response, p render.Problem) { writeEncodedProblem(r, p.Status, p.JSON()) }
+
+func writeEncodedProblem(r *fasthttp.Response, status int, body []byte) {
+	r.SetStatusCode(status)
 	r.Header.SetContentTypeBytes(typeProblem)
-	if p.Status == fasthttp.StatusServiceUnavailable {
-		r.Header.Set(fasthttp.HeaderRetryAfter, "1")
+	if status == fasthttp.StatusServiceUnavailable {
+		r.Header.Set(fasthttp.HeaderRetryAfter, retryAfter)
 	}
-	r.SetBody(p.JSON())
+	r.SetBody(body)
+}
+
+// refuseOverloaded allocates nothing. The connection stays open, since a new one would cost more.
+func refuseOverloaded(r *fasthttp.Response) {
+	writeEncodedProblem(r, fasthttp.StatusServiceUnavailable, overloadedBody)
 }
 
 func refuse(ctx *fasthttp.RequestCtx, status int, detail string) {

@@ -88,10 +88,19 @@ func (rs routes) sentTo(target []byte) route {
 // decide serves a route whose request is checks. It allocates nothing.
 func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 	return route{handle: func(ctx *fasthttp.RequestCtx) {
+		body := ctx.PostBody()
+		ticket, err := limiter.Enter(op, len(body))
+		if err != nil {
+			refuseOverloaded(&ctx.Response)
+			return
+		}
+		defer ticket.Leave()
 		c := call.New(op)
 		defer c.Release()
+		c.Fit(len(body))
+		err = fromjson.Call(body, c)
+		ticket.Decoded(len(c.Checks))
 		var sender context.Context
-		err := fromjson.Call(ctx.PostBody(), c)
 		if err == nil {
 			sender, err = admitAmounts(gate, ctx, c)
 		}

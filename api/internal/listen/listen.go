@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,8 @@ type Listener struct {
 	Port
 	// MaxHeld is the budget of Conn.Hold.
 	MaxHeld int64
+	// SlowAfter is how long a connection may hold part of a full budget without progress.
+	SlowAfter time.Duration
 	// Overloads counts what was refused or cut for want of room.
 	Overloads atomic.Uint64
 
@@ -59,16 +62,24 @@ type Listener struct {
 	log      *slog.Logger
 	warnings rate.Sometimes
 	held     atomic.Int64
+	// arrivals counts the connections that have come. It is the clock by which idle ones are
+	// compared, and costs a request less than the time would.
+	arrivals atomic.Uint64
 
-	mu   sync.Mutex
-	open map[*Conn]struct{}
+	mu      sync.Mutex
+	open    connections
+	clients map[netip.Prefix]connections
+	// sweptAt is when slow connections were last looked for.
+	sweptAt time.Time
 }
 
-// New wraps l. A connection past maxConns is sent refusal, and closed.
+// New wraps l. A connection past maxConns takes the place of an idle one, or else is sent
+// refusal, and closed.
 func New(l Port, maxConns int, refusal []byte, log *slog.Logger) *Listener {
 	return &Listener{
-		Port: l, MaxHeld: MaxHeldBytes, max: maxConns, refusal: refusal, log: log,
-		refusing: make(chan struct{}, maxRefusals), open: map[*Conn]struct{}{}, warnings: rate.Sometimes{Interval: time.Minute},
+		Port: l, MaxHeld: MaxHeldBytes, SlowAfter: slowAfter, max: maxConns, refusal: refusal, log: log,
+		refusing: make(chan struct{}, maxRefusals), open: connections{}, clients: map[netip.Prefix]connections{},
+		warnings: rate.Sometimes{Interval: time.Minute},
 	}
 }
 
@@ -85,7 +96,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := &Conn{Conn: tcp, tcp: tcp, listener: l}
+		c := &Conn{Conn: tcp, tcp: tcp, listener: l, client: clientOf(tcp.RemoteAddr())}
 		if l.Wrap != nil {
 			c.Conn = l.Wrap(tcp)
 		}
@@ -98,16 +109,6 @@ func (l *Listener) Accept() (net.Conn, error) {
 		l.Overloaded("refusing connections", "open", l.max)
 		l.refuse(c)
 	}
-}
-
-func (l *Listener) admit(c *Conn) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.open) == l.max {
-		return false
-	}
-	l.open[c] = struct{}{}
-	return true
 }
 
 func (l *Listener) refuse(c *Conn) {
@@ -149,11 +150,18 @@ type Conn struct {
 	net.Conn // tcp, or TLS over it
 	tcp      *net.TCPConn
 	listener *Listener
+	client   netip.Prefix
 	linger   atomic.Bool
+	// busy counts the requests between Begin and End, and lastUsed is the listener's arrivals at
+	// the latest End.
+	busy     atomic.Int32
+	lastUsed atomic.Uint64
 
 	mu     sync.Mutex
 	held   int
 	closed bool
+	// progressAt is when it last drew on the budget afresh, or gave some of it back.
+	progressAt time.Time
 }
 
 // Overloaded counts a refusal on c's listener.
@@ -170,7 +178,7 @@ func (c *Conn) Close() error {
 		_, _ = io.Copy(io.Discard, c.tcp)
 	}
 	c.listener.mu.Lock()
-	delete(c.listener.open, c)
+	c.listener.forget(c)
 	c.listener.mu.Unlock()
 	return c.Conn.Close()
 }

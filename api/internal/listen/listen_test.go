@@ -33,6 +33,7 @@ func TestConnectionsPastTheCapHearWhyAndAClosedOneMakesRoom(t *testing.T) {
 
 	dial()
 	first := <-accepted
+	first.(*Conn).Begin()
 	if got, err := io.ReadAll(dial()); string(got) != "full" {
 		t.Errorf("the second connection got %q, %v", got, err)
 	}

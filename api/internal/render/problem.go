@@ -14,7 +14,8 @@ type Problem struct {
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
 	Field  string `json:"field,omitempty"`
-	// Outcome tells a charge that may have been made from any other 500.
+	// Outcome tells a charge that may have been made from any other 500, and a call that was shed
+	// from any other 503.
 	Outcome string `json:"outcome,omitempty"`
 }
 
@@ -38,6 +39,9 @@ func ProblemOf(err error) Problem {
 		p.Status = http.StatusConflict
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
 		p.Status = http.StatusServiceUnavailable
+	}
+	if failure.RetryAfter > 0 {
+		p.Outcome = "shed"
 	}
 	return p
 }

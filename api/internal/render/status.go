@@ -1,11 +1,15 @@
 package render
 
 import (
+	"errors"
+
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -15,6 +19,16 @@ func Status(err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
 	}
+	if errors.Is(err, shed.ErrOverloaded) {
+		return overloaded
+	}
+	return statusOf(err)
+}
+
+// overloaded is made once, because a refusal must cost far less than the work that it spares.
+var overloaded = statusOf(shed.ErrOverloaded)
+
+func statusOf(err error) error {
 	failure := call.Describe(err)
 	var details []protoadapt.MessageV1
 	if failure.Field != "" {
@@ -31,6 +45,9 @@ func Status(err error) error {
 			info.Metadata["unchanged"] = "true"
 		}
 		details = append(details, info)
+	}
+	if failure.RetryAfter > 0 {
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(failure.RetryAfter)})
 	}
 	s := status.New(failure.Code, failure.Detail)
 	if detailed, err := s.WithDetails(details...); err == nil {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -95,9 +96,11 @@ func (s *Session) Check(ctx context.Context, check []byte) (*varcov1.Decision, e
 func (s *Session) enqueue(w *waiter) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch q := &s.queue; {
+	switch q, resting := &s.queue, s.rest.refusal(streamed); {
 	case s.ended():
 		return s.cause()
+	case resting != nil:
+		return resting
 	case len(q.waiters) >= maxQueuedChecks || q.bytes+len(w.check) > maxQueuedBytes:
 		return s.failure(errQueueFull)
 	default:
@@ -177,6 +180,12 @@ func (s *Session) deliver(answer *varcov1.CheckStreamResponse) error {
 		}
 		s.queue.waiters, waiters = slices.Insert(s.queue.waiters, 0, waiters...), nil
 	}
+	var refusal error
+	if delay := answer.Error.GetRetryAfterMs(); delay > 0 {
+		// The checks that have yet to go out would only be refused too.
+		refusal = s.rest.begin(streamed, time.Duration(delay)*time.Millisecond)
+		waiters, s.queue = append(waiters, s.queue.waiters...), queue{}
+	}
 	if len(s.queue.waiters) > 0 {
 		s.wakeSender()
 	}
@@ -184,6 +193,8 @@ func (s *Session) deliver(answer *varcov1.CheckStreamResponse) error {
 
 	for i, w := range waiters {
 		switch {
+		case refusal != nil:
+			w.finish(nil, refusal)
 		case invalid:
 			w.finish(nil, status.Error(codes.InvalidArgument, describeAlone(answer.Error)))
 		case answer.Error != nil:

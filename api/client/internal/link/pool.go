@@ -127,10 +127,10 @@ func (p *Pool) set(i int, s state) {
 	close(old.stale)
 }
 
-// pick returns the first session that was not tried, and one whose node is cut off only
+// pick returns the first session that is in neither list, and one whose node is cut off only
 // if there is no other. It waits only for a node that it is connecting to, so that an
 // outage does not cost every call its timeout.
-func (p *Pool) pick(ctx context.Context, tried []*Session) (*Session, error) {
+func (p *Pool) pick(ctx context.Context, tried, resting []*Session) (*Session, error) {
 	for {
 		v, undecided := p.view.Load(), false
 		var down error
@@ -141,7 +141,7 @@ func (p *Pool) pick(ctx context.Context, tried []*Session) (*Session, error) {
 				down = l.down
 			case l.session == nil || l.session.ended():
 				undecided = true
-			case slices.Contains(tried, l.session):
+			case slices.Contains(tried, l.session), slices.Contains(resting, l.session):
 			case !l.session.cutOff.Load():
 				return l.session, nil
 			case cutOff == nil:
@@ -165,7 +165,8 @@ func (p *Pool) pick(ctx context.Context, tried []*Session) (*Session, error) {
 }
 
 // Do gives a call to one node after another, at most tries of them, until one
-// gives a final answer.
+// gives a final answer. A node that sheds the call has counted nothing, so that is no try: the call
+// goes to the next, and once none is left, waits for the first that will take it again.
 func (p *Pool) Do(ctx context.Context, tries int, call func(context.Context, *Session) error) error {
 	return p.DoWithin(ctx, p.cfg.Timeout, tries, call)
 }
@@ -174,10 +175,17 @@ func (p *Pool) Do(ctx context.Context, tries int, call func(context.Context, *Se
 func (p *Pool) DoWithin(caller context.Context, timeout time.Duration, tries int, call func(context.Context, *Session) error) error {
 	ctx, cancel := context.WithTimeout(caller, timeout)
 	defer cancel()
+	// tried has the sessions that may have counted the call, and resting those that shed it.
 	tried := make([]*Session, 0, MaxTries)
+	var resting []*Session
+	var restEnds time.Time
 	var failure error
 	for len(tried) < tries && ctx.Err() == nil && p.ctx.Err() == nil {
-		s, down := p.pick(ctx, tried)
+		s, down := p.pick(ctx, tried, resting)
+		if s == nil && len(resting) > 0 && p.awaitRest(ctx, restEnds) {
+			resting = resting[:0]
+			continue
+		}
 		if s == nil {
 			if failure == nil {
 				failure = down
@@ -188,10 +196,18 @@ func (p *Pool) DoWithin(caller context.Context, timeout time.Duration, tries int
 		if final(err) {
 			return err
 		}
+		if refusal, ok := errors.AsType[shed](err); ok {
+			if len(resting) == 0 || refusal.until.Before(restEnds) {
+				restEnds = refusal.until
+			}
+			failure, resting = err, append(resting, s)
+			continue
+		}
 		failure, tried = err, append(tried, s)
 	}
 	// A node can give up on the deadline just before the caller's own timer fires.
 	deadline, bounded := caller.Deadline()
+	_, wasShed := errors.AsType[shed](failure)
 	switch {
 	case caller.Err() != nil:
 		return caller.Err()
@@ -201,6 +217,8 @@ func (p *Pool) DoWithin(caller context.Context, timeout time.Duration, tries int
 		return ErrClosed
 	case errors.Is(failure, ErrForbidden):
 		return failure
+	case wasShed && len(tried) == 0:
+		return fmt.Errorf("%w: %w", ErrUnanswered, ErrOverloaded)
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w within %v", ErrUnanswered, timeout)
 	}

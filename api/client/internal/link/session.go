@@ -47,6 +47,7 @@ type Session struct {
 	queue    queue
 	inFlight map[uint64][]*waiter // by the id of their message
 	lastID   uint64
+	rest     rest
 	unary    sync.WaitGroup
 }
 
@@ -165,17 +166,31 @@ func (s *Session) receive(stream grpc.ClientStream, up func()) error {
 
 // Invoke makes a unary call.
 func (s *Session) Invoke(ctx context.Context, method string, request []byte, answer Answer) error {
-	s.mu.Lock()
-	if s.ended() {
-		s.mu.Unlock()
-		return s.cause()
+	if err := s.beginUnary(classOf(method)); err != nil {
+		return err
 	}
-	s.unary.Add(1)
-	s.mu.Unlock()
 	defer s.unary.Done()
 	err := s.conn.Invoke(ctx, method, request, answer)
 	if final(err) {
 		return err
 	}
+	if delay := retryDelay(err); delay > 0 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.rest.begin(classOf(method), delay)
+	}
 	return s.failure(err)
+}
+
+func (s *Session) beginUnary(c class) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended() {
+		return s.cause()
+	}
+	if err := s.rest.refusal(c); err != nil {
+		return err
+	}
+	s.unary.Add(1)
+	return nil
 }

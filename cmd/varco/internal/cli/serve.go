@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/varco-limiter/varco/api/server"
 	"github.com/varco-limiter/varco/cmd/varco/internal/daemon"
 	"github.com/varco-limiter/varco/cmd/varco/internal/heap"
 	"github.com/varco-limiter/varco/node"
@@ -86,6 +87,7 @@ and TLS are read again when they change.`,
 	flags.Var(duration{&n.PeerTimeout}, "peer-timeout", "the silence after which an owner is out of reach")
 	flags.Var(duration{&n.RemoveAfter}, "remove-after", "the silence after which a member is removed")
 	flags.IntVar(&n.MaxBuckets, "max-buckets", node.DefaultMaxBuckets, "the `number` of buckets past which new subjects share overflow buckets")
+	flags.IntVar(&f.MaxInFlight, "max-in-flight", server.DefaultMaxInFlight, "the `number` of checks in flight past which batches are refused; single checks have twice that")
 	flags.BoolVar(&n.HoldUpgrade, "hold-upgrade", false, "keep the region's feature level from rising, so that any node can go back to the version before")
 	f.log.register(flags)
 	flags.StringVar(&f.Traces.Endpoint, "trace-endpoint", "", "send OpenTelemetry traces to this `URL`, a collector's OTLP port for HTTP")
@@ -128,6 +130,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	return d.Run(ctx, reread)
 }
 
+// mostInFlight is a gigabyte of checks, and more than an owner decides in a peer timeout.
+const mostInFlight = 1_000_000
+
 // complete fills in the rest of f.Config.
 func (f *serveFlags) complete(ctx context.Context) (err error) {
 	n := &f.Node
@@ -137,6 +142,8 @@ func (f *serveFlags) complete(ctx context.Context) (err error) {
 		return errors.New("--watch-policy needs a file to watch: add --policy")
 	case n.MaxBuckets < 1:
 		return errors.New("--max-buckets must be at least 1")
+	case f.MaxInFlight < 1 || f.MaxInFlight > mostInFlight:
+		return fmt.Errorf("--max-in-flight must be from 1 to %d", mostInFlight)
 	}
 	if n.Name == "" {
 		n.Name, err = os.Hostname()

@@ -28,6 +28,7 @@ const drainTimeout = 3 * time.Second
 type Config struct {
 	Node               node.Config
 	HTTPPort, GRPCPort uint16
+	MaxInFlight        int
 	// PolicyFile, if set, replaces Node.Policy.
 	PolicyFile  string
 	WatchPolicy bool
@@ -75,7 +76,7 @@ func Start(cfg Config) (_ *Daemon, err error) {
 			return nil, err
 		}
 	}
-	options := server.Options{Logger: d.log}
+	options := server.Options{MaxInFlight: cfg.MaxInFlight, Logger: d.log}
 	if err := d.readAccess(&options); err != nil {
 		return nil, err
 	}
@@ -105,7 +106,10 @@ func Start(cfg Config) (_ *Daemon, err error) {
 	if err != nil {
 		return nil, err
 	}
-	d.Node, err = node.Start(cfg.Node)
+	err = d.Ports.AnswerWhileStarting(options.TLS)
+	if err == nil {
+		d.Node, err = node.Start(cfg.Node)
+	}
 	if err != nil {
 		d.Ports.Close()
 		return nil, err

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -85,9 +87,31 @@ func (c *grpcCaller) call(subjects []uint64) (Counts, error) {
 		return Counts{}, fmt.Errorf("%s did not answer within %v", c.addr, c.Timeout)
 	case s.Code() == codes.InvalidArgument, s.Code() == codes.Unauthenticated:
 		return Counts{}, invalid{s.Message()}
+	case retryDelay(s) > 0:
+		return Counts{}, overloaded{c.addr, retryDelay(s)}
 	default:
 		return Counts{}, errors.New(c.addr + ", which must be a node's gRPC port: " + s.Message())
 	}
+}
+
+// retryDelay is zero for any failure but that of a call that was shed.
+func retryDelay(s *status.Status) time.Duration {
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			return info.RetryDelay.AsDuration()
+		}
+	}
+	return 0
+}
+
+// statusOf returns a stream's error as a unary call would have had it.
+func statusOf(failure *varcov1.StreamError) error {
+	delay := durationpb.New(time.Duration(failure.RetryAfterMs) * time.Millisecond)
+	s, err := status.New(codes.Code(failure.Code), failure.Detail).WithDetails(&errdetails.RetryInfo{RetryDelay: delay})
+	if err != nil {
+		return err
+	}
+	return s.Err()
 }
 
 func (c *grpcCaller) exchange(subjects []uint64) (counts Counts, err error) {

@@ -79,9 +79,13 @@ func (c *httpCaller) call(subjects []uint64) (counts Counts, err error) {
 		counts.count(allowed, bytes.Contains(body, []byte(`"degraded":true`)), !bytes.Contains(body, []byte(`"limits":[]`)))
 		return counts, nil
 	}
-	problem := struct{ Detail, Field string }{Detail: "the answer is no decision"}
+	problem := struct{ Detail, Field, Outcome string }{Detail: "the answer is no decision"}
 	if json.Unmarshal(body, &problem) == nil && (problem.Field != "" || status == fasthttp.StatusUnauthorized) {
 		return counts, invalid{problem.Detail}
+	}
+	if problem.Outcome == "shed" {
+		seconds, _ := fasthttp.ParseUint(c.response.Header.Peek(fasthttp.HeaderRetryAfter))
+		return counts, overloaded{c.addr, time.Duration(max(seconds, 1)) * time.Second}
 	}
 	return counts, fmt.Errorf("%s: status %d: %s", c.addr, status, problem.Detail)
 }

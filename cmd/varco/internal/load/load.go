@@ -179,9 +179,34 @@ func (r *run) work(ctx context.Context, c caller, t *tally) {
 			r.stop(err)
 		}
 		if r.Rate == 0 {
-			time.Sleep(errorPause)
+			r.pauseAfter(ctx, err)
 			now = time.Since(r.start)
 		}
+	}
+}
+
+// overloaded is the error of a call that a node shed.
+type overloaded struct {
+	addr       string
+	retryAfter time.Duration
+}
+
+func (o overloaded) Error() string {
+	return o.addr + " is overloaded: lower --concurrency or --batch, or give more nodes with --addr"
+}
+
+// pauseAfter stays away from an overloaded node for as long as it asks, as any client should.
+func (r *run) pauseAfter(ctx context.Context, err error) {
+	pause := errorPause
+	if shed, ok := errors.AsType[overloaded](err); ok {
+		pause = shed.retryAfter
+	}
+	if r.Duration > 0 {
+		pause = min(pause, r.Duration-time.Since(r.start))
+	}
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
 	}
 }
 

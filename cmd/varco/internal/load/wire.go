@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/grpc/codes"
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
@@ -105,7 +103,7 @@ func countBatch(b []byte) (counts Counts, err error) {
 				var failure varcov1.StreamError
 				err = proto.Unmarshal(value, &failure)
 				if err == nil {
-					err = status.Error(codes.Code(failure.Code), failure.Detail)
+					err = statusOf(&failure)
 				}
 			}
 		}
