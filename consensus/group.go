@@ -84,10 +84,8 @@ func Start(dir *Dir, cfg Config) (*Group, error) {
 		Stream: streams, Timeout: rpcTimeout, MaxPool: 2, Logger: raftLogger(cfg.Logger), MsgpackUseNewTimeFormat: true,
 		MaxRPCsInFlight: 1, // no pipeline: commits are grouped before they get here
 	})}
-	logs, err := raft.NewLogCache(64, dir.store)
-	if err == nil {
-		g.raft, err = raft.NewRaft(raftConfig(g.self, cfg.Logger), g.fsm, logs, dir.store, dir.snapshots, g.transport)
-	}
+	var err error
+	g.raft, err = raft.NewRaft(raftConfig(g.self, cfg.Logger), g.fsm, &logCache{LogStore: dir.store}, dir.store, dir.snapshots, g.transport)
 	if err != nil {
 		g.transport.Close()
 		return nil, damaged(dir.path, err)

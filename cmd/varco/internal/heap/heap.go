@@ -23,7 +23,7 @@ const (
 	// It scales with the percentage.
 	runtimeFloor = 4 << 20
 	// restAfter is how long a node at rest takes to allocate minHeadroom, at least. By then
-	// Raft's cache has let go of the last large entries too.
+	// the log's cache has let go of the last large entries too.
 	restAfter = 20 * time.Second
 )
 
