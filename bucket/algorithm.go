@@ -28,13 +28,15 @@ var algorithms = [...]struct {
 	// blocks says that a unit counts the same whichever moment of a second it is spent in, so
 	// that others may spend its units ahead of time.
 	blocks bool
+	// apart says that when a unit comes back depends on no other unit.
+	apart bool
 }{
 	TokenBucket:   {name: "token_bucket", counter: tokens{}, refills: true, blocks: true},
 	LeakyBucket:   {name: "leaky_bucket", counter: tokens{}, refills: true, delays: true},
 	FixedWindow:   {name: "fixed_window", counter: fixedWindow{}, aligned: true, blocks: true},
-	SlidingLog:    {name: "sliding_log", counter: slidingLog{}},
+	SlidingLog:    {name: "sliding_log", counter: slidingLog{}, apart: true},
 	SlidingWindow: {name: "sliding_window", counter: slidingWindow{}, aligned: true, blocks: true},
-	Concurrency:   {name: "concurrency", counter: slots{}},
+	Concurrency:   {name: "concurrency", counter: slots{}, apart: true},
 }
 
 // Algorithms returns them all, in order.

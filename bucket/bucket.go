@@ -58,7 +58,11 @@ func (b *Bucket) catchUp(r *Rule, to Instant) {
 		hold := b.Holds[0]
 		b.elapse(r, hold.Deadline)
 		b.Holds = b.Holds[1:]
-		b.chargeHold(r, hold, hold.Units, b.leastRoom(r))
+		var room Units
+		if len(b.Credits) > 0 { // Room only says when credit is spent, and takes longer to find than all the rest.
+			room = b.leastRoom(r)
+		}
+		b.chargeHold(r, hold, hold.Units, room)
 	}
 	b.elapse(r, to)
 	if rezoned {
@@ -212,6 +216,7 @@ func (b *Bucket) Standing(r *Rule) Standing {
 		full = b.until(r, 0)
 	} else {
 		ahead := b.PeekRecorded()
+		ahead.Holds = ahead.decisiveHolds(r)
 		if n := len(ahead.Holds); n > 0 {
 			ahead.advanceKeepingRule(r, ahead.Holds[n-1].Deadline)
 		}
@@ -222,6 +227,25 @@ func (b *Bucket) Standing(r *Rule) Standing {
 	}
 	s.Next = b.next(r, s)
 	return s
+}
+
+// comesBackApart reports whether each of b's units comes back at a time that no other unit, and
+// no credit or change of rule, has a part in.
+func (b *Bucket) comesBackApart(r *Rule) bool {
+	return algorithms[r.Limit.Algorithm].apart && len(b.Credits) == 0 && b.Past == nil && len(r.Limit.changesAfter(b.At)) == 0
+}
+
+// decisiveHolds returns the holds that bear on when b is full again. Where each unit comes back by
+// itself, that is the last to be charged, so a check need not step through thousands before it.
+func (b *Bucket) decisiveHolds(r *Rule) []Hold {
+	if !b.comesBackApart(r) {
+		return b.Holds
+	}
+	last := len(b.Holds) - 1
+	for last > 0 && b.Holds[last].Units <= 0 {
+		last--
+	}
+	return b.Holds[max(last, 0):]
 }
 
 // next returns the time until b has one more unit than in a standing, or is full.
@@ -259,6 +283,8 @@ func (b *Bucket) wait(r *Rule, need Units) (time.Duration, bool) {
 	}
 	ahead := b.PeekRecorded()
 	held := ahead.Held()
+	// Then a hold that ends only moves its units to the end of the log, and delays none that are in it.
+	inOrder := ahead.comesBackApart(r) && len(r.Limit.Schedule) == 0 && len(ahead.Log)+len(ahead.Holds) <= MaxLogEntries
 	for horizon := b.At.Add(scheduleHorizon); ; {
 		capacity, next := r.capacityAt(ahead.At)
 		if ahead.At > horizon {
@@ -276,7 +302,7 @@ func (b *Bucket) wait(r *Rule, need Units) (time.Duration, bool) {
 			return ahead.At.Sub(b.At), true
 		}
 		if want <= capacity {
-			if at := ahead.until(r, capacity-want); at < next {
+			if at := ahead.until(r, capacity-want); at < next || inOrder && at != Never {
 				return at.Sub(b.At), true
 			}
 		}

@@ -3,6 +3,9 @@ package bucket_test
 import (
 	"errors"
 	"testing"
+	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -222,4 +225,40 @@ func TestChecksThatWaitTogetherPayUnderTheirOwnRules(t *testing.T) {
 	b.UnpoolUnder(daily, 2, bucket.Admitted, start)
 	b.UnpoolUnder(fast, 2, bucket.Admitted, start)
 	equal(t, "credit", b.Credits[0].Left, 3)
+}
+
+func TestABucketWithHoldsRefillsWhenItSays(t *testing.T) {
+	for _, keys := range []string{"algorithm: concurrency, max: 500", "algorithm: sliding_log, rate: 500/minute, unit: tokens", "rate: 500/minute, unit: tokens"} {
+		r := rule(t, keys)
+		rapid.Check(t, func(t *rapid.T) {
+			s := &subject{rule: r}
+			s.check(0, bucket.Units(rapid.IntRange(0, 9).Draw(t, "used")))
+			for id := range rapid.IntRange(1, 8).Draw(t, "holds") {
+				ttl := time.Duration(rapid.IntRange(1, 200).Draw(t, "ttl")) * second
+				s.reserve(0, bucket.HoldID(id+1), bucket.Units(rapid.IntRange(0, 3).Draw(t, "units")), ttl)
+			}
+			fullAfter := func(d time.Duration) bool {
+				b := s.Clone()
+				b.Advance(r, start.Add(d))
+				return b.Full(r)
+			}
+			if reset := s.Standing(r).Reset; !fullAfter(reset) || fullAfter(reset-1) {
+				t.Fatalf("%s: %+v is not first full after %v", keys, s.Bucket, reset)
+			}
+			need := s.left(0) + bucket.Units(rapid.IntRange(1, 9).Draw(t, "short"))
+			if retry := s.check(0, need).Retry; need <= r.Capacity && (s.left(retry) < need || s.left(retry-1) >= need) {
+				t.Fatalf("%s: %+v does not first have %d after %v", keys, s.Bucket, need, retry)
+			}
+		})
+	}
+}
+
+func TestARecordedBucketOutlastsChangesToItsOwn(t *testing.T) {
+	s := newSubject(t, "algorithm: sliding_log, rate: 100/minute")
+	s.passes(0, 5)
+	s.act(0, 7, bucket.Act{Pending: true})
+	recorded := s.Recorded()
+	s.Unpool(7, bucket.Abandoned, start)
+	s.check(second, 1)
+	equal(t, "its last entry", recorded.Log[5], bucket.Entry{At: start, Units: 7})
 }

@@ -20,13 +20,16 @@ import (
 
 const (
 	tokens  = `limits: [{name: l, per: user, unit: tokens, rate: 100000000/day}]`
+	heldLog = `limits: [{name: l, per: user, unit: tokens, algorithm: sliding_log, rate: 100000000/day}]`
 	longLog = `limits: [{name: l, per: user, algorithm: sliding_log, rate: 2000/day, allowance: 0}]`
 )
 
 func holdOf(i int) bucket.HoldID { return bucket.HoldID(i+1) * bucket.HoldIDStep }
 
 // Each of these is the ith request of its kind on a bucket.
-func reservation(i int) op.Request { return op.Request{Hold: holdOf(i), TTL: time.Hour} }
+func reservation(i int) op.Request {
+	return op.Request{Hold: holdOf(i), TTL: time.Hour + time.Duration(i)}
+}
 func extension(i int) op.Request {
 	return op.Request{Kind: op.Amend, Hold: holdOf(i), TTL: 2 * time.Hour}
 }
@@ -107,6 +110,7 @@ func TestAChangeCostsItsOwnSize(t *testing.T) {
 		"a reservation":       {tokens, reservation, reservation, items},
 		"an extension":        {tokens, reservation, extension, items / 2},
 		"a settlement":        {tokens, reservation, settlement, items / 2},
+		"a hold on a log":     {heldLog, reservation, reservation, items},
 		"a sliding log":       {longLog, plainCheck, plainCheck, items},
 		"a charge with an id": {tokens, chargeOnce, chargeOnce, items},
 		"a grant":             {tokens, grant, grant, items},
@@ -209,16 +213,15 @@ func (l *slowLog) recordAfterRest(at bucket.Instant) []byte {
 // BenchmarkReservation times a reserve and its settlement, with their commits and their replica.
 func BenchmarkReservation(b *testing.B) {
 	for name, policy := range map[string]string{
-		"tokens": tokens, "slots": `limits: [{name: l, per: user, algorithm: concurrency, max: 10000}]`,
-		"log": `limits: [{name: l, per: user, unit: tokens, algorithm: sliding_log, rate: 100000000/day}]`,
+		"tokens": tokens, "log": heldLog, "slots": `limits: [{name: l, per: user, algorithm: concurrency, max: 10000}]`,
 	} {
 		for _, holds := range []int{0, bucket.MaxHolds - 1} {
 			b.Run(name+"/"+strconv.Itoa(holds), func(b *testing.B) {
 				r := newBench(b, policy, roomy)
 				metered(r)
-				for i := range holds {
+				for i := 0; i < holds; i += 50 {
 					r.renew()
-					r.all("u", reservation, i, i+1)
+					r.all("u", reservation, i, min(i+50, holds))
 				}
 				b.ReportAllocs()
 				for i := holds; b.Loop(); i++ {
