@@ -34,6 +34,7 @@ const (
 	plainRefund     kind = "a refund"
 	refundWithID    kind = "a refund with an id"
 	extension       kind = "an extension"
+	recordAsDelta   kind = "a record sent as a delta"
 	newPolicy       kind = "a new policy"
 	rolledBack      kind = "a rollback"
 	restored        kind = "a restore"
@@ -48,6 +49,7 @@ const (
 var everydayKinds = []kind{
 	otherPeriod, otherBillingDay, otherCost, noLimit, scaledRate, overrideMet, blockMet, overrideDeleted, creditGranted,
 	grantRepeated, bucketReset, plainCharge, chargeWithID, plainRefund, refundWithID, extension, newPolicy, weeksLater,
+	recordAsDelta,
 }
 
 // manyRuns are enough for the rare kinds to come up too.

@@ -83,6 +83,11 @@ var mutants = []struct {
 		breaks: history.WithinLimit, quick: true,
 	},
 	{
+		name: "no deadline compared in a delta", file: "consensus/internal/delta/script.go",
+		old: "&& old.Deadline == next.Deadline", new: "",
+		breaks: history.WithinLimit, test: "TestManyHoldsOutliveTheirOwner",
+	},
+	{
 		name: "no starting level for a lease", file: "bucket/lease.go",
 		old: "left = max(left, 0)", new: "left = MaxUnits",
 		breaks: history.StaysSpent,

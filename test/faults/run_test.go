@@ -232,6 +232,7 @@ func (r *run) watch(p *process) {
 			continue
 		}
 		r.sawPolicy(p)
+		r.sawDeltas(p)
 		members := p.Status().Members
 		r.record(func(h *history.History) {
 			for _, m := range members {

@@ -127,6 +127,11 @@ func newWorkload(d dice) *workload {
 		client{limits: []*limit{slots}, every: 400 * ms, most: 1, reserve: true},
 		client{limits: []*limit{tokens, slots}, every: 500 * ms, most: 30, reserve: true})
 
+	// One subject has so many holds, and so long a log, that its records are deltas.
+	calls := add("calls", "user", 1, history.Concurrency, 0, history.Rule{Count: 24})
+	diary := add("diary", "user", 1, history.SlidingLog, seconds(5, 3600), history.Rule{Count: 400, Allowance: 2})
+	w.clients = append(w.clients, client{limits: []*limit{calls, diary}, every: 60 * ms, most: 1, reserve: true})
+
 	// A hot bucket is decided from blocks, by nodes that do not own it and by clients.
 	if d.oneIn(3) {
 		hot := add("hot", "user", 1, history.TokenBucket, time.Second, history.Rule{Count: 400, Allowance: 200})
