@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/test/bench/internal/cluster"
 )
 
@@ -23,7 +24,7 @@ type options struct {
 
 	rounds           int
 	duration, warmUp time.Duration
-	buckets          int
+	buckets, holds   int
 	pause, rest      time.Duration
 	recovery         time.Duration
 	decisions        int64
@@ -52,6 +53,7 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 	flags.IntVar(&o.buckets, "buckets", 1_000_000, "memory: live buckets, and a tenth of those in the large rows")
 	flags.DurationVar(&o.pause, "pause", 3*time.Second, "memory: how long after a cluster's last check its buckets are measured as in use")
 	flags.DurationVar(&o.rest, "rest", 30*time.Second, "memory: how long after it Varco's are measured as at rest")
+	flags.IntVar(&o.holds, "holds", bucket.MaxHolds, "written: the holds of a large bucket, and its charges with an id")
 	flags.DurationVar(&o.recovery, "recovery", time.Minute, "faults: how long a cluster is given to recover")
 	flags.Int64Var(&o.decisions, "decisions", 10_000_000, "soak: how many checks")
 	flags.DurationVar(&o.enduring, "endurance", 10*time.Minute, "endurance: how long the faults go on")
@@ -64,6 +66,8 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.rounds < 1 || o.duration <= 0 || o.decisions < 1:
 		return o, errors.New("-rounds, -duration and -decisions must be positive")
+	case o.holds < 2*changes || o.holds > bucket.MaxHolds:
+		return o, fmt.Errorf("-holds must be from %d to %d", 2*changes, bucket.MaxHolds)
 	case o.buckets < minBuckets:
 		return o, fmt.Errorf("-buckets must be at least %d", minBuckets)
 	}

@@ -20,7 +20,7 @@ func TestEverySection(t *testing.T) {
 	proc.Need(t, "redis-server", err)
 	t.Setenv("VARCO_PEER_TIMEOUT", "1s") // so that a busy machine does not look like an outage
 	profiles := t.TempDir()
-	args := append(strings.Fields("-sections all -rounds 1 -duration 20ms -warm-up 10ms -buckets 10000 -pause 0 -rest 0 -recovery 200ms -decisions 50000 -endurance 1s"),
+	args := append(strings.Fields("-sections all -rounds 1 -duration 20ms -warm-up 10ms -buckets 10000 -holds 400 -pause 0 -rest 0 -recovery 200ms -decisions 50000 -endurance 1s"),
 		"-profiles", profiles)
 
 	var out, progress bytes.Buffer
@@ -34,7 +34,7 @@ func TestEverySection(t *testing.T) {
 	for _, name := range rowNames(t, "-sections", "speed,memory,faults") {
 		want = append(want, `(?m)^\| `+name+` +\| +\d`)
 	}
-	for _, target := range slices.Concat(targets, regionTargets) {
+	for _, target := range slices.Concat(targets, writtenTargets(), regionTargets) {
 		want = append(want, `(?m)^\| `+target.work+` +\| +`+string(target.metric))
 	}
 	// The fault table can tell a cluster that forgets from one that does not.

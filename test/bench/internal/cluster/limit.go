@@ -15,6 +15,10 @@ type Limit struct {
 	Allowance string
 	// Home is the region that counts it for all, if any.
 	Home string
+	// Unit is what Varco counts, if not checks. Only such a limit holds units for a reservation.
+	Unit string
+	// Log makes it a sliding log of Count in each Period, with no Burst. Only Varco has one.
+	Log bool
 }
 
 // Audit is a limit that every cluster has beside its own: one small enough to run
@@ -28,7 +32,15 @@ func (l Limit) Refill(d time.Duration) int64 {
 
 // yaml returns l as an entry of Varco's policy.
 func (l Limit) yaml() string {
-	entry := fmt.Sprintf("  - name: %s\n    per: %[1]s\n    rate: %d/%.0fs\n    burst: %d\n", l.Name, l.Count, l.Period.Seconds(), l.Burst)
+	entry := fmt.Sprintf("  - name: %s\n    per: %[1]s\n    rate: %d/%.0fs\n", l.Name, l.Count, l.Period.Seconds())
+	if l.Log {
+		entry += "    algorithm: sliding_log\n"
+	} else {
+		entry += fmt.Sprintf("    burst: %d\n", l.Burst)
+	}
+	if l.Unit != "" {
+		entry += "    unit: " + l.Unit + "\n"
+	}
 	if l.Allowance != "" {
 		entry += "    allowance: " + l.Allowance + "\n"
 	}

@@ -28,6 +28,19 @@ func (c *Cluster) Usage() (total process.Usage, err error) {
 	return total, nil
 }
 
+// Written returns what all nodes together have written so far.
+func (c *Cluster) Written() (total process.Written, err error) {
+	for _, n := range c.Nodes {
+		w, err := n.Written()
+		if err != nil {
+			return total, err
+		}
+		total.All += w.All
+		total.Disk += w.Disk
+	}
+	return total, nil
+}
+
 // Buckets returns how many live buckets each node says that it has.
 func (c *Cluster) Buckets(ctx context.Context) (counts []int, err error) {
 	counts = make([]int, len(c.Nodes))
