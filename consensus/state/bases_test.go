@@ -335,21 +335,19 @@ func (n *network) actions() map[string]func(*rapid.T) {
 }
 
 func TestEveryReplicaHasTheRecordThatItsOwnerMeant(t *testing.T) {
-	var deltas, refused int
 	rapid.Check(t, func(rt *rapid.T) {
 		n := &network{sender: newSender(t, state.Level2), meant: map[state.Index][]byte{}, follower: state.NewMachine()}
-		n.take(rapid.IntRange(0, 1).Draw(rt, "variant"), 20, 0)
+		variant := rapid.IntRange(0, 1).Draw(rt, "variant")
+		// Every run starts with a base in the log, and a delta on its way.
+		n.take(variant, 20, 0)
+		n.arrive(rt, &flight{sentCommit: n.send(false)})
+		n.take(variant, 1, 0)
+		first := &flight{sentCommit: n.send(false)}
+		if !first.isDelta {
+			rt.Fatal("the second record is whole")
+		}
+		n.unanswered, n.all = []*flight{first}, []*flight{first}
 		rt.Repeat(n.actions())
 		n.catchUp(rt, 0)
-		for _, f := range n.all {
-			if f.isDelta && f.taken {
-				deltas++
-			} else if f.isDelta {
-				refused++
-			}
-		}
 	})
-	if deltas < 20 || refused < 20 {
-		t.Errorf("that tried too little: the log took %d deltas, and not %d", deltas, refused)
-	}
 }
