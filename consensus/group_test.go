@@ -86,15 +86,16 @@ func TestAReplicaStartsWhereItWasWithoutALeader(t *testing.T) {
 }
 
 func TestTheLogStaysBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for two snapshots")
+	}
 	t.Parallel()
 	g, stop := lead(t, t.TempDir())
 	defer stop()
-	// A commit from a stranger changes nothing, and takes its room in the log all the same.
-	entry := state.Proposal(state.NewCommit(state.Process{ID: "nobody"}, 1).Add(&state.Part{Records: make([]byte, 24<<10)}))
+	const size = 24 << 10
 	for range 2 {
-		for logged := 0; logged < minLogBytes; logged += len(entry) {
-			_, err := g.Append(t.Context(), entry)
-			must(t, err)
+		for logged := 0; logged < minLogBytes; logged += size {
+			must(t, logBallast(t, g, size))
 		}
 		eventually(t, "the log to be cut", func() bool { return g.fsm.logged.Load() < minLogBytes })
 		first, _ := g.dir.store.FirstIndex()
@@ -135,8 +136,15 @@ func TestALockedDirectoryIsRefused(t *testing.T) {
 
 func TestRecoveryMakesANewClusterWithTheOldState(t *testing.T) {
 	t.Parallel()
+	t.Run("at level 1", func(t *testing.T) { recoverAfter(t, func(*testing.T, *Group) {}) })
+	t.Run("at level 2", func(t *testing.T) { recoverAfter(t, raise) })
+}
+
+func recoverAfter(t *testing.T, prepare func(*testing.T, *Group)) {
+	t.Parallel()
 	path := t.TempDir()
 	g, stop := lead(t, path)
+	prepare(t, g)
 	setPolicy(t, g, `limits: [{name: kept, rate: 1/s}]`)
 	before := g.Machine().View()
 	stop()

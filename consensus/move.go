@@ -156,8 +156,8 @@ func (m *move) copySome() (behind bool, _ error) {
 		if errors.Is(err, raft.ErrLogNotFound) {
 			// A snapshot from the leader leaves a gap, and has all that came before it. The
 			// segments drop that when they are given what follows.
-			batch, size = nil, 0
-			continue
+			m.copied = m.endOfGap(index, last)
+			return true, nil
 		}
 		if err != nil {
 			return false, err
@@ -166,6 +166,15 @@ func (m *move) copySome() (behind bool, _ error) {
 	}
 	m.copied = index - 1
 	return m.copied < last, m.segments.StoreLogs(batch)
+}
+
+// endOfGap returns the last index of the gap that has from. It goes back from the log's last
+// entry, since a gap can be far longer than the log.
+func (m *move) endOfGap(from, last uint64) uint64 {
+	for last > from && !errors.Is(m.from.bolt.GetLog(last, &raft.Log{}), raft.ErrLogNotFound) {
+		last--
+	}
+	return last
 }
 
 // commit holds Raft up, completes the copies, and puts them in use.

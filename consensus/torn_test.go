@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// This pins an assumption that docs/promise.md states. bbolt has two meta pages and writes them
-// in turn, so losing the newer looks just like a crash in the middle of the last write.
+// This pins an assumption that docs/promise.md states, for a log that is still in bbolt. That has two
+// meta pages and writes them in turn, so losing the newer looks just like a crash in the last write.
 func TestALostMetaPageCostsTheLastWriteAndNoMore(t *testing.T) {
 	path := t.TempDir()
 	dir, err := OpenDir(path, "test", nil, quiet)
