@@ -21,11 +21,13 @@ import (
 const twoTeams = `regions: [test]
 limits:
   - {name: plan, per: key, rate: 1000/30d, adaptive: {min: 500/30d, max: 2000/30d}}
+  - {name: plan-bulk, per: batch, rate: 100000/s}
   - {name: plan-idle, per: never, rate: 1/day}
   - {name: theirs, per: key, rate: 1000/30d, home: test, caller_rate: true}
   - {name: theirs-moving, per: key, rate: 1000/30d, adaptive: {min: 500/30d, max: 2000/30d}}
   - {name: theirs-idle, per: never, rate: 1/day}
   - {name: theirs-slots, per: job, algorithm: concurrency, max: 5}
+  - {name: theirs-bulk, per: batch, rate: 100000/s}
   - {name: theirs-door, per: ip, rate: 0/day}
 `
 
@@ -60,10 +62,10 @@ func TestAConfinedTokenLearnsNothingOfOtherLimits(t *testing.T) {
 
 	answers := []string{
 		a.as(desk, "probe/close", `{"mark": "`+mark+`"}`, 200, `"limit":"plan"`),
-		a.as(desk, "traffic", `{"subjects": 1}`, 200, `"subjects":[{"limit":"plan"`, `"unmet_limits":["plan-idle"]`),
+		a.as(desk, "traffic", `{"subjects": 1}`, 200, `"subjects":[{"limit":"plan"`, `"unmet_limits":["plan-bulk","plan-idle"]`),
 	}
 	for _, d := range a.routes() {
-		if !strings.HasPrefix(d.name, "/v1/admin/") {
+		if !strings.HasPrefix(d.name, "/v1/admin/") || d.name == "/v1/admin/probe/open" { // Its answer is random.
 			continue
 		}
 		ask := func(limit string) string {
@@ -105,7 +107,7 @@ func TestAConfinedTokensChecksTouchOnlyItsLimits(t *testing.T) {
 	_ = stream.Send(&varcov1.CheckStreamRequest{Checks: []*varcov1.CheckRequest{{Attributes: key}}})
 	descriptor := &commonv3.RateLimitDescriptor{Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: "key", Value: "k"}}}
 	refund := &commonv3.RateLimitDescriptor{Entries: descriptor.Entries, IsNegativeHits: true}
-	blocks := must(limiter.TakeBlocks(ctx, &varcov1.TakeBlocksRequest{Blocks: []*varcov1.WantedBlock{{Check: &varcov1.CheckRequest{Attributes: map[string]string{"key": "hot"}}, Checks: 2}}}))
+	blocks := must(limiter.TakeBlocks(ctx, &varcov1.TakeBlocksRequest{Blocks: []*varcov1.WantedBlock{{Check: &varcov1.CheckRequest{Attributes: map[string]string{"batch": "a"}}, Checks: 10}}}))
 	for _, answer := range []any{
 		a.do("POST /v1/check", check+"}", bearer(app), 200, `"plan"`),
 		a.do("POST /v1/check/batch", `{"checks": [`+check+"}]}", bearer(app), 200),
@@ -123,7 +125,7 @@ func TestAConfinedTokensChecksTouchOnlyItsLimits(t *testing.T) {
 		}
 	}
 	a.as(adminToken, "bucket/get", `{"limit": "theirs", "attributes": {"key": "k"}}`, 200, `"used":100,`)
-	a.as(adminToken, "bucket/get", `{"limit": "theirs", "attributes": {"key": "hot"}}`, 200, `"used":0,"held":0,`)
+	a.as(adminToken, "bucket/get", `{"limit": "theirs-bulk", "attributes": {"batch": "a"}}`, 200, `"used":0,"held":0,`)
 	a.as(adminToken, "bucket/get", `{"limit": "plan", "attributes": {"key": "k"}}`, 200, `"used":86,`)
 	a.do("GET /v1/auth", "", http.Header{"Varco-Token": {app}}, 200)
 	a.do("GET /v1/auth", "", http.Header{"Varco-Token": {apiToken}}, 429)
@@ -136,7 +138,10 @@ func TestAConfinedTokensChecksTouchOnlyItsLimits(t *testing.T) {
 	a.do("POST /v1/extend", held, bearer(app), 403, "holds units of another")
 	a.do("POST /v1/settle", held, bearer(app), 403, "holds units of another")
 	a.do("POST /v1/settle", held, bearer(apiToken), 200, `"changed":true`)
-	theirs := must(limiter.TakeBlocks(a.with(apiToken), &varcov1.TakeBlocksRequest{Blocks: []*varcov1.WantedBlock{{Check: &varcov1.CheckRequest{Attributes: map[string]string{"key": "hotter"}}, Checks: 2}}}))
+	theirs := must(limiter.TakeBlocks(a.with(apiToken), &varcov1.TakeBlocksRequest{Blocks: []*varcov1.WantedBlock{{Check: &varcov1.CheckRequest{Attributes: map[string]string{"batch": "b"}}, Checks: 10}}}))
+	if blocks.Blocks[0].Token == "" || theirs.Blocks[0].Token == "" {
+		t.Fatalf("no block in %v or %v", blocks, theirs)
+	}
 	for block, want := range map[string]codes.Code{blocks.Blocks[0].Token: codes.OK, theirs.Blocks[0].Token: codes.PermissionDenied} {
 		if _, err := limiter.ReturnBlocks(ctx, &varcov1.ReturnBlocksRequest{Blocks: []*varcov1.SpentBlock{{Token: block}}}); status.Code(err) != want {
 			t.Errorf("returning a block: got %v, want %v", err, want)

@@ -172,8 +172,10 @@ func TestEveryRouteAndMethodAgainstEveryRight(t *testing.T) {
 		others := strings.Join((rights.All &^ right).Names(), ",")
 		holders = append(holders,
 			holder{name, a.token(name, name), right, false},
-			holder{"all but " + name, a.token("not-"+name, others), rights.All &^ right, false},
 			holder{name + ", confined", a.token("confined-"+name, name, "plan*"), right, true})
+		if !testing.Short() {
+			holders = append(holders, holder{"all but " + name, a.token("not-"+name, others), rights.All &^ right, false})
+		}
 	}
 	doors := slices.Concat(a.routes(), a.methods())
 	for _, d := range doors {

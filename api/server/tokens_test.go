@@ -135,3 +135,15 @@ func TestATokensEndReachesItsOpenCalls(t *testing.T) {
 		}
 	}
 }
+
+func TestAPolicyCannotMakeAnAttributeOfAGatewaysToken(t *testing.T) {
+	a := guarded(t)
+	ci := a.token("ci", "policy,read")
+	source := "identify: {headers: {tenant: Varco-Token, user: X-User}}\nlimits: [{name: l, per: user, rate: 5/s}]"
+	a.as(ci, "policy/apply", fmt.Sprintf(`{"source": %q}`, source), 200)
+	mark := a.field(a.as(ci, "probe/open", "", 200), "mark")
+	a.do("GET /v1/auth", "", http.Header{"Varco-Token": {apiToken}, "X-User": {mark}}, 200)
+	if seen := a.as(ci, "probe/close", `{"mark": "`+mark+`"}`, 200, `"name":"user"`); strings.Contains(seen, apiToken) {
+		t.Errorf("the probe saw %s", seen)
+	}
+}

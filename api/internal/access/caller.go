@@ -121,9 +121,9 @@ func (c Caller) Certificate() string {
 
 // LogAttrs describes the sender for the log.
 func (c Caller) LogAttrs() []slog.Attr {
-	attrs := []slog.Attr{slog.String("by", c.Name), slog.String("from", c.From())}
+	attrs := []slog.Attr{slog.String("from", c.From())}
 	if subject := c.Certificate(); subject != "" {
 		attrs = append(attrs, slog.String("certificate", subject))
 	}
-	return attrs
+	return append(attrs, slog.String("by", c.Name))
 }

@@ -48,6 +48,9 @@ func readToken(r *varcov1.CreateTokenRequest) (t node.Token, err error) {
 	if err != nil {
 		return t, bucket.Invalid("rights", "%v", err)
 	}
+	if t.Rights == 0 {
+		return t, bucket.Invalid("rights", "must have at least one of %s", rights.All)
+	}
 	t.Limits, err = rights.ParseScope(r.Limits)
 	if err != nil {
 		return t, bucket.Invalid("limits", "%v", err)

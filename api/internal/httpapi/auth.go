@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/varco-limiter/varco/api/apijson"
+	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/identify"
 	"github.com/varco-limiter/varco/api/internal/listen"
@@ -156,6 +157,9 @@ func (a *forwardAuth) read(r *identify.Request, ctx *fasthttp.RequestCtx, rules 
 	r.Peer, r.Headers = peer.AddrPort().Addr(), r.Headers[:0]
 	r.Method, r.Path, r.Host = view(h.Method()), view(suffix), view(h.Host())
 	for _, name := range rules.Headers() {
+		if strings.EqualFold(name, access.Header) {
+			continue // As an attribute, the gateway's token could be read by whoever writes the policy.
+		}
 		if name == "user-agent" || name == "content-type" {
 			r.Headers = appendRawLines(r.Headers, h, name)
 			continue

@@ -91,8 +91,6 @@ func (s *Service) Create(ctx context.Context, t Token) (Created, error) {
 	switch {
 	case !validName.MatchString(t.Name):
 		return Created{}, bucket.Invalid("name", "must be up to 64 small letters, digits and _ . @ + -, such as support-desk")
-	case t.Rights == 0:
-		return Created{}, bucket.Invalid("rights", "must have at least one of %s", rights.All)
 	case t.expired(now):
 		return Created{}, bucket.Invalid("expires_at", "has passed already")
 	}

@@ -65,6 +65,8 @@ func reword(cmd *cobra.Command, r refusal) string {
 		switch {
 		case r.field == "limit" && parameterAt(cmd, 0) == "LIMIT":
 			return r.cause + "\nRun 'varco policy show' for the limits"
+		case r.field == "rights":
+			return "--can: " + r.cause
 		case r.field == "attributes" && parameterAt(cmd, 0) == "LIMIT":
 			return r.cause + "\nName the subject after the limit, as NAME=VALUE"
 		case r.reason == varcov1.ErrorReason_INVALID_FIELD && cmd.Flags().Lookup(flag) != nil:
@@ -74,7 +76,7 @@ func reword(cmd *cobra.Command, r refusal) string {
 		if r.reason == varcov1.ErrorReason_NO_POLICY {
 			return r.cause + "\nGive it one with 'varco policy apply FILE'"
 		}
-		if list, ok := map[string]string{"override": "override list", "policy": "policy history"}[cmd.Parent().Name()]; ok {
+		if list, ok := map[string]string{"override": "override list", "policy": "policy history", "token": "token list"}[cmd.Parent().Name()]; ok {
 			return r.cause + "\nRun 'varco " + list + "' for those that there are"
 		}
 		return r.cause
