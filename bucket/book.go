@@ -1,5 +1,10 @@
 package bucket
 
+import (
+	"slices"
+	"time"
+)
+
 // Book is every bucket of a policy in one process, with no cluster around it:
 // what a replay decides with.
 type Book struct {
@@ -10,6 +15,8 @@ type Book struct {
 	now    Instant
 	// sweepAt is the size at which refilled buckets are next dropped.
 	sweepAt int
+	// lastHold is the ID of the last reservation.
+	lastHold HoldID
 
 	cells    []Cell
 	verdicts []Verdict
@@ -23,6 +30,53 @@ func (b *Book) Len() int { return b.table.Len() }
 
 // Decide answers a check. A time earlier than one before it counts as that one.
 func (b *Book) Decide(draws []Draw, now Instant, d *Decision) {
+	b.load(draws, now)
+	b.apply(draws, Judge(b.cells), &Act{}, d)
+}
+
+// Charge takes usage after the fact, or refunds it.
+func (b *Book) Charge(draws []Draw, now Instant, d *Decision) {
+	b.load(draws, now)
+	Judge(b.cells)
+	Waive(b.cells)
+	b.apply(draws, true, &Act{}, d)
+}
+
+// A Reservation is what a Book needs to settle one.
+type Reservation struct {
+	hold  HoldID
+	draws []Draw
+}
+
+// Reserve answers a check whose units are held until it is settled, or for ttl.
+func (b *Book) Reserve(draws []Draw, now Instant, ttl time.Duration, d *Decision) Reservation {
+	b.load(draws, now)
+	b.lastHold += HoldIDStep
+	b.apply(draws, Judge(b.cells), &Act{Hold: b.lastHold, ReserveUntil: b.now.Add(ttl)}, d)
+	return Reservation{b.lastHold, slices.Clone(draws)}
+}
+
+// Settle ends a reservation with the units that were used. One that was denied, or has run out,
+// changes nothing.
+func (b *Book) Settle(r Reservation, used []Amount, now Instant) error {
+	b.now = max(b.now, now)
+	for _, d := range r.draws {
+		units, err := d.Rule.Settled(used)
+		if err != nil {
+			return err
+		}
+		if s, ok := b.table.Find(d.Key()); ok {
+			var bucket Bucket
+			b.table.Load(s, &bucket)
+			bucket.Amend(d.Rule, Amendment{Hold: r.hold, Used: units, At: b.now})
+			b.table.Store(s, &bucket)
+		}
+	}
+	return nil
+}
+
+// load gives each draw a cell with its bucket.
+func (b *Book) load(draws []Draw, now Instant) {
 	b.now = max(b.now, now)
 	b.cells, b.verdicts = b.cells[:0], b.verdicts[:0]
 	for i := range draws {
@@ -34,13 +88,16 @@ func (b *Book) Decide(draws []Draw, now Instant, d *Decision) {
 			c.Bucket.Advance(c.Rule, b.now)
 		}
 	}
-	passed := Judge(b.cells)
+}
+
+// apply takes what the judged cells take, and stores them.
+func (b *Book) apply(draws []Draw, passed bool, act *Act, d *Decision) {
 	for i := range b.cells {
 		if c := &b.cells[i]; c.Rule.Limit.Reputation != nil {
 			c.Observe(true)
 		}
 	}
-	Apply(b.cells, passed, &Act{})
+	Apply(b.cells, passed, act)
 	for i := range b.cells {
 		c := &b.cells[i]
 		if !c.Rule.Bucketless() {

@@ -33,11 +33,17 @@ func NewBook(limits []*bucket.Limit) *Book {
 
 // Decide answers a check. A time earlier than one before it counts as that one.
 func (b *Book) Decide(draws []bucket.Draw, now bucket.Instant, d *bucket.Decision) {
+	b.Metering(now, func() { b.Book.Decide(draws, now, d) })
+}
+
+// Metering brings the rates up to now, lets decide make one decision in the book, and counts its
+// demand.
+func (b *Book) Metering(now bucket.Instant, decide func()) {
 	b.now = max(b.now, now)
 	for _, l := range b.limits {
 		b.catchUp(l)
 	}
-	b.Book.Decide(draws, now, d)
+	decide()
 	for _, l := range b.limits {
 		cells := b.Cells()
 		for i := range cells {

@@ -55,16 +55,7 @@ func (r *Router) Amend(ctx context.Context, reservation string, used []bucket.Am
 		return Amended{}, bucket.Invalid("reservation", "%v", ticket.ErrInvalid)
 	}
 	return r.amendTicket(ctx, t, ttl, func(_ *ticket.Part, rule *bucket.Rule) (bucket.Units, error) {
-		l := rule.Limit
-		i := slices.IndexFunc(used, func(a bucket.Amount) bool { return a.Unit == l.Unit })
-		if i < 0 {
-			return bucket.AsHeld, nil
-		}
-		units, fits := used[i].Units.Times(rule.Cost)
-		if !fits {
-			return 0, bucket.Invalid("units."+l.Unit, "is more than %d at the cost of limit %q", bucket.MaxUnits, l.Name)
-		}
-		return units, nil
+		return rule.Settled(used)
 	})
 }
 

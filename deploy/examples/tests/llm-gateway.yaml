@@ -1,0 +1,23 @@
+# varco policy test deploy/examples/llm-gateway.yaml deploy/examples/tests/llm-gateway.yaml
+tests:
+  - name: a key has four streams, and a settlement frees them
+    attributes: {api_key: k-1, model: small-1}
+    checks:
+      - {reserve: replies, times: 4, units: {tokens: 5000}, expect: allowed, remaining: {tokens: 70000}}
+      - {reserve: fifth, units: {tokens: 5000}, expect: denied, denied_by: streams}
+      - {settle: replies, units: {tokens: 1000}}
+      - {reserve: fifth, units: {tokens: 5000}, expect: allowed, remaining: {tokens: 81000, streams: 3}}
+
+  - name: a stream that is never settled ends with its reservation
+    attributes: {api_key: k-1, model: small-1}
+    checks:
+      - {reserve: lost, times: 4, ttl: 2m, units: {tokens: 10}, expect: allowed}
+      - {after: 119s, reserve: next, units: {tokens: 10}, expect: denied, retry_after: 1s}
+      - {after: 1s, reserve: next, units: {tokens: 10}, expect: allowed}
+
+  - name: a large model's tokens count four times
+    attributes: {api_key: k-1, model: large-2}
+    checks:
+      - {reserve: reply, units: {tokens: 20000}, expect: allowed, variant: {tokens: large}, remaining: {tokens: 10000}}
+      - {reserve: more, units: {tokens: 25000}, expect: denied, reason: too_large}
+      - {reserve: more, units: {tokens: 25000}, attributes: {tier: pro}, expect: allowed, variant: {tokens: pro-large}}
