@@ -17,7 +17,7 @@ import (
 
 func policyCommand() *cobra.Command {
 	return group("policy", "Validate, explain, apply and roll back policies",
-		validateCommand(), explainCommand(), schemaCommand(), importCommand(),
+		validateCommand(), explainCommand(), policyTestCommand(), schemaCommand(), importCommand(),
 		diffCommand(), applyCommand(), showCommand(), historyCommand(), rollbackCommand())
 }
 
