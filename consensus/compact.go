@@ -15,15 +15,14 @@ const minLogBytes = 16 << 20
 // compact keeps the log bounded. Raft's own trigger counts entries, which here
 // differ a thousandfold in size.
 func (g *Group) compact() {
-	threshold, failing, unmoved := g.compactAt(), false, false
+	threshold, failing := g.compactAt(), false
+	var moveAt time.Time
 	g.every(time.Second, func() {
 		g.noteApplied()
 		// The move shares this loop, so that no snapshot cuts the log while it is copied.
-		err := g.moveLog()
-		if err != nil && !unmoved && g.ctx.Err() == nil {
-			g.Logger.Warn("cannot move the log into segments; it stays in "+logFile+" until that works", "error", err)
+		if time.Now().After(moveAt) {
+			moveAt = time.Now().Add(g.moveLog())
 		}
-		unmoved = err != nil
 
 		logged := g.fsm.logged.Load()
 		if logged < threshold || g.Machine().Uploading() {

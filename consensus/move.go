@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
@@ -21,6 +22,8 @@ const (
 	nextLogFile = logFile + ".new"
 	// copyBytes is about how much of the log is copied in one append.
 	copyBytes = 1 << 20
+	// moveRetry is long because an attempt that finds no room for the copy fills the disk for a moment.
+	moveRetry = time.Minute
 )
 
 // stableKeys is all that the stable store has beside the identity. The first three are Raft's.
@@ -28,16 +31,21 @@ var stableKeys = [][]byte{[]byte("CurrentTerm"), []byte("LastVoteTerm"), []byte(
 
 var errCutMeanwhile = errors.New("entries were deleted while the log was copied")
 
-// moveLog moves the entries into segments, once no member can go back to the first release.
-func (g *Group) moveLog() error {
+// moveLog moves the entries into segments, once no member can go back to the first release. It
+// returns how long to leave it before the next call.
+func (g *Group) moveLog() (rest time.Duration) {
 	if g.Machine().View().Level() < state.Level2 || g.dir.store.layout() == entriesInSegments {
-		return nil
+		return 0
 	}
 	err := g.dir.moveLog(g.ctx)
 	if err == nil {
 		g.Logger.Info("moved the log into segments")
+		return 0
 	}
-	return err
+	if g.ctx.Err() == nil {
+		g.Logger.Warn("cannot move the log into segments; it stays in "+logFile+" for now", "error", err, "retry_after", moveRetry)
+	}
+	return moveRetry
 }
 
 // A move takes a directory from entriesInBolt to entriesInSegments while Raft goes on using it.

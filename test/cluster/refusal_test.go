@@ -67,6 +67,7 @@ func TestUnusableDataDirectory(t *testing.T) {
 	c.Found("a")
 	dir, ada := c.DataDir("a"), traffic.Bucket{Quota: exact, Subject: "ada"}
 	spend(t, c.Node("a"), ada, 3)
+	c.Node("a").AwaitLog("moved the log into segments")
 
 	t.Run("locked", func(t *testing.T) {
 		wantRefusal(t, c, "a", nil, dir, "locked by another process")
@@ -102,6 +103,9 @@ func TestUnusableDataDirectory(t *testing.T) {
 		{"log overwritten after its header", "raft.db", func(b []byte) []byte {
 			return slices.Concat(b[:2*os.Getpagesize()], garbage(b[2*os.Getpagesize():]))
 		}},
+		{"segments deleted", "log", nil},
+		{"manifest deleted", "log/manifest", nil},
+		{"manifest with one bit flipped", "log/manifest", func(b []byte) []byte { b[len(b)/2] ^= 1; return b }},
 		{"snapshot deleted", "snapshots/*", nil},
 		{"snapshot's state deleted", "snapshots/*/state.bin", nil},
 		{"snapshot truncated", "snapshots/*/state.bin", func(b []byte) []byte { return b[:len(b)/2] }},

@@ -3,7 +3,10 @@ package upgrade
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -131,18 +134,38 @@ func (r *region) findSnapshot(name string) error {
 func (r *region) wantNoWayBack(name string) {
 	r.t.Helper()
 	id := r.memberID(name)
+	r.Node(name).AwaitLog("moved the log into segments")
 	r.stop(name)
+	before := r.filesOf(name)
 	r.Binary = releasedBinary(r.t)
 	old := proc.Start(r.t, "the release on a risen directory", r.Command(name))
 	code := old.Wait()
 	if code != 1 {
 		r.t.Errorf("the release exited with %d", code)
 	}
-	wantText(r.t, old.Log(), "needs the later Varco that last ran on it", "format 2")
+	wantText(r.t, old.Log(), "needs the later Varco that last ran on it", "format 2; this one reads up to 1")
+	if !maps.Equal(r.filesOf(name), before) {
+		r.t.Errorf("the release changed the directory of %s", name)
+	}
 	r.start(name, current)
 	if r.memberID(name) != id {
 		r.t.Errorf("%s came back as another member", name)
 	}
+}
+
+// filesOf returns the content of each file in a data directory but raft.db. The release commits an
+// empty transaction to that before it reads anything.
+func (r *region) filesOf(name string) map[string]string {
+	files, dir := map[string]string{}, os.DirFS(r.DataDir(name))
+	noError(r.t, fs.WalkDir(dir, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || path == "raft.db" {
+			return err
+		}
+		content, err := fs.ReadFile(dir, path)
+		files[path] = string(content)
+		return err
+	}))
+	return files
 }
 
 // memberID returns nothing if the region has no member of that name.

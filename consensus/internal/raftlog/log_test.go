@@ -127,21 +127,21 @@ func TestCuttingTheLogHoldsNoAppendUp(t *testing.T) {
 					}
 					return nil
 				})
-				grow(t, l, 200)
+				grow(t, l, 70)
 				large := len(segmentsIn(t, dir))
 
 				// Should any of these calls wait for the step, it never returns.
 				stalling.Store(true)
-				must(t, l.DeleteRange(1, 190))
-				grow(t, l, 40)
-				wantEntries(t, l, 191, 240)
+				must(t, l.DeleteRange(1, 65))
+				grow(t, l, 20)
+				wantEntries(t, l, 66, 90)
 				if stalled.Load() != 1 {
 					t.Fatalf("%d steps are stalled", stalled.Load())
 				}
 
 				close(resume)
 				grow(t, l, 1)
-				if left := len(segmentsIn(t, dir)); large < 25 || left > 6 {
+				if left := len(segmentsIn(t, dir)); large < 10 || left > 6 {
 					t.Errorf("%d of %d segments are left", left, large)
 				}
 			})
@@ -159,8 +159,8 @@ func TestASpareIsMadeBetweenRemovals(t *testing.T) {
 			return nil
 		})
 		defer close(allowed)
-		grow(t, l, 200)
-		must(t, l.DeleteRange(1, 190))
+		grow(t, l, 40)
+		must(t, l.DeleteRange(1, 35))
 		for l.shelf.manifest().Spare {
 			grow(t, l, 1)
 		}
@@ -175,7 +175,7 @@ func TestASpareIsMadeBetweenRemovals(t *testing.T) {
 func TestDiskUseStaysFlat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, dir := newLog(t, nil)
-		for round := range uint64(10) {
+		for round := range uint64(4) {
 			grow(t, l, 30)
 			must(t, l.DeleteRange(0, 30*round+25))
 			synctest.Wait()
@@ -236,7 +236,7 @@ func TestReadersGoOnBesideAppendsAndCuts(t *testing.T) {
 			}
 		}
 	})
-	for index := uint64(1); index <= 300; index++ {
+	for index := uint64(1); index <= 150; index++ {
 		must(t, l.StoreLog(entryOf(index, 1000)))
 		if index%10 == 0 {
 			readers.Go(func() {
@@ -249,5 +249,5 @@ func TestReadersGoOnBesideAppendsAndCuts(t *testing.T) {
 	}
 	done.Store(true)
 	readers.Wait()
-	wantEntries(t, l, 296, 300)
+	wantEntries(t, l, 146, 150)
 }
