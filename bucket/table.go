@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"maps"
+	"math/bits"
 	"slices"
 )
 
@@ -20,8 +21,9 @@ type Table[M any] struct {
 	// pages have pageRows rows each, except for a first and only one, which starts small.
 	// So a large table grows without copying a row, and leaves no garbage.
 	pages [][]row[M]
-	rows  int
-	index index
+	// peak is the most rows since the last Trim.
+	rows, peak int
+	index      index
 	// rules has the params that the rows run by, each once: a table has few, and many rows.
 	// numbers finds one's place. Those that no row has any more go at the next renumber.
 	rules   []params
@@ -122,6 +124,7 @@ func (t *Table[M]) Insert(k Key) Slot {
 	}
 	s := Slot(t.rows)
 	t.rows++
+	t.peak = max(t.peak, t.rows)
 	*t.row(s) = row[M]{key: k}
 	t.index.add(k, s)
 	return s
@@ -139,12 +142,16 @@ func (t *Table[M]) grow() {
 	case t.rows == 0:
 		t.pages = [][]row[M]{make([]row[M], minRows)}
 	case t.rows < pageRows:
-		larger := make([]row[M], 2*t.rows)
-		copy(larger, t.pages[0])
-		t.pages[0] = larger
+		t.resizeOnlyPage(2 * t.rows)
 	default:
 		t.pages = append(t.pages, make([]row[M], pageRows))
 	}
+}
+
+func (t *Table[M]) resizeOnlyPage(size int) {
+	page := make([]row[M], size)
+	copy(page, t.pages[0][:t.rows])
+	t.pages[0] = page
 }
 
 func (t *Table[M]) reindex(size int) {
@@ -296,17 +303,37 @@ func (t *Table[M]) Delete(s Slot) {
 }
 
 // shrink gives back what t has clearly outgrown. It keeps the first page and an index for
-// that, so that buckets which come and go allocate nothing.
+// that until a Trim, so that buckets which come and go allocate nothing.
 func (t *Table[M]) shrink() {
 	if last := len(t.pages) - 1; last > 0 && t.rows+pageRows/2 <= last*pageRows {
 		t.pages = slices.Delete(t.pages, last, last+1)
 	}
 	if size := len(t.index.entries); size > 2*pageRows && t.rows*8 < size {
-		t.reindex(size / 2)
-		// A map never shrinks by itself.
-		t.extras, t.conducts = maps.Collect(maps.All(t.extras)), maps.Collect(maps.All(t.conducts))
-		if len(t.rules) > 2*t.rows+spareRules {
-			t.renumber()
-		}
+		t.compact(size / 2)
+	}
+}
+
+// Trim gives back all of an empty table, and the room that a small one has not needed since the
+// last Trim.
+func (t *Table[M]) Trim() {
+	peak := t.peak
+	t.peak = t.rows
+	// This is the least power of two that is over twice the peak.
+	switch room := max(2<<bits.Len(uint(peak)), minRows); {
+	case t.rows == 0:
+		*t = Table[M]{}
+	case len(t.pages) == 1 && room < len(t.pages[0]):
+		t.resizeOnlyPage(room)
+		t.compact(2 * room)
+	}
+}
+
+// compact gives t an index of some size, and fits what is beside its rows to them.
+func (t *Table[M]) compact(indexSize int) {
+	t.reindex(indexSize)
+	// A map never shrinks by itself.
+	t.extras, t.conducts = maps.Collect(maps.All(t.extras)), maps.Collect(maps.All(t.conducts))
+	if len(t.rules) > 2*t.rows+spareRules {
+		t.renumber()
 	}
 }

@@ -25,6 +25,7 @@ func TestATableIsAMap(t *testing.T) {
 					*table.Note(table.Put(key(from+n), &b)), model[key(from+n)] = value, value
 				}
 			},
+			"trim": func(*rapid.T) { table.Trim() },
 			"sweep": func(t *rapid.T) {
 				keep := uint64(rapid.IntRange(1, 9).Draw(t, "keep one in"))
 				for s := bucket.Slot(table.Len() - 1); s >= 0; s-- {
@@ -95,6 +96,13 @@ func TestATableGrowsWithoutGarbageAndGivesItsMemoryBack(t *testing.T) {
 	}
 	if _, live := measure(); live-liveBefore > 100<<10 {
 		t.Errorf("an empty table keeps %d bytes", live-liveBefore)
+	}
+	table.Insert(numbered(0))
+	_, untrimmed := measure()
+	table.Trim()
+	table.Trim()
+	if _, live := measure(); untrimmed-live < 12<<10 {
+		t.Errorf("trimming a table of one row freed %d bytes", untrimmed-live)
 	}
 	runtime.KeepAlive(&table)
 }

@@ -21,6 +21,7 @@ func (m *Machine) Sweep(p bucket.Partition, by bucket.Instant) {
 		s.step(s.dropRecords)
 	}
 	s.step(s.dropLosses)
+	s.step(func(*View) { s.records.Trim() })
 }
 
 type sweep struct {

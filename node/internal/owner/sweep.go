@@ -19,6 +19,8 @@ const (
 	duplicatesEvery = 50 * time.Millisecond
 	// looksPerDuplicate is the most buckets that DropDuplicates looks at for each one that it may drop.
 	looksPerDuplicate = 4
+	// spareDirty is the room for due buckets that even an empty partition keeps.
+	spareDirty = 16
 )
 
 // Sweeper drops buckets from an owner's tables: those that have refilled, and
@@ -88,6 +90,7 @@ func (s *Sweeper) Sweep(by bucket.Instant) bool {
 			next = s.sweepFrom(p, next, by)
 		}
 		s.owner.trimBases(p)
+		p.trim()
 	})
 }
 
@@ -154,9 +157,6 @@ func (s *Sweeper) sweepFrom(p *partition, next bucket.Slot, by bucket.Instant) b
 	defer p.mu.Unlock()
 	v := s.owner.View()
 	p.dropMeters(v)
-	if len(p.dirty) == 0 && cap(p.dirty) > sweepStep {
-		p.dirty = nil // It grew while commits were stuck.
-	}
 	next = min(next, bucket.Slot(p.table.Len()))
 	for end := max(next-sweepStep, 0); next > end; {
 		next--
@@ -169,6 +169,16 @@ func (s *Sweeper) sweepFrom(p *partition, next bucket.Slot, by bucket.Instant) b
 		}
 	}
 	return next
+}
+
+// trim gives back the room that a crowd took.
+func (p *partition) trim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.table.Trim()
+	if len(p.dirty) == 0 && cap(p.dirty) > 4*p.table.Len()+spareDirty {
+		p.dirty = nil
+	}
 }
 
 func (s *Sweeper) drop(p *partition, slot bucket.Slot) {
