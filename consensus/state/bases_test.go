@@ -317,6 +317,9 @@ func (n *network) actions() map[string]func(*rapid.T) {
 			if rapid.Bool().Draw(t, "the owner lags") {
 				n.view = seen
 			}
+			if rapid.Bool().Draw(t, "the leader sweeps") {
+				n.Sweep(partition, n.now)
+			}
 		},
 		"revise": func(t *rapid.T) {
 			if rapid.IntRange(0, 3).Draw(t, "revise") == 3 {
