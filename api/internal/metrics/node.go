@@ -93,6 +93,8 @@ func (s scrape) region(n *node.Node, ready bool) {
 	s.histogram("varco_commit_seconds", "Time for a round of this node's records to be committed.", vitals.Commits)
 	s.histogram("varco_commit_wait_seconds", "Time that checks, settlements and grants waited here for a commit.", vitals.CommitWaits)
 	s.counter("varco_commit_wait_failures_total", "Those waits that ended with no commit.")(float64(vitals.FailedWaits))
+	s.counter("varco_deltas_total", "Large records that this node's replica took as a delta.")(float64(vitals.Deltas))
+	s.counter("varco_deltas_unmatched_total", "Deltas that did not fit the record here. Anything but zero is a defect.")(float64(vitals.UnmatchedDeltas))
 }
 
 func (s scrape) upgrade(u node.Upgrade) {
