@@ -137,6 +137,31 @@ func TestLargeBatchesAreShedFirstAndCountNothing(t *testing.T) {
 	o.do("GET /metrics", "", nil, 200, "varco_in_flight_ratio 0\n")
 }
 
+func TestACallerThatIgnoresRetryAfterIsBraked(t *testing.T) {
+	o, ctx := startOverloaded(t), t.Context()
+	o.load(2 * maxInFlight)
+	checks, stream := []*varcov1.CheckRequest{{}}, must(o.limiter.CheckStream(ctx))
+	for name, send := range map[string]func(){
+		"HTTP": func() { o.post("/v1/check/batch", jsonBatch(1), 503) },
+		"unary": func() {
+			_, err := o.limiter.CheckBatch(ctx, &varcov1.CheckBatchRequest{Checks: checks})
+			o.wantShed("a batch", err)
+		},
+		"stream": func() {
+			_ = stream.Send(&varcov1.CheckStreamRequest{Checks: checks}) // Recv reports a failure.
+			must(stream.Recv())
+		},
+	} {
+		began := time.Now()
+		for range 3 {
+			send()
+		}
+		if took := time.Since(began); took < (16+64)*time.Millisecond {
+			t.Errorf("%s: three refusals in a row took only %v", name, took)
+		}
+	}
+}
+
 func TestSettlementsHealthAndAdministrationOutlastChecks(t *testing.T) {
 	o, ctx := startOverloaded(t), t.Context()
 	held := must(o.limiter.Reserve(ctx, &varcov1.ReserveRequest{Attributes: map[string]string{"seat": "s"}})).Reservation

@@ -2,6 +2,7 @@ package grpcapi
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/render"
+	"github.com/varco-limiter/varco/api/internal/shed"
 )
 
 const (
@@ -26,6 +29,9 @@ const (
 )
 
 var errBusy = status.Error(codes.Unavailable, "this node has too many calls open: try another")
+
+// errBatchShed is a handler's way to have its refusal braked, once the request's bytes are given back.
+var errBatchShed = errors.New("a batch was shed")
 
 // bounds are the same for every service.
 type bounds struct {
@@ -63,6 +69,10 @@ func (b *bounds) unary(open *atomic.Int32, next grpc.MethodHandler) grpc.MethodH
 		}, intercept)
 		if err != nil {
 			c.hold(-received)
+			if errors.Is(err, errBatchShed) {
+				c.brake.Wait()
+				err = render.Status(shed.ErrOverloaded)
+			}
 			return nil, err
 		}
 		c.hold(answerBytes(answer) - received)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/internal/shed"
 )
 
 // A conn counts the bytes of messages that gRPC holds for one connection. gRPC limits what each
@@ -28,6 +29,7 @@ type conn struct {
 	listener *listen.Listener
 	in, out  frameCounter
 	late     lateWatch
+	brake    shed.Brake
 	// cut ends the connection: nothing else interrupts a receive.
 	cut func()
 }

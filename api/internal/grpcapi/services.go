@@ -79,6 +79,10 @@ func (s *Server) bypass(op call.Op, answer func(context.Context, *call.Call, she
 			return nil, err
 		}
 		ticket, err := s.limiter.Enter(op, len(c.In))
+		if err != nil && op == call.Batch {
+			c.Release()
+			return nil, errBatchShed
+		}
 		if err == nil {
 			err = answer(ctx, c, ticket)
 		}

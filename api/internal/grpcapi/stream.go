@@ -39,6 +39,7 @@ type checkStream struct {
 	workers       sync.WaitGroup
 	idle, started atomic.Int32
 	sending       sync.Mutex
+	brake         shed.Brake
 }
 
 func (s *Server) checkStream(stream grpc.ServerStream, hold func(int)) error {
@@ -101,8 +102,10 @@ func (cs *checkStream) work() {
 func (cs *checkStream) answer(c *call.Call) {
 	if isHeartbeat(c.In) {
 		cs.server.answerHeartbeat(cs.stream.Context(), c)
+	} else if ticket, err := cs.server.limiter.Enter(call.Batch, len(c.In)); err == nil {
+		cs.server.answerChecks(cs.stream.Context(), c, ticket)
 	} else {
-		cs.server.answerChecks(cs.stream.Context(), c)
+		c = cs.refuse(c)
 	}
 	if !cs.sending.TryLock() {
 		// The caller may have stopped reading.
@@ -120,14 +123,20 @@ var shedAnswer, _ = proto.Marshal(&varcov1.CheckStreamResponse{Error: &varcov1.S
 	Code: uint32(codes.Unavailable), Detail: shed.ErrOverloaded.Error(), RetryAfterMs: call.Millis(shed.RetryAfter),
 }})
 
-func (s *Server) answerChecks(ctx context.Context, c *call.Call) {
-	ticket, err := s.limiter.Enter(call.Batch, len(c.In))
-	if err != nil {
-		c.Out = append(wire.AppendNumber(c.Out[:0], 2, int64(streamID(c.In))), shedAnswer...)
-		return
-	}
+// refuse returns the answer to a message that is shed. That is a new call, so that the message's
+// own memory is free while the answer waits.
+func (cs *checkStream) refuse(c *call.Call) *call.Call {
+	id := streamID(c.In)
+	c.Release()
+	cs.brake.Wait()
+	refusal := call.New(call.Batch)
+	refusal.Out = append(wire.AppendNumber(refusal.Out, 2, int64(id)), shedAnswer...)
+	return refusal
+}
+
+func (s *Server) answerChecks(ctx context.Context, c *call.Call, ticket shed.Ticket) {
 	defer ticket.Leave()
-	err = decodeCall(c, true)
+	err := decodeCall(c, true)
 	ticket.Decoded(len(c.Checks))
 	if err == nil {
 		err = s.limiter.Decide(ctx, c)

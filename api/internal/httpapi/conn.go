@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/internal/shed"
 )
 
 // A conn counts the bytes that a connection holds, and keeps the first bytes of its latest request.
@@ -23,7 +24,8 @@ type conn struct {
 	// received is the size of this request so far, and held what it and its answer hold.
 	received, held int
 	// busy says that Begin was called, and End has yet to be.
-	busy bool
+	busy  bool
+	brake shed.Brake
 }
 
 var errNoRoom = errors.New("this node holds too many large requests and answers: try another")

@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/listen"
 	"github.com/varco-limiter/varco/api/internal/render"
 	"github.com/varco-limiter/varco/api/internal/shed"
 )
@@ -36,8 +37,14 @@ func writeEncodedProblem(r *fasthttp.Response, status int, body []byte) {
 }
 
 // refuseOverloaded allocates nothing. The connection stays open, since a new one would cost more.
-func refuseOverloaded(r *fasthttp.Response) {
-	writeEncodedProblem(r, fasthttp.StatusServiceUnavailable, overloadedBody)
+func refuseOverloaded(ctx *fasthttp.RequestCtx, op call.Op) {
+	if c, ok := ctx.Conn().(*conn); ok && op == call.Batch {
+		ctx.Request.ReleaseBody(listen.OwnBytes)
+		c.received = 0
+		_ = c.hold(0) // Less always fits.
+		c.brake.Wait()
+	}
+	writeEncodedProblem(&ctx.Response, fasthttp.StatusServiceUnavailable, overloadedBody)
 }
 
 func refuse(ctx *fasthttp.RequestCtx, status int, detail string) {

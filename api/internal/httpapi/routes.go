@@ -91,7 +91,7 @@ func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 		body := ctx.PostBody()
 		ticket, err := limiter.Enter(op, len(body))
 		if err != nil {
-			refuseOverloaded(&ctx.Response)
+			refuseOverloaded(ctx, op)
 			return
 		}
 		defer ticket.Leave()
