@@ -102,6 +102,7 @@ var sections = []section{
 	{"faults", func(b *bench) []row { return plain(b.faultRows()) }, (*bench).faults},
 	{"soak", (*bench).soakRows, (*bench).soak},
 	{"endurance", (*bench).enduranceRows, (*bench).endurance},
+	{"overload", func(b *bench) []row { return plain(b.overloadRows()) }, (*bench).overload},
 	{"regions", (*bench).regionRows, (*bench).regions},
 }
 

@@ -48,17 +48,21 @@ func GRPC(conn *grpc.ClientConn, d Dialect) Caller {
 	}}
 }
 
-// HTTP returns a Caller that posts JSON on a connection of its own.
-func HTTP(conn net.Conn, d Dialect) Caller {
-	encode := func(checks int) []byte {
+// posting returns the encoder of a whole HTTP request.
+func posting(conn net.Conn, d Dialect) func(checks int) []byte {
+	return func(checks int) []byte {
 		body := d.Request(checks)
 		return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
 			d.Path, conn.RemoteAddr(), len(body), body)
 	}
+}
+
+// HTTP returns a Caller that posts JSON on a connection of its own.
+func HTTP(conn net.Conn, d Dialect) Caller {
 	var response fasthttp.Response
 	response.Header.DisableNormalizing()
 	reader := bufio.NewReader(conn)
-	return &wire{template{encode: encode}, func(request []byte, _ int, t *Tally) error {
+	return &wire{template{encode: posting(conn, d)}, func(request []byte, _ int, t *Tally) error {
 		if _, err := conn.Write(request); err != nil {
 			return err
 		}
