@@ -55,7 +55,11 @@ func (r *run) act(d dice, c client) {
 		if !c.loyal {
 			nodes = r.anyNodes(d)
 		}
-		r.check(nodes, requests...)
+		if r.overloaded() && d.oneIn(2) {
+			r.shed(nodes, requests...)
+		} else {
+			r.check(nodes, requests...)
+		}
 	}
 }
 
@@ -192,14 +196,26 @@ func answer(o *history.Op, d *bucket.Decision) {
 }
 
 func (r *run) check(nodes []*process, requests ...request) []history.Op {
+	return r.decide(nodes, false, requests)
+}
+
+// shed sends checks as a gateway's go on a node that has no room for them.
+func (r *run) shed(nodes []*process, requests ...request) []history.Op {
+	return r.decide(nodes, true, requests)
+}
+
+func (r *run) decide(nodes []*process, shed bool, requests []request) []history.Op {
 	ops, checks, decisions := make([]history.Op, len(requests)), make([]bucket.Check, len(requests)), make([]bucket.Decision, len(requests))
 	for i, q := range requests {
-		ops[i].Draws, checks[i] = q.draws, q.check
+		ops[i].Draws, ops[i].Shed, checks[i] = q.draws, shed, q.check
 	}
 	return r.send(nodes, ops, func(ctx context.Context, p *process) (err error) {
-		if len(checks) == 1 {
+		switch {
+		case shed:
+			err = p.CheckWithoutOwners(ctx, checks, decisions)
+		case len(checks) == 1:
 			err = p.Check(ctx, &checks[0], &decisions[0])
-		} else {
+		default:
 			err = p.CheckBatch(ctx, checks, decisions)
 		}
 		for i := 0; i < len(ops) && err == nil; i++ {

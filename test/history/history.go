@@ -117,6 +117,9 @@ type Op struct {
 	Only Layer
 	// Expires ends an override or a grant. Zero is never.
 	Expires time.Duration
+	// Shed says that the node was overloaded, and left this check to on_partition. Its answer may
+	// be degraded while all is well, and is under the bound of any other degraded answer.
+	Shed bool
 
 	Answer            Answer
 	Degraded          bool
@@ -155,6 +158,9 @@ func (o *Op) String() string {
 	if o.ID != "" {
 		text += ", id " + o.ID
 	}
+	if o.Shed {
+		text += ", shed"
+	}
 	if o.Degraded {
 		text += ", degraded"
 	}
@@ -167,6 +173,9 @@ func (o *Op) String() string {
 // spansOwners reports whether o's draws may have had different owners. If such
 // an answer is degraded, it does not say which of them was out of reach.
 func (o *Op) spansOwners() bool {
+	if o.Shed { // It asks none.
+		return false
+	}
 	for _, d := range o.Draws {
 		if d.Subject != o.Draws[0].Subject {
 			return true

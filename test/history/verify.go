@@ -131,7 +131,7 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 	noRoom := v.Crowded && o.Verb == Charge && o.ID != ""
 	failed := o.Answer == Failed && (!leased || o.Verb != Extend) && !noRoom
 	_, troubled := exposed.trouble(o.span())
-	if !troubled && !v.cutShort(o) && (degraded || failed || o.Answer == Partitioned) {
+	if !troubled && !v.cutShort(o) && (failed || !o.Shed && (degraded || o.Answer == Partitioned)) {
 		v.broken(ExactWhenWell, nil, o.Return, "%v", o)
 	}
 	if v.Deadline > 0 && v.late(o) && !v.happened(o.Node, o.span(), Crash, Pause) {

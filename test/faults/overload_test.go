@@ -1,0 +1,44 @@
+package faults
+
+import (
+	"testing"
+	"time"
+
+	"github.com/varco-limiter/varco/bucket"
+)
+
+// overloaded reports whether nodes shed checks now. In one seed of seven, which meets every mode,
+// they do for one second in three, whatever else happens then.
+func (r *run) overloaded() bool { return r.seed%7 == 3 && r.now()/time.Second%3 == 2 }
+
+// The owner is alive and in reach throughout, which it never is when a lease serves in an outage.
+func TestShedChecksKeepTheBoundOfLeasesAndAreCounted(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		const limit = 90
+		nodes := c.found(3, oneLimit("rate: 90/day"))
+		checks, decisions := []bucket.Check{{Attributes: user("ada"), Cost: 1}}, make([]bucket.Decision, 1)
+		admitted := 0
+		for _, p := range nodes {
+			before := admitted
+			for range limit {
+				err := p.CheckWithoutOwners(c.t.Context(), checks, decisions)
+				want(c, "answered, and degraded", err == nil && decisions[0].Degraded, true)
+				if decisions[0].Allowed {
+					admitted++
+				}
+			}
+			if share := admitted - before; share < 1 || share > limit/3 {
+				c.t.Errorf("%s admitted %d, want some and at most a third", p.name, share)
+			}
+		}
+		time.Sleep(lag)
+		for range limit {
+			err := nodes[0].CheckBatch(c.t.Context(), checks, decisions)
+			want(c, "answered by the owner", err == nil && !decisions[0].Degraded, true)
+			if decisions[0].Allowed {
+				admitted++
+			}
+		}
+		want(c, "admitted in all", admitted, limit)
+	})
+}
