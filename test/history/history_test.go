@@ -244,6 +244,21 @@ func TestVerify(t *testing.T) {
 		{"and only until its retry time", NothingLost, func(p pick) *story {
 			return token().check(0, 10, Allowed).check(900*ms, 1, Exhausted).retry(100*ms).check(at(p, s, s+ms), 1, Exhausted)
 		}},
+		{"only a shed check is degraded while all is well", ExactWhenWell, func(p pick) *story {
+			h := token().check(0, 1, Allowed).leased("a")
+			h.last().Shed = p(1, 0) == 1
+			return h
+		}},
+		{"a shed check has only the member's lease", WithinLease, func(p pick) *story {
+			h := tell(TokenBucket, 30, time.Hour).check(0, 30, Allowed).check(0, p(10, 12), Allowed).leased("a")
+			h.last().Shed = true
+			return h
+		}},
+		{"a shed check follows on_partition", FollowsPolicy, func(p pick) *story {
+			h := token().row(Deny).check(0, 1, answer(p, Partitioned, Allowed)).leased("a")
+			h.last().Shed = true
+			return h
+		}},
 		{"only a crowded owner refuses a charge with an id", ExactWhenWell, func(p pick) *story {
 			return token().with(func(h *story) { h.Crowded = p(1, 0) == 1 }).charge(0, 1).id("x").ends(Failed)
 		}},
