@@ -113,6 +113,14 @@ groups:
           summary: "{{ $labels.instance }} gives no decision on {{ $value | humanizePercentage }} of its checks, and a gateway may let those through."
           action: "Run 'varco status' on it. If it is ready, it or an owner is overloaded: add nodes."
 
+      - alert: VarcoOverloaded
+        expr: sum by (region, instance) (rate(varco_shed_calls_total[1m])) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has too many checks in flight, and sheds calls, batches first."
+          action: "Spread the callers over more nodes. Raise --max-in-flight only if it has processor time to spare."
+
       - alert: VarcoShedding
         expr: sum by (region, instance) (rate(varco_refusals_total{cause="overload"}[1m])) > 0
         for: 2m

@@ -241,6 +241,21 @@ tests:
               summary: "Region eu hears nothing from us: limits with their home there follow on_partition."
               action: "Bring that region back, or the network to it. If it is gone for good, give its limits another home with 'varco policy apply --force'."
 
+  - name: one node is overloaded for minutes, and another for a moment
+    interval: 15s
+    input_series:
+      - {series: 'varco_shed_calls_total{region="eu", instance="a", class="large_batch"}', values: 0+500x20}
+      - {series: 'varco_shed_calls_total{region="eu", instance="b", class="large_batch"}', values: 0x8 900x11}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: VarcoOverloaded}
+      - eval_time: 4m
+        alertname: VarcoOverloaded
+        exp_alerts:
+          - exp_labels: {region: eu, instance: a, severity: critical}
+            exp_annotations:
+              summary: "a has too many checks in flight, and sheds calls, batches first."
+              action: "Spread the callers over more nodes. Raise --max-in-flight only if it has processor time to spare."
+
   - name: one node sheds load, and another only refuses strangers
     interval: 15s
     input_series:
