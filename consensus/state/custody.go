@@ -157,8 +157,16 @@ func (v *View) syncCustodies(old *Policies) {
 		l := v.Policies.Known(id)
 		return l == nil || l.Home == ""
 	})
-	stamp := v.Policies.Stamp()
-	for _, l := range v.Policies.Current.Limits {
+	for _, line := range v.Policies.lineages() {
+		v.startCustodies(line, old)
+	}
+}
+
+// startCustodies includes the limits of a part that the main policy keeps out. Regions learn of the two in
+// either order, and must still start each custody at the same revision.
+func (v *View) startCustodies(line Lineage, old *Policies) {
+	stamp := line.Stamp()
+	for _, l := range line.Latest.Limits {
 		if l.Home == "" || v.Homed[l.ID] != nil {
 			continue
 		}
@@ -182,11 +190,11 @@ func (v *View) keepCopies(before map[bucket.LimitID]*Keeping) {
 	}
 }
 
-// takeOverFromGone takes the limits whose home is here from the regions that the policy in force
-// says are gone.
-func (m *Machine) takeOverFromGone(v *View) {
-	gone := v.Policies.History[len(v.Policies.History)-1].Gone
-	for _, l := range v.Policies.Current.Limits {
+// takeOverFromGone takes the limits whose home is here from the regions that the latest revision
+// of their lineage says are gone.
+func (m *Machine) takeOverFromGone(v *View, line Lineage) {
+	gone := line.Last().Gone
+	for _, l := range line.Latest.Limits {
 		k := v.Homed[l.ID]
 		if k == nil || l.Home != v.Region || v.Decides(l.ID) || !slices.Contains(gone, k.Holder) && !slices.Contains(gone, k.From) {
 			continue
@@ -227,7 +235,7 @@ func (m *Machine) promoteCopies(v *View, l *bucket.Limit, c Custody) {
 }
 
 // mergeCustodies takes each of another region's custodies that is later than ours, and drops our reports
-// that it shows the holder to have taken. Both regions have the same policy.
+// that it shows the holder to have taken. Both regions have the same revision of each limit.
 func (m *Machine) mergeCustodies(v *View, from bucket.Region, theirs map[bucket.LimitID]Custody) {
 	taken := map[bucket.LimitID]ReportID{}
 	for id, c := range theirs {

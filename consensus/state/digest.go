@@ -23,6 +23,8 @@ type Query struct {
 	// Revisions are the ones that it has, and Floor the oldest that it would keep.
 	Revisions []Stamp `json:"revisions"`
 	Floor     Stamp   `json:"floor"`
+	// Parts has the same for the parts of the policy that it may lack revisions of.
+	Parts map[string]Holding `json:"parts,omitempty"`
 	// Progress is how far it has followed the region that it asks.
 	Progress Progress `json:"progress"`
 	// Wanted has the limits that it wants copies of.
@@ -66,6 +68,8 @@ type Digest struct {
 	Peers    []Peer         `json:"peers,omitempty"`
 	// Level is its View.Raised.
 	Level Level `json:"level,omitempty"`
+	// Parts is nil unless both regions are past level 1.
+	Parts map[string]PartSummary `json:"parts,omitzero"`
 	// Hears says that it follows the region that asked, and Copied of which limits.
 	Hears  bool             `json:"hears,omitempty"`
 	Copied []bucket.LimitID `json:"copied,omitempty"`
@@ -92,10 +96,9 @@ type Peer struct {
 
 // Query returns what to ask another region.
 func (v *View) Query(of bucket.Region) *Query {
-	q := &Query{Region: v.Region, Cluster: v.Cluster, Level: v.Raised, Floor: v.Policies.floor(), Progress: v.Abroad[of].Progress}
-	for _, r := range v.Policies.All() {
-		q.Revisions = append(q.Revisions, r.Stamp)
-	}
+	q := &Query{Region: v.Region, Cluster: v.Cluster, Level: v.Raised, Progress: v.Abroad[of].Progress}
+	main := v.Policies.Lineage("").holding()
+	q.Revisions, q.Floor, q.Parts = main.Revisions, main.Floor, v.partsToAsk(of)
 	q.Taken = map[bucket.LimitID]ReportID{}
 	for id, k := range v.Homed {
 		if v.Decides(id) {
@@ -112,23 +115,6 @@ func (v *View) Query(of bucket.Region) *Query {
 func (v *View) wants(id bucket.LimitID, from bucket.Region) bool {
 	k := v.Homed[id]
 	return k != nil && k.Source() == from && (!k.Owed || !v.IsTurning())
-}
-
-// Lacking returns the revisions that q does not have: the oldest, up to about a policy's
-// greatest size.
-func (v *View) Lacking(q *Query) (lacking []Revision) {
-	size := 0
-	for _, r := range v.Policies.All() {
-		if r.Stamp.Compare(q.Floor) <= 0 || slices.Contains(q.Revisions, r.Stamp) {
-			continue
-		}
-		size += len(r.Source) + len(r.Compiled)
-		if size > 4*digestBytes && lacking != nil {
-			break
-		}
-		lacking = append(lacking, r)
-	}
-	return lacking
 }
 
 // News returns a channel that is closed when there may be more to tell q, or nil if there
@@ -168,6 +154,7 @@ func (v *View) sourcedHere(limits []bucket.LimitID) []bucket.LimitID {
 func (m *Machine) Digest(q *Query, at bucket.Instant) *Digest {
 	applied, v := m.Applied(), m.View()
 	d := &Digest{Region: v.Region, Cluster: v.Cluster, Level: v.Raised, Index: applied, At: at, Policy: v.Policies.Stamp(), Regrouped: v.Regrouped}
+	d.Parts = v.summariesFor(q)
 	d.Heritage = fmt.Sprintf("%.8x", sha256.Sum256(v.Key))
 	for i := range v.Members {
 		d.Peers = append(d.Peers, Peer{v.Members[i].ID, v.Members[i].Contact})

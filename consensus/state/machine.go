@@ -16,6 +16,8 @@ type Machine struct {
 	news    atomic.Pointer[news]
 	trail   trailKeeper
 
+	prepared preparations
+
 	shards    [bucket.Partitions]Shard
 	records   atomic.Int64
 	restoring atomic.Bool
@@ -109,12 +111,12 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 	case kindReport:
 		return m.report(at, body)
 	case kindCommand:
-		var c Command
-		if err := decodeJSON(body, &c); err != nil {
+		c, err := m.prepared.command(proposal)
+		if err != nil {
 			return Result{}, err
 		}
 		v := m.View().draft(m.applying, at)
-		refusal, err := m.command(v, &c)
+		refusal, err := m.command(v, c)
 		if err != nil {
 			return Result{}, err
 		}

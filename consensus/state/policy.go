@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
-	"github.com/varco-limiter/varco/bucket/policy/format1"
 )
 
 // policyFeature is the policy in force and its history. A snapshot has the revisions, and
@@ -29,79 +27,46 @@ var policyFeature = feature{
 	needs: func(c *Command) (Level, error) {
 		switch {
 		case c.Policy != nil:
-			return revisionsNeed(Revision{Source: c.Policy.Source, Compiled: c.Policy.Compiled})
+			return revisionsNeed(c.Policy.revision())
 		case c.Adopt != nil:
 			return revisionsNeed(c.Adopt.Revisions...)
 		}
 		return Level1, nil
 	},
-	save: func(head *snapshotHead) {
-		head.Revisions, head.Missed = head.View.Policies.History, head.View.Policies.Missed
-		if head.View.Level() >= Level2 {
-			head.OldChanges = head.View.Policies.oldChanges()
-		}
-	},
-	load: func(head *snapshotHead) (err error) {
-		p := &Policies{}
-		for _, revision := range head.Revisions {
-			p, err = p.then(revision)
-			if err != nil {
-				return err
-			}
-		}
-		p.Missed, head.View.Policies = head.Missed, p
-		for id, old := range head.OldChanges {
-			if l := p.Known(id); l != nil && (old == nil || !l.Recall(old)) {
-				return fmt.Errorf("%w: the old changes of limit %s", ErrDamaged, l.Name)
-			}
-		}
-		return nil
-	},
+	save:         savePolicies,
+	load:         loadPolicies,
 	afterRestore: func(v, before *View) { v.Policies.startAfter(before.Policies.Number) },
 }
 
-// KeptRevisions is how much of the policy's history a region keeps.
+// KeptRevisions is how much history a region keeps of the main policy, and of each part.
 const KeptRevisions = 32
 
-// RevisionNumber counts the policies that one region has had in force, from 1.
+// RevisionNumber counts the changes of policy in one region, those of its parts included, from 1.
 type RevisionNumber uint64
-
-// Revision is one policy that was applied.
-type Revision struct {
-	// Number and At are when it came into force in this region.
-	Number RevisionNumber `json:"number"`
-	At     bucket.Instant `json:"at"`
-	// Parent is the revision that it was applied over.
-	Stamp  Stamp  `json:"stamp"`
-	Parent Stamp  `json:"parent"`
-	By     string `json:"by"`
-	Note   string `json:"note,omitempty"`
-	Source []byte `json:"source"`
-	// Token is who applied it, as the audit trail has it. It is empty in format 1.
-	Token string `json:"token,omitempty"`
-	// Compiled is what Source meant when it was applied. It is nil in format 1.
-	Compiled []byte `json:"compiled,omitempty"`
-	// Gone has the regions that the limits' homes are not to wait for.
-	Gone []bucket.Region `json:"gone,omitempty"`
-}
 
 // Policies is the policy in force and its history. It never changes.
 type Policies struct {
-	// Current is nil, and Number zero, before the first policy.
+	// Current has the limits of the main policy and of its parts. It is nil, and Number zero, before the first policy.
 	Current *policy.Policy
 	Number  RevisionNumber
-	// History is oldest first, and ends with the current revision.
+	// History and Missed are those of the main policy's Lineage.
 	History []Revision
-	// Missed has other regions' revisions that were never in force here, in order.
-	Missed []Revision
-	// retired has the limits that left the policy within History. Their buckets
-	// refill as before, so that a rollback forgives nobody.
+	Missed  []Revision
+	// Conflicts has the ways in which parts do not fit the main policy.
+	Conflicts []policy.Conflict
+
 	retired map[bucket.LimitID]retiredLimit
+	// parts has the lineage of each part that has a revision.
+	parts map[string]Lineage
+	// declared has each part that a revision in History declares, with the last that does.
+	declared map[string]RevisionNumber
+	// ofParts has every limit that the lineage of a part knows.
+	ofParts map[bucket.LimitID]partLimit
 }
 
-type retiredLimit struct {
+type partLimit struct {
 	*bucket.Limit
-	last RevisionNumber
+	part string
 }
 
 // InForce returns a limit of the current policy, or nil.
@@ -112,32 +77,62 @@ func (p *Policies) InForce(id bucket.LimitID) *bucket.Limit {
 	return p.Current.Limit(id)
 }
 
-// Known returns a limit that is in force or retired, or nil.
+// Known returns a limit that is in force or may come back, or nil. Such a one is retired, or is a part's
+// that the main policy keeps out.
 func (p *Policies) Known(id bucket.LimitID) *bucket.Limit {
 	if l := p.InForce(id); l != nil {
 		return l
 	}
-	return p.retired[id].Limit
+	return cmp.Or(p.retired[id].Limit, p.ofParts[id].Limit)
 }
 
-// known returns the limits that are in force or retired.
+// known returns the limits that are in force or may come back.
 func (p *Policies) known() (all []*bucket.Limit) {
-	if p.Current != nil {
-		all = slices.Clone(p.Current.Limits)
-	}
-	for _, l := range p.retired {
-		all = append(all, l.Limit)
+	for _, line := range p.lineages() {
+		all = append(all, line.known()...)
 	}
 	return all
 }
 
-// oldChanges returns the changes of each limit that History is too short to show.
-func (p *Policies) oldChanges() map[bucket.LimitID]*bucket.OldChanges {
-	all := map[bucket.LimitID]*bucket.OldChanges{}
-	for _, l := range p.known() {
-		if old := l.ChangesUntil(p.History[0].At); old != nil {
-			all[l.ID] = old
-		}
+// PartOf returns the name of the part that a known limit belongs to, or nothing.
+func (p *Policies) PartOf(id bucket.LimitID) string { return p.ofParts[id].part }
+
+// Parts returns, in order, the names of the parts that the main policy declares, or that a rollback could declare again.
+func (p *Policies) Parts() []string { return slices.Sorted(maps.Keys(p.declared)) }
+
+// Lineage returns that of a part, or with no name that of the main policy. It is empty if there is no revision.
+func (p *Policies) Lineage(part string) Lineage {
+	if part != "" {
+		line := p.parts[part]
+		line.Part = part
+		return line
+	}
+	line := Lineage{History: p.History, Missed: p.Missed, retired: p.retired}
+	if p.Current != nil {
+		line.Latest = p.Current.Main()
+	}
+	return line
+}
+
+// lineages returns the main policy's, and then in order those of the parts that have a revision.
+func (p *Policies) lineages() []Lineage {
+	all := []Lineage{p.Lineage("")}
+	for _, name := range slices.Sorted(maps.Keys(p.parts)) {
+		all = append(all, p.parts[name])
+	}
+	return all
+}
+
+// Stamp returns that of the main policy in force, or zero.
+func (p *Policies) Stamp() Stamp { return p.Lineage("").Stamp() }
+
+// All returns every revision of the main policy that is kept, the one in force last.
+func (p *Policies) All() []Revision { return p.Lineage("").All() }
+
+// every returns what All does, and then the same of each part.
+func (p *Policies) every() (all []Revision) {
+	for _, line := range p.lineages() {
+		all = append(all, line.All()...)
 	}
 	return all
 }
@@ -159,234 +154,128 @@ func (p *Policies) allowances(ceiling map[bucket.LimitID]bucket.Units) map[bucke
 	return all
 }
 
-// then returns p with r in force.
-func (p *Policies) then(r Revision) (*Policies, error) {
-	parsed, err := r.Policy()
-	if err != nil {
-		return nil, err
+// with returns p with one lineage replaced. If that has another Latest, compose must follow.
+func (p *Policies) with(line Lineage) *Policies {
+	next := *p
+	if line.Part == "" {
+		next.History, next.Missed, next.retired = line.History, line.Missed, line.retired
+	} else {
+		line.summary = PartSummary{line.Stamp(), line.sumUp()}
+		next.parts = editable(p.parts)
+		next.parts[line.Part] = line
 	}
-	kept := p.History[max(0, len(p.History)-KeptRevisions+1):]
-	next := &Policies{
-		Current: parsed, Number: r.Number, History: append(slices.Clip(kept), r), Missed: p.Missed,
-		retired: map[bucket.LimitID]retiredLimit{},
+	return &next
+}
+
+// then returns p with one more revision, which means meant. Compose must follow.
+func (p *Policies) then(r Revision, meant *policy.Policy) *Policies {
+	next := p.with(p.Lineage(r.Part).then(r, meant))
+	next.Number = max(p.Number, r.Number)
+	if r.Part != "" {
+		return next
 	}
-	for _, l := range parsed.Limits {
-		if old := p.Known(l.ID); old != nil {
-			l.Follow(old, r.At)
+	next.Current, next.declared, next.parts = meant, editable(p.declared), maps.Clone(p.parts)
+	for _, d := range meant.Parts {
+		next.declared[d.Name] = r.Number
+	}
+	for name, last := range next.declared {
+		if last < next.History[0].Number {
+			delete(next.declared, name)
+			delete(next.parts, name)
 		}
 	}
-	for id, old := range p.retired {
-		if parsed.Limit(id) == nil && old.last >= next.History[0].Number {
-			next.retired[id] = old
+	return next
+}
+
+// compose puts the main policy and the parts together, before p is published. The result depends on
+// the latest revision of each, and not on the order in which they came. So regions that have the same
+// revisions have the same limits.
+func (p *Policies) compose() {
+	var parts []*policy.Policy
+	p.ofParts = map[bucket.LimitID]partLimit{}
+	for _, line := range p.lineages()[1:] {
+		parts = append(parts, line.Latest)
+		for _, l := range line.known() {
+			p.ofParts[l.ID] = partLimit{l, line.Part}
 		}
+	}
+	p.Current, p.Conflicts = p.Current.With(parts...)
+}
+
+// ConflictsWith returns the conflicts that bar a new main policy, or a new revision of a declared part. A
+// part must mend all of its own. The main policy may leave those that it did not make.
+func (p *Policies) ConflictsWith(next *policy.Policy) []policy.Conflict {
+	main, parts := next, []*policy.Policy(nil)
+	if next.Part != "" {
+		main, parts = p.Current, []*policy.Policy{next}
+	} else {
+		for _, line := range p.parts {
+			parts = append(parts, line.Latest)
+		}
+	}
+	_, conflicts := main.With(parts...)
+	return slices.DeleteFunc(conflicts, func(c policy.Conflict) bool { return next.Part == "" && slices.Contains(p.Conflicts, c) })
+}
+
+// startAfter renumbers the history of a backup, before it is published, so that the latest number of each
+// lineage is above n. Members notice a new policy only by a higher number, and so does a SetPolicy that is on its way.
+func (p *Policies) startAfter(n RevisionNumber) {
+	var raise RevisionNumber
+	for _, line := range p.lineages() {
+		raise = max(raise, max(n+1, line.number())-line.number())
+	}
+	p.Number += raise
+	for _, line := range p.lineages() {
+		line.renumber(raise)
+	}
+	for name := range p.declared {
+		p.declared[name] += raise
+	}
+}
+
+func savePolicies(head *snapshotHead) {
+	head.OldChanges = map[bucket.LimitID]*bucket.OldChanges{}
+	for _, line := range head.View.Policies.lineages() {
+		head.Revisions, head.Missed = append(head.Revisions, line.History...), append(head.Missed, line.Missed...)
+		if head.View.Level() >= Level2 {
+			maps.Copy(head.OldChanges, line.oldChanges())
+		}
+	}
+}
+
+func loadPolicies(head *snapshotHead) error {
+	p := &Policies{}
+	for _, r := range head.Revisions {
+		meant, err := r.Policy()
+		if err != nil {
+			return err
+		}
+		if !p.keeps(r.Part) {
+			return fmt.Errorf("%w: no policy declares the part %s", ErrDamaged, r.Part)
+		}
+		p = p.then(r, meant)
+	}
+	for _, r := range head.Missed {
+		line := p.Lineage(r.Part)
+		if line.Latest == nil {
+			return fmt.Errorf("%w: a revision was missed of a policy that has none", ErrDamaged)
+		}
+		p = p.with(line.missing(r))
 	}
 	if p.Current != nil {
-		for _, old := range p.Current.Limits {
-			if parsed.Limit(old.ID) == nil {
-				next.retired[old.ID] = retiredLimit{old, p.Number}
-			}
-		}
+		p.compose()
 	}
-	return next, nil
-}
-
-// Stamp names a revision in every region.
-type Stamp struct {
-	// Number is one more than that of the revision which it was applied over. It is
-	// the one that operators see.
-	Number uint64         `json:"number"`
-	At     bucket.Instant `json:"at"`
-	Region bucket.Region  `json:"region"`
-}
-
-// Compare orders revisions so that the last wins: by number, then by time. Among first
-// revisions the earliest wins, so that a new region's file replaces nothing.
-func (s Stamp) Compare(other Stamp) int {
-	byTime := cmp.Compare(s.At, other.At)
-	if s.Number == 1 {
-		byTime = -byTime
-	}
-	return cmp.Or(cmp.Compare(s.Number, other.Number), byTime, cmp.Compare(s.Region, other.Region))
-}
-
-func byStamp(a, b Revision) int { return a.Stamp.Compare(b.Stamp) }
-
-// Stamp returns that of the policy in force, or zero.
-func (p *Policies) Stamp() Stamp {
-	if len(p.History) == 0 {
-		return Stamp{}
-	}
-	return p.History[len(p.History)-1].Stamp
-}
-
-// All returns every revision that is kept, the one in force last.
-func (p *Policies) All() []Revision {
-	all := slices.Concat(p.History, p.Missed)
-	slices.SortFunc(all, byStamp)
-	return all
-}
-
-// floor returns a stamp below which no revision would be kept.
-func (p *Policies) floor() (floor Stamp) {
-	for _, list := range [][]Revision{p.History, p.Missed} {
-		if len(list) == KeptRevisions && list[0].Stamp.Compare(floor) > 0 {
-			floor = list[0].Stamp
-		}
-	}
-	return floor
-}
-
-// SetPolicy puts a policy in force. The proposer has parsed it.
-type SetPolicy struct {
-	Source []byte `json:"source"`
-	// Compiled is as in a Revision.
-	Compiled []byte `json:"compiled,omitempty"`
-	By       string `json:"by"`
-	Note     string `json:"note,omitempty"`
-	// Over is the revision that this one follows. So one that is sent twice, or
-	// arrives late, cannot undo a later change.
-	Over RevisionNumber  `json:"over"`
-	Gone []bucket.Region `json:"gone,omitempty"`
-}
-
-func (m *Machine) setPolicy(v *View, s *SetPolicy, token string) (Refusal, error) {
-	old := v.Policies
-	stamp := Stamp{Number: old.Stamp().Number + 1, At: v.At, Region: v.Region}
-	r := Revision{Stamp: stamp, Parent: old.Stamp(), By: s.By, Token: token, Note: s.Note, Source: s.Source, Compiled: s.Compiled, Gone: s.Gone}
-	if old.Current != nil && bytes.Equal(old.Current.Source, s.Source) && len(s.Gone) == 0 {
-		// The same text may mean something new to a later parser.
-		if p, err := r.Policy(); err != nil || p.SameMeaning(old.Current) {
-			return Unchanged, err
-		}
-	}
-	if s.Over != old.Number {
-		return Stale, nil
-	}
-	err := m.putInForce(v, r)
-	if err == nil {
-		m.takeOverFromGone(v)
-	}
-	return "", err
-}
-
-// Adopt takes revisions that another region has, in order. Each that wins over the
-// policy in force replaces it. Going through those that were missed tells a region
-// where each limit's buckets were last.
-type Adopt struct {
-	Revisions []Revision `json:"revisions"`
-}
-
-func (m *Machine) adopt(v *View, a *Adopt) (Refusal, error) {
-	before, homed := v.Policies.Stamp(), maps.Clone(v.Homed)
-	for _, r := range a.Revisions {
-		switch p := v.Policies; {
-		case slices.ContainsFunc(p.All(), func(known Revision) bool { return known.Stamp == r.Stamp }):
-		case r.Stamp.Compare(p.Stamp()) > 0:
-			if err := m.putInForce(v, r); err != nil {
-				return "", err
-			}
-		default:
-			next := *p
-			next.Missed = append(slices.Clip(p.Missed), r)
-			slices.SortFunc(next.Missed, byStamp)
-			next.Missed = next.Missed[max(0, len(next.Missed)-KeptRevisions):]
-			v.Policies = &next
-		}
-	}
-	if v.Policies.Stamp() == before {
-		return Unchanged, nil // but for its history
-	}
-	v.keepCopies(homed)
-	m.takeOverFromGone(v)
-	return "", nil
-}
-
-// putInForce puts a revision in force from now.
-func (m *Machine) putInForce(v *View, r Revision) error {
-	old := v.Policies
-	r.Number, r.At = old.Number+1, v.At
-	next, err := old.then(r)
-	if err != nil {
-		return err
-	}
-	v.raiseCeilings(old)
-	homed := maps.Clone(v.Homed)
-	v.Policies = next
-	v.syncCustodies(old)
-	if v.Level() >= Level2 {
-		v.dropOrphanedOverrides()
-		m.noteLostHomes(v, homed)
-	}
-	for id, k := range v.Homed {
-		// Until they hear of new numbers, the others refill and drop their copies by the old.
-		if k.Own && next.Known(id).ChangedAt(v.At) {
-			v.Rewritten = v.Index
+	head.View.Policies = p
+	for id, old := range head.OldChanges {
+		if l := p.Known(id); l != nil && (old == nil || !l.Recall(old)) {
+			return fmt.Errorf("%w: the old changes of limit %s", ErrDamaged, l.Name)
 		}
 	}
 	return nil
 }
 
-// startAfter renumbers the history of a backup, before it is published, so that its policy's number is
-// above n. Members notice a new policy only by a higher number.
-func (p *Policies) startAfter(n RevisionNumber) {
-	raise := max(n+1, p.Number) - p.Number
-	p.Number += raise
-	for i := range p.History {
-		p.History[i].Number += raise
-	}
-	for id, l := range p.retired {
-		l.last += raise
-		p.retired[id] = l
-	}
-}
-
-// Policy returns what r means, with new limits on every call. The parser of the day has no
-// part in that: a revision has its compiled form, or else is one of format 1.
-func (r *Revision) Policy() (_ *policy.Policy, err error) {
-	compiled := r.Compiled
-	if compiled == nil {
-		compiled, err = format1.Compile(r.Source)
-	}
-	var p *policy.Policy
-	if err == nil {
-		p, err = policy.Load(compiled, r.Source)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: revision %d of the policy: %w", ErrNewerFormat, r.Stamp.Number, err)
-	}
-	return p, nil
-}
-
-// PolicyLevel returns the level that a policy needs: level 1 if its source alone means the same
-// in format 1.
-func PolicyLevel(p *policy.Policy) Level {
-	if old, err := (&Revision{Source: p.Source}).Policy(); err == nil && old.SameMeaning(p) {
-		return Level1
-	}
-	return Level2
-}
-
-// inFormat1 returns r without its token, and without its compiled form unless it would then mean
-// something else.
-func (r Revision) inFormat1() Revision {
-	r.Token = ""
-	if r.Compiled == nil {
-		return r
-	}
-	if p, err := r.Policy(); err == nil && PolicyLevel(p) == Level1 {
-		r.Compiled = nil
-	}
-	return r
-}
-
-func revisionsNeed(revisions ...Revision) (level Level, _ error) {
-	for _, r := range revisions {
-		if _, err := r.Policy(); err != nil {
-			return 0, err
-		}
-		if r.Compiled != nil || r.Token != "" {
-			level = Level2
-		}
-	}
-	return level, nil
+// keeps reports whether p has a place for the revisions of a part, or with no name of the main policy.
+func (p *Policies) keeps(part string) bool {
+	_, declared := p.declared[part]
+	return declared || part == ""
 }

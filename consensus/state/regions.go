@@ -53,12 +53,14 @@ type Abroad struct {
 	Current bucket.Instant `json:"current"`
 	Policy  Stamp          `json:"policy"`
 	Peers   []Peer         `json:"peers"`
+	// Parts is as in its last Digest.
+	Parts map[string]PartSummary `json:"parts,omitempty"`
 	// Hears says that it has heard from this region too, and Follows is its Current for each.
 	Hears   bool                             `json:"hears"`
 	Follows map[bucket.Region]bucket.Instant `json:"follows,omitempty"`
 }
 
-// Import takes another region's digest. Without Peers, they are as before.
+// Import takes another region's digest. Without Peers or Parts, those are as before.
 type Import struct {
 	Digest
 	// After is how many had been imported when its query was made. One that is sent twice,
@@ -88,7 +90,7 @@ func (d *Digest) unpack() (records [][]Record, reports []Reported, err error) {
 
 func (d *Digest) needs() (level Level, _ error) {
 	pages, reports, err := d.unpack()
-	if d.Level != 0 {
+	if d.Level != 0 || d.Parts != nil {
 		level = Level2
 	}
 	for i := 0; i < len(d.Pages) && err == nil; i++ {
@@ -122,18 +124,18 @@ func (m *Machine) importDigest(v *View, in *Import) (Refusal, error) {
 		if a.Heritage != in.Heritage && a.Current != 0 {
 			m.offerCopies(v, &in.Digest)
 		}
-		a.Progress, a.Heritage = Progress{Cluster: in.Cluster}, in.Heritage
+		a.Progress, a.Heritage, a.Parts = Progress{Cluster: in.Cluster}, in.Heritage, nil
 	}
 	a.Imports, a.Seen, a.Heard, a.Policy = a.Imports+1, in.Index, v.At, in.Policy
 	a.Hears, a.Follows, a.Level = in.Hears, in.Follows, in.Level
 	if in.Peers != nil {
 		a.Peers = in.Peers
 	}
-	// Under another policy, a custody may be one that has ended here, or begun again.
-	if in.Policy == v.Policies.Stamp() {
-		m.mergeCustodies(v, in.Region, in.Custody)
+	if in.Parts != nil {
+		a.Parts = in.Parts
+	}
+	if m.mergeAgreed(v, a, &in.Digest) {
 		a.Merged = in.Regrouped
-		v.handOver(in.Region, in.Copied)
 	}
 
 	a.Round = in.Round

@@ -17,7 +17,7 @@ func (m *Machine) keepLaterShared(v, old *View, replaced []contents) error {
 		return nil
 	}
 	saved := maps.Clone(v.Homed)
-	if _, err := m.adopt(v, &Adopt{Revisions: old.Policies.All()}); err != nil {
+	if _, err := m.adopt(v, &Adopt{Revisions: old.Policies.every()}); err != nil {
 		return err
 	}
 

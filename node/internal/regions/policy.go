@@ -57,6 +57,9 @@ func sift(v *state.View, sender bucket.Region, revisions []state.Revision) (take
 	if len(inForce) == 0 || len(revisions) == 0 {
 		return revisions, nil
 	}
+	if revisions[0].Part != "" { // A reply has those of the main policy, or those of parts.
+		return siftParts(v, sender, revisions)
+	}
 	winner, winners := v.Policies.Stamp(), inForce
 	newcomer := winner.Number == 1 || !inForce.names(v.Region)
 	known := v.Policies.All()
@@ -89,6 +92,7 @@ func has(revisions []state.Revision, stamp state.Stamp) bool {
 // that is neither has most likely joined by mistake, and keeps its policy.
 func reissue(v *state.View, region bucket.Region, theirs state.Stamp, declined []state.Revision) (again state.Revision, due bool) {
 	inForce, ours := listInForce(v), v.Policies.Stamp()
+	declined = slices.DeleteFunc(slices.Clone(declined), func(r state.Revision) bool { return r.Part != "" })
 	i := slices.IndexFunc(declined, func(r state.Revision) bool { return r.Stamp == theirs })
 	if i < 0 || theirs.Compare(ours) <= 0 || !inForce.names(v.Region) || !inForce.names(region) && theirs.Number > 1 {
 		return again, false
@@ -127,6 +131,12 @@ func MayApply(v *state.View, now bucket.Instant, force bool) error {
 func Dispute(v *state.View, region bucket.Region) string {
 	a, inForce, ours := v.Abroad[region], listInForce(v), v.Policies.Stamp()
 	switch order := a.Policy.Compare(ours); {
+	case order == 0 && v.Policies.Current != nil:
+		for _, part := range v.Policies.Current.Parts {
+			if dispute := partDispute(v, region, part.Name); dispute != "" {
+				return dispute
+			}
+		}
 	case order > 0 && len(inForce) > 0:
 		return fmt.Sprintf("revision %d of region %s is refused, because only the policy's regions (%s) can change it: if %[2]s joined by mistake, give it a secret of its own; otherwise list it in the policies of both",
 			a.Policy.Number, region, inForce)

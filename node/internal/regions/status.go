@@ -67,7 +67,7 @@ func Describe(v *state.View, here bucket.Region, now bucket.Instant) (all []Stat
 			r.PolicyRevision, r.SamePolicy = v.Policies.Stamp().Number, true
 		case r.Contact != NeverHeard:
 			r.Nodes = len(a.Peers)
-			r.PolicyRevision, r.SamePolicy = a.Policy.Number, a.Policy == v.Policies.Stamp()
+			r.PolicyRevision, r.SamePolicy = a.Policy.Number, v.Policies.SameAs(a)
 			if v.Level() > state.Level1 {
 				r.Level = v.LevelOf(name)
 			}
@@ -128,7 +128,7 @@ func Problems(v *state.View, here bucket.Region, now bucket.Instant, stale bool)
 		}
 	}
 	for l, custody := range homed(v) {
-		if moving(l, custody) && now.Sub(latest(v).At) > state.Term {
+		if moving(l, custody) && now.Sub(v.Policies.Lineage(v.Policies.PartOf(l.ID)).Last().At) > state.Term {
 			all.Add("move of "+l.Name, "limit %s has yet to move from %s to %s, which needs both: if %[2]s is gone for good, apply the policy again with --force",
 				l.Name, custody.Source(), l.Home)
 		}
@@ -136,21 +136,21 @@ func Problems(v *state.View, here bucket.Region, now bucket.Instant, stale bool)
 	return all
 }
 
-// latest returns the revision in force. There must be one.
+// latest returns the main policy's revision in force. There must be one.
 func latest(v *state.View) *state.Revision { return &v.Policies.History[len(v.Policies.History)-1] }
 
-// HavePolicy reports whether every region that is heard from has the policy in force here, and
-// each limit whose move can be made is at its home.
-func HavePolicy(v *state.View, now bucket.Instant) bool {
+// HavePolicy reports whether every region that is heard from has this one's revision of a part, or with no
+// name of the main policy, and each of its limits whose move can be made is at its home.
+func HavePolicy(v *state.View, part string, now bucket.Instant) bool {
 	for region, a := range v.Abroad {
-		if ContactWith(v, region, now) == InTouch && a.Policy != v.Policies.Stamp() {
+		if ContactWith(v, region, now) == InTouch && !v.Policies.Agrees(a, part) {
 			return false
 		}
 	}
 	for l, custody := range homed(v) {
-		forced := len(latest(v).Gone) > 0
+		forced := len(v.Policies.Lineage(part).Last().Gone) > 0
 		canLeave := forced || !ContactWith(v, custody.Source(), now).lost()
-		if moving(l, custody) && canLeave && !ContactWith(v, l.Home, now).lost() {
+		if v.Policies.PartOf(l.ID) == part && moving(l, custody) && canLeave && !ContactWith(v, l.Home, now).lost() {
 			return false
 		}
 	}

@@ -102,9 +102,10 @@ func (r *Replica) commit(ctx context.Context, c state.Command) (state.Result, er
 	if err := r.Writable(); err != nil {
 		return state.Result{}, err
 	}
+	proposal := r.Prepared(ctx, c)
 	limited, cancel := context.WithTimeout(ctx, commandLimit)
 	defer cancel()
-	result, err := r.Proposer.Propose(limited, c.Proposal())
+	result, err := r.Proposer.Propose(limited, proposal)
 	for err == nil && r.View().Index < result.Index {
 		if !clock.Sleep(limited, 2*time.Millisecond) {
 			err = errors.New("the change is in the log, but this node has yet to see it")

@@ -93,7 +93,7 @@ func Start(t *testing.T, level state.Level, policy string) *Node {
 func assemble(t *testing.T) *Node {
 	const patience, maxBuckets = 400 * time.Millisecond, 1 << 20
 	n, now := &Node{t: t, Log: NewLog(), Disk: new(Disk)}, clock.System()
-	agreement, proposer := clock.NewAgreement(now()), &replica.Proposer{Self: Self.ID, Log: n.Log}
+	agreement, proposer := clock.NewAgreement(now()), &replica.Proposer{Self: Self.ID, Log: n.Log, Peers: Peers{}.Client()}
 	n.Owner = owner.New(owner.Config{
 		Self: Self, Machine: n.Log.Machine, Now: now, Propose: proposer.Propose, Patience: patience, MaxBuckets: maxBuckets,
 	})

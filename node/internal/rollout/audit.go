@@ -19,11 +19,11 @@ var fileActor = state.Actor{Name: "(policy file)"}
 // maxDescribed is how many differences an entry describes. Of the rest it names only the limits.
 const maxDescribed = 200
 
-// auditEntry describes a command that replaces the policy of a view with p. The log accepts that
-// command only over this view's policy, so the difference is the true one.
-func auditEntry(action state.Action, v *state.View, p *policy.Policy, set *state.SetPolicy) state.AuditEntry {
-	number := v.Policies.Stamp().Number
-	entry := state.AuditEntry{Action: action, After: fmt.Sprintf("revision %d", number+1), Note: set.Note}
+// auditEntry describes a command that replaces the last revision of a lineage. The log accepts that
+// command only over that revision, so the changes are the true ones.
+func auditEntry(action state.Action, before state.Lineage, changes []policy.Change, set *state.SetPolicy) state.AuditEntry {
+	number := before.Stamp().Number
+	entry := state.AuditEntry{Action: action, Target: set.Part, After: fmt.Sprintf("revision %d", number+1), Note: set.Note}
 	if number > 0 {
 		entry.Before = fmt.Sprintf("revision %d", number)
 	}
@@ -31,7 +31,7 @@ func auditEntry(action state.Action, v *state.View, p *policy.Policy, set *state
 		entry.Details = append(entry.Details, state.AuditDetail{Text: fmt.Sprintf("forced, without the region %s", region)})
 	}
 	named := map[string]bool{}
-	for i, change := range policy.Diff(v.Policies.Current, p) {
+	for i, change := range changes {
 		switch {
 		case i < maxDescribed:
 			entry.Details = append(entry.Details, state.AuditDetail{Limit: change.Limit, Text: policy.Outline([]policy.Change{change})})

@@ -11,6 +11,8 @@ import (
 
 // Revision is one policy that was applied.
 type Revision struct {
+	// Part is empty for the main policy.
+	Part   string
 	Number uint64
 	At     time.Time
 	// By is the node that it was applied through, in Region.
@@ -24,17 +26,18 @@ type Revision struct {
 }
 
 func describe(r *state.Revision) Revision {
-	return Revision{Number: r.Stamp.Number, At: r.Stamp.At.Time(), By: r.By, Token: r.Token, Region: string(r.Stamp.Region), Note: r.Note, Source: r.Source}
+	return Revision{Part: r.Part, Number: r.Stamp.Number, At: r.Stamp.At.Time(), By: r.By, Token: r.Token, Region: string(r.Stamp.Region), Note: r.Note, Source: r.Source}
 }
 
-// History returns the revisions that the region keeps, newest first.
-func (s *Service) History() (all []Revision) {
-	for _, k := range history(s.Replica.View().Policies) {
+// History returns the revisions that the region keeps of a part, or with no name of the main policy, newest first.
+func (s *Service) History(part string) (all []Revision, _ error) {
+	line, err := s.lineage(part)
+	for _, k := range history(line) {
 		revision := describe(&k.Revision)
 		revision.Overruled = k.overruled
 		all = append(all, revision)
 	}
-	return all
+	return all, err
 }
 
 type kept struct {
@@ -44,9 +47,9 @@ type kept struct {
 
 // history walks back from the revision in force, from each to its parent. One that this line of
 // descent passes by was overruled.
-func history(policies *state.Policies) (all []kept) {
-	ancestor := policies.Stamp()
-	for _, r := range slices.Backward(policies.All()) {
+func history(line state.Lineage) (all []kept) {
+	ancestor := line.Stamp()
+	for _, r := range slices.Backward(line.All()) {
 		if r.Stamp == ancestor {
 			ancestor = r.Parent
 			all = append(all, kept{Revision: r})
@@ -63,8 +66,11 @@ func history(policies *state.Policies) (all []kept) {
 }
 
 // find returns the revision of a number that was not overruled.
-func find(policies *state.Policies, number uint64) (*state.Revision, error) {
-	all := history(policies)
+func find(line state.Lineage, number uint64) (*state.Revision, error) {
+	all := history(line)
+	if len(all) == 0 && line.Part != "" {
+		return nil, fail.NotFound("part %s has no revision yet", line.Part)
+	}
 	if len(all) == 0 {
 		return nil, fail.NoPolicy()
 	}
