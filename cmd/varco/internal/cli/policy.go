@@ -18,7 +18,7 @@ import (
 func policyCommand() *cobra.Command {
 	return group("policy", "Validate, explain, apply and roll back policies",
 		validateCommand(), explainCommand(), policyTestCommand(), schemaCommand(), importCommand(),
-		diffCommand(), applyCommand(), showCommand(), historyCommand(), rollbackCommand())
+		diffCommand(), applyCommand(), showCommand(), historyCommand(), rollbackCommand(), partsCommand())
 }
 
 // readSource reads a policy file, or standard input for "-".
@@ -34,69 +34,70 @@ func readSource(cmd *cobra.Command, path string) (source []byte, name string, er
 	return source, name, nil
 }
 
-// loadPolicy compiles a policy file, and shows its warnings.
+// loadPolicy compiles a policy file, with the parts that partsFlag gives, and shows their warnings.
 func loadPolicy(cmd *cobra.Command, path string) (*policy.Policy, error) {
-	source, name, err := readSource(cmd, path)
-	if err != nil {
-		return nil, err
-	}
-	p, err := policyfile.Parse(name, source)
-	if err != nil {
-		return nil, err
-	}
-	for _, w := range p.Warnings {
-		say(cmd.ErrOrStderr(), "%s: warning: %s", policyfile.Place(name, w), w.Text)
-	}
-	return p, nil
+	return readPolicy(cmd, path, showWarnings(cmd))
 }
 
 func validateCommand() *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
-		Use:     "validate FILE",
-		Short:   "List a policy's mistakes, each with its line",
-		Long:    "List a policy's mistakes and warnings, each with its line. Exit 1 if it has a mistake. It needs no cluster.",
-		Example: `  varco policy validate policy.yaml`,
-		Args:    arguments(1, 1),
+		Use:   "validate FILE",
+		Short: "List a policy's mistakes, each with its line",
+		Long:  "List a policy's mistakes and warnings, each with its line. Exit 1 if it has a mistake. It needs no cluster.",
+		Example: `  varco policy validate policy.yaml
+  varco policy validate --part payments payments.yaml
+  varco policy validate policy.yaml --part payments=payments.yaml`,
+		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if output.json() {
 				return validateAsJSON(cmd, args[0])
 			}
-			p, err := loadPolicy(cmd, args[0])
+			warnings := 0
+			p, err := readPolicy(cmd, args[0], func(name string, file *policy.Policy) {
+				warnings += len(file.Warnings)
+				showWarnings(cmd)(name, file)
+			})
 			if err != nil {
 				return err
 			}
 			for _, advice := range p.Advice {
 				say(cmd.OutOrStdout(), "Advice for %s", advice)
 			}
-			say(cmd.OutOrStdout(), "The policy is valid: %s, %s.", plural(len(p.Limits), "limit"), plural(len(p.Warnings), "warning"))
+			say(cmd.OutOrStdout(), "The policy is valid: %s, %s.", plural(len(p.Limits), "limit"), plural(warnings, "warning"))
 			return nil
 		},
 	}
+	partsFlag(cmd)
 	output.register(cmd)
 	return cmd
 }
 
 func validateAsJSON(cmd *cobra.Command, path string) error {
-	source, _, err := readSource(cmd, path)
-	if err != nil {
-		return err
-	}
 	type problem struct {
+		// File is left out where there is only one.
+		File string `json:"file,omitempty"`
 		Line int    `json:"line"`
 		Text string `json:"text"`
 	}
-	list := func(problems []policy.Problem) []problem {
+	list := func(file string, problems []policy.Problem) []problem {
+		if !cmd.Flags().Changed("part") {
+			file = ""
+		}
 		listed := []problem{}
 		for _, p := range problems {
-			listed = append(listed, problem(p))
+			listed = append(listed, problem{file, p.Line, p.Text})
 		}
 		return listed
 	}
-	p, err := policy.Parse(source)
-	mistakes, _ := errors.AsType[policy.Problems](err)
-	if err != nil {
-		p = &policy.Policy{}
+	mistakes, warnings, advice := []problem{}, []problem{}, []problem{}
+	p, err := readPolicy(cmd, path, func(name string, file *policy.Policy) {
+		warnings, advice = append(warnings, list(name, file.Warnings)...), append(advice, list(name, file.Advice)...)
+	})
+	if invalid, ok := errors.AsType[*policyfile.Error](err); ok {
+		p, mistakes = &policy.Policy{}, list(invalid.Name, invalid.Problems)
+	} else if err != nil {
+		return err
 	}
 	report := struct {
 		Valid    bool      `json:"valid"`
@@ -104,7 +105,7 @@ func validateAsJSON(cmd *cobra.Command, path string) error {
 		Errors   []problem `json:"errors"`
 		Warnings []problem `json:"warnings"`
 		Advice   []problem `json:"advice"`
-	}{err == nil, len(p.Limits), list(mistakes), list(p.Warnings), list(p.Advice)}
+	}{err == nil, len(p.Limits), mistakes, warnings, advice}
 	if err := printValue(cmd.OutOrStdout(), report); err != nil || report.Valid {
 		return err
 	}
@@ -176,6 +177,7 @@ func explainCommand() *cobra.Command {
 			return printExplanations(cmd.OutOrStdout(), explanations, output)
 		},
 	}
+	partsFlag(cmd)
 	use.register(cmd)
 	geo.register(cmd)
 	output.register(cmd)

@@ -36,10 +36,44 @@ func Place(name string, p policy.Problem) string {
 }
 
 // Parse compiles the content of the named file. Its error is an *Error.
-func Parse(name string, source []byte) (*policy.Policy, error) {
-	p, err := policy.Parse(source)
+func Parse(name string, source []byte) (*policy.Policy, error) { return ParsePart("", name, source) }
+
+// ParsePart is Parse for the file of a part, or with no part for a main policy.
+func ParsePart(part, name string, source []byte) (p *policy.Policy, err error) {
+	if part == "" {
+		p, err = policy.Parse(source)
+	} else {
+		p, err = policy.ParsePart(part, source)
+	}
 	if problems, ok := errors.AsType[policy.Problems](err); ok {
 		return nil, &Error{Name: name, Problems: problems}
 	}
 	return p, err
+}
+
+// File is a main policy or a part, with the name of its file.
+type File struct {
+	Name string
+	*policy.Policy
+}
+
+// Compose returns a main policy with some parts in force. Its error is an *Error, of the first part that does not fit.
+func (main File) Compose(parts []File) (*policy.Policy, error) {
+	var policies []*policy.Policy
+	for _, part := range parts {
+		policies = append(policies, part.Policy)
+	}
+	whole, conflicts := main.With(policies...)
+	for _, part := range parts {
+		var problems policy.Problems
+		for _, c := range conflicts {
+			if c.Part == part.Part {
+				problems = append(problems, c.Problem)
+			}
+		}
+		if problems != nil {
+			return nil, &Error{Name: part.Name, Problems: problems}
+		}
+	}
+	return whole, nil
 }
