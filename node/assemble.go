@@ -157,7 +157,7 @@ func (n *Node) assembleFeatures() {
 	}
 
 	n.calls = rpc.Server{}
-	r.Proposer.Register(n.calls)
+	r.Register(n.calls)
 	n.meter.Register(n.calls)
 	n.overrides.Register(n.calls)
 	n.probes.Register(n.calls)

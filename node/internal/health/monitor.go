@@ -21,6 +21,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/problem"
 	"github.com/varco-limiter/varco/node/internal/regions"
 	"github.com/varco-limiter/varco/node/internal/replica"
+	"github.com/varco-limiter/varco/node/internal/rollout"
 	"github.com/varco-limiter/varco/node/internal/route"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
 	"github.com/varco-limiter/varco/ring"
@@ -118,7 +119,7 @@ func (m *Monitor) regionsMet() bool {
 		if region == m.Replica.Region {
 			continue
 		}
-		if a := v.Abroad[region]; !a.Hears || a.Policy != v.Policies.Stamp() {
+		if a := v.Abroad[region]; !a.Hears || !v.Policies.SameAs(a) {
 			return false
 		}
 		if slices.Contains(homes, region) && !m.reachesAll(m.Router.Remote.Table(v, region)) {
@@ -149,7 +150,8 @@ func (m *Monitor) Problems() problem.List {
 	for _, stranger := range m.Belonging.Strangers(seen) {
 		all.Add("stranger "+stranger.ID, "%s", stranger.Problem)
 	}
-	return slices.Concat(all, upgrade.LevelProblems(c.View, seen), regions.Problems(c.View, r.Region, r.Time(), c.Stale))
+	return slices.Concat(all, upgrade.LevelProblems(c.View, seen), regions.Problems(c.View, r.Region, r.Time(), c.Stale),
+		rollout.Problems(c.View.Policies, r.Time()))
 }
 
 func (m *Monitor) startup() *Startup {

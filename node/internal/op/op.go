@@ -59,6 +59,8 @@ const (
 	EndProbe
 	// AwaitTokens is answered once the receiver has a change to the tokens. It needs feature level 2.
 	AwaitTokens
+	// Prepare has the receiver load the policies of the proposal in Payload, ahead of its entry.
+	Prepare
 )
 
 // Judges reports whether an op's answer has a verdict for each of its draws.

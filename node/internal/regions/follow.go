@@ -139,6 +139,7 @@ func (f *follower) follow(ctx context.Context, v *state.View, nodes []Node) erro
 	if slices.Equal(r.Digest.Peers, known.Peers) {
 		r.Digest.Peers = nil
 	}
+	r.Digest.Parts = partsIfChanged(&r.Digest, known)
 	unadopted := f.reconcile(ctx, r)
 	unmerged := f.mergeTokens(ctx, r)
 	err = f.append(ctx, state.Command{Import: &state.Import{Digest: r.Digest, After: known.Imports}})
@@ -183,7 +184,12 @@ func (f *follower) query(v *state.View) *state.Query {
 		q.Tokens = cmp.Or(f.tokens, noTokensYet)
 	}
 	for _, r := range f.declined {
-		q.Revisions = append(q.Revisions, r.Stamp)
+		if r.Part == "" {
+			q.Revisions = append(q.Revisions, r.Stamp)
+		} else if holding, asked := q.Parts[r.Part]; asked {
+			holding.Revisions = append(holding.Revisions, r.Stamp)
+			q.Parts[r.Part] = holding
+		}
 	}
 	return q
 }
@@ -211,20 +217,24 @@ func (f *follower) reconcile(ctx context.Context, r *reply) error {
 		return f.adopt(ctx, taken)
 	}
 	again, due := reissue(v, f.region, r.Digest.Policy, f.declined)
+	if !due {
+		again, due = reissuePart(v, f.region, f.declined)
+	}
 	if !due || v.Policies.Stamp() != f.judgedBy {
 		return nil
 	}
 	err := f.append(ctx, state.Command{Adopt: &state.Adopt{Revisions: []state.Revision{again}}})
 	if err == nil {
-		f.Replica.Logger.Warn("issued the policy again, to overrule one that may not replace it", "revision", again.Stamp.Number, "region", f.region)
+		f.Replica.Logger.Warn("issued the policy again, to overrule one that may not replace it", "revision", again.Stamp.Number, "region", f.region, partAttr(again.Part))
 	}
 	return err
 }
 
 func (f *follower) adopt(ctx context.Context, revisions []state.Revision) error {
 	err := f.append(ctx, state.Command{Adopt: &state.Adopt{Revisions: revisions}})
-	if is := f.view().Policies.Stamp(); err == nil && is.Number > 1 {
-		f.Replica.Logger.Info("took the policy from another region", "revision", is.Number, "applied_in", is.Region)
+	part := revisions[len(revisions)-1].Part
+	if is := f.view().Policies.Lineage(part).Stamp(); err == nil && (is.Number > 1 || part != "") {
+		f.Replica.Logger.Info("took the policy from another region", "revision", is.Number, "applied_in", is.Region, partAttr(part))
 	} else if errors.Is(err, errUnchanged) {
 		return nil
 	}
@@ -235,9 +245,10 @@ var errUnchanged = errors.New("the policy in force stays")
 
 // append says once why the log refuses what the region sends, if that will last.
 func (f *follower) append(ctx context.Context, c state.Command) error {
+	proposal := f.Replica.Prepared(ctx, c.Within(f.view().Level()))
 	ctx, cancel := context.WithTimeout(ctx, state.Term)
 	defer cancel()
-	result, err := f.Log.Append(ctx, c.Within(f.view().Level()).Proposal())
+	result, err := f.Log.Append(ctx, proposal)
 	if err != nil || result.Refusal == "" {
 		return err
 	}

@@ -2,6 +2,7 @@ package regions
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -32,12 +33,12 @@ func siftParts(v *state.View, sender bucket.Region, revisions []state.Revision) 
 	return taken, declined
 }
 
-// reissueParts is reissue for parts. Only the region through which the main policy was applied does it,
+// reissuePart is reissue for the first part that needs it. Only the region through which the main policy was applied does it,
 // since the others take its word.
-func reissueParts(v *state.View, region bucket.Region, declined []state.Revision) (again []state.Revision) {
+func reissuePart(v *state.View, region bucket.Region, declined []state.Revision) (again state.Revision, due bool) {
 	main := v.Policies.Stamp()
 	if main.Region != v.Region || !listInForce(v).names(region) {
-		return nil
+		return again, false
 	}
 	for _, theirs := range declined {
 		ours := v.Policies.Lineage(theirs.Part).Last()
@@ -46,9 +47,17 @@ func reissueParts(v *state.View, region bucket.Region, declined []state.Revision
 		}
 		ours.Note, ours.Gone = fmt.Sprintf("revision %d again, for region %s to take", ours.Stamp.Number, region), nil
 		ours.Stamp, ours.Parent, ours.Under = state.Stamp{Number: theirs.Stamp.Number + 1, At: v.At, Region: v.Region}, ours.Stamp, main
-		again = append(again, ours)
+		return ours, true
 	}
-	return again
+	return again, false
+}
+
+// partAttr names a part in a log, and adds nothing for the main policy.
+func partAttr(part string) slog.Attr {
+	if part == "" {
+		return slog.Attr{}
+	}
+	return slog.String("part", part)
 }
 
 // partsIfChanged leaves out of an Import the parts that the log has already.

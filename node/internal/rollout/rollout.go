@@ -46,7 +46,7 @@ type Applied struct {
 	// Changed is false if it was in force already.
 	Changed   bool
 	Takeovers []regions.Takeover
-	// Changes is how it differs from the revision that it replaced.
+	// Changes is how it differs from the revision that it replaced. It is set too if the outcome is unknown.
 	Changes []policy.Change
 }
 
@@ -99,7 +99,7 @@ func (s *Service) apply(ctx context.Context, action state.Action, p *policy.Poli
 		changes := policy.Diff(before.Latest, p)
 		result, err := s.Replica.Change(ctx, state.Command{Policy: set}, auditEntry(action, before, changes, set))
 		if err != nil {
-			return Applied{}, err
+			return Applied{Changes: changes}, err
 		}
 		if result.Refusal == state.Stale {
 			continue // Another policy was applied meanwhile, so this one is judged again.

@@ -26,21 +26,21 @@ func inForce(n *rig.Node) bucket.Units { return n.Replica.Policy().Limits[0].Rul
 func TestARollbackIsANewRevision(t *testing.T) {
 	rig.Run(t, string(perDay(3)), func(t *testing.T, n *rig.Node) {
 		s := service(n)
-		_, err := s.Rollback(t.Context(), 0)
+		_, err := s.Rollback(t.Context(), "", 0)
 		rig.Is(t, err, fail.ErrNotFound)
 		for attempt := range 2 {
-			applied, err := s.Apply(t.Context(), perDay(5), "more", false)
+			applied, err := s.Apply(t.Context(), rollout.Change{Source: perDay(5), Note: "more"})
 			rig.Must(t, err)
 			rig.Equal(t, "changed", applied.Changed, attempt == 0)
 			rig.Equal(t, "revision", applied.Revision.Number, 2)
 		}
-		_, err = s.Rollback(t.Context(), 7)
+		_, err = s.Rollback(t.Context(), "", 7)
 		rig.Is(t, err, fail.ErrNotFound)
-		_, err = s.Rollback(t.Context(), 0)
+		_, err = s.Rollback(t.Context(), "", 0)
 		rig.Must(t, err)
 		rig.Equal(t, "rate", inForce(n), 3)
-		rig.Equal(t, "revisions", len(s.History()), 3)
-		rig.Equal(t, "note", s.History()[0].Note, "rollback to revision 1")
+		rig.Equal(t, "revisions", len(history(t, s, "")), 3)
+		rig.Equal(t, "note", history(t, s, "")[0].Note, "rollback to revision 1")
 	})
 }
 
@@ -49,7 +49,7 @@ func TestApplyingWaitsAMomentForAMemberThatIsBehind(t *testing.T) {
 		n.AddMember("slow")
 		s, began := service(n), time.Now()
 		s.Peers = rig.Revisions{"slow": 1}
-		_, err := s.Apply(t.Context(), perDay(5), "", false)
+		_, err := s.Apply(t.Context(), rollout.Change{Source: perDay(5)})
 		rig.Must(t, err)
 		rig.Equal(t, "waited", time.Since(began), replica.Courtesy)
 	})

@@ -80,13 +80,12 @@ func (r *remote) arms(ctx context.Context, limit string) (_ []arm, revision uint
 			say(r.errOut, "warning: %s did not answer, so its checks are missing", n.Name)
 		}
 	}
-	current, err := r.admin.GetPolicy(ctx, &varcov1.GetPolicyRequest{})
+	p, revisions, err := r.wholeInForce(ctx)
 	if err != nil {
 		return nil, 0, err
 	}
-	p, err := policy.Parse(current.Source)
-	if err != nil {
-		return nil, 0, fmt.Errorf("this version cannot read the region's policy: %w", err)
+	if p == nil {
+		return nil, 0, errors.New("the region has no policy yet: give one with 'varco policy apply FILE'")
 	}
 	arms, shared := []arm{}, func(rule *bucket.Rule) bool { _, ok := p.Share(rule); return ok }
 	for _, l := range p.Limits {
@@ -96,7 +95,7 @@ func (r *remote) arms(ctx context.Context, limit string) (_ []arm, revision uint
 			}
 		}
 	}
-	return arms, current.Revision.Number, nil
+	return arms, revisions, nil
 }
 
 func armOf(p *policy.Policy, rule *bucket.Rule, counted []*varcov1.RuleTraffic) arm {

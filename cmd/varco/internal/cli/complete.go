@@ -122,12 +122,12 @@ func (r *remote) complete(cmd *cobra.Command, args []string, typed string) (offe
 			offers = append(offers, offer(m.Name, m.State))
 		}
 	case parameter == "REVISION":
-		history, _ := r.admin.PolicyHistory(ctx, &varcov1.PolicyHistoryRequest{})
+		history, _ := r.admin.PolicyHistory(ctx, historyOfPart(cmd))
 		for _, revision := range history.GetRevisions() {
 			offers = append(offers, offer(fmt.Sprint(revision.Number), moment(revision.AppliedAt)+" "+revision.Note))
 		}
 	default:
-		p, _, _ := r.inForce(ctx)
+		p, _, _ := r.wholeInForce(ctx)
 		if p == nil {
 			break
 		}
@@ -154,13 +154,18 @@ func (r *remote) completeRegion(cmd *cobra.Command, args []string, _ string) (of
 	defer r.conn.Close()
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
-	history, _ := r.admin.PolicyHistory(ctx, &varcov1.PolicyHistoryRequest{})
+	history, _ := r.admin.PolicyHistory(ctx, historyOfPart(cmd))
 	for _, revision := range history.GetRevisions() {
 		if region := printable(revision.Region); (number == 0 || number == revision.Number) && !slices.Contains(offers, region) {
 			offers = append(offers, region)
 		}
 	}
 	return offers, cobra.ShellCompDirectiveNoFileComp
+}
+
+// historyOfPart asks for the revisions that a command with a partFlag works on.
+func historyOfPart(cmd *cobra.Command) *varcov1.PolicyHistoryRequest {
+	return &varcov1.PolicyHistoryRequest{Part: cmd.Flag("part").Value.String()}
 }
 
 func offer(text, description string) string {

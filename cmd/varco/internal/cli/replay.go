@@ -42,6 +42,7 @@ With two policies, show what the second would have decided otherwise, and for wh
 		RunE: f.run,
 	}
 	cmd.Flags().StringArrayVar(&f.policies, "policy", nil, "the policy `file` (required); give it twice to compare")
+	partsFlag(cmd)
 	f.input.register(cmd, "times that are written without one")
 	f.html.register(cmd)
 	f.output.register(cmd, "jsonl")
