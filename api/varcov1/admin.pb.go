@@ -4428,14 +4428,14 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"Z\n" +
 	"\x17RestoreSnapshotResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12'\n" +
-	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xc8\x11\n" +
+	"\x0fpolicy_revision\x18\x02 \x01(\x04R\x0epolicyRevision2\xd1\x11\n" +
 	"\x05Admin\x12]\n" +
 	"\x06Status\x12\x17.varco.v1.StatusRequest\x1a\x18.varco.v1.StatusResponse\" \x92\x94)\x10/v1/admin/status\x9a\x94)\x04read\xa0\x94)\x01\x12a\n" +
 	"\aTraffic\x12\x18.varco.v1.TrafficRequest\x1a\x19.varco.v1.TrafficResponse\"!\x92\x94)\x11/v1/admin/traffic\x9a\x94)\x04read\xa0\x94)\x01\x12j\n" +
 	"\tGetPolicy\x12\x1a.varco.v1.GetPolicyRequest\x1a\x1b.varco.v1.GetPolicyResponse\"$\x92\x94)\x14/v1/admin/policy/get\x9a\x94)\x04read\xa0\x94)\x01\x12z\n" +
-	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\"(\x92\x94)\x18/v1/admin/policy/history\x9a\x94)\x04read\xa0\x94)\x01\x12p\n" +
-	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\"$\x92\x94)\x16/v1/admin/policy/apply\x9a\x94)\x06policy\x12|\n" +
-	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a .varco.v1.RollbackPolicyResponse\"'\x92\x94)\x19/v1/admin/policy/rollback\x9a\x94)\x06policy\x12\\\n" +
+	"\rPolicyHistory\x12\x1e.varco.v1.PolicyHistoryRequest\x1a\x1f.varco.v1.PolicyHistoryResponse\"(\x92\x94)\x18/v1/admin/policy/history\x9a\x94)\x04read\xa0\x94)\x01\x12t\n" +
+	"\vApplyPolicy\x12\x1c.varco.v1.ApplyPolicyRequest\x1a\x1d.varco.v1.ApplyPolicyResponse\"(\x92\x94)\x16/v1/admin/policy/apply\x9a\x94)\x06policy\xa0\x94)\x01\x12\x80\x01\n" +
+	"\x0eRollbackPolicy\x12\x1f.varco.v1.RollbackPolicyRequest\x1a .varco.v1.RollbackPolicyResponse\"+\x92\x94)\x19/v1/admin/policy/rollback\x9a\x94)\x06policy\xa0\x94)\x01\x12\\\n" +
 	"\tGetBucket\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"$\x92\x94)\x14/v1/admin/bucket/get\x9a\x94)\x04read\xa0\x94)\x01\x12a\n" +
 	"\n" +
 	"GetReplica\x12\x17.varco.v1.BucketRequest\x1a\x10.varco.v1.Bucket\"(\x92\x94)\x18/v1/admin/bucket/replica\x9a\x94)\x04read\xa0\x94)\x01\x12c\n" +

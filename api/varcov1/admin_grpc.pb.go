@@ -59,7 +59,7 @@ type AdminClient interface {
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
 	PolicyHistory(ctx context.Context, in *PolicyHistoryRequest, opts ...grpc.CallOption) (*PolicyHistoryResponse, error)
-	// ApplyPolicy puts a policy in force. It returns once this node has it, and the regions that
+	// ApplyPolicy puts the main policy, or a part, in force. It returns once this node has it, and the regions that
 	// answer within two seconds. The others catch up.
 	ApplyPolicy(ctx context.Context, in *ApplyPolicyRequest, opts ...grpc.CallOption) (*ApplyPolicyResponse, error)
 	// RollbackPolicy applies an earlier revision's text as a new revision.
@@ -334,7 +334,7 @@ type AdminServer interface {
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
 	// PolicyHistory lists the revisions that are kept, newest first.
 	PolicyHistory(context.Context, *PolicyHistoryRequest) (*PolicyHistoryResponse, error)
-	// ApplyPolicy puts a policy in force. It returns once this node has it, and the regions that
+	// ApplyPolicy puts the main policy, or a part, in force. It returns once this node has it, and the regions that
 	// answer within two seconds. The others catch up.
 	ApplyPolicy(context.Context, *ApplyPolicyRequest) (*ApplyPolicyResponse, error)
 	// RollbackPolicy applies an earlier revision's text as a new revision.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/call"
-	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/node"
 )
 
@@ -64,12 +63,4 @@ func fields(m proto.Message, names ...protoreflect.Name) (pairs []any) {
 		pairs = append(pairs, string(name), value)
 	}
 	return pairs
-}
-
-func changesTo(before *policy.Policy, source []byte) string {
-	after, err := policy.Parse(source)
-	if err != nil {
-		return ""
-	}
-	return policy.Outline(policy.Diff(before, after))
 }

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -47,10 +46,15 @@ func (s *Service) Parts() (all []Part) {
 // lineage returns that of the main policy, or of a part that exists.
 func (s *Service) lineage(part string) (state.Lineage, error) {
 	policies := s.Replica.View().Policies
-	if part != "" && !slices.Contains(policies.Parts(), part) {
-		return state.Lineage{}, undeclared(part)
+	line := policies.Lineage(part)
+	if part != "" && line.Latest == nil && !declared(policies, part) {
+		return line, undeclared(part)
 	}
-	return policies.Lineage(part), nil
+	return line, nil
+}
+
+func declared(policies *state.Policies, part string) bool {
+	return policies.Current != nil && policies.Current.Declares(part) != nil
 }
 
 // undeclared suggests no other part, which the caller may have no right to know of.
@@ -70,7 +74,7 @@ func title(part string) string {
 
 // fits refuses a part that does not fit the main policy in force, and a main policy that a part would not fit.
 func fits(policies *state.Policies, p *policy.Policy) error {
-	if p.Part != "" && (policies.Current == nil || policies.Current.Declares(p.Part) == nil) {
+	if p.Part != "" && !declared(policies, p.Part) {
 		return undeclared(p.Part)
 	}
 	var problems policy.Problems
