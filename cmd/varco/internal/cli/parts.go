@@ -112,6 +112,9 @@ func (r *remote) knowsPart(ctx context.Context, part string) error {
 	if err == nil && len(listed.Parts) == 0 {
 		return errors.New("the node runs a version of Varco without parts: upgrade it")
 	}
+	if refusedWith(err, codes.PermissionDenied) {
+		return nil // Only a node that knows of parts has such tokens, and the call itself may be allowed.
+	}
 	return err
 }
 

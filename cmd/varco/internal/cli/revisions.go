@@ -153,15 +153,17 @@ A limit whose home changes is handed over by its old home. If that region is gon
 		if err != nil {
 			return err
 		}
+		// A token may have the right to apply, and not to read. It is then shown no changes.
 		before, err := r.toReplace(ctx, part.String())
-		if err != nil {
+		unread := refusedWith(err, codes.PermissionDenied)
+		if err != nil && !unread {
 			return err
 		}
 		request := &varcov1.ApplyPolicyRequest{Part: part.String(), Source: after.Source, Note: *note, Force: *force}
 		if cmd.Flags().Changed("if-revision") {
 			request.IfRevision = ifRevision
 			// The node checks this atomically, unless it is of a version that does not know the field.
-			if before.revision != *ifRevision {
+			if !unread && before.revision != *ifRevision {
 				return fmt.Errorf("revision %d%s is in force, not %d, so nothing changed", before.revision, ofPart(part), *ifRevision)
 			}
 		}
@@ -171,8 +173,10 @@ A limit whose home changes is handed over by its old home. If that region is gon
 		}
 		defer r.warnUnheard(applied.Regions)
 		return r.print(applied, func(w io.Writer) {
-			if applied.Changed {
+			if applied.Changed && !unread {
 				printChanges(w, policy.Diff(before.Policy, after.Policy))
+			}
+			if applied.Changed {
 				say(w, "Revision %d%s is in force.", applied.Revision.Number, ofPart(part))
 			} else {
 				say(w, "Nothing changed: this is revision %d%s, in force already.", applied.Revision.Number, ofPart(part))
