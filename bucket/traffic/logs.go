@@ -9,6 +9,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/traffic/internal/logformat"
+	"github.com/varco-limiter/varco/internal/sheet"
 )
 
 // eachAttribute visits those that a log's entry gives.
@@ -96,7 +97,7 @@ var w3cDirective = regexp.MustCompile(`^#(Version|Software|Date|Start-Date|End-D
 // w3cColumns returns the folded names in a #Fields directive.
 func w3cColumns(directive string) (columns []string) {
 	for name := range strings.FieldsSeq(strings.TrimPrefix(directive, logformat.Directive)) {
-		columns = append(columns, fold(name))
+		columns = append(columns, sheet.Fold(name))
 	}
 	return columns
 }
@@ -110,7 +111,7 @@ func (s *stream) parseW3C(row string, c *bucket.Check) (time.Time, error) {
 	if len(cells) != len(s.w3c) {
 		return time.Time{}, fmt.Errorf("has %d fields, and %s names %d", len(cells), logformat.Directive, len(s.w3c))
 	}
-	fields := object{fold(logformat.Directive): ""}
+	fields := object{sheet.Fold(logformat.Directive): ""}
 	for i, name := range s.w3c {
 		fields[name] = cells[i]
 	}
@@ -126,7 +127,7 @@ func (s *stream) parseW3C(row string, c *bucket.Check) (time.Time, error) {
 const fromLog = "log "
 
 func (o object) key(name string) (string, bool) {
-	text, ok := o[fold(name)]
+	text, ok := o[sheet.Fold(name)]
 	return text, ok
 }
 

@@ -11,21 +11,12 @@ import (
 	"unicode"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/internal/sheet"
 )
 
 // A record is a row of CSV or an object of JSON: texts by folded name.
 type record interface {
 	value(column string) (text string, present bool, _ error)
-}
-
-// fold makes User-Agent, user_agent and "user agent" one name.
-func fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '@' {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, name)
 }
 
 const unitPrefix = "units."
@@ -45,7 +36,7 @@ func ParseColumn(text string) (Column, error) {
 	if from != "" || c.part == "time" {
 		c.from = strings.Split(from, "+")
 	}
-	if !ok || c.part == "" || c.part == unitPrefix || slices.ContainsFunc(c.from, func(name string) bool { return fold(name) == "" }) {
+	if !ok || c.part == "" || c.part == unitPrefix || slices.ContainsFunc(c.from, func(name string) bool { return sheet.Fold(name) == "" }) {
 		return c, fmt.Errorf("%q must be NAME=COLUMN, such as ip=client or units.tokens=input+output", text)
 	}
 	return c, nil
@@ -81,7 +72,7 @@ func newRecords(o *Options) *records {
 			f.folded = []string{fromLog + c.part}
 		}
 		for _, name := range c.from {
-			f.folded = append(f.folded, fold(name))
+			f.folded = append(f.folded, sheet.Fold(name))
 		}
 		if i := slices.IndexFunc(r.fields, func(f *field) bool { return f.part == c.part }); i >= 0 {
 			r.fields[i] = f
@@ -121,7 +112,7 @@ func (o object) value(column string) (string, bool, error) {
 }
 
 func newObject(line string) (object, error) {
-	source, err := jsonObject(line)
+	source, err := sheet.Object(line)
 	if err != nil {
 		return nil, err
 	}

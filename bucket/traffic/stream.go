@@ -10,12 +10,13 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/bucket/traffic/internal/logformat"
+	"github.com/varco-limiter/varco/internal/sheet"
 )
 
 // A stream is one file, stopped at a line.
 type stream struct {
 	queued
-	lines    *lines
+	lines    *sheet.Lines
 	records  *records
 	policies []*policy.Policy
 	draws    []bucket.Draw
@@ -28,7 +29,7 @@ type stream struct {
 }
 
 func newStream(file File, index int, o *Options, stats *Stats) (*stream, error) {
-	lines, err := newLines(file.Reader)
+	lines, err := sheet.NewLines(file.Reader)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", place(file.Name, 1), err)
 	}
@@ -59,9 +60,9 @@ func (s *stream) readInto(sorted *order) error {
 			return err
 		}
 	}
-	err := s.lines.scanner.Err()
+	line, err := s.lines.Err()
 	if err != nil {
-		return fmt.Errorf("reading %s: %w", place(s.File, s.lines.scanned+1), err)
+		return fmt.Errorf("reading %s: %w", place(s.File, line), err)
 	}
 	return nil
 }
@@ -77,12 +78,12 @@ func (s *stream) acceptable() bool {
 // next moves to the next request, and reports whether there is one.
 func (s *stream) next() bool {
 	for {
-		l, ok := s.lines.next()
+		l, ok := s.lines.Next()
 		if !ok {
 			return false
 		}
 		empty(&s.Check)
-		s.Line, s.garbled = l.number, false
+		s.Line, s.garbled = l.Number, false
 		switch stamp, err := s.parse(l, &s.Check); {
 		case errors.Is(err, errNoRequest):
 		case err != nil:
@@ -103,15 +104,13 @@ func empty(c *bucket.Check) {
 }
 
 // parse fills in c, and returns the line's time.
-func (s *stream) parse(l line, c *bucket.Check) (time.Time, error) {
-	// Files that were joined have a byte order mark on a later line too. A tab may
-	// stand for an empty cell.
-	row := strings.Trim(l.text, "\x1a\ufeff")
+func (s *stream) parse(l sheet.Line, c *bucket.Check) (time.Time, error) {
+	row, filled := l.Row()
 	text := strings.TrimSpace(row)
 	switch {
-	case l.long:
+	case l.Long:
 		return time.Time{}, errLongLine
-	case strings.Trim(text, separators+` "`) == "":
+	case !filled:
 		return time.Time{}, errNoRequest
 	case s.table != nil:
 		stamp, err := s.table.parse(row, s.lines, c)

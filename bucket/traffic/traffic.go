@@ -16,11 +16,12 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/internal/sheet"
 )
 
 const (
 	// MaxLineBytes is the longest line that is read, which is the API's largest body.
-	MaxLineBytes = 1 << 20
+	MaxLineBytes = sheet.MaxLineBytes
 	// MaxFiles is how many files are merged. All are open at once.
 	MaxFiles = 4096
 )
@@ -88,7 +89,7 @@ func (r *Reader) Each(visit func(*Request) error) (*Stats, error) {
 		if err != nil {
 			return nil, err
 		}
-		heads = append(heads, s.lines.head)
+		heads = append(heads, s.lines.Head)
 	}
 	views, missing := newViews(r.options.For), newMissing(&r.options)
 	needsClient := slices.Contains(missing, "ip")

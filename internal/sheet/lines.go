@@ -1,4 +1,7 @@
-package traffic
+// Package sheet reads text files as spreadsheets, databases and people save them: their lines in any
+// encoding and with any ending, rows of CSV under any separator, and dates and numbers in any spelling
+// that can mean only one thing.
+package sheet
 
 import (
 	"bufio"
@@ -15,28 +18,35 @@ import (
 	"golang.org/x/text/transform"
 )
 
-type line struct {
-	number int
-	text   string
-	// long says that it was over MaxLineBytes, and has no text.
-	long bool
+// MaxLineBytes is the longest line that is read.
+const MaxLineBytes = 1 << 20
+
+// Line is one line of a file, without its ending.
+type Line struct {
+	// Number counts from 1.
+	Number int
+	Text   string
+	// Long says that it was over MaxLineBytes, and has no text.
+	Long bool
 }
 
-// lines are those of one file, and may be read ahead.
-type lines struct {
+// Lines are those of one file, and may be read ahead.
+type Lines struct {
+	// Head is a hash of the first lines, which tells a file from a copy of it.
+	Head hash.Hash64
+
 	scanner *bufio.Scanner
 	split   splitter
 	scanned int
-	ahead   []line
-	// head is a hash of the first headLines, which tells a file from a copy of it.
-	head hash.Hash64
+	ahead   []Line
 }
 
 // headLines is more than two servers' logs have in common by chance, as when both start
 // with a night of the same health checks.
 const headLines = 1000
 
-func newLines(r io.Reader) (*lines, error) {
+// NewLines reads UTF-8, or UTF-16 with a byte order mark, and either inside gzip.
+func NewLines(r io.Reader) (*Lines, error) {
 	buffered := bufio.NewReaderSize(r, 16<<10)
 	r = buffered
 	switch magic, err := buffered.Peek(2); {
@@ -48,13 +58,14 @@ func newLines(r io.Reader) (*lines, error) {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	}
-	l := &lines{scanner: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop))), head: fnv.New64a()}
+	l := &Lines{scanner: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop))), Head: fnv.New64a()}
 	l.scanner.Buffer(nil, 2*MaxLineBytes)
 	l.scanner.Split(l.split.line)
 	return l, nil
 }
 
-func (l *lines) next() (line, bool) {
+// Next returns the next line, or false at the end and after an error.
+func (l *Lines) Next() (Line, bool) {
 	next, ok := l.peek(0)
 	if ok {
 		l.drop(1)
@@ -62,26 +73,29 @@ func (l *lines) next() (line, bool) {
 	return next, ok
 }
 
+// Err returns why the file could not be read to its end, and the number of the line that was lost.
+func (l *Lines) Err() (line int, _ error) { return l.scanned + 1, l.scanner.Err() }
+
 // peek returns the line that comes after the next n.
-func (l *lines) peek(n int) (line, bool) {
+func (l *Lines) peek(n int) (Line, bool) {
 	for len(l.ahead) <= n {
 		if !l.scanner.Scan() {
-			return line{}, false
+			return Line{}, false
 		}
 		l.scanned++
-		next := line{number: l.scanned, long: l.split.length > MaxLineBytes}
-		if !next.long {
-			next.text = l.scanner.Text()
+		next := Line{Number: l.scanned, Long: l.split.length > MaxLineBytes}
+		if !next.Long {
+			next.Text = l.scanner.Text()
 		}
 		if l.scanned <= headLines {
-			fmt.Fprintln(l.head, next.text)
+			fmt.Fprintln(l.Head, next.Text)
 		}
 		l.ahead = append(l.ahead, next)
 	}
 	return l.ahead[n], true
 }
 
-func (l *lines) drop(n int) { l.ahead = slices.Delete(l.ahead, 0, n) }
+func (l *Lines) drop(n int) { l.ahead = slices.Delete(l.ahead, 0, n) }
 
 // A splitter ends lines at LF, CRLF or CR. It drops the start of a long line,
 // where a scanner alone would stop for good.
