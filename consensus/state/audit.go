@@ -42,6 +42,8 @@ func describeChange(e *AuditEntry, c *Command, before, after *View) (changed boo
 	case c.Override != nil:
 		was, is := before.Override(c.Override.key(), after.At), after.Override(c.Override.key(), after.At)
 		e.Before, e.After = overrideText(was), overrideText(is)
+	case c.Sync != nil:
+		return describeSync(e, c.Sync, after)
 	case c.Depart != nil:
 		e.Before, e.After = departureText(before.Member(c.Depart.ID)), departureText(after.Member(c.Depart.ID))
 	case c.Tune != nil && c.Tune.Freeze != nil:

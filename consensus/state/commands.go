@@ -18,6 +18,7 @@ type Command struct {
 	Forget   *Forget      `json:"forget,omitempty"`
 	Policy   *SetPolicy   `json:"policy,omitempty"`
 	Override *SetOverride `json:"override,omitempty"`
+	Sync     *SyncPiece   `json:"sync,omitempty"`
 	Adopt    *Adopt       `json:"adopt,omitempty"`
 	Import   *Import      `json:"import,omitempty"`
 	Retire   *Retire      `json:"retire,omitempty"`

@@ -12,25 +12,34 @@ import (
 var overridesFeature = feature{
 	saved: []string{"overrides"},
 	apply: func(_ *Machine, v *View, c *Command) (Refusal, error) {
-		if c.Override == nil {
-			return "", errNotMine
+		switch {
+		case c.Override != nil:
+			return v.setOverride(c.Override), nil
+		case c.Sync != nil:
+			return v.takeSyncPiece(c.Sync)
 		}
-		return v.setOverride(c.Override), nil
+		return "", errNotMine
 	},
 	needs: func(c *Command) (Level, error) {
-		if c.Override == nil {
-			return Level1, nil
+		switch {
+		case c.Override != nil:
+			return c.Override.needs(), nil
+		case c.Sync != nil:
+			return Level2, c.Sync.check()
 		}
-		return c.Override.needs(), nil
+		return Level1, nil
 	},
+	afterCommand: func(_ *Machine, v, _ *View) { v.dropStoppedSyncs() },
 	save: func(head *snapshotHead) {
 		for key, o := range head.View.Overrides() {
 			head.Overrides = append(head.Overrides, OverrideOf(key, o))
 		}
+		head.Syncs = head.View.overrides.syncs
 	},
 	load: loadOverrides,
 	afterRestore: func(v, _ *View) {
 		v.overrides.markChanged(v.Index)
+		v.overrides.syncs = nil // Their entries are of another log.
 		if v.Level() >= Level2 {
 			v.dropOrphanedOverrides()
 		}
@@ -46,6 +55,8 @@ type overrides struct {
 	of    [bucket.Partitions]map[bucket.Key]*bucket.Override
 	// changed has an entry since which each partition's have been as they are.
 	changed [bucket.Partitions]Index
+	// syncs are in the order of their latest pieces.
+	syncs []*overrideSync
 }
 
 // with returns o with one override set, or deleted if it is nil. The expired ones
@@ -130,6 +141,9 @@ func (v *View) Overrides() iter.Seq2[bucket.Key, *bucket.Override] {
 		}
 	}
 }
+
+// OverridesIn returns how many overrides a partition has, expired or not.
+func (v *View) OverridesIn(p bucket.Partition) int { return len(v.overrides.of[p]) }
 
 // SetOverride sets a bucket's override, or with none deletes it.
 type SetOverride struct {
@@ -219,7 +233,7 @@ func (v *View) setOverride(s *SetOverride) Refusal {
 }
 
 func loadOverrides(head *snapshotHead) error {
-	o := &overrides{count: len(head.Overrides)}
+	o := &overrides{count: len(head.Overrides), syncs: head.Syncs}
 	for _, set := range head.Overrides {
 		if set == nil || set.Override == nil {
 			return fmt.Errorf("%w: an override is empty", ErrDamaged)
@@ -232,7 +246,7 @@ func loadOverrides(head *snapshotHead) error {
 	}
 	o.markChanged(head.Applied)
 	head.View.overrides = o
-	return nil
+	return checkSyncs(o.syncs)
 }
 
 func (o *overrides) markChanged(entry Index) {

@@ -28,6 +28,8 @@ type snapshotHead struct {
 	Revisions []Revision            `json:"revisions"`
 	Missed    []Revision            `json:"missed,omitempty"`
 	Overrides []*SetOverride        `json:"overrides"`
+	// Syncs has the syncs of overrides that are under way, and the last that ended.
+	Syncs []*overrideSync `json:"syncs,omitempty"`
 	// OldChanges has what the limits went through before the oldest of Revisions.
 	OldChanges map[bucket.LimitID]*bucket.OldChanges `json:"old_changes,omitempty"`
 	// Trail is the audit trail.

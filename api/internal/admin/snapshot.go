@@ -30,7 +30,7 @@ func (s *Service) SaveSnapshot(r *varcov1.SaveSnapshotRequest, stream grpc.Serve
 
 // RestoreSnapshot replaces the region's state.
 func (s *Service) RestoreSnapshot(stream grpc.ClientStreamingServer[varcov1.RestoreSnapshotRequest, varcov1.RestoreSnapshotResponse]) error {
-	file := &upload{stream: stream}
+	file := &upload[varcov1.RestoreSnapshotRequest]{stream: stream, data: (*varcov1.RestoreSnapshotRequest).GetData}
 	force := file.receive().GetForce()
 	restored, err := s.Node.RestoreSnapshot(stream.Context(), file, force)
 	if err != nil {
@@ -58,13 +58,15 @@ func (d *download) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-type upload struct {
-	stream grpc.ClientStreamingServer[varcov1.RestoreSnapshotRequest, varcov1.RestoreSnapshotResponse]
+// An upload is a file that comes in the data of a stream's messages.
+type upload[Message any] struct {
+	stream grpc.ServerStream
+	data   func(*Message) []byte
 	unread []byte
 	err    error
 }
 
-func (u *upload) Read(into []byte) (int, error) {
+func (u *upload[Message]) Read(into []byte) (int, error) {
 	for len(u.unread) == 0 && u.err == nil {
 		u.receive()
 	}
@@ -74,13 +76,13 @@ func (u *upload) Read(into []byte) (int, error) {
 }
 
 // receive takes the next message. After an error that is nil, and Read returns the error.
-func (u *upload) receive() *varcov1.RestoreSnapshotRequest {
-	message := new(varcov1.RestoreSnapshotRequest)
+func (u *upload[Message]) receive() *Message {
+	message := new(Message)
 	u.err = promptly(func() error { return u.stream.RecvMsg(message) })
 	if u.err != nil {
 		return nil
 	}
-	u.unread = message.Data
+	u.unread = u.data(message)
 	return message
 }
 

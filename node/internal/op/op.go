@@ -61,6 +61,8 @@ const (
 	AwaitTokens
 	// Prepare has the receiver load the policies of the proposal in Payload, ahead of its entry.
 	Prepare
+	// SyncOverrides appends another region's state.SyncPiece, as Override does. It needs feature level 2.
+	SyncOverrides
 )
 
 // Judges reports whether an op's answer has a verdict for each of its draws.

@@ -69,6 +69,8 @@ func routine(c state.Command) bool {
 		return c.Tune.Freeze == nil
 	case c.Upload != nil:
 		return true
+	case c.Sync != nil:
+		return !c.Sync.Last()
 	}
 	return false
 }
