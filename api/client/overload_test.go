@@ -33,14 +33,14 @@ func (n *sheddingNodes) sheds() bool {
 
 func (n *sheddingNodes) Charge(context.Context, *varcov1.ChargeRequest) (*varcov1.Decision, error) {
 	if n.sheds() {
-		return nil, render.Status(shed.ErrOverloaded)
+		return nil, render.Status(shed.ShortestDelay)
 	}
 	return &varcov1.Decision{Allowed: true}, nil
 }
 
 func (n *sheddingNodes) CheckBatch(context.Context, *varcov1.CheckBatchRequest) (*varcov1.CheckBatchResponse, error) {
 	if n.sheds() {
-		return nil, render.Status(shed.ErrOverloaded)
+		return nil, render.Status(shed.ShortestDelay)
 	}
 	return &varcov1.CheckBatchResponse{}, nil
 }

@@ -15,7 +15,7 @@ const (
 	floodBatch      = 1000
 	fewConnections  = 20
 	manyConnections = 2000
-	// A flood lasts floodTimes the -duration, so that refused callers come back many times.
+	// A flood lasts floodTimes the -duration, so that refused callers come back within it.
 	floodTimes = 4
 	// standingEvery is less than an election takes, so no change of leader goes unseen.
 	standingEvery = 100 * time.Millisecond

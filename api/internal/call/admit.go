@@ -14,7 +14,7 @@ var classes = [...]shed.Class{
 	Check: shed.Single, Batch: shed.SmallBatch, Limits: shed.Single, Reserve: shed.Single, Charge: shed.Settlement,
 }
 
-// Enter admits a request that has yet to be decoded, or fails with shed.ErrOverloaded.
+// Enter admits a request that has yet to be decoded, or fails with a shed.Refusal.
 func (l *Limiter) Enter(op Op, bytes int) (shed.Ticket, error) {
 	return l.Load.Enter(classes[op].Sized(bytes), bytes)
 }

@@ -95,8 +95,8 @@ func Describe(err error) Failure {
 
 func classify(err error) Failure {
 	f := Failure{Code: codes.Internal, Detail: err.Error(), Cause: err.Error(), Unchanged: errors.Is(err, node.ErrUnchanged)}
-	if errors.Is(err, shed.ErrOverloaded) {
-		f.RetryAfter = shed.RetryAfter
+	if refusal, ok := errors.AsType[shed.Refusal](err); ok {
+		f.RetryAfter = refusal.Delay()
 	}
 	if input, ok := errors.AsType[*bucket.InputError](err); ok {
 		f.Code, f.Reason, f.Field, f.Cause = codes.InvalidArgument, varcov1.ErrorReason_INVALID_FIELD, input.Field, input.Problem

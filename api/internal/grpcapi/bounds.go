@@ -13,7 +13,6 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/render"
-	"github.com/varco-limiter/varco/api/internal/shed"
 )
 
 const (
@@ -30,8 +29,8 @@ const (
 
 var errBusy = status.Error(codes.Unavailable, "this node has too many calls open: try another")
 
-// errBatchShed is a handler's way to have its refusal braked, once the request's bytes are given back.
-var errBatchShed = errors.New("a batch was shed")
+// braked is a handler's way to have the refusal of a batch held, once the request's bytes are given back.
+type braked struct{ error }
 
 // bounds are the same for every service.
 type bounds struct {
@@ -69,9 +68,9 @@ func (b *bounds) unary(open *atomic.Int32, next grpc.MethodHandler) grpc.MethodH
 		}, intercept)
 		if err != nil {
 			c.hold(-received)
-			if errors.Is(err, errBatchShed) {
+			if refusal, ok := errors.AsType[braked](err); ok {
 				c.brake.Wait()
-				err = render.Status(shed.ErrOverloaded)
+				err = render.Status(refusal.error)
 			}
 			return nil, err
 		}

@@ -81,7 +81,7 @@ func (s *Server) bypass(op call.Op, answer func(context.Context, *call.Call, she
 		ticket, err := s.limiter.Enter(op, len(c.In))
 		if err != nil && op == call.Batch {
 			c.Release()
-			return nil, errBatchShed
+			return nil, braked{err}
 		}
 		if err == nil {
 			err = answer(ctx, c, ticket)

@@ -105,7 +105,7 @@ func (cs *checkStream) answer(c *call.Call) {
 	} else if ticket, err := cs.server.limiter.Enter(call.Batch, len(c.In)); err == nil {
 		cs.server.answerChecks(cs.stream.Context(), c, ticket)
 	} else {
-		c = cs.refuse(c)
+		c = cs.refuse(c, err)
 	}
 	if !cs.sending.TryLock() {
 		// The caller may have stopped reading.
@@ -118,20 +118,23 @@ func (cs *checkStream) answer(c *call.Call) {
 	_ = cs.stream.SendMsg(c) // a failure ends the stream, which receive sees
 }
 
-// shedAnswer is the answer to a message that is shed, but for its id. Those fields always marshal.
-var shedAnswer, _ = proto.Marshal(&varcov1.CheckStreamResponse{Error: &varcov1.StreamError{
-	Code: uint32(codes.Unavailable), Detail: shed.ErrOverloaded.Error(), RetryAfterMs: call.Millis(shed.RetryAfter),
-}})
+// shedAnswers has the answers to a message that is shed, but for its id.
+var shedAnswers = shed.Each(func(r shed.Refusal) []byte {
+	failure := &varcov1.StreamError{Code: uint32(codes.Unavailable), Detail: r.Error(), RetryAfterMs: call.Millis(r.Delay())}
+	answer, _ := proto.Marshal(&varcov1.CheckStreamResponse{Error: failure}) // These fields always marshal.
+	return answer
+})
 
 // refuse returns the answer to a message that is shed. That is a new call, so that the message's
 // own memory is free while the answer waits.
-func (cs *checkStream) refuse(c *call.Call) *call.Call {
+func (cs *checkStream) refuse(c *call.Call, err error) *call.Call {
 	id := streamID(c.In)
 	c.Release()
 	cs.brake.Wait()
-	refusal := call.New(call.Batch)
-	refusal.Out = append(wire.AppendNumber(refusal.Out, 2, int64(id)), shedAnswer...)
-	return refusal
+	refusal, _ := errors.AsType[shed.Refusal](err)
+	answer := call.New(call.Batch)
+	answer.Out = append(wire.AppendNumber(answer.Out, 2, int64(id)), shedAnswers[refusal]...)
+	return answer
 }
 
 func (s *Server) answerChecks(ctx context.Context, c *call.Call, ticket shed.Ticket) {

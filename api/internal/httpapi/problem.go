@@ -21,8 +21,8 @@ var (
 )
 
 var (
-	retryAfter     = strconv.FormatInt(call.Seconds(shed.RetryAfter), 10)
-	overloadedBody = render.ProblemOf(shed.ErrOverloaded).JSON()
+	retryAfter     = shed.Each(func(r shed.Refusal) string { return strconv.FormatInt(call.Seconds(r.Delay()), 10) })
+	overloadedBody = render.ProblemOf(shed.ShortestDelay).JSON()
 )
 
 func writeProblem(r *fasthttp.Response, p render.Problem) { writeEncodedProblem(r, p.Status, p.JSON()) }
@@ -31,13 +31,13 @@ func writeEncodedProblem(r *fasthttp.Response, status int, body []byte) {
 	r.SetStatusCode(status)
 	r.Header.SetContentTypeBytes(typeProblem)
 	if status == fasthttp.StatusServiceUnavailable {
-		r.Header.Set(fasthttp.HeaderRetryAfter, retryAfter)
+		r.Header.Set(fasthttp.HeaderRetryAfter, retryAfter[shed.ShortestDelay])
 	}
 	r.SetBody(body)
 }
 
 // refuseOverloaded allocates nothing. The connection stays open, since a new one would cost more.
-func refuseOverloaded(ctx *fasthttp.RequestCtx, op call.Op) {
+func refuseOverloaded(ctx *fasthttp.RequestCtx, op call.Op, refusal shed.Refusal) {
 	if c, ok := ctx.Conn().(*conn); ok && op == call.Batch {
 		ctx.Request.ReleaseBody(listen.OwnBytes)
 		c.received = 0
@@ -45,6 +45,7 @@ func refuseOverloaded(ctx *fasthttp.RequestCtx, op call.Op) {
 		c.brake.Wait()
 	}
 	writeEncodedProblem(&ctx.Response, fasthttp.StatusServiceUnavailable, overloadedBody)
+	ctx.Response.Header.Set(fasthttp.HeaderRetryAfter, retryAfter[refusal])
 }
 
 func refuse(ctx *fasthttp.RequestCtx, status int, detail string) {

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
 
 	"github.com/valyala/fasthttp"
@@ -13,6 +14,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/fromjson"
 	"github.com/varco-limiter/varco/api/internal/render"
+	"github.com/varco-limiter/varco/api/internal/shed"
 )
 
 // No handler uses its RequestCtx as a context: fasthttp cancels that one on
@@ -90,8 +92,8 @@ func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 	return route{handle: func(ctx *fasthttp.RequestCtx) {
 		body := ctx.PostBody()
 		ticket, err := limiter.Enter(op, len(body))
-		if err != nil {
-			refuseOverloaded(ctx, op)
+		if refusal, ok := errors.AsType[shed.Refusal](err); ok {
+			refuseOverloaded(ctx, op, refusal)
 			return
 		}
 		defer ticket.Leave()

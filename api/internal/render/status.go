@@ -19,14 +19,13 @@ func Status(err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
 	}
-	if errors.Is(err, shed.ErrOverloaded) {
-		return overloaded
+	if refusal, ok := errors.AsType[shed.Refusal](err); ok {
+		return refusals[refusal]
 	}
 	return statusOf(err)
 }
 
-// overloaded is made once, because a refusal must cost far less than the work that it spares.
-var overloaded = statusOf(shed.ErrOverloaded)
+var refusals = shed.Each(func(r shed.Refusal) error { return statusOf(r) })
 
 func statusOf(err error) error {
 	failure := call.Describe(err)

@@ -20,11 +20,11 @@ func TestOnlyACallerThatDoesNotWaitIsBraked(t *testing.T) {
 		const ms = time.Millisecond
 		var b Brake
 		var held []time.Duration
-		for _, away := range []time.Duration{0, RetryAfter, 0, 0, 0, 0, 0, RetryAfter} {
+		for _, away := range []time.Duration{0, time.Second, 0, 0, 0, 0, 0, 0, time.Second} {
 			time.Sleep(away)
 			held = append(held, timed(b.Wait))
 		}
-		if want := []time.Duration{0, 0, 16 * ms, 64 * ms, 256 * ms, RetryAfter, RetryAfter, 0}; !slices.Equal(held, want) {
+		if want := []time.Duration{0, 0, 16 * ms, 64 * ms, 256 * ms, 1024 * ms, longestHold, longestHold, 0}; !slices.Equal(held, want) {
 			t.Errorf("held for %v, want %v", held, want)
 		}
 	})

@@ -14,7 +14,6 @@ package shed
 
 import (
 	"cmp"
-	"errors"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -24,8 +23,6 @@ const (
 	// DefaultMax is the load at which large batches are refused. It is about 50 ms of work for two
 	// cores, and over three times what 64 batches of 100 checks weigh.
 	DefaultMax = 24_000
-	// RetryAfter is how long a refused caller is asked to stay away. HTTP can name no less.
-	RetryAfter = time.Second
 
 	// A call weighs its checks, plus callWeight for the goroutine and the system calls that even
 	// one check needs. Checks longer than bytesPerCheck weigh by their bytes instead.
@@ -40,9 +37,6 @@ const (
 	// yieldAbove is the number of checks above which a call lets others run first: see Decoded.
 	yieldAbove = 32
 )
-
-// ErrOverloaded is the refusal.
-var ErrOverloaded = errors.New("this node is overloaded, and counted nothing of this call: try another, or wait")
 
 // Class orders calls by how soon they are shed.
 type Class uint8
@@ -81,6 +75,7 @@ type Load struct {
 
 	inFlight atomic.Int64
 	shed     [Classes]atomic.Uint64
+	returns  timetable
 }
 
 // Limit returns the load at which large batches are refused.
@@ -92,7 +87,7 @@ func (l *Load) InFlight() int64 { return l.inFlight.Load() }
 // Shed returns how many calls of a class have found no room.
 func (l *Load) Shed(c Class) uint64 { return l.shed[c].Load() }
 
-// Enter admits a request of some size, or fails with ErrOverloaded. Only the load before it
+// Enter admits a request of some size, or fails with a Refusal. Only the load before it
 // counts, so that a request which is heavier than the limit still passes on a quiet node.
 func (l *Load) Enter(c Class, bytes int) (Ticket, error) {
 	weight := callWeight + int64(max(1, bytes/bytesPerCheck))
@@ -104,7 +99,10 @@ func (l *Load) Enter(c Class, bytes int) (Ticket, error) {
 	if l.OnShed != nil {
 		l.OnShed()
 	}
-	return Ticket{}, ErrOverloaded
+	if c == LargeBatch {
+		return Ticket{}, l.returns.book(time.Now())
+	}
+	return Ticket{}, ShortestDelay
 }
 
 // Ticket is one call's part of the load.
