@@ -146,6 +146,7 @@ func (g *granter) grant(ctx context.Context, m *kgo.Record, topUp *varcov1.Grant
 	}
 	ctx, cancel := context.WithTimeout(ctx, grantTimeout)
 	defer cancel()
+	ctx = node.WithActor(ctx, node.Actor{Name: "(Kafka top-up)", From: fmt.Sprintf("%s/%d@%d", m.Topic, m.Partition, m.Offset)})
 	b, changed, err := g.node.Grant(ctx, topUp.Limit, attributes, grant)
 	if err != nil {
 		return err

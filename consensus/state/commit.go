@@ -13,6 +13,8 @@ type Part struct {
 	// Deltas has the records that [Bases.Add] wrote as deltas, and Basis what those rest on.
 	Deltas []byte
 	Basis  Basis
+	// Audit has the entries that [AppendAudit] wrote.
+	Audit []byte
 	// Release gives the partition up once the records are in: to Heir if that
 	// member is still eligible, else to nobody.
 	Release bool
@@ -20,7 +22,7 @@ type Part struct {
 }
 
 // Size returns about how many bytes p takes in a commit.
-func (p *Part) Size() int { return len(p.Records) + len(p.Deltas) }
+func (p *Part) Size() int { return len(p.Records) + len(p.Deltas) + len(p.Audit) }
 
 // Commit carries records from their owner. One that is repeated, or arrives after a later one, or
 // after its [Basis] has passed, is refused whole. A part whose epoch has passed is left out.
@@ -40,22 +42,28 @@ func (c Commit) Following() Commit {
 
 // Add appends a part.
 func (c Commit) Add(p *Part) Commit {
-	hasDeltas := len(p.Deltas) > 0
-	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release, hasDeltas)
+	hasDeltas, hasAudit := len(p.Deltas) > 0, len(p.Audit) > 0
+	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release, hasDeltas, hasAudit)
 	c = wire.Bytes(wire.Bytes(c, p.Heir), p.Records)
 	if hasDeltas {
 		c = wire.Bytes(wire.Int(wire.Int(c, p.Basis.Revision), p.Basis.Until), p.Deltas)
+	}
+	if hasAudit {
+		c = wire.Bytes(c, p.Audit)
 	}
 	return c
 }
 
 func readPart(r *wire.Reader) Part {
 	p := Part{Partition: bucket.Partition(r.Below(bucket.Partitions)), Epoch: Epoch(r.Int())}
-	var hasDeltas bool
-	r.Flags(&p.Release, &hasDeltas)
+	var hasDeltas, hasAudit bool
+	r.Flags(&p.Release, &hasDeltas, &hasAudit)
 	p.Heir, p.Records = MemberID(r.Bytes()), r.Bytes()
 	if hasDeltas {
 		p.Basis, p.Deltas = Basis{Revision: RevisionNumber(r.Int()), Until: r.Instant()}, r.Bytes()
+	}
+	if hasAudit {
+		p.Audit = r.Bytes()
 	}
 	return p
 }
@@ -68,10 +76,13 @@ func (c Commit) needs() (level Level, _ error) {
 	r := wire.Read(c[1:])
 	for readSender(&r); r.More(); {
 		part := readPart(&r)
-		if part.Deltas != nil {
+		if part.Deltas != nil || part.Audit != nil {
 			level = Level2
 		}
 		if err := checkDeltas(part.Deltas); err != nil {
+			return 0, err
+		}
+		if _, err := readAudit(part.Audit); err != nil {
 			return 0, err
 		}
 		records := wire.Read(part.Records)
@@ -119,6 +130,9 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 			continue
 		}
 		parts[p.Partition] = append(parts[p.Partition], p)
+		if err := m.auditPart(&p, at); err != nil {
+			return Result{}, err
+		}
 		if !p.Release {
 			continue
 		}

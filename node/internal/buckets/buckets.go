@@ -4,6 +4,7 @@ package buckets
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -76,7 +77,7 @@ func (s *Service) Reset(ctx context.Context, limit string, attrs []bucket.Attrib
 	if err != nil {
 		return Info{}, err
 	}
-	info, _, err := s.askOwner(ctx, d, op.Request{Kind: op.Reset})
+	info, _, err := s.askOwner(ctx, d, op.Request{Kind: op.Reset, Origin: op.NewOrigin(s.Replica.Actor(ctx), "")})
 	return info, err
 }
 
@@ -90,10 +91,12 @@ func (s *Service) Grant(ctx context.Context, limit string, attrs []bucket.Attrib
 		return Info{}, false, err
 	}
 	credit := bucket.Credit{ID: bucket.CreditNamed(g.ID), Left: g.Units, Expires: bucket.Never}
+	note := fmt.Sprintf("amount %d, id %s", g.Units, g.ID)
 	if !g.Expires.IsZero() {
+		note += ", until " + g.Expires.UTC().Format(time.RFC3339)
 		credit.Expires = clock.Postpone(bucket.At(g.Expires), s.Replica.Lead())
 	}
-	return s.askOwner(ctx, d, op.Request{Kind: op.Grant, Credit: credit})
+	return s.askOwner(ctx, d, op.Request{Kind: op.Grant, Credit: credit, Origin: op.NewOrigin(s.Replica.Actor(ctx), note)})
 }
 
 func (s *Service) validGrant(d bucket.Draw, g Grant) error {

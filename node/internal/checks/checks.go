@@ -81,8 +81,12 @@ func (s *Service) Charge(ctx context.Context, c *bucket.Check, d *bucket.Decisio
 			return err
 		}
 	}
-	if err := s.Decide(ctx, route.Ask{Kind: op.Spend, Charge: bucket.ChargeNamed(c.ChargeID)}, c, d); err != nil {
+	ask := route.Ask{Kind: op.Spend, Charge: bucket.ChargeNamed(c.ChargeID), Origin: s.refundOrigin(ctx, c)}
+	if err := s.Decide(ctx, ask, c, d); err != nil {
 		return err
+	}
+	if ask.Origin != nil {
+		s.logUnaudited(ask.Origin.By, c)
 	}
 	s.Meter.NoteCharge(d)
 	return nil

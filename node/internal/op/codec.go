@@ -11,7 +11,7 @@ import (
 // AppendRequest encodes o's request. What a plain check does not need is behind a
 // flag.
 func (o *Op) AppendRequest(to []byte) []byte {
-	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Payload != nil
+	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Payload != nil || o.Origin != nil
 	traced := o.Span.Traced()
 	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
@@ -30,7 +30,7 @@ func (o *Op) AppendRequest(to []byte) []byte {
 	}
 	to = wire.Int(wire.Int(wire.Hash(wire.Int(to, o.After), o.Hold), o.Ending), o.TTL)
 	to = wire.Int(wire.Int(wire.Hash(to, o.Credit.ID), o.Credit.Left), o.Credit.Expires)
-	return wire.Bytes(wire.Int(wire.Int(to, o.At), o.Checks), o.Payload)
+	return o.appendPayload(wire.Int(wire.Int(to, o.At), o.Checks))
 }
 
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
@@ -54,7 +54,8 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 	}
 	o.After, o.Hold, o.Ending, o.TTL = state.Index(r.Int()), bucket.HoldID(r.Hash()), bucket.Ending(r.Int()), r.Duration()
 	o.Credit = bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
-	o.At, o.Checks, o.Payload = r.Instant(), r.Int(), append([]byte(nil), r.Bytes()...)
+	o.At, o.Checks = r.Instant(), r.Int()
+	o.readPayload(r)
 }
 
 // AppendResponse encodes o's response.

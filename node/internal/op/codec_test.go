@@ -6,6 +6,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/wire"
+	"github.com/varco-limiter/varco/consensus/state"
 )
 
 func TestAnOpTravelsWhole(t *testing.T) {
@@ -14,6 +15,7 @@ func TestAnOpTravelsWhole(t *testing.T) {
 			Kind: Block, Revision: 1, After: 2, Patience: 3, Hold: 4, Tentative: true, Ending: bucket.Denied, TTL: 5, Checks: 6, At: 26,
 			Draws:  []Draw{{Key: bucket.Key{Limit: 7, Subject: bucket.Subject{Hi: 8, Lo: 9}}, Ref: bucket.RuleRef{Variant: 10, CallerRate: bucket.Rate{Count: 11, Period: 12}}, Need: 13, Cost: -14}},
 			Credit: bucket.Credit{ID: 15, Left: 16, Expires: bucket.Never},
+			Origin: &Origin{ID: 32, By: state.Actor{Name: "desk"}, Note: "why"},
 			Span:   Span{Trace: [16]byte{0: 27, 15: 28}, ID: [8]byte{7: 29}},
 		},
 		Response: Response{Passed: true, Granted: 17, Verdicts: []bucket.Verdict{{

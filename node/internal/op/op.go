@@ -63,6 +63,8 @@ const (
 	Prepare
 	// SyncOverrides appends another region's state.SyncPiece, as Override does. It needs feature level 2.
 	SyncOverrides
+	// ReadTrail answers with entries of a region's audit trail. It needs feature level 2.
+	ReadTrail
 )
 
 // Judges reports whether an op's answer has a verdict for each of its draws.
@@ -135,6 +137,8 @@ type Request struct {
 	// Charge is the ID of a Spend, which may then be repeated. It needs feature level 2.
 	Charge bucket.ChargeID
 	Span   Span
+	// Origin goes with a change that the audit trail keeps.
+	Origin *Origin
 }
 
 // Response is the answering half.

@@ -70,8 +70,13 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 		}
 		o.load(p, c, at, nil, false)
 	}
+	entry := state.AuditEntry{Action: actions[x.Kind]}
 	if c.Rule != nil && x.Kind != op.Inspect {
-		x.Passed = true
+		if p.audit.full(at.key) {
+			x.Outcome = op.Overloaded
+			return nil
+		}
+		x.Passed, entry.Before = true, balanceText(c)
 		switch x.Kind {
 		case op.Reset:
 			c.Bucket.Reset(c.Rule)
@@ -90,6 +95,8 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	}
 	if !x.Passed {
 		at.reload(c)
+	} else if entry.Action != "" {
+		audit(x, v, c, at, entry)
 	}
 	// Even a repeated grant waits: the first may not be on record yet.
 	o.store(at, &c.Bucket, true)

@@ -207,8 +207,8 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	}
 	var wait *waiter
 	switch {
-	case x.Charge != 0:
-		wait = o.chargeOnce(x, w, now)
+	case x.Kind == op.Spend:
+		wait = o.spend(x, v, w, now)
 	case x.Kind != op.Peek:
 		if learns {
 			o.observe(x.Kind, w)

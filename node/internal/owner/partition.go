@@ -52,6 +52,7 @@ type tenure struct {
 	// folded has the last report that was added to each bucket. The replica keeps a report until
 	// the bucket's next record is committed, and it must not be added again meanwhile.
 	folded     map[bucket.Key]state.ReportID
+	audit      unloggedAudit
 	unrecorded int64
 	stoppedAt  time.Duration
 	// pending counts the changes here whose ops wait for a commit.

@@ -63,6 +63,8 @@ func (g *gathered) recycle() {
 type sent struct {
 	key   bucket.Key
 	units bucket.Units
+	// audited is the last entry of the audit trail that goes with it, if any.
+	audited auditNumber
 }
 
 // covers returns how many of a bucket's unlogged units r has.
@@ -101,7 +103,7 @@ func (o *Owner) gather(p *partition, r *round) {
 		}
 		slot, _ := p.table.Find(key)
 		o.addRecord(&part, p, slot)
-		r.markSent(key, p.table.Note(slot))
+		r.markSent(key, p.table.Note(slot), p.audit.attach(key, &part))
 	}
 	p.dirty = p.dirty[:0]
 	if release {
@@ -120,13 +122,13 @@ func (g *gathered) addPart(part *state.Part) {
 	g.parts, g.records = append(g.parts, *part), append(g.records, part.Records...)
 }
 
-func (r *round) markSent(key bucket.Key, ledger *promise.Ledger) {
+func (r *round) markSent(key bucket.Key, ledger *promise.Ledger, audited auditNumber) {
 	var ahead, covered bucket.Units
 	if ledger.Sending() {
 		ahead = r.ahead.covers(key)
 	}
 	*ledger, covered = ledger.Sent(ahead)
-	r.sent = append(r.sent, sent{key, covered})
+	r.sent = append(r.sent, sent{key, covered, audited})
 }
 
 // encode returns the entries of a round that has been gathered.
@@ -182,6 +184,7 @@ func (o *Owner) account(r *round, ok bool) {
 			if ok {
 				*ledger = ledger.Committed(sent[0].units)
 				o.markLogged(p, ledger)
+				p.audit.logged(sent[0].key, sent[0].audited)
 			} else {
 				*ledger = ledger.Failed()
 				p.bases.Forget(sent[0].key)

@@ -126,6 +126,13 @@ func (r *Replica) commit(ctx context.Context, c state.Command) (state.Result, er
 	return result, fail.Unavailable("%w", err)
 }
 
+// CatchUp reports whether the replica came to have all that was committed before the call. It has
+// once it shows a renewal that was sent since.
+func (r *Replica) CatchUp() bool {
+	called := r.Now().Mono
+	return r.Await(state.Term, func(*state.View) bool { return r.InTouch(r.Now().Mono - called) })
+}
+
 // Await reports whether a condition came to hold within a limit. It gives up as soon as the node
 // is out of touch with a majority, since nothing can change then.
 func (r *Replica) Await(limit time.Duration, holds func(*state.View) bool) bool {

@@ -27,6 +27,8 @@ type Ask struct {
 	TTL time.Duration
 	// Charge is the ID of an op.Spend, if it has one.
 	Charge bucket.ChargeID
+	// Origin goes with an op.Spend that refunds.
+	Origin *op.Origin
 	// WithoutOwners leaves an op.Check to its limits' on_partition, as if no owner were in reach.
 	WithoutOwners bool
 }

@@ -115,7 +115,7 @@ func (j *job) start(c *call, now clock.Reading) {
 	for i := range j.legs {
 		l := &j.legs[i]
 		l.Kind, l.Revision, l.Patience = c.Kind, c.view.Policies.Number, r.patience(now.Mono-c.began.Mono)
-		l.Hold, l.Tentative, l.TTL = j.hold, tentative, c.TTL
+		l.Hold, l.Tentative, l.TTL, l.Origin = j.hold, tentative, c.TTL, c.Origin
 		if c.Charge != 0 {
 			// No lease answers in its place, so it waits as long as an operator's change does.
 			l.Charge, l.Patience = c.Charge, state.Term

@@ -116,10 +116,7 @@ func (s *Service) logAll(ctx context.Context) (logged map[state.MemberID]bool, c
 	}
 	asks.Wait()
 
-	// Once the replica shows a renewal that was sent after those answers, it has their commits too.
-	answered := s.Replica.Now().Mono
-	renewedSince := func(*state.View) bool { return s.Replica.InTouch(s.Replica.Now().Mono - answered) }
-	if !s.Replica.Await(state.Term, renewedSince) {
+	if hasTheirCommits := s.Replica.CatchUp(); !hasTheirCommits {
 		return nil, false
 	}
 	logged = map[state.MemberID]bool{}
