@@ -13,6 +13,7 @@ import (
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/adaptive"
+	"github.com/varco-limiter/varco/node/internal/audit"
 	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/buckets"
 	"github.com/varco-limiter/varco/node/internal/checks"
@@ -146,6 +147,7 @@ func (n *Node) assembleFeatures() {
 	n.probes = &probe.Service{Replica: r, Upgrade: n.upgrade, Peers: n.peers}
 	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
 	n.adaptive = &adaptive.Service{Replica: r, Owner: n.owner}
+	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.buckets = &buckets.Service{Replica: r, Router: n.router}
 	n.overrides = &override.Service{Replica: r, Router: n.router, Peers: n.peers}
 	n.rollout = &rollout.Service{Replica: r, Upgrade: n.upgrade, Peers: n.mesh}
@@ -158,6 +160,7 @@ func (n *Node) assembleFeatures() {
 
 	n.calls = rpc.Server{}
 	r.Register(n.calls)
+	n.audit.Register(n.calls)
 	n.meter.Register(n.calls)
 	n.overrides.Register(n.calls)
 	n.probes.Register(n.calls)

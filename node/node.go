@@ -24,6 +24,7 @@ import (
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/adaptive"
+	"github.com/varco-limiter/varco/node/internal/audit"
 	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/buckets"
 	"github.com/varco-limiter/varco/node/internal/checks"
@@ -81,6 +82,7 @@ type Node struct {
 
 	// The features.
 	adaptive   *adaptive.Service
+	audit      *audit.Service
 	buckets    *buckets.Service
 	overrides  *override.Service
 	policyFile rollout.File

@@ -1084,7 +1084,9 @@ type Revision struct {
 	// It was applied on one side of a split, and the other side's won.
 	Overruled bool `protobuf:"varint,6,opt,name=overruled,proto3" json:"overruled,omitempty"`
 	// The part that it is a revision of, or empty for the main policy.
-	Part          string `protobuf:"bytes,7,opt,name=part,proto3" json:"part,omitempty"`
+	Part string `protobuf:"bytes,7,opt,name=part,proto3" json:"part,omitempty"`
+	// The name of the token that applied it, as in the audit trail. It is empty for a revision from feature level 1.
+	Token         string `protobuf:"bytes,8,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1164,6 +1166,13 @@ func (x *Revision) GetOverruled() bool {
 func (x *Revision) GetPart() string {
 	if x != nil {
 		return x.Part
+	}
+	return ""
+}
+
+func (x *Revision) GetToken() string {
+	if x != nil {
+		return x.Token
 	}
 	return ""
 }
@@ -4167,7 +4176,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"check_rate\x18\x04 \x01(\x01R\tcheckRate\x12\x1f\n" +
 	"\vdenied_rate\x18\x05 \x01(\x01R\n" +
-	"deniedRate\"\xcb\x01\n" +
+	"deniedRate\"\xe1\x01\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x129\n" +
 	"\n" +
@@ -4176,7 +4185,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x04note\x18\x04 \x01(\tR\x04note\x12\x16\n" +
 	"\x06region\x18\x05 \x01(\tR\x06region\x12\x1c\n" +
 	"\toverruled\x18\x06 \x01(\bR\toverruled\x12\x12\n" +
-	"\x04part\x18\a \x01(\tR\x04part\"Z\n" +
+	"\x04part\x18\a \x01(\tR\x04part\x12\x14\n" +
+	"\x05token\x18\b \x01(\tR\x05token\"Z\n" +
 	"\x10GetPolicyRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x12\n" +

@@ -22,6 +22,7 @@ const (
 // Service administers a region through one node.
 type Service struct {
 	varcov1.UnimplementedAdminServer
+	varcov1.UnimplementedAuditServer
 	varcov1.UnimplementedProbesServer
 	varcov1.UnimplementedTokensServer
 

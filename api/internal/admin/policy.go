@@ -186,5 +186,8 @@ func (s *Service) regionsFor(ctx context.Context) []node.RegionStatus {
 }
 
 func revisionOf(r node.Revision) *varcov1.Revision {
-	return &varcov1.Revision{Part: r.Part, Number: r.Number, AppliedAt: timestamppb.New(r.At), By: r.By, Note: r.Note, Region: r.Region, Overruled: r.Overruled}
+	return &varcov1.Revision{
+		Part: r.Part, Number: r.Number, AppliedAt: timestamppb.New(r.At), By: r.By, Token: r.Token,
+		Note: r.Note, Region: r.Region, Overruled: r.Overruled,
+	}
 }

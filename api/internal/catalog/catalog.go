@@ -20,6 +20,7 @@ import (
 // Services has every service whose methods have an http_path.
 var Services = []*grpc.ServiceDesc{
 	&varcov1.Admin_ServiceDesc,
+	&varcov1.Audit_ServiceDesc,
 	&varcov1.Probes_ServiceDesc,
 	&varcov1.Tokens_ServiceDesc,
 }

@@ -228,7 +228,10 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	}
 
 	// Each Admin method needs calls of admin that, between them, send every field of its request.
+	// One that changes something must add an entry to the audit trail.
+	trail := watchAudit(d)
 	admin := func(path, body string) []byte {
+		defer trail.after("/v1/admin/" + path)
 		d.send("/v1/admin/"+path, `{"other": 1}`, 400)
 		return d.send("/v1/admin/"+path, body, 200)
 	}
@@ -263,11 +266,19 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("policy/history", "{}")
 	snapshot := admin("snapshot/save", `{"allow_stale": true}`)
 	d.send("/v1/admin/snapshot/restore?force=true", string(snapshot), 200)
+	trail.after("/v1/admin/snapshot/restore")
 	d.send("/v1/admin/snapshot/restore?force=maybe", string(snapshot), 400)
 	for _, way := range []string{"drain", "remove"} {
 		startReady(t, func(cfg *node.Config) { cfg.Name, cfg.Join = way, []string{d.node.GossipAddr()} })
 		admin("node/"+way, `{"name": "`+way+`"}`)
 	}
+	trail.end()
+	var page struct {
+		Next string `json:"next_page_token"`
+	}
+	d.check(json.Unmarshal(admin("audit/list", `{"since": "2020-01-01T00:00:00Z", "until": "2099-01-01T00:00:00Z", "page_size": 2}`), &page))
+	admin("audit/list", `{"page_token": "`+page.Next+`", "by": "no token", "action": "bucket", `+calls+"}")
+	admin("audit/list", `{"subject": "`+last.Subject+`"}`)
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/debug/pprof/{path}heap", "/openapi.json"} {
 		d.send(path, "", 200)
 	}

@@ -98,6 +98,7 @@ func (q *Query) chooses(e *state.AuditEntry) bool {
 
 // within returns as much of e as a reader with a scope may see, or nil. Of a change to many limits,
 // such as a new policy, that is the lines about the reader's own, without the note on the whole.
+// A change to a part of the policy that is wholly the reader's keeps its note.
 func within(scope rights.Scope, e *state.AuditEntry) *state.AuditEntry {
 	if !scope.Confined() {
 		return e
@@ -111,12 +112,14 @@ func within(scope rights.Scope, e *state.AuditEntry) *state.AuditEntry {
 	}
 	shown := *e
 	shown.Details = slices.DeleteFunc(slices.Clone(e.Details), func(d state.AuditDetail) bool { return !covers(d.Limit) })
+	ownPart := strings.HasPrefix(string(e.Action), "policy ") && e.Target != "" && scope.Covers(e.Target+".*")
+	if ownPart {
+		return &shown
+	}
 	if len(shown.Details) == 0 {
 		return nil
 	}
-	if ownPart := e.Target != "" && scope.Covers(e.Target+".*"); !ownPart {
-		shown.Target, shown.Note = "", ""
-	}
+	shown.Target, shown.Note = "", ""
 	return &shown
 }
 

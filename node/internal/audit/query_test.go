@@ -25,12 +25,12 @@ func TestWhatAQueryChooses(t *testing.T) {
 	add(&trail, 2, state.AuditEntry{By: admin, Action: "token create", Target: "desk"})
 	add(&trail, 3, state.AuditEntry{By: desk, Action: state.ActionGrant, Limit: "plan", Subject: "aa"})
 	add(&trail, 4, state.AuditEntry{By: desk, Action: state.ActionRefund, Limit: "login", Subject: "bb"})
-	add(&trail, 5, state.AuditEntry{By: admin, Action: "policy apply", Target: "pay", Note: "n", Details: []state.AuditDetail{{Limit: "pay.cards"}}})
+	add(&trail, 5, state.AuditEntry{By: admin, Action: "policy apply", Target: "pay", Note: "n"})
 	for _, c := range []struct {
 		query Query
 		want  string
 	}{
-		{Query{}, "5:pay,n,1 4 3 2:desk,,0 1:,n,3"},
+		{Query{}, "5:pay,n,0 4 3 2:desk,,0 1:,n,3"},
 		{Query{Since: 3, Until: 5}, "4 3"},
 		{Query{By: "DESK"}, "4 3"},
 		{Query{By: "admin token", Until: 3}, "2:desk,,0 1:,n,3"},
@@ -40,7 +40,7 @@ func TestWhatAQueryChooses(t *testing.T) {
 		{Query{Subjects: []string{"bb", "cc"}}, "4"},
 		{Query{Scope: rights.Scope{"pl*"}}, "3 1:,,1"},
 		{Query{Scope: rights.Scope{"pl*"}, Limit: "login"}, ""},
-		{Query{Scope: rights.Scope{"pay.*"}}, "5:pay,n,1"},
+		{Query{Scope: rights.Scope{"pay.*"}}, "5:pay,n,0"},
 		{Query{Scope: rights.Scope{"*"}, Until: 3}, "1:,,2"},
 	} {
 		var got []string

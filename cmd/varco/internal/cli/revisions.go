@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -270,13 +271,13 @@ func historyCommand() *cobra.Command {
 
 func printHistory(w io.Writer, revisions []*varcov1.Revision) {
 	var t table
-	t.row("REVISION", "APPLIED", "REGION", "THROUGH", "NOTE")
+	t.row("REVISION", "APPLIED", "REGION", "THROUGH", "BY", "NOTE")
 	for _, revision := range revisions {
 		number := fmt.Sprint(revision.Number)
 		if revision.Overruled {
 			number += " (overruled)"
 		}
-		t.row(number, moment(revision.AppliedAt), revision.Region, revision.By, revision.Note)
+		t.row(number, moment(revision.AppliedAt), revision.Region, revision.By, cmp.Or(revision.Token, "-"), revision.Note)
 	}
 	t.print(w)
 	if i := slices.IndexFunc(revisions, (*varcov1.Revision).GetOverruled); i >= 0 {
