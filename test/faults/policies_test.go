@@ -163,14 +163,21 @@ func (l *limit) reviseVaried(d dice, r history.Rule) history.Rule {
 
 const revisionLine = "# revision %d\n"
 
-func (w *workload) policy(revision int, rules []history.Rule) string {
+// policy spells a part, or with no name the main policy.
+func (w *workload) policy(part string, revision int, rules []history.Rule) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, revisionLine+"version: 1\n", revision)
-	if w.homes != nil {
+	if w.homes != nil && part == "" {
 		fmt.Fprintf(&text, "regions: [%s]\n", strings.Join(regions, ", "))
+	}
+	if part == "" {
+		text.WriteString(w.declarations())
 	}
 	text.WriteString("limits:\n")
 	for i, l := range w.limits {
+		if l.part != part {
+			continue
+		}
 		fmt.Fprintf(&text, `  - {name: %s, match: {%[1]s: "*"}, per: %s, algorithm: %s, on_partition: %s`, l.Name, l.per, l.Algorithm, l.OnPartition)
 		text.WriteString(l.ruleKeys(rules[i]))
 		if l.Shared && w.homes[i] != "" {

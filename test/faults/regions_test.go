@@ -259,23 +259,30 @@ func (r *run) takeOver(d dice, p *process) {
 		}
 		return home
 	})
-	number, policy := r.offer(r.first)
 	deposed := r.event(history.Deposed, lost)
-	forced, err := heir.ForcePolicy(r.within(callTimeout), []byte(policy), "")
-	r.note("forced revision %d on %s: %+v, %v", number, heir.name, forced.Takeovers, err)
-	if err != nil {
-		r.t.Errorf("seed %d: cannot force a policy: %v", r.seed, err)
-	}
-	r.saw(number)
+	r.inEach(func(l *lineage) { r.force(heir, l) })
 	r.record(func(h *history.History) {
 		h.Events = append(h.Events, history.Event{Kind: history.Loss, Node: lost, From: r.now()})
-		for _, t := range forced.Takeovers {
-			// The copies must have all that was committed by the time that the operator is told.
-			h.Events = append(h.Events, history.Event{Kind: history.Takeover, From: t.Copied.Sub(epoch), Until: r.now()})
-		}
 	})
 	time.Sleep(lasts(d))
 	back()
 	r.until(fmt.Sprint(lost, " knows of the takeover"), r.atRest)
 	deposed()
+}
+
+// force applies the first rules of a lineage again, with the homes of now, without a region that is lost.
+func (r *run) force(heir *process, l *lineage) {
+	number, text := r.offer(l, r.first)
+	forced, err := heir.ChangePolicy(r.within(callTimeout), node.PolicyChange{Part: l.part, Source: []byte(text), Force: true})
+	r.note("forced revision %d of %v on %s: %+v, %v", number, l, heir.name, forced.Takeovers, err)
+	if err != nil {
+		r.t.Errorf("seed %d: cannot force a policy: %v", r.seed, err)
+	}
+	r.saw(l, number)
+	r.record(func(h *history.History) {
+		for _, t := range forced.Takeovers {
+			// The copies must have all that was committed by the time that the operator is told.
+			h.Events = append(h.Events, history.Event{Kind: history.Takeover, From: t.Copied.Sub(epoch), Until: r.now()})
+		}
+	})
 }

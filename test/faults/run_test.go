@@ -116,11 +116,11 @@ type run struct {
 
 	recording sync.Mutex
 	history   history.History
-	revisions []*revision
-	reached   map[*machine]int  // the revision that each was last seen with
-	losses    map[string]uint64 // by member ID
-	claimed   map[*machine]bool
-	kinds     map[kind]bool
+	// lineages has the main policy's, and then those of its parts.
+	lineages []*lineage
+	losses   map[string]uint64 // by member ID
+	claimed  map[*machine]bool
+	kinds    map[kind]bool
 }
 
 // emptyRun returns one on a region of three, with nothing drawn yet.
@@ -128,7 +128,7 @@ func emptyRun(c *cluster, seed uint64) *run {
 	r := &run{
 		cluster: c, seed: seed, dice: dice{rand.New(rand.NewPCG(seed, seed))},
 		resizing: make(chan struct{}, 1), restoring: make(chan struct{}, 1), stepping: make(chan struct{}, 1),
-		reached: map[*machine]int{}, losses: map[string]uint64{}, claimed: map[*machine]bool{}, kinds: map[kind]bool{},
+		losses: map[string]uint64{}, claimed: map[*machine]bool{}, kinds: map[kind]bool{},
 		history: history.History{Start: epoch, Members: 3, Recovery: recovery, Lag: lag, Transit: simnet.Latency, Prompt: prompt},
 	}
 	c.started = r.watch
@@ -169,12 +169,15 @@ func newRun(c *cluster, seed uint64) *run {
 
 // begin founds the region, or all of them, with the first policy.
 func (r *run) begin() {
-	r.revisions = []*revision{{rules: r.first}}
-	if sizes := r.history.Regions; sizes != nil {
-		r.foundRegions(sizes, r.delay, r.policy(0, r.first))
-	} else {
-		r.found(r.history.Members, r.policy(0, r.first))
+	for _, part := range append([]string{""}, r.parts()...) {
+		r.lineages = append(r.lineages, newLineage(part, r.first))
 	}
+	if sizes := r.history.Regions; sizes != nil {
+		r.foundRegions(sizes, r.delay, r.policy("", 0, r.first))
+	} else {
+		r.found(r.history.Members, r.policy("", 0, r.first))
+	}
+	r.applyFirstParts()
 }
 
 func (r *run) play() {

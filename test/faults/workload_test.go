@@ -24,6 +24,8 @@ func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
 // of its name, whose value picks the variant.
 type limit struct {
 	history.Limit
+	// part is the one that it is in, if any.
+	part     string
 	per      string
 	subjects int
 	// terms, if set, draws the numbers of its rules, its variants and its overrides.

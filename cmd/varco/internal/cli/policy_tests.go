@@ -53,6 +53,7 @@ compare each decision with the expected one. Exit 1 if any differs. It needs no 
 			return reportTests(cmd.OutOrStdout(), output, name, replay.RunTests(p, suite, enrich))
 		},
 	}
+	partsFlag(cmd)
 	geo.register(cmd)
 	output.register(cmd)
 	return cmd
