@@ -20,6 +20,7 @@ type preparations struct {
 	mu sync.Mutex
 	// waiting is oldest first.
 	waiting []preparation
+	upload  headAhead
 	// late counts the policies that were loaded while the log waited.
 	late atomic.Int64
 }
@@ -30,29 +31,35 @@ type preparation struct {
 }
 
 // NeedsPreparing reports whether c carries a policy.
-func (c Command) NeedsPreparing() bool { return c.Policy != nil || c.Adopt != nil }
+func (c Command) NeedsPreparing() bool {
+	return c.Policy != nil || c.Adopt != nil || c.Upload != nil && c.Upload.InHead
+}
 
 // Prepare decodes a command and loads its policies, for the entry that will have the same bytes. It
 // takes no lock that Apply waits for while it does so. It ignores what it cannot read, which the leader refuses.
 func (m *Machine) Prepare(p Proposal) {
 	var c Command
-	if len(p) == 0 || p[0] != kindCommand || decodeJSON(p[1:], &c) != nil || !c.NeedsPreparing() {
+	if len(p) == 0 || p[0] != kindCommand || decodeJSON(p[1:], &c) != nil {
 		return
 	}
-	if s := c.Policy; s != nil {
+	switch {
+	case c.Upload != nil:
+		m.prepared.upload.follow(c.Upload)
+	case c.Policy != nil:
+		s := c.Policy
 		r := s.revision()
 		s.loaded, _ = r.Policy()
 		if line := m.View().Policies.Lineage(s.Part); s.loaded != nil && s.mayRepeat(line) {
 			s.compared, s.same = line.Latest, s.loaded.SameMeaning(line.Latest)
 		}
-	}
-	if c.Adopt != nil {
+		m.prepared.add(preparation{p, &c})
+	case c.Adopt != nil:
 		for i := range c.Adopt.Revisions {
 			r := &c.Adopt.Revisions[i]
 			r.loaded, _ = r.Policy()
 		}
+		m.prepared.add(preparation{p, &c})
 	}
-	m.prepared.add(preparation{p, &c})
 }
 
 // LoadedLate returns how many policies this replica has loaded while its log waited, because their

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -113,6 +112,8 @@ type Upload struct {
 	Last  bool   `json:"last,omitempty"`
 	// Abandon drops the upload.
 	Abandon bool `json:"abandon,omitempty"`
+	// InHead tells the proposer that the piece has some of the first HeadBytes, and so needs preparing.
+	InHead bool `json:"-"`
 }
 
 // upload is a snapshot as far as it has come. It is decoded a block at a time, so that no
@@ -140,6 +141,7 @@ func (m *Machine) Uploading() bool {
 func (m *Machine) expireUpload(now bucket.Instant) {
 	if m.upload != nil && now.Sub(m.upload.lastAt) > UploadPatience {
 		m.upload = nil
+		m.prepared.upload.forget()
 	}
 }
 
@@ -155,6 +157,7 @@ func (m *Machine) takePiece(v *View, piece *Upload) Refusal {
 	switch {
 	case piece.Abandon:
 		m.upload = nil
+		m.prepared.upload.forget()
 		return ""
 	case piece.Piece < u.pieces:
 	case piece.Piece > u.pieces || u.ended:
@@ -162,7 +165,7 @@ func (m *Machine) takePiece(v *View, piece *Upload) Refusal {
 	default:
 		u.pieces, u.ended, u.lastAt = u.pieces+1, piece.Last, v.At
 		if u.err == nil {
-			u.err = u.decode(piece.Data)
+			u.err = u.decode(piece.Data, &m.prepared)
 		}
 	}
 	switch {
@@ -179,11 +182,11 @@ func (m *Machine) takePiece(v *View, piece *Upload) Refusal {
 }
 
 // decode takes in the blocks that data completes.
-func (u *upload) decode(data []byte) error {
+func (u *upload) decode(data []byte, prepared *preparations) error {
 	u.pending = append(u.pending, data...)
 	if u.head == nil {
 		if end, whole := u.blockAfter(len(snapshotMagic) + 1); whole {
-			head, err := readHead(bytes.NewReader(u.pending[:end]))
+			head, err := prepared.head(u.pending[:end])
 			if err != nil {
 				return err
 			}

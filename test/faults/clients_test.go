@@ -250,7 +250,8 @@ func (r *run) reserve(d dice, c client) {
 		time.Sleep(d.between(0, ttl*9/8))
 		settle := history.Op{Verb: history.Settle, Region: grant.Region, Reservation: grant.Reservation}
 		if len(q.check.Units) > 0 && !d.oneIn(5) {
-			settle.Draws = []history.Draw{{Limit: "tokens", Units: d.Int64N(c.most * 3 / 2)}}
+			budget := c.limits[slices.IndexFunc(c.limits, func(l *limit) bool { return l.HasUnit })]
+			settle.Draws = []history.Draw{{Limit: budget.Name, Units: d.Int64N(c.most * 3 / 2)}}
 		}
 		r.amend(d, settle)
 	}

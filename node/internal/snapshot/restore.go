@@ -110,12 +110,17 @@ func (s *Service) vacantFor(ctx context.Context, file backup.Summary) error {
 // upload returns once the replicas have all of a file that is whole.
 func (s *Service) upload(ctx context.Context, id state.UploadID, file *backup.Reader) error {
 	buffer := make([]byte, backup.FrameBytes)
+	var headBytes uint64
 	for piece := (state.Upload{ID: id}); !piece.Last; piece.Piece++ {
 		size, err := io.ReadFull(file, buffer)
 		piece.Data, piece.Last = buffer[:size], errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 		if err != nil && !piece.Last {
 			return badFile(err)
 		}
+		if piece.Piece == 0 {
+			headBytes = state.HeadBytes(piece.Data)
+		}
+		piece.InHead = uint64(piece.Piece)*backup.FrameBytes < headBytes
 		switch refusal, err := s.sendPiece(ctx, &piece); {
 		case err != nil:
 			return fmt.Errorf("the snapshot did not reach the log, so nothing was restored: %w", err)
