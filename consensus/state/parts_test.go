@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -230,4 +231,39 @@ func TestAPartTouchesNoLimitOfAnother(t *testing.T) {
 	r.part("search", "{name: q, rate: 1/s}")
 	equal(t, "the main policy's limit", r.View().Policies.Current.Named("m"), main)
 	equal(t, "the other part's", r.View().Policies.InForce(used.Limit), pay)
+}
+
+func TestAPreparedEntryCostsNoMoreForALargePolicy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it parses a policy of 300 KB")
+	}
+	// allocated returns the bytes that it takes to apply a main policy, and then a part, of so many paths each.
+	allocated := func(paths int) (total uint64) {
+		r := atLevel2(t, "roma")
+		var list strings.Builder
+		for i := range paths {
+			fmt.Fprintf(&list, "/Route/%d/*, ", i)
+		}
+		limits := "limits: [{name: a, rate: 1/s, match: {path: [" + list.String() + "/last]}}]\n"
+		for _, c := range [][2]string{{"", limits + "identify: {paths: loose}\nparts: {pay: {match: {}, share: 50%}}"}, {"pay", limits}} {
+			proposal := r.change(c[0], c[1]).Proposal()
+			r.Prepare(proposal)
+			entry := proposal.Entry(r.now)
+			r.log = append(r.log, entry)
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			result, err := r.Apply(state.Index(len(r.log)), entry)
+			runtime.ReadMemStats(&after)
+			if err != nil || result.Refusal != "" {
+				t.Fatal(result, err)
+			}
+			total += after.TotalAlloc - before.TotalAlloc
+		}
+		return total
+	}
+	small, large := allocated(1), allocated(20_000)
+	t.Logf("applying allocates %d bytes for 1 path, and %d for 20,000", small, large)
+	if large > 2*small {
+		t.Error("the log does work for each path")
+	}
 }

@@ -60,7 +60,7 @@ func (r *run) textOf(source []byte) (text int) {
 
 // sawPolicy notes the revisions that p has.
 func (r *run) sawPolicy(p *process) {
-	r.sawText(p, r.lineages[0], p.Policy().Source)
+	r.sawText(p, r.lineage, p.Policy().Source)
 	for _, l := range r.lineages[1:] {
 		if kept := p.kept(l); len(kept) > 0 {
 			r.sawText(p, l, kept[0].Source)
@@ -165,7 +165,7 @@ func (r *run) revisePolicy(d dice, p *process) {
 // meet restarts from one, and members that need one sent. Parts leave the main policy less room.
 func (r *run) bloatLog(d dice, p *process) {
 	for range 14 * len(r.lineages) {
-		r.apply(p, r.lineages[0], r.revise(d), "#"+strings.Repeat(".", 1_000_000/len(r.lineages))+"\n")
+		r.apply(p, r.lineage, r.revise(d), "#"+strings.Repeat(".", 1_000_000/len(r.lineages))+"\n")
 	}
 }
 
@@ -223,13 +223,13 @@ func (r *run) saveAndRestore(d dice, p *process) {
 		}
 		time.Sleep(d.between(300*ms, 4*time.Second))
 
-		number := r.offerAgain(r.lineages[0], kept[saved].Source)
+		number := r.offerAgain(r.lineage, kept[saved].Source)
 		offerPartsAgain()
 		r.note("restore the snapshot on %s", p.name)
 		restore.Call = r.now()
 		_, err = p.RestoreSnapshot(r.within(callTimeout), &file, true)
 		restore.Return, restore.Charged, restore.Failed = r.now(), summary.Charged > 0, err != nil
 		r.record(func(h *history.History) { h.Restores = append(h.Restores, restore) })
-		r.applied(r.lineages[0], number, restored, err)
+		r.applied(r.lineage, number, restored, err)
 	})
 }

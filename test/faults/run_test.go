@@ -116,7 +116,8 @@ type run struct {
 
 	recording sync.Mutex
 	history   history.History
-	// lineages has the main policy's, and then those of its parts.
+	// lineage is the main policy's. lineages has that, and then those of its parts.
+	*lineage
 	lineages []*lineage
 	losses   map[string]uint64 // by member ID
 	claimed  map[*machine]bool
@@ -172,6 +173,7 @@ func (r *run) begin() {
 	for _, part := range append([]string{""}, r.parts()...) {
 		r.lineages = append(r.lineages, newLineage(part, r.first))
 	}
+	r.lineage = r.lineages[0]
 	if sizes := r.history.Regions; sizes != nil {
 		r.foundRegions(sizes, r.delay, r.policy("", 0, r.first))
 	} else {
