@@ -82,7 +82,8 @@ func (m *model) verify(dir, after string) {
 		var entry raft.Log
 		must(m.T, l.GetLog(index, &entry))
 		at := int(index - m.first)
-		if !(at < len(m.terms) && entry.Term == m.terms[at] || at >= m.sure && m.possible[entry.Term]) {
+		stored := at < len(m.terms) && entry.Term == m.terms[at]
+		if !stored && (at < m.sure || !m.possible[entry.Term]) {
 			m.Fatalf("after %s, entry %d is one that was replaced or deleted", after, index)
 		}
 	}
