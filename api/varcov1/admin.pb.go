@@ -82,7 +82,10 @@ type StatusResponse struct {
 	// This region, those that it has heard from, and those that the policy needs.
 	Regions []*Region `protobuf:"bytes,12,rep,name=regions,proto3" json:"regions,omitempty"`
 	// Absent from a node that knows only feature level 1.
-	Upgrade       *Upgrade `protobuf:"bytes,13,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
+	Upgrade *Upgrade `protobuf:"bytes,13,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
+	// How many more voters the region can lose at once, by those that the node reaches. Below zero
+	// it is how many must come back. Absent from a node that has yet to join.
+	Bearable      *int32 `protobuf:"varint,14,opt,name=bearable,proto3,oneof" json:"bearable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +209,13 @@ func (x *StatusResponse) GetUpgrade() *Upgrade {
 		return x.Upgrade
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetBearable() int32 {
+	if x != nil && x.Bearable != nil {
+		return *x.Bearable
+	}
+	return 0
 }
 
 // How far the region has come towards the newest feature level.
@@ -350,7 +360,7 @@ type Member struct {
 	Id    string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	// Its peer port.
 	Addr string `protobuf:"bytes,3,opt,name=addr,proto3" json:"addr,omitempty"`
-	// "serving", "joining", "stopping", "draining", "standing aside" or "down".
+	// "serving", "joining", "stopping", "draining", "standing aside", "down" or "unreachable".
 	State  string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
 	Voter  bool   `protobuf:"varint,5,opt,name=voter,proto3" json:"voter,omitempty"`
 	Leader bool   `protobuf:"varint,6,opt,name=leader,proto3" json:"leader,omitempty"`
@@ -4081,7 +4091,7 @@ var File_varco_v1_admin_proto protoreflect.FileDescriptor
 const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x14varco/v1/admin.proto\x12\bvarco.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\x9f\x03\n" +
+	"\rStatusRequest\"\xcd\x03\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -4097,7 +4107,9 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	" \x01(\bR\x05stale\x12\x1a\n" +
 	"\bproblems\x18\v \x03(\tR\bproblems\x12*\n" +
 	"\aregions\x18\f \x03(\v2\x10.varco.v1.RegionR\aregions\x12+\n" +
-	"\aupgrade\x18\r \x01(\v2\x11.varco.v1.UpgradeR\aupgrade\"y\n" +
+	"\aupgrade\x18\r \x01(\v2\x11.varco.v1.UpgradeR\aupgrade\x12\x1f\n" +
+	"\bbearable\x18\x0e \x01(\x05H\x00R\bbearable\x88\x01\x01B\v\n" +
+	"\t_bearable\"y\n" +
 	"\aUpgrade\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\x05R\x05level\x12\x16\n" +
 	"\x06shared\x18\x02 \x01(\x05R\x06shared\x12\x16\n" +
@@ -4643,6 +4655,7 @@ func file_varco_v1_admin_proto_init() {
 	if File_varco_v1_admin_proto != nil {
 		return
 	}
+	file_varco_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_varco_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
 	file_varco_v1_admin_proto_msgTypes[32].OneofWrappers = []any{}
 	type x struct{}

@@ -85,6 +85,11 @@ func (m *StatusResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Bearable != nil {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.Bearable))
+		i--
+		dAtA[i] = 0x70
+	}
 	if m.Upgrade != nil {
 		size, err := m.Upgrade.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -3740,6 +3745,9 @@ func (m *StatusResponse) SizeVT() (n int) {
 		l = m.Upgrade.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
+	if m.Bearable != nil {
+		n += 1 + protohelpers.SizeOfVarint(uint64(*m.Bearable))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -5565,6 +5573,26 @@ func (m *StatusResponse) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 14:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Bearable", wireType)
+			}
+			var v int32
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Bearable = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -47,6 +47,9 @@ func (s *Service) Status(ctx context.Context, _ *varcov1.StatusRequest) (*varcov
 	if s.Problems != nil {
 		response.Problems = append(response.Problems, s.Problems()...)
 	}
+	if len(status.Members) > 0 {
+		response.Bearable = new(int32(status.Bearable))
+	}
 	if err := s.Ready(); err != nil {
 		response.Ready = false
 		// A node that is starting lists this among its problems already.

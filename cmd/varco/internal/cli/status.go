@@ -40,6 +40,9 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 	var head table
 	head.row("Region", fmt.Sprintf("%s, as %s sees it", s.Region, s.Node))
 	head.row("Leader", cmp.Or(s.Leader, "none"))
+	if s.Bearable != nil {
+		head.row("Can lose", describeBearable(int(*s.Bearable)))
+	}
 	head.row("Policy", revision)
 	if versions := versionsOf(s.Members); versions != "" {
 		head.row("Version", versions)
@@ -74,6 +77,16 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 			say(w, "  %s", problem)
 		}
 	}
+}
+
+func describeBearable(losses int) string {
+	switch {
+	case losses > 0:
+		return plural(losses, "more node")
+	case losses == 0:
+		return "no more nodes"
+	}
+	return fmt.Sprintf("nothing: %s must come back", plural(-losses, "voter"))
 }
 
 func healthCommand() *cobra.Command {
