@@ -15,6 +15,12 @@ type (
 	OverrideQuery = override.Query
 	// OverridePosition is a place in their list.
 	OverridePosition = override.Position
+	// OverrideSync is a file of overrides for one limit.
+	OverrideSync = override.Sync
+	// OverrideRow is what that file gives one subject.
+	OverrideRow = override.Row
+	// OverridesSynced is what a sync did, or would do.
+	OverridesSynced = override.Synced
 )
 
 // SetOverride gives a subject its own rate or billing day under a limit, in place of any that it had,
@@ -33,6 +39,12 @@ func (n *Node) DeleteOverride(ctx context.Context, limit string, subject bucket.
 // DeleteOverride. It returns what the subject has left, or nil.
 func (n *Node) DeleteOverrideLayer(ctx context.Context, limit string, subject bucket.Subject, layer state.Layer) (*bucket.Override, error) {
 	return n.overrides.DeleteLayer(ctx, limit, subject, layer)
+}
+
+// SyncOverrides sets many of one limit's overrides, all at once or not at all. One row that is not valid
+// refuses the lot. It is safe to repeat.
+func (n *Node) SyncOverrides(ctx context.Context, sync OverrideSync) (OverridesSynced, error) {
+	return n.overrides.Sync(ctx, sync)
 }
 
 // Overrides returns those in force, by limit and then subject.

@@ -64,6 +64,7 @@ var classes = map[string]class{
 	"/v1/admin/bucket/grant":    {any: rights.Support},
 	"/v1/admin/override/set":    {any: rights.Support},
 	"/v1/admin/override/delete": {any: rights.Support},
+	"/v1/admin/override/sync":   {any: rights.Support},
 
 	"/v1/admin/policy/apply":    {any: rights.Policy, whole: true},
 	"/v1/admin/policy/rollback": {any: rights.Policy, whole: true},

@@ -99,6 +99,7 @@ var sections = []section{
 	{"speed", func(b *bench) []row { return plain(b.speedRows()) }, (*bench).speed},
 	{"memory", func(b *bench) []row { return plain(b.memoryRows()) }, (*bench).memory},
 	{"written", func(b *bench) []row { return plain(b.writtenRows()) }, (*bench).written},
+	{"overrides", (*bench).overrideRows, (*bench).overrides},
 	{"faults", func(b *bench) []row { return plain(b.faultRows()) }, (*bench).faults},
 	{"soak", (*bench).soakRows, (*bench).soak},
 	{"endurance", (*bench).enduranceRows, (*bench).endurance},

@@ -26,6 +26,7 @@ const (
 	overrideMet     kind = "a check under an override"
 	blockMet        kind = "a check under a block"
 	overrideDeleted kind = "a deleted override"
+	overridesSynced kind = "a sync of overrides"
 	creditGranted   kind = "a grant"
 	grantRepeated   kind = "a repeated grant"
 	bucketReset     kind = "a reset"
@@ -49,7 +50,7 @@ const (
 var everydayKinds = []kind{
 	otherPeriod, otherBillingDay, otherCost, noLimit, scaledRate, overrideMet, blockMet, overrideDeleted, creditGranted,
 	grantRepeated, bucketReset, plainCharge, chargeWithID, plainRefund, refundWithID, extension, newPolicy, weeksLater,
-	recordAsDelta,
+	recordAsDelta, overridesSynced,
 }
 
 // manyRuns are enough for the rare kinds to come up too.

@@ -20,6 +20,8 @@ const attempts = 3
 func (r *run) operate(d dice, l *limit) {
 	t := l.visit(d, l.subjects/3+d.IntN(l.subjects-l.subjects/3))
 	switch choice := d.IntN(10); {
+	case choice < 1:
+		r.syncOverrides(d, l)
 	case choice < 3:
 		r.override(d, t, l.drawOverride(d), r.expiry(d))
 	case choice < 4:
@@ -70,7 +72,7 @@ func (r *run) administer(d dice, t target, o history.Op, call func(context.Conte
 	})[0].Answer
 }
 
-func (r *run) override(d dice, t target, o history.Override, expires time.Duration) {
+func (r *run) overrideOf(o history.Override, expires time.Duration) bucket.Override {
 	own := bucket.Override{
 		Rate:     bucket.Rate{Count: bucket.Units(o.Count), Period: o.Period},
 		Capacity: bucket.Units(o.Burst), StartsOn: o.StartsOn, Block: o.Block,
@@ -81,6 +83,11 @@ func (r *run) override(d dice, t target, o history.Override, expires time.Durati
 	if expires != 0 {
 		own.Expires = bucket.At(r.byTheClocks(expires))
 	}
+	return own
+}
+
+func (r *run) override(d dice, t target, o history.Override, expires time.Duration) {
+	own := r.overrideOf(o, expires)
 	set := history.Op{Verb: history.SetOverride, Override: o, Expires: expires}
 	r.administer(d, t, set, func(ctx context.Context, p *process, attributes []bucket.Attribute) (bool, error) {
 		_, err := p.SetOverride(ctx, t.Name, attributes, own)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/varco-limiter/varco/api/varcov1"
@@ -24,6 +25,7 @@ type Service struct {
 	varcov1.UnimplementedAdminServer
 	varcov1.UnimplementedAuditServer
 	varcov1.UnimplementedProbesServer
+	varcov1.UnimplementedOverridesServer
 	varcov1.UnimplementedTokensServer
 
 	Node *node.Node
@@ -33,6 +35,9 @@ type Service struct {
 	// Problems, if set, returns those of the API, which the node does not know of.
 	Problems func() []string
 	Log      *slog.Logger
+
+	// syncs counts the files of overrides that are being read.
+	syncs atomic.Int32
 }
 
 // Status describes the region.

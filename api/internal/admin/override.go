@@ -130,10 +130,12 @@ func (s *Service) oneSubject(limit string, given map[string]string) ([]bucket.At
 	return s.attributes(given), nil
 }
 
+var errNoPolicyYet = &node.Error{Kind: node.ErrNotReady, Cause: errors.New("it has no policy yet")}
+
 func (s *Service) selected(limit string, attributes []bucket.Attribute) (bucket.Draw, error) {
 	p := s.Node.Policy()
 	if p == nil {
-		return bucket.Draw{}, &node.Error{Kind: node.ErrNotReady, Cause: errors.New("it has no policy yet")}
+		return bucket.Draw{}, errNoPolicyYet
 	}
 	return p.Select(limit, attributes)
 }

@@ -26,7 +26,7 @@ func TestATransferThatStandsStillIsEnded(t *testing.T) {
 		caller := stalled{ended: make(chan struct{})}
 		defer close(caller.ended)
 		saving := &download{stream: &grpc.GenericServerStream[varcov1.SaveSnapshotRequest, varcov1.SaveSnapshotResponse]{ServerStream: caller}}
-		restoring := &upload{stream: &grpc.GenericServerStream[varcov1.RestoreSnapshotRequest, varcov1.RestoreSnapshotResponse]{ServerStream: caller}}
+		restoring := &upload[varcov1.RestoreSnapshotRequest]{stream: caller}
 		for _, transfer := range []func([]byte) (int, error){saving.Write, restoring.Read} {
 			if _, err := transfer(make([]byte, 1)); !errors.Is(err, node.ErrUnavailable) {
 				t.Error(err)

@@ -140,7 +140,7 @@ func TestEncodeEveryField(t *testing.T) {
 	for _, size := range []int{1, 60, 70, 80, 20_000} {
 		limit := &bucket.Limit{Name: "tpm", Unit: "tokens", Shadow: true, Hidden: true}
 		d := bucket.Decision{
-			Allowed: true, Status: 402, Reason: bucket.TooLarge, Detail: strings.Repeat("x", size), Degraded: true,
+			Allowed: true, Status: 402, Reason: bucket.TooLarge, Subreason: bucket.Spent, Detail: strings.Repeat("x", size), Degraded: true,
 			RetryAfter: 105*time.Millisecond + 1, Delay: 1, Reservation: "r", UnknownUnits: []string{"token"},
 			Limits: []bucket.Outcome{{
 				Rule: &bucket.Rule{Limit: limit, Variant: "vip", Unlimited: true}, Allowed: true, Capacity: bucket.MaxUnits,
@@ -148,7 +148,7 @@ func TestEncodeEveryField(t *testing.T) {
 			}},
 		}
 		want := &varcov1.Decision{
-			Allowed: true, Status: 402, Reason: "too_large", Detail: d.Detail, Degraded: true, RetryAfterMs: 106, DelayMs: 1, Reservation: "r",
+			Allowed: true, Status: 402, Reason: "too_large", Subreason: "spent", Detail: d.Detail, Degraded: true, RetryAfterMs: 106, DelayMs: 1, Reservation: "r",
 			UnknownUnits: d.UnknownUnits,
 			Limits: []*varcov1.Limit{full(t, &varcov1.Limit{
 				Name: "tpm", Allowed: true, Limit: int64(bucket.MaxUnits), Remaining: 3, ResetMs: 1000,

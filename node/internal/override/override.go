@@ -193,6 +193,7 @@ func (s *Service) commitHere(ctx context.Context, set *state.SetOverride) (state
 
 // Register has a server take the overrides that other regions send.
 func (s *Service) Register(server rpc.Server) {
+	syncAtHome.Handle(server, s.takePieceFromAbroad)
 	setAtHome.Handle(server, func(ctx context.Context, set fromAbroad) (state.Result, error) {
 		if s.Replica.View().Homed[set.Limit] == nil {
 			return state.Result{Refusal: state.Elsewhere}, nil

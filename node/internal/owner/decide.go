@@ -129,6 +129,9 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 		d := &x.Draws[i]
 		p := &o.partitions[d.Key.Subject.Partition()]
 		p.now = max(p.now, now.Wall)
+		if p.retunings != nil {
+			o.retune(p, d.Key, v)
+		}
 		w.cells[i].Draw = bucket.Draw{Rule: resolve(v, x.Revision, d), Subject: d.Key.Subject, Need: d.Need, Cost: d.Cost}
 		w.places[i] = place{partition: p}
 	}

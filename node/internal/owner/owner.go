@@ -87,6 +87,7 @@ func (o *Owner) Follow(v *state.View, placement *Placement) {
 			o.reset(p, next)
 		}
 		if p.Phase == promise.Serving {
+			o.noteSyncs(p, v)
 			o.foldReports(p, v)
 		}
 		p.successor, p.unwanted = placement[i], placement[i] != o.Self.ID || v.Turning[i]

@@ -55,6 +55,10 @@ type tenure struct {
 	audit      unloggedAudit
 	unrecorded int64
 	stoppedAt  time.Duration
+	// followed is the last view that it served under, and retunings has the changes of rule that
+	// the syncs up to then have left to make.
+	followed  state.Index
+	retunings map[bucket.Key]retuning
 	// pending counts the changes here whose ops wait for a commit.
 	pending int
 	// disowned says that the log refused its records.

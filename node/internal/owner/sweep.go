@@ -55,6 +55,7 @@ func (s *Sweeper) Run(ctx context.Context, regionTime func(clock.Reading) bucket
 	defer replica.Wait()
 	replica.Go(func() {
 		for pause := time.Second; clock.Sleep(ctx, pause); {
+			o.RetuneAll(ctx) // Or a bucket would be judged by a rule that it has left.
 			began := o.Now()
 			o.sweepReplica(by(began))
 			also()
@@ -62,6 +63,9 @@ func (s *Sweeper) Run(ctx context.Context, regionTime func(clock.Reading) bucket
 		}
 	})
 	for due := o.Now().Mono + time.Second; clock.Sleep(ctx, duplicatesEvery); {
+		if o.Now().Mono >= due {
+			o.RetuneAll(ctx)
+		}
 		began := o.Now()
 		if began.Mono < due {
 			s.DropDuplicates()

@@ -16,7 +16,7 @@ import (
 
 func overrideCommand() *cobra.Command {
 	return group("override", "Give one subject its own rate or billing day, or block it",
-		overrideSetCommand(), overrideListCommand(), overrideDeleteCommand())
+		overrideSetCommand(), overrideListCommand(), overrideDeleteCommand(), overrideSyncCommand())
 }
 
 func overrideSetCommand() *cobra.Command {
