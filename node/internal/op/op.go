@@ -60,6 +60,7 @@ const (
 	// AwaitTokens is answered once the receiver has a change to the tokens. It needs feature level 2.
 	AwaitTokens
 	// Prepare has the receiver load the policies of the proposal in Payload, ahead of its entry.
+	// It needs feature level 2.
 	Prepare
 	// SyncOverrides appends another region's state.SyncPiece, as Override does. It needs feature level 2.
 	SyncOverrides

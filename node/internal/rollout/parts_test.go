@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/fail"
@@ -41,6 +42,19 @@ func TestAChangeThatWouldMakeAConflictIsRefusedFromEitherSide(t *testing.T) {
 		refused(t, apply(t, n, "", []byte(twoTeams+"limits: [{name: search.plan, rate: 1/s}]")), `a limit named "search.plan"`)
 		refused(t, apply(t, n, "", []byte("{parts: {search: {match: {}, share: 1%}}, limits: []}")), "room for 10485")
 		rig.Equal(t, "changes that were made", n.Replica.View().Policies.Number, 2)
+	})
+}
+
+func TestAtLevel1PartsAreRefusedAndNoMemberIsAskedToPrepare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := rig.Start(t, state.Level1, "")
+		n.AddMember("old")
+		n.Replica.Proposer.Peers = rig.Peers{"old": rpc.Server{op.Prepare: func(context.Context, []byte) ([]byte, error) {
+			t.Error("a member of the first release would end its stream")
+			return nil, nil
+		}}}.Client()
+		rig.Must(t, apply(t, n, "", perDay(1)))
+		rig.Is(t, apply(t, n, "", append([]byte(twoTeams), perDay(1)...)), fail.ErrNeedsUpgrade, fail.ErrUnchanged)
 	})
 }
 

@@ -34,12 +34,16 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return int(code)
 	}
 	fmt.Fprintln(stderr, "varco:", printableLines(advise(cmd, err)))
-	// These two say something else with 1.
+	// These say something else with 1.
 	switch cmd.Name() {
 	case "check":
 		return exitCheckFailed
 	case "probe":
 		return exitProbeFailed
+	case "diff":
+		if slices.Contains(args, "--exit-code") || cmd.Flags().Changed("exit-code") { // A bad flag ends the parsing.
+			return exitDiffFailed
+		}
 	}
 	return 1
 }
