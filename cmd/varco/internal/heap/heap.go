@@ -13,6 +13,7 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 	"time"
 )
 
@@ -25,6 +26,7 @@ const (
 	// restAfter is how long a node at rest takes to allocate minHeadroom, at least. By then
 	// the log's cache has let go of the last large entries too.
 	restAfter = 20 * time.Second
+	tick      = 200 * time.Millisecond
 )
 
 // Pace keeps the collector paced until ctx ends, unless GOGC says how to.
@@ -33,8 +35,8 @@ func Pace(ctx context.Context) {
 		return
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
-	quiet := lull{since: time.Now()}
-	ticker := time.NewTicker(200 * time.Millisecond)
+	var allocated allocations
+	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for last := 0; ; {
 		metrics.Read(samples)
@@ -42,7 +44,7 @@ func Pace(ctx context.Context) {
 			debug.SetGCPercent(next)
 			last = next
 		}
-		if quiet.becomesRest(samples[2].Value.Uint64(), time.Now()) {
+		if allocated.shouldReturn(samples[2].Value.Uint64()) {
 			debug.FreeOSMemory()
 		}
 		select {
@@ -60,22 +62,26 @@ func percent(live, scanned uint64) int {
 	return int(100 * headroom / max(live, runtimeFloor))
 }
 
-// A lull is a time in which less than minHeadroom was allocated.
-type lull struct {
-	since time.Time
-	// allocated is the process's total when it began.
-	allocated uint64
-	rested    bool
+// allocations follows how much a process allocates.
+type allocations struct {
+	// totals has the bytes allocated so far, at each tick of the last restAfter.
+	totals []uint64
+	// returned is the total when memory last went back.
+	returned uint64
 }
 
-// becomesRest takes the bytes allocated so far, and reports true once in each lull that lasts.
-func (l *lull) becomesRest(allocated uint64, now time.Time) bool {
-	if allocated-l.allocated >= minHeadroom {
-		*l = lull{since: now, allocated: allocated}
-	}
-	if l.rested || now.Sub(l.since) < restAfter {
+// shouldReturn takes the total at a tick. It reports true if the process is at rest, and has
+// allocated enough since the last time for that to be worth a collection.
+func (a *allocations) shouldReturn(total uint64) bool {
+	a.totals = append(a.totals, total)
+	if len(a.totals) <= int(restAfter/tick) {
 		return false
 	}
-	l.rested = true
+	recent := total - a.totals[0]
+	a.totals = slices.Delete(a.totals, 0, 1)
+	if recent >= minHeadroom || total-a.returned < minHeadroom {
+		return false
+	}
+	a.returned = total
 	return true
 }

@@ -23,21 +23,23 @@ func TestHeadroomFollowsWhatMustBeScanned(t *testing.T) {
 	}
 }
 
-func TestMemoryGoesBackOnceInEachLull(t *testing.T) {
-	start := time.Now()
-	quiet := lull{since: start}
-	var allocated uint64
-	var returned []int
-	for second := 1; second <= 200; second++ {
-		allocated += 100 << 10
-		if second <= 60 || second == 120 {
-			allocated += minHeadroom
+func TestMemoryGoesBackAtRestWheneverTheLoadEnds(t *testing.T) {
+	const perSecond = int(time.Second / tick)
+	for busyUntil := 30; busyUntil < 50; busyUntil++ {
+		var allocated allocations
+		var total uint64
+		var returned []int
+		for i := 1; i <= (busyUntil+40)*perSecond; i++ {
+			total += 100 << 10 // A node is never quite idle.
+			if i <= busyUntil*perSecond {
+				total += 3 << 20
+			}
+			if allocated.shouldReturn(total) {
+				returned = append(returned, i/perSecond-busyUntil)
+			}
 		}
-		if quiet.becomesRest(allocated, start.Add(time.Duration(second)*time.Second)) {
-			returned = append(returned, second)
+		if !slices.Equal(returned, []int{19}) {
+			t.Errorf("after %d s of load, memory went back %v s later, want once, just before 20", busyUntil, returned)
 		}
-	}
-	if want := []int{80, 140}; !slices.Equal(returned, want) {
-		t.Errorf("memory went back at seconds %v, want %v", returned, want)
 	}
 }
