@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -36,8 +37,9 @@ type round struct {
 	ahead *round
 	// mayBeFollowed says that another round may be sent before this one is answered.
 	mayBeFollowed bool
-	// covered is sent by key, made when a round behind this one first asks.
-	covered map[bucket.Key]bucket.Units
+	// covered is sent by key, for the partition that a round behind this one last asked about.
+	covered   map[bucket.Key]bucket.Units
+	coveredIn bucket.Partition
 
 	done    chan outcome
 	abandon context.CancelFunc
@@ -69,15 +71,26 @@ type sent struct {
 
 // covers returns how many of a bucket's unlogged units r has.
 func (r *round) covers(key bucket.Key) bucket.Units {
-	if r.covered == nil {
-		r.covered = map[bucket.Key]bucket.Units{}
-		for _, s := range r.sent {
-			if s.units > 0 {
-				r.covered[s.key] = s.units
-			}
-		}
+	if p := key.Subject.Partition(); r.covered == nil || r.coveredIn != p {
+		r.noteCovered(p)
 	}
 	return r.covered[key]
+}
+
+// noteCovered fills covered for one partition. A round is gathered in the order of the
+// partitions, and the one behind it has few of the same buckets.
+func (r *round) noteCovered(p bucket.Partition) {
+	if r.covered == nil {
+		r.covered = map[bucket.Key]bucket.Units{}
+	}
+	clear(r.covered)
+	r.coveredIn = p
+	i, _ := slices.BinarySearchFunc(r.sent, p, func(s sent, p bucket.Partition) int { return cmp.Compare(s.key.Subject.Partition(), p) })
+	for ; i < len(r.sent) && r.sent[i].key.Subject.Partition() == p; i++ {
+		if s := &r.sent[i]; s.units > 0 {
+			r.covered[s.key] = s.units
+		}
+	}
 }
 
 // gather adds a partition's due records to a round, and its release if that is due.
