@@ -423,7 +423,7 @@ components:
       <<: *problem
       description: The token is missing or unknown.
       headers: {WWW-Authenticate: {description: How to send one., schema: {type: string}}}
-    Forbidden: {<<: *problem, description: "The request needs the admin token, is closed on this node, or came from a web page."}
+    Forbidden: {<<: *problem, description: "The request needs a right or a limit that its token lacks, is closed on this node, or came from a web page."}
     Unavailable:
       <<: *problem
       description: This node cannot answer now; try another.
@@ -434,7 +434,7 @@ components:
     OutcomeUnknown: {<<: *problem, description: A charge without an id may have been made. Do not send it again.}
     Error: {<<: *problem, description: "Another error, such as something that is not found, or a body that is too large."}
   securitySchemes:
-    bearer: {type: http, scheme: bearer, description: The API token or the admin token. What needs one depends on how the node was started.}
+    bearer: {type: http, scheme: bearer, description: "A named token, the API token or the admin token. What needs one depends on how the node was started."}
     header: {type: apiKey, in: header, name: Varco-Token, description: "The same, where Authorization is somebody else's."}
   parameters:
     X-Forwarded-For:
