@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/varco-limiter/varco/internal/sheet"
+	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 // DateOrder says which of the first two numbers in 01/02/2027 is the day.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/internal/sheet"
+	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 // twice stands for the place of a column whose name is not unique.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
-	"github.com/varco-limiter/varco/internal/sheet"
+	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 // parseJSONLine reads the body of a check, with a time.

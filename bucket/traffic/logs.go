@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/sheet"
 	"github.com/varco-limiter/varco/bucket/traffic/internal/logformat"
-	"github.com/varco-limiter/varco/internal/sheet"
 )
 
 // eachAttribute visits those that a log's entry gives.

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/internal/sheet"
+	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 // A record is a row of CSV or an object of JSON: texts by folded name.

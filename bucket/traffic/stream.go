@@ -9,8 +9,8 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/sheet"
 	"github.com/varco-limiter/varco/bucket/traffic/internal/logformat"
-	"github.com/varco-limiter/varco/internal/sheet"
 )
 
 // A stream is one file, stopped at a line.

@@ -15,8 +15,8 @@ import (
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
+	"github.com/varco-limiter/varco/bucket/sheet"
 	"github.com/varco-limiter/varco/consensus/state"
-	"github.com/varco-limiter/varco/internal/sheet"
 	"github.com/varco-limiter/varco/node"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
-	"github.com/varco-limiter/varco/internal/sheet"
+	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 // A column is what the cells under one name mean.

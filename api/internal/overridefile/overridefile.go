@@ -14,7 +14,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/internal/sheet"
+	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 const (

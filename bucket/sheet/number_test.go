@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varco-limiter/varco/internal/sheet"
+	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 func TestWholeNumbersInAnySpelling(t *testing.T) {
