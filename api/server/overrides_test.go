@@ -14,6 +14,7 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/node"
 )
 
 const syncPath = "/v1/admin/override/sync"
@@ -119,4 +120,55 @@ func TestAConfinedTokenSyncsAndListsOnlyItsOwnLimits(t *testing.T) {
 	a.do("POST "+syncPath+"?limit=calls&dry_run=true", "key,rate\nk,6/s\n", as(created.Token), 403)
 	a.do("POST "+syncPath+"?limit=plan", "tenant,rate\nt,5/s\n", as(created.Token), 200)
 	a.do("POST /v1/admin/override/list", `{"page_size": 1}`, as(created.Token), 200, `"limit":"plan"`, `"next_page_token":""`)
+}
+
+func startUnder(t *testing.T, policy string) *api {
+	return startWith(t, func(cfg *node.Config) { cfg.Policy = []byte(policy) })
+}
+
+func TestAChangeForOneSubjectDoesNotReachEveryone(t *testing.T) {
+	a := startUnder(t, `limits:
+  - {name: all, rate: 100/day, variants: [{name: pro, match: {plan: pro}, rate: 200/day}]}
+  - {name: export, match: {path: /export}, rate: 100/day}
+  - {name: each, per: user, rate: 100/day}`)
+	change := func(route, limit, attributes, rest string, status int, texts ...string) {
+		t.Helper()
+		a.post("/v1/admin/"+route, fmt.Sprintf(`{"limit": %q, "attributes": {%s}%s}`, limit, attributes, rest), status, texts...)
+	}
+	const ada, whole = `"user": "ada"`, `"user": "ada", "ip": "203.0.113.7"`
+	const block, rate, grant = `, "block": true`, `, "rate": "50/day"`, `, "id": "g", "units": 5`
+	for _, c := range [][4]string{
+		{"override/set", "all", ada, block},
+		{"override/set", "all", whole, block},
+		{"override/set", "all", `"plan": "pro"`, block},
+		{"override/set", "export", ada + `, "path": "/export"`, block},
+		{"override/set", "all", ada, rate},
+		{"override/set", "all", whole, rate},
+		{"override/delete", "all", ada, ""},
+		{"bucket/reset", "all", ada, ""},
+		{"bucket/grant", "all", ada, grant},
+	} {
+		change(c[0], c[1], c[2], c[3], 400, `"field":"attributes"`, "one bucket for everyone")
+	}
+	a.post("/v1/check", `{"attributes": {"user": "bob", "path": "/export"}}`, 200)
+
+	for _, c := range [][4]string{
+		{"bucket/get", "all", ada, ""},
+		{"bucket/reset", "all", whole, ""},
+		{"bucket/grant", "all", whole, grant},
+		{"bucket/reset", "all", `"plan": "pro"`, ""},
+		{"bucket/reset", "export", `"path": "/export"`, ""},
+		{"override/set", "export", ada + `, "path": "/export"`, rate},
+		{"override/set", "each", whole, block},
+		{"override/set", "all", "", block},
+	} {
+		change(c[0], c[1], c[2], c[3], 200)
+	}
+	a.post("/v1/check", `{"attributes": {"user": "bob"}}`, 429)
+}
+
+func TestARowNamesTheSubjectThatASingleCallDoes(t *testing.T) {
+	a := startUnder(t, `limits: [{name: place, per: country|town, rate: 1/day}]`)
+	a.post(syncPath+"?limit=place", "town,rate\nOslo,50/day\n", 200, `"added":1`)
+	a.post("/v1/check", `{"attributes": {"town": "Oslo"}}`, 200, `"limit":50,`)
 }

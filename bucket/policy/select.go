@@ -29,6 +29,20 @@ func (p *Policy) Per(limit string) (parts [][]string, _ error) {
 	return parts, nil
 }
 
+// Shared reports whether a limit has one bucket for everyone, and if so, whether it has any use for some
+// attributes: to be met at all, or to choose a variant.
+func (p *Policy) Shared(limit string, attributes []bucket.Attribute) (shared, used bool) {
+	s := p.byName[limit]
+	if s == nil || len(s.per) > 0 {
+		return false, false
+	}
+	with, without := p.open(attributes), p.open(nil)
+	defer p.close(with)
+	defer p.close(without)
+	meets := func(r *request) bool { return s.within.admits(&r.Request) && s.filter.Admits(&r.Request) }
+	return true, meets(with) && !meets(without) || s.rule(with, everyone) != s.rule(without, everyone)
+}
+
 // nameAddress readies r's ip for a limit that counts by it. A network of the length that the limit
 // counts by is one subject, as any of its addresses is.
 func (r *request) nameAddress(s *selector, a *attribute) error {

@@ -34,6 +34,8 @@ type Line struct {
 type Lines struct {
 	// Head is a hash of the first lines, which tells a file from a copy of it.
 	Head hash.Hash64
+	// Bytes is the length of the lines so far, once unzipped and without their endings.
+	Bytes int64
 
 	scanner *bufio.Scanner
 	split   splitter
@@ -83,6 +85,7 @@ func (l *Lines) peek(n int) (Line, bool) {
 			return Line{}, false
 		}
 		l.scanned++
+		l.Bytes += int64(l.split.length)
 		next := Line{Number: l.scanned, Long: l.split.length > MaxLineBytes}
 		if !next.Long {
 			next.Text = l.scanner.Text()

@@ -35,6 +35,9 @@ func (s *Service) GetReplica(_ context.Context, r *varcov1.BucketRequest) (*varc
 
 // ResetBucket forgets a bucket's use.
 func (s *Service) ResetBucket(ctx context.Context, r *varcov1.BucketRequest) (*varcov1.Bucket, error) {
+	if _, err := s.subjectToChange(r.Limit, r.Attributes, passing); err != nil {
+		return nil, err
+	}
 	b, err := s.onBucket(ctx, r, s.Node.ResetBucket)
 	s.auditSubject(ctx, "bucket reset", err, r.Limit, r.Attributes)
 	return b, err
@@ -58,7 +61,7 @@ func (s *Service) onBucket(ctx context.Context, r *varcov1.BucketRequest,
 
 // Grant gives credit.
 func (s *Service) Grant(ctx context.Context, r *varcov1.GrantRequest) (*varcov1.GrantResponse, error) {
-	attributes, err := s.oneSubject(r.Limit, r.Attributes)
+	attributes, err := s.subjectToChange(r.Limit, r.Attributes, passing)
 	if err != nil {
 		return nil, err
 	}

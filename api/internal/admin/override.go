@@ -15,7 +15,11 @@ import (
 
 // SetOverride gives a subject its own numbers.
 func (s *Service) SetOverride(ctx context.Context, r *varcov1.SetOverrideRequest) (*varcov1.Override, error) {
-	attributes, err := s.oneSubject(r.Limit, r.Attributes)
+	h := lasting
+	if r.Block {
+		h = outage
+	}
+	attributes, err := s.subjectToChange(r.Limit, r.Attributes, h)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +100,7 @@ func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideR
 
 func (s *Service) subjectOf(r *varcov1.DeleteOverrideRequest) (bucket.Subject, error) {
 	if r.Subject == "" {
-		attributes, err := s.oneSubject(r.Limit, r.Attributes)
+		attributes, err := s.subjectToChange(r.Limit, r.Attributes, passing)
 		if err != nil {
 			return bucket.Subject{}, err
 		}

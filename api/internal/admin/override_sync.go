@@ -83,6 +83,9 @@ func (s *Service) readRows(r *varcov1.SyncOverridesRequest, file io.Reader) (row
 		if len(rows) == state.MaxOverrides {
 			return fmt.Errorf("a region has at most %d overrides", state.MaxOverrides)
 		}
+		if s.Enrich != nil {
+			row.Attributes = s.Enrich(row.Attributes)
+		}
 		attributes, err := p.Literal(r.Limit, row.Attributes)
 		if err != nil {
 			return err
@@ -101,7 +104,7 @@ func (s *Service) readRows(r *varcov1.SyncOverridesRequest, file io.Reader) (row
 }
 
 func fileOptions(r *varcov1.SyncOverridesRequest, p *policy.Policy) (overridefile.Options, error) {
-	o := overridefile.Options{Ignore: strings.Split(r.Ignore, ","), Now: time.Now()}
+	o := overridefile.Options{Ignore: strings.Split(r.Ignore, ","), Now: time.Now(), MaxBytes: maxSyncBytes}
 	order, ok := map[string]sheet.DateOrder{"": sheet.NoDateOrder, "dmy": sheet.DayFirst, "mdy": sheet.MonthFirst}[strings.ToLower(r.Dates)]
 	if !ok {
 		return o, bucket.Invalid("dates", "must be dmy or mdy")

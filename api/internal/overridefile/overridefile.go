@@ -34,6 +34,8 @@ type Options struct {
 	// Clock reads an expiry that is a date, and Now is the start of one that is a length of time.
 	Clock *sheet.Clock
 	Now   time.Time
+	// MaxBytes bounds the file's text. A thousand times as much can come in gzip, and rows are kept in memory.
+	MaxBytes int64
 }
 
 // Row is one subject's override. Its request has no limit and no attributes: those are beside it.
@@ -111,6 +113,8 @@ func (r *reader) read(line sheet.Line) (Row, error) {
 	switch {
 	case line.Long:
 		return Row{}, fmt.Errorf("is longer than %d MiB", sheet.MaxLineBytes>>20)
+	case r.lines.Bytes > r.MaxBytes:
+		return Row{}, fmt.Errorf("a file has at most %d MiB, once unzipped", r.MaxBytes>>20)
 	case line.Number > maxLines:
 		return Row{}, fmt.Errorf("a file has at most %d lines", maxLines)
 	case !filled, text == r.header: // Files that were joined have the header again.

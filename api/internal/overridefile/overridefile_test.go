@@ -1,6 +1,7 @@
 package overridefile_test
 
 import (
+	"compress/gzip"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ k3,,,,,true
 func read(file string) (string, error) {
 	var rows strings.Builder
 	o := overridefile.Options{
-		Per: [][]string{{"api_key", "ip"}}, Ignore: []string{"Owner"},
+		Per: [][]string{{"api_key", "ip"}}, Ignore: []string{"Owner"}, MaxBytes: 1 << 20,
 		Clock: sheet.NewClock(nil, sheet.NoDateOrder), Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
 	err := overridefile.Read(strings.NewReader(file), o, func(r overridefile.Row) error {
@@ -69,6 +70,18 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 		if got, err := read(file); got != want || err != nil {
 			t.Errorf("%s: got\n%s%v", name, got, err)
 		}
+	}
+}
+
+func TestAFileInGzipIsBoundedByItsText(t *testing.T) {
+	var file strings.Builder
+	zipped := gzip.NewWriter(&file)
+	fmt.Fprint(zipped, "api_key,rate,owner\n", strings.Repeat("k1,5/s,"+strings.Repeat("x", 2000)+"\n", 600))
+	if err := zipped.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := read(file.String()); err == nil || !strings.Contains(err.Error(), "at most 1 MiB, once unzipped") {
+		t.Errorf("%d bytes of gzip got %v", file.Len(), err)
 	}
 }
 
