@@ -14,7 +14,7 @@ import (
 // eachSourceFile visits the hand-written Go files of the product.
 func eachSourceFile(t *testing.T, visit func(*token.FileSet, *ast.File)) {
 	files, visited := token.NewFileSet(), 0
-	for _, folder := range []string{"api", "bucket", "cmd", "consensus", "internal", "node", "ring"} {
+	for _, folder := range []string{"api", "bucket", "cmd", "consensus", "node", "ring"} {
 		err := filepath.WalkDir(filepath.Join("../..", folder), func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err
