@@ -15,6 +15,10 @@ const MaxCredits = 1000
 // last unit is spent, so that a retried webhook still finds it.
 const SpentCreditKept = 30 * Day
 
+// maxCreditText bounds the names and notes of one bucket's grants together, in bytes. A grant past it
+// is made all the same, and known by its ID alone.
+const maxCreditText = 128 << 10
+
 // ErrTooManyCredits refuses a grant past MaxCredits.
 var ErrTooManyCredits = errors.New("the bucket has too many grants that have yet to expire")
 
@@ -34,6 +38,31 @@ type Credit struct {
 	Left Units
 	// Expires is Never for a grant without an expiry.
 	Expires Instant
+	// CreditDetails is zero in a grant that was made under format 1, but for a later revocation.
+	CreditDetails
+}
+
+// CreditDetails is what only an operator needs to know of a grant. No decision depends on it.
+type CreditDetails struct {
+	// Name is the text that the credit's ID is a hash of.
+	Name string `json:",omitempty"`
+	Note string `json:",omitempty"`
+	// Granted is how much the grant gave, and Revoked how much of that was taken back.
+	Granted Units `json:",omitempty"`
+	Revoked Units `json:",omitempty"`
+}
+
+// Spent returns how much of c has been spent, and false if the size of its grant is not on record.
+func (c *Credit) Spent() (Units, bool) {
+	if c.Granted == 0 {
+		return 0, false
+	}
+	return c.Granted - c.Left - c.Revoked, true
+}
+
+// HasCreditDetails reports whether any of b's credits has details.
+func (b *Bucket) HasCreditDetails() bool {
+	return slices.ContainsFunc(b.Credits, func(c Credit) bool { return c.CreditDetails != CreditDetails{} })
 }
 
 // Grant adds c, unless b has a credit of that ID, and reports whether it did.
@@ -44,12 +73,41 @@ func (b *Bucket) Grant(c Credit) (bool, error) {
 	if len(b.Credits) >= MaxCredits {
 		return false, ErrTooManyCredits
 	}
+	if b.creditText()+len(c.Name)+len(c.Note) > maxCreditText {
+		c.Name, c.Note = "", ""
+	}
 	i := len(b.Credits)
 	for i > 0 && b.Credits[i-1].Expires > c.Expires {
 		i--
 	}
 	b.Credits = slices.Insert(b.Credits, i, c)
 	return true, nil
+}
+
+func (b *Bucket) creditText() (bytes int) {
+	for i := range b.Credits {
+		bytes += len(b.Credits[i].Name) + len(b.Credits[i].Note)
+	}
+	return bytes
+}
+
+// Revoke takes back what is left of a grant, and returns how much that was. The grant is remembered
+// as long as a spent one, so that a retry does not make it again. As when credit expires, a hold that
+// counted on it is charged to the limit.
+func (b *Bucket) Revoke(id CreditID) Units {
+	i := slices.IndexFunc(b.Credits, func(c Credit) bool { return c.ID == id })
+	if i < 0 || b.Credits[i].Left == 0 {
+		return 0
+	}
+	b.Credits = slices.Clone(b.Credits)
+	c := &b.Credits[i]
+	left := c.Left
+	c.Left, c.Revoked = 0, left
+	if c.Expires == Never {
+		c.Expires = b.At.Add(SpentCreditKept)
+	}
+	b.sortCredits()
+	return left
 }
 
 // mergeCredits adds the credit that another region gave the same subject. A grant that both

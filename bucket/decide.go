@@ -66,7 +66,7 @@ func (c *Cell) Judge() {
 		return
 	}
 	standing := b.Standing(r)
-	*v = Verdict{Capacity: b.Capacity(r), Window: r.window(), Before: standing, After: standing}
+	*v = Verdict{Capacity: b.Capacity(r), Credit: min(b.credit(), MaxUnits), Window: r.window(), Before: standing, After: standing}
 	need := c.Need
 	if r.Capacity == 0 {
 		need = max(need, 1) // A rule of zero denies even a check that draws nothing.
@@ -151,6 +151,6 @@ func (c *Cell) rejudge() {
 func Waive(cells []Cell) {
 	for i := range cells {
 		v := &cells[i].Verdict
-		*v = Verdict{Capacity: v.Capacity, Window: v.Window, Before: v.Before, After: v.After}
+		*v = Verdict{Capacity: v.Capacity, Credit: v.Credit, Window: v.Window, Before: v.Before, After: v.After}
 	}
 }

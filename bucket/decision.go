@@ -62,6 +62,8 @@ type Verdict struct {
 	Reason    Reason
 	Subreason Subreason
 	Capacity  Units
+	// Credit is what the bucket had of it before the check.
+	Credit Units
 	// Window is the period of the rate in force; zero for a concurrency limit.
 	Window time.Duration
 	// Before is how the bucket stands if the check is denied, After if it passes.
@@ -121,9 +123,15 @@ type Outcome struct {
 	// Allowed is false for a shadow limit that would have denied.
 	Allowed  bool
 	Capacity Units
-	Window   time.Duration
+	// Credit is what the subject had of it before the check.
+	Credit Units
+	Window time.Duration
 	Standing
 }
+
+// Quota returns the limit that a caller is told: the capacity and any credit. It is never less than
+// Remaining, even where the owner runs the first release and does not say how much credit there is.
+func (o *Outcome) Quota() Units { return max(min(o.Capacity+o.Credit, MaxUnits), o.Remaining) }
 
 // Combine makes d the answer to a check, from its draws and their verdicts. It
 // reuses d.Limits.
@@ -143,6 +151,7 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 	for i := range draws {
 		v := &verdicts[i]
 		o := Outcome{Rule: draws[i].Rule, Subject: draws[i].Subject, Allowed: v.Reason == Fits, Capacity: v.Capacity, Window: v.Window, Standing: v.Before}
+		o.Credit = v.Credit
 		if d.Allowed || o.Rule.Limit.ChargeAlways {
 			o.Standing = v.After
 		}

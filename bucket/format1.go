@@ -12,12 +12,20 @@ import "slices"
 func (l *Limit) KeepFormat1(keep bool) { l.format1.Store(keep) }
 
 // NeedsFormat2 reports whether b has anything that format 1 cannot hold.
-func (b *Bucket) NeedsFormat2() bool { return b.Under != Mark{} || b.Past != nil }
+func (b *Bucket) NeedsFormat2() bool {
+	return b.Under != Mark{} || b.Past != nil || b.HasCreditDetails()
+}
 
 // InFormat1 returns b without that, for a region that cannot read it.
 func (b *Bucket) InFormat1() Bucket {
 	plain := *b
 	plain.Under, plain.Past = Mark{}, nil
+	if b.HasCreditDetails() {
+		plain.Credits = slices.Clone(b.Credits)
+		for i := range plain.Credits {
+			plain.Credits[i].CreditDetails = CreditDetails{}
+		}
+	}
 	return plain
 }
 

@@ -56,6 +56,27 @@ type Loss struct {
 	Allowance Units   `json:"allowance"`
 }
 
+// Lost returns the most of what b counts under r that was charged for lost owners, and not used by its
+// subject. It is derived, since a loss is charged to every bucket: it is what a bucket that nobody has
+// touched would count of the losses since b was last reset. So it drains first in a bucket that refills,
+// and ends with its window. A bucket that had less than an allowance left was charged less than this.
+func (b *Bucket) Lost(r *Rule, losses []Loss) Units {
+	if r.Bucketless() {
+		return 0
+	}
+	var untouched Bucket
+	for _, loss := range losses {
+		if b.Past == nil || loss.At > b.Past.Forgiven {
+			untouched.Lose(r, loss.At, loss.Allowance)
+		}
+	}
+	untouched.Advance(r, b.At)
+	return min(untouched.Counted(r), b.Counted(r))
+}
+
+// ForgiveLosses notes that b is being reset, so that Lost leaves out the losses so far. It needs format 2.
+func (b *Bucket) ForgiveLosses() { b.editPast().Forgiven = b.At }
+
 // Outlived reports whether some losses have stopped mattering to buckets that have no record. Each of
 // those is charged for every loss when it is first used, so the losses must be kept until such a bucket
 // would be full again, under every rule that the lost units could have been admitted under.

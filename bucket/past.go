@@ -22,6 +22,8 @@ type Past struct {
 	Debt Units
 	// OverrideEnds is when the override that the bucket runs by ends, or zero.
 	OverrideEnds Instant
+	// Forgiven is when the bucket was last reset, if the charge for a lost owner still counted then.
+	Forgiven Instant
 	// Charges has the charges with an ID that a retry must still find, oldest first.
 	Charges []Receipt
 	// Whole says that the bucket includes all that the regions shared. See Bucket.MarkShared.
@@ -46,7 +48,7 @@ func (b *Bucket) editPast() *Past {
 func (b *Bucket) dropEmptyPast() {
 	p := b.Past
 	if p != nil && len(p.Periods)+len(p.Charges)+len(p.SharedHolds) == 0 && p.Current == (PeriodNotes{}) && p.Dropped == (Floor{}) &&
-		p.Excess.Used == 0 && p.Debt == 0 && p.OverrideEnds == 0 && !p.Whole {
+		p.Excess.Used == 0 && p.Debt == 0 && p.OverrideEnds == 0 && p.Forgiven == 0 && !p.Whole {
 		b.Past = nil
 	}
 }

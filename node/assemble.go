@@ -148,7 +148,7 @@ func (n *Node) assembleFeatures() {
 	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
 	n.adaptive = &adaptive.Service{Replica: r, Owner: n.owner}
 	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
-	n.buckets = &buckets.Service{Replica: r, Router: n.router}
+	n.buckets = &buckets.Service{Replica: r, Router: n.router, Upgrade: n.upgrade}
 	n.overrides = &override.Service{Replica: r, Router: n.router, Peers: n.peers}
 	n.rollout = &rollout.Service{Replica: r, Upgrade: n.upgrade, Peers: n.mesh}
 	n.roster = &roster.Service{Replica: r, Group: n.group, Reaches: n.mesh.Reaches, Doomed: n.doomed}

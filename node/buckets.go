@@ -14,6 +14,14 @@ type (
 	Grant buckets.Grant
 )
 
+// Revocation is what became of a grant that was to be taken back.
+type Revocation struct {
+	// Applied is false if nothing was left: the grant had been spent, or revoked already.
+	Applied bool
+	Credit  bucket.Credit
+	Bucket  BucketInfo
+}
+
 // Bucket returns the bucket that some attributes name under a limit.
 func (n *Node) Bucket(ctx context.Context, limit string, attrs []bucket.Attribute) (BucketInfo, error) {
 	info, err := n.buckets.Inspect(ctx, limit, attrs)
@@ -40,4 +48,11 @@ func (n *Node) ResetBucket(ctx context.Context, limit string, attrs []bucket.Att
 func (n *Node) Grant(ctx context.Context, limit string, attrs []bucket.Attribute, g Grant) (_ BucketInfo, applied bool, _ error) {
 	info, applied, err := n.buckets.Grant(ctx, limit, attrs, buckets.Grant(g))
 	return BucketInfo(info), applied, err
+}
+
+// RevokeGrant takes back what is left of the grant with an ID, which the bucket goes on refusing.
+// The error is ErrNotFound if the bucket knows no such grant. It is safe to repeat.
+func (n *Node) RevokeGrant(ctx context.Context, limit string, attrs []bucket.Attribute, id, note string) (Revocation, error) {
+	r, err := n.buckets.Revoke(ctx, limit, attrs, id, note)
+	return Revocation{Applied: r.Applied, Credit: r.Credit, Bucket: BucketInfo(r.Bucket)}, err
 }

@@ -53,6 +53,8 @@ type Amended struct {
 	// Degraded says that its owner will hear of it later, through the log. Changed is
 	// then what is expected.
 	Degraded bool
+	// Expired says why nothing changed: the reservation had run out, and all that it held was charged.
+	Expired bool
 }
 
 // Settle ends a reservation with the units that were really used. A unit that is left

@@ -71,7 +71,7 @@ func appendOutcome(b []byte, o *bucket.Outcome) []byte {
 	limit := o.Rule.Limit
 	b = appendString(append(b, `{"name":`...), limit.Name)
 	b = strconv.AppendBool(append(b, `,"allowed":`...), o.Allowed)
-	b = strconv.AppendInt(append(b, `,"limit":`...), int64(o.Capacity), 10)
+	b = strconv.AppendInt(append(b, `,"limit":`...), int64(o.Quota()), 10)
 	b = strconv.AppendInt(append(b, `,"remaining":`...), int64(o.Remaining), 10)
 	b = strconv.AppendInt(append(b, `,"reset_ms":`...), call.Millis(o.Reset), 10)
 	if o.Rule.Variant != "" {

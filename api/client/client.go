@@ -264,7 +264,7 @@ func (c *Client) amend(ctx context.Context, method string, reservation Reservati
 	}
 	request = link.AppendField(request, 1, strings.ToValidUTF8(string(reservation), "?"))
 	answer, err := invoke[varcov1.Amendment](ctx, c, link.MaxTries, method, request)
-	return Amendment{Changed: answer.GetChanged(), Degraded: answer.GetDegraded()}, err
+	return Amendment{Changed: answer.GetChanged(), Degraded: answer.GetDegraded(), Expired: answer.GetExpired()}, err
 }
 
 // Charge records usage after the fact, and never denies. A negative amount refunds.

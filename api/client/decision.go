@@ -92,6 +92,8 @@ type Amendment struct {
 	Changed bool
 	// Degraded says that the owner is out of reach, and the change is queued for it.
 	Degraded bool
+	// Expired says why nothing changed: the reservation had run out, and all that it held was charged.
+	Expired bool
 }
 
 const uncheckedDetail = "The rate limit cannot be checked right now. Try again shortly."

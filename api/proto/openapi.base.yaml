@@ -325,7 +325,7 @@ components:
       properties:
         name: {type: string}
         allowed: {type: boolean}
-        limit: {<<: *count, description: Its capacity.}
+        limit: {<<: *count, description: Its capacity and any credit.}
         remaining: {<<: *count, description: Whole units left after this check.}
         reset_ms: {<<: *count, description: The time until it is full.}
         variant: {type: string, description: The variant that fitted.}
@@ -335,10 +335,11 @@ components:
         unlimited: {type: boolean, description: It does not count this caller; the figures are 0.}
     Amendment:
       <<: *strict
-      required: [changed, degraded]
+      required: [changed, degraded, expired]
       properties:
         changed: {type: boolean, description: "False if the reservation had been settled, or had run out."}
         degraded: {type: boolean, description: The change is queued for an owner that is out of reach.}
+        expired: {type: boolean, description: "Nothing changed because the reservation had run out, and all that it held was charged."}
     BucketName: {x-message: BucketRequest, required: [limit]}
     Bucket:
       properties:

@@ -52,7 +52,7 @@ func TestReserveSettleAndCharge(t *testing.T) {
 	}
 	held := `{"reservation": "` + granted.Reservation + `"`
 	a.post("/v1/reserve", reserve, 429, `"violated-policies":["streams"]`)
-	a.post("/v1/extend", held+`, "ttl_ms": 900000}`, 200, `{"changed":true,"degraded":false}`)
+	a.post("/v1/extend", held+`, "ttl_ms": 900000}`, 200, `{"changed":true,"degraded":false,"expired":false}`)
 	a.post("/v1/extend", held+`, "ttl_ms": -1}`, 400, `"field":"ttl_ms"`)
 	a.post("/v1/settle", held+`, "units": {"tokens": -1}}`, 400, `"field":"units.tokens"`)
 	a.post("/v1/settle", held+`, "units": {"tokens": 25}}`, 200, `"changed":true`)

@@ -61,6 +61,7 @@ var classes = map[string]class{
 	"/v1/admin/adaptive/list":  {any: rights.Read},
 
 	"/v1/admin/bucket/reset":    {any: rights.Support},
+	"/v1/admin/bucket/revoke":   {any: rights.Support},
 	"/v1/admin/bucket/grant":    {any: rights.Support},
 	"/v1/admin/override/set":    {any: rights.Support},
 	"/v1/admin/override/delete": {any: rights.Support},

@@ -2042,8 +2042,10 @@ type Bucket struct {
 	// The owner's region, for a limit with a home.
 	Home string `protobuf:"bytes,20,opt,name=home,proto3" json:"home,omitempty"`
 	// What a schedule, demand and a reputation make of the rate now. Empty if that is the rate.
-	RateInForce   string      `protobuf:"bytes,21,opt,name=rate_in_force,json=rateInForce,proto3" json:"rate_in_force,omitempty"`
-	Reputation    *Reputation `protobuf:"bytes,22,opt,name=reputation,proto3" json:"reputation,omitempty"`
+	RateInForce string      `protobuf:"bytes,21,opt,name=rate_in_force,json=rateInForce,proto3" json:"rate_in_force,omitempty"`
+	Reputation  *Reputation `protobuf:"bytes,22,opt,name=reputation,proto3" json:"reputation,omitempty"`
+	// The most of `used` that was charged for a lost node, and not for the subject's checks.
+	Lost          int64 `protobuf:"varint,23,opt,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2204,6 +2206,13 @@ func (x *Bucket) GetReputation() *Reputation {
 	return nil
 }
 
+func (x *Bucket) GetLost() int64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
 // Why a subject's rate is scaled as it is.
 type Reputation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2325,7 +2334,14 @@ type Credit struct {
 	Id        string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Remaining int64  `protobuf:"varint,2,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	// Absent for never.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// The id that the grant was given. Like the next three, it is empty for a grant made at feature level 1.
+	GrantId string `protobuf:"bytes,4,opt,name=grant_id,json=grantId,proto3" json:"grant_id,omitempty"`
+	Note    string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	Granted int64  `protobuf:"varint,6,opt,name=granted,proto3" json:"granted,omitempty"`
+	Spent   int64  `protobuf:"varint,7,opt,name=spent,proto3" json:"spent,omitempty"`
+	// How much was taken back.
+	Revoked       int64 `protobuf:"varint,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2381,6 +2397,41 @@ func (x *Credit) GetExpiresAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Credit) GetGrantId() string {
+	if x != nil {
+		return x.GrantId
+	}
+	return ""
+}
+
+func (x *Credit) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Credit) GetGranted() int64 {
+	if x != nil {
+		return x.Granted
+	}
+	return 0
+}
+
+func (x *Credit) GetSpent() int64 {
+	if x != nil {
+		return x.Spent
+	}
+	return 0
+}
+
+func (x *Credit) GetRevoked() int64 {
+	if x != nil {
+		return x.Revoked
+	}
+	return 0
+}
+
 type GrantRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Limit      string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -2389,7 +2440,9 @@ type GrantRequest struct {
 	Id    string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	Units int64  `protobuf:"varint,4,opt,name=units,proto3" json:"units,omitempty"`
 	// When it ends. Absent for never.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Shown beside the grant, and in the audit trail.
+	Note          string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2457,6 +2510,13 @@ func (x *GrantRequest) GetExpiresAt() *timestamppb.Timestamp {
 		return x.ExpiresAt
 	}
 	return nil
+}
+
+func (x *GrantRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
 }
 
 type GrantResponse struct {
@@ -4265,7 +4325,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9f\x04\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -4287,7 +4347,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\rrate_in_force\x18\x15 \x01(\tR\vrateInForce\x124\n" +
 	"\n" +
 	"reputation\x18\x16 \x01(\v2\x14.varco.v1.ReputationR\n" +
-	"reputation\"\xa1\x02\n" +
+	"reputation\x12\x12\n" +
+	"\x04lost\x18\x17 \x01(\x03R\x04lost\"\xa1\x02\n" +
 	"\n" +
 	"Reputation\x12\x14\n" +
 	"\x05scale\x18\x01 \x01(\x01R\x05scale\x12\x16\n" +
@@ -4299,12 +4360,17 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"halfLifeMs\x12\x14\n" +
 	"\x05known\x18\a \x01(\bR\x05known\x12@\n" +
 	"\x0elast_denied_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\flastDeniedAt\x123\n" +
-	"\acalm_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x06calmAt\"q\n" +
+	"\acalm_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x06calmAt\"\xea\x01\n" +
 	"\x06Credit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\x03R\tremaining\x129\n" +
 	"\n" +
-	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\x8c\x02\n" +
+	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x19\n" +
+	"\bgrant_id\x18\x04 \x01(\tR\agrantId\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12\x18\n" +
+	"\agranted\x18\x06 \x01(\x03R\agranted\x12\x14\n" +
+	"\x05spent\x18\a \x01(\x03R\x05spent\x12\x18\n" +
+	"\arevoked\x18\b \x01(\x03R\arevoked\"\xa0\x02\n" +
 	"\fGrantRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12F\n" +
 	"\n" +
@@ -4313,7 +4379,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x14\n" +
 	"\x05units\x18\x04 \x01(\x03R\x05units\x129\n" +
 	"\n" +
-	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x1a=\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
+	"\x04note\x18\x06 \x01(\tR\x04note\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"S\n" +

@@ -658,7 +658,7 @@ type Limit struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// False also for a shadow limit that would have denied.
 	Allowed bool `protobuf:"varint,2,opt,name=allowed,proto3" json:"allowed,omitempty"`
-	// The capacity.
+	// The capacity, and any credit that the subject had before this check.
 	Limit int64 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Whole units left after this check.
 	Remaining int64 `protobuf:"varint,4,opt,name=remaining,proto3" json:"remaining,omitempty"`
@@ -1267,7 +1267,9 @@ type Amendment struct {
 	// False if the reservation had already been settled or had run out.
 	Changed bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
 	// The owner is out of reach, and the change is queued for it.
-	Degraded      bool `protobuf:"varint,2,opt,name=degraded,proto3" json:"degraded,omitempty"`
+	Degraded bool `protobuf:"varint,2,opt,name=degraded,proto3" json:"degraded,omitempty"`
+	// Nothing changed because the reservation had run out, and all that it held was charged.
+	Expired       bool `protobuf:"varint,3,opt,name=expired,proto3" json:"expired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1312,6 +1314,13 @@ func (x *Amendment) GetChanged() bool {
 func (x *Amendment) GetDegraded() bool {
 	if x != nil {
 		return x.Degraded
+	}
+	return false
+}
+
+func (x *Amendment) GetExpired() bool {
+	if x != nil {
+		return x.Expired
 	}
 	return false
 }
@@ -1801,10 +1810,11 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\rExtendRequest\x12 \n" +
 	"\vreservation\x18\x01 \x01(\tR\vreservation\x12\x1a\n" +
 	"\x06ttl_ms\x18\x02 \x01(\x03H\x00R\x05ttlMs\x88\x01\x01B\t\n" +
-	"\a_ttl_ms\"A\n" +
+	"\a_ttl_ms\"[\n" +
 	"\tAmendment\x12\x18\n" +
 	"\achanged\x18\x01 \x01(\bR\achanged\x12\x1a\n" +
-	"\bdegraded\x18\x02 \x01(\bR\bdegraded\"B\n" +
+	"\bdegraded\x18\x02 \x01(\bR\bdegraded\x12\x18\n" +
+	"\aexpired\x18\x03 \x01(\bR\aexpired\"B\n" +
 	"\x11TakeBlocksRequest\x12-\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x15.varco.v1.WantedBlockR\x06blocks\"S\n" +
 	"\vWantedBlock\x12,\n" +

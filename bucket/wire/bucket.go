@@ -5,13 +5,18 @@ import "github.com/varco-limiter/varco/bucket"
 // A bucket starts with its time. These are no bucket's time: each starts a part that comes
 // before it, in this order, so that a bucket without that part pays nothing for it.
 const (
-	withPast    bucket.Instant = -3 // since format 2
-	withMark    bucket.Instant = -2 // since format 2
-	withConduct bucket.Instant = -1
+	withCreditDetails bucket.Instant = -4 // since format 2; each credit is then followed by its details
+	withPast          bucket.Instant = -3 // since format 2
+	withMark          bucket.Instant = -2 // since format 2
+	withConduct       bucket.Instant = -1
 )
 
 // Bucket appends b.
 func Bucket(to []byte, b *bucket.Bucket) []byte {
+	detailed := b.HasCreditDetails()
+	if detailed {
+		to = Int(to, withCreditDetails)
+	}
 	if b.Past != nil {
 		to = past(Int(to, withPast), b.Past)
 	}
@@ -30,6 +35,9 @@ func Bucket(to []byte, b *bucket.Bucket) []byte {
 	to = Int(to, len(b.Credits))
 	for _, c := range b.Credits {
 		to = Int(Int(Hash(to, c.ID), c.Left), c.Expires)
+		if detailed {
+			to = Int(Int(Bytes(Bytes(to, c.Name), c.Note), c.Granted), c.Revoked)
+		}
 	}
 	return to
 }
@@ -45,6 +53,10 @@ func (r *Reader) Bucket() (b bucket.Bucket) {
 func (r *Reader) BucketInto(b *bucket.Bucket) {
 	*b = bucket.Bucket{}
 	at := r.Instant()
+	detailed := at == withCreditDetails
+	if detailed {
+		at = r.Instant()
+	}
 	if at == withPast {
 		b.Past = r.past()
 		at = r.Instant()
@@ -66,7 +78,11 @@ func (r *Reader) BucketInto(b *bucket.Bucket) {
 		return bucket.Hold{ID: bucket.HoldID(r.Hash()), Units: r.Units(), Deadline: b.At + r.Instant()}
 	})
 	b.Credits = list(r, func() bucket.Credit {
-		return bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
+		c := bucket.Credit{ID: bucket.CreditID(r.Hash()), Left: r.Units(), Expires: r.Instant()}
+		if detailed {
+			c.CreditDetails = bucket.CreditDetails{Name: string(r.Bytes()), Note: string(r.Bytes()), Granted: r.Units(), Revoked: r.Units()}
+		}
+		return c
 	})
 }
 
@@ -109,7 +125,10 @@ func past(to []byte, p *bucket.Past) []byte {
 	to = Int(Int(notes(to, p.Current), p.Dropped.Units), p.Dropped.Until)
 	to = Rate(Int(Int(to, p.Excess.Used), p.Excess.Rest), p.Excess.Rate)
 	hasSharedHolds := len(p.SharedHolds) > 0
-	to = Flags(Int(to, p.OverrideEnds), p.Whole, hasSharedHolds, p.Debt > 0)
+	to = Flags(Int(to, p.OverrideEnds), p.Whole, hasSharedHolds, p.Debt > 0, p.Forgiven != 0)
+	if p.Forgiven != 0 {
+		to = Int(to, p.Forgiven)
+	}
 	if p.Debt > 0 {
 		to = Int(to, p.Debt)
 	}
@@ -140,8 +159,11 @@ func (r *Reader) past() *bucket.Past {
 	p.Dropped = bucket.Floor{Units: r.Units(), Until: r.Instant()}
 	p.Excess = bucket.Level{Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
 	p.OverrideEnds = r.Instant()
-	var hasSharedHolds, hasDebt bool
-	r.Flags(&p.Whole, &hasSharedHolds, &hasDebt)
+	var hasSharedHolds, hasDebt, forgiven bool
+	r.Flags(&p.Whole, &hasSharedHolds, &hasDebt, &forgiven)
+	if forgiven {
+		p.Forgiven = r.Instant()
+	}
 	if hasDebt {
 		p.Debt = r.Units()
 	}

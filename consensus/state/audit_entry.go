@@ -26,6 +26,7 @@ type Action string
 // The actions that an owner carries out.
 const (
 	ActionGrant  Action = "bucket grant"
+	ActionRevoke Action = "bucket revoke"
 	ActionReset  Action = "bucket reset"
 	ActionRefund Action = "refund"
 )

@@ -28,6 +28,7 @@ const (
 	overrideDeleted kind = "a deleted override"
 	overridesSynced kind = "a sync of overrides"
 	creditGranted   kind = "a grant"
+	grantRevoked    kind = "a revoked grant"
 	grantRepeated   kind = "a repeated grant"
 	bucketReset     kind = "a reset"
 	plainCharge     kind = "a charge"
@@ -49,7 +50,7 @@ const (
 // everydayKinds come up in the default seeds.
 var everydayKinds = []kind{
 	otherPeriod, otherBillingDay, otherCost, noLimit, scaledRate, overrideMet, blockMet, overrideDeleted, creditGranted,
-	grantRepeated, bucketReset, plainCharge, chargeWithID, plainRefund, refundWithID, extension, newPolicy, weeksLater,
+	grantRepeated, grantRevoked, bucketReset, plainCharge, chargeWithID, plainRefund, refundWithID, extension, newPolicy, weeksLater,
 	recordAsDelta, overridesSynced,
 }
 
@@ -121,6 +122,8 @@ func (r *run) kindsOf(o *history.Op) []kind {
 		return []kind{creditGranted}
 	case outcome{history.Grant, history.Unchanged}:
 		return []kind{grantRepeated}
+	case outcome{history.Revoke, history.Changed}:
+		return []kind{grantRevoked}
 	case outcome{history.Reset, history.Changed}:
 		return []kind{bucketReset}
 	case outcome{history.DeleteOverride, history.Changed}:

@@ -121,7 +121,7 @@ func (r *run) grant(d dice, t target) {
 		// The last attempt must still find it in the future.
 		o.Expires = (r.now() + d.between(3*time.Second, 8*time.Second)).Round(ms)
 	}
-	repeat(d, func() history.Answer {
+	send := func() history.Answer {
 		if o.Expires != 0 && r.now()+time.Second > o.Expires {
 			return history.Unchanged
 		}
@@ -131,6 +131,22 @@ func (r *run) grant(d dice, t target) {
 		return r.administer(d, t, o, func(ctx context.Context, p *process, attributes []bucket.Attribute) (bool, error) {
 			_, applied, err := p.Grant(ctx, t.Name, attributes, g)
 			return applied, err
+		})
+	}
+	repeat(d, send)
+	if o.Expires == 0 && d.oneIn(2) {
+		time.Sleep(d.between(0, 500*ms))
+		r.revoke(d, t, g.ID)
+		send() // The webhook's retry must not bring it back.
+	}
+}
+
+// revoke takes a grant back. If no attempt at the grant took effect, that fails.
+func (r *run) revoke(d dice, t target, id string) {
+	repeat(d, func() history.Answer {
+		return r.administer(d, t, history.Op{Verb: history.Revoke, ID: id}, func(ctx context.Context, p *process, attributes []bucket.Attribute) (bool, error) {
+			done, err := p.RevokeGrant(ctx, t.Name, attributes, id, "")
+			return done.Applied, err
 		})
 	})
 }

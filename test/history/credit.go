@@ -9,18 +9,40 @@ import (
 // grant is credit that may have been there to spend in its span.
 type grant struct {
 	span
+	id    string
 	units amount
 	// surely is when it was there, but for what had been spent of it.
 	surely span
+	// revoked says that a revocation ended its span.
+	revoked bool
 }
 
 func (l *ledger) enterGrant(t *timeline, o *Op, d Draw) {
 	expires := t.expiry(o)
-	g := grant{span: span{o.Call, expires.until}, units: units(d.Units), surely: span{Forever, -Forever}}
+	g := grant{id: o.ID, span: span{o.Call, expires.until}, units: units(d.Units), surely: span{Forever, -Forever}}
 	if t.tookEffect(l.limit, o) {
 		g.surely = span{o.Return, expires.from}
 	}
 	l.grants = append(l.grants, g)
+}
+
+// enterRevocation ends a grant as an expiry would, at some time during the call. One that
+// failed may end it at any time after it began.
+func (l *ledger) enterRevocation(t *timeline, o *Op) {
+	ends := o.Return
+	if l.limit.Blocks {
+		ends += blockSpent
+	}
+	for i := range l.grants {
+		g := &l.grants[i]
+		if g.id != o.ID {
+			continue
+		}
+		g.surely.until = min(g.surely.until, o.Call)
+		if t.tookEffect(l.limit, o) {
+			g.until, g.revoked = min(g.until, ends), true
+		}
+	}
 }
 
 // granted returns the most credit that can have been spent in s.
@@ -44,7 +66,24 @@ type purse struct {
 
 func newPurse(grants []grant, entries []sure) *purse {
 	holds := slices.ContainsFunc(entries, func(e sure) bool { return e.op != nil && (e.op.Verb == Reserve || e.op.spansOwners()) })
+	grants = slices.Clone(grants)
+	for i, g := range grants {
+		if g.revoked {
+			grants[i].units = min(g.units, takenIn(entries, g.span))
+		}
+	}
 	return &purse{grants: grants, holds: holds}
+}
+
+// takenIn returns the most that the entries can have taken of a grant that was there in s.
+// A lease may not have heard of its end.
+func takenIn(entries []sure, s span) (taken amount) {
+	for _, e := range entries {
+		if e.op == nil || e.op.Degraded || s.overlaps(span{e.op.Call, max(e.op.Return, e.ends, e.debtBy)}) {
+			taken += max(e.held, e.charged) + e.debt
+		}
+	}
+	return taken
 }
 
 // pays reports whether credit explains an admission in s, of at least need units, that put

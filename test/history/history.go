@@ -73,10 +73,12 @@ const (
 	Reset
 	SetOverride
 	DeleteOverride
+	// Revoke ends the grant that has its ID.
+	Revoke
 )
 
 func (v Verb) String() string {
-	return [...]string{"check", "reserve", "settle", "extend", "charge", "grant", "reset", "set override", "delete override"}[v]
+	return [...]string{"check", "reserve", "settle", "extend", "charge", "grant", "reset", "set override", "delete override", "revoke"}[v]
 }
 
 // Answer is how a call ended.

@@ -90,6 +90,8 @@ func newLedger(t *timeline, calls []drawing, reservations map[string]*reservatio
 		switch {
 		case o.Verb == Grant:
 			l.enterGrant(t, o, d)
+		case o.Verb == Revoke:
+			l.enterRevocation(t, o)
 		case o.Verb == Reset, o.Verb == Charge && d.Units < 0:
 			l.enterRefund(t, o, d)
 		case o.Verb == Check, o.Verb == Reserve, o.Verb == Charge:

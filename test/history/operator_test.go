@@ -104,6 +104,10 @@ func TestOverrides(t *testing.T) {
 	})
 }
 
+func (h *story) revoke(at time.Duration, id string) *story {
+	return h.do(at, Revoke, 0, Changed).id(id)
+}
+
 func TestCredit(t *testing.T) {
 	spent := func(a Algorithm, period time.Duration) *story {
 		return tell(a, 10, period).check(0, 10, Allowed).grant(s, "g", 5)
@@ -124,6 +128,15 @@ func TestCredit(t *testing.T) {
 		}},
 		{"it expires", WithinLimit, func(p pick) *story {
 			return quota().grant(0, "g", 5).expires(at(p, 3*hour, hour-1)).check(hour+s, 11, Allowed)
+		}},
+		{"it ends when it is revoked", WithinLimit, func(p pick) *story {
+			return spent(FixedWindow, hour).revoke(2*s, name(p, "other", "g")).check(3*s, 1, Allowed)
+		}},
+		{"and a retry does not bring it back", WithinLimit, func(p pick) *story {
+			return spent(FixedWindow, hour).revoke(2*s, "g").grant(3*s, name(p, "other", "g"), 5).ends(Unchanged).check(4*s, 1, Allowed)
+		}},
+		{"a revocation takes no other grant", NothingLost, func(p pick) *story {
+			return spent(FixedWindow, hour).revoke(2*s, name(p, "g", "other")).check(3*s, 1, Exhausted)
 		}},
 		{"a hold that is given back spent none", WithinLimit, func(p pick) *story {
 			return spent(FixedWindow, hour).reserve(2*s, "1", 5, 9*s).settle(3*s, "1", 0, Changed).check(4*s, p(5, 6), Allowed)

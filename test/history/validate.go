@@ -49,7 +49,7 @@ func (h *History) validateOp(o *Op, drawn map[[2]string]int64) error {
 		return errors.New("a denial, and nothing else, has a draw that is Denied")
 	case o.Verb >= Grant && len(o.Draws) != 1:
 		return errors.New("an operator's call names one bucket")
-	case o.Verb == Grant && o.ID == "":
+	case (o.Verb == Grant || o.Verb == Revoke) && o.ID == "":
 		return errors.New("a grant needs its ID")
 	}
 	for _, d := range o.Draws {

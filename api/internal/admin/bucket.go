@@ -71,14 +71,41 @@ func (s *Service) Grant(ctx context.Context, r *varcov1.GrantRequest) (*varcov1.
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	info, applied, err := s.Node.Grant(ctx, r.Limit, attributes, node.Grant{ID: r.Id, Units: bucket.Units(r.Units), Expires: expires})
+	grant := node.Grant{ID: r.Id, Units: bucket.Units(r.Units), Expires: expires, Note: r.Note}
+	info, applied, err := s.Node.Grant(ctx, r.Limit, attributes, grant)
 	if applied || err != nil {
-		s.auditSubject(ctx, "bucket grant", err, r.Limit, r.Attributes, fields(r, "id", "units", "expires_at")...)
+		s.auditSubject(ctx, "bucket grant", err, r.Limit, r.Attributes, fields(r, "id", "units", "expires_at", "note")...)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return &varcov1.GrantResponse{Applied: applied, Bucket: s.bucketOf(info)}, nil
+}
+
+// RevokeGrant takes back what is left of a grant.
+func (s *Service) RevokeGrant(ctx context.Context, r *varcov1.RevokeGrantRequest) (*varcov1.RevokeGrantResponse, error) {
+	attributes, err := s.oneSubject(r.Limit, r.Attributes)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	done, err := s.Node.RevokeGrant(ctx, r.Limit, attributes, r.Id, r.Note)
+	if done.Applied || err != nil {
+		s.auditSubject(ctx, "bucket revoke", err, r.Limit, r.Attributes, fields(r, "id", "note")...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &varcov1.RevokeGrantResponse{Applied: done.Applied, Credit: creditOf(done.Credit), Bucket: s.bucketOf(done.Bucket)}, nil
+}
+
+func creditOf(c bucket.Credit) *varcov1.Credit {
+	spent, _ := c.Spent() // A caller tells that it is unknown by Granted.
+	return &varcov1.Credit{
+		Id: fmt.Sprintf("%016x", uint64(c.ID)), Remaining: int64(c.Left), ExpiresAt: timestampOf(c.Expires),
+		GrantId: c.Name, Note: c.Note, Granted: int64(c.Granted), Spent: int64(spent), Revoked: int64(c.Revoked),
+	}
 }
 
 func (s *Service) attributes(given map[string]string) []bucket.Attribute {
@@ -97,11 +124,11 @@ func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
 		Limit: info.Limit, Variant: info.Variant, Subject: info.Subject.String(), Owner: info.Owner, Home: info.Home,
 		Rate: rateText(info.Rate), Unlimited: info.Unlimited, Capacity: int64(info.Capacity),
 		Remaining: int64(info.Remaining), Used: int64(info.Used), Held: int64(info.Held), Debt: int64(info.Debt),
-		ResetMs: call.Millis(info.Reset), Stale: info.Stale,
+		ResetMs: call.Millis(info.Reset), Stale: info.Stale, Lost: int64(info.Lost),
 	}
 	explainRate(b, &info)
 	for _, c := range info.Credits {
-		b.Credits = append(b.Credits, &varcov1.Credit{Id: fmt.Sprintf("%016x", uint64(c.ID)), Remaining: int64(c.Left), ExpiresAt: timestampOf(c.Expires)})
+		b.Credits = append(b.Credits, creditOf(c))
 	}
 	if info.Override != nil {
 		b.Override = s.overrideOf(node.OverrideInfo{Limit: info.Limit, Subject: info.Subject, Override: *info.Override})

@@ -129,5 +129,5 @@ func amendment(a node.Amended, err error) (*varcov1.Amendment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &varcov1.Amendment{Changed: a.Changed, Degraded: a.Degraded}, nil
+	return &varcov1.Amendment{Changed: a.Changed, Degraded: a.Degraded, Expired: a.Expired}, nil
 }

@@ -125,7 +125,7 @@ var statusUnits = []struct {
 
 // limitOf gives the figures of RateLimit-Policy. A concurrency limit has no unit.
 func limitOf(o *bucket.Outcome) *rls.RateLimitResponse_RateLimit {
-	limit := &rls.RateLimitResponse_RateLimit{Name: o.Rule.Limit.Name, RequestsPerUnit: saturate(int64(o.Capacity))}
+	limit := &rls.RateLimitResponse_RateLimit{Name: o.Rule.Limit.Name, RequestsPerUnit: saturate(int64(o.Quota()))}
 	window := time.Duration(call.Seconds(render.Window(o))) * time.Second
 	for _, u := range statusUnits {
 		if window == 0 || window%u.length != 0 {

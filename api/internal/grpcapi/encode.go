@@ -77,7 +77,7 @@ func appendLimits(b []byte, d *bucket.Decision) []byte {
 		b, start = wire.Open(b, 8)
 		b = wire.AppendString(b, 1, o.Rule.Limit.Name)
 		b = wire.AppendBool(b, 2, o.Allowed)
-		b = wire.AppendNumber(b, 3, int64(o.Capacity))
+		b = wire.AppendNumber(b, 3, int64(o.Quota()))
 		b = wire.AppendNumber(b, 4, int64(o.Remaining))
 		b = wire.AppendNumber(b, 5, call.Millis(o.Reset))
 		b = wire.AppendString(b, 6, o.Rule.Variant)

@@ -237,7 +237,8 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	}
 	admin("bucket/reset", "{"+calls+"}")
 	admin("bucket/grant", "{"+calls+`, "id": "a", "units": 5, `+expiry+"}")
-	admin("bucket/grant", "{"+calls+`, "id": "b", "units": 5, "expires_at": null}`)
+	admin("bucket/grant", "{"+calls+`, "id": "b", "units": 5, "expires_at": null, "note": "n"}`)
+	admin("bucket/revoke", "{"+calls+`, "id": "b", "note": "n"}`)
 	admin("override/set", `{"limit": "streams", "attributes": {"key": "k"}, "max": 3, "block": true}`)
 	admin("override/set", `{"limit": "month", "attributes": {"key": "k"}, "starts_on": 31}`)
 	d.check(json.Unmarshal(admin("override/set", "{"+calls+`, "rate": "5/s", "burst": 7, "note": "n", `+expiry+"}"), &last))

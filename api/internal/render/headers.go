@@ -57,7 +57,7 @@ func Headers(h HeaderSetter, d *bucket.Decision, scratch []byte) []byte {
 	h.SetCanonical(rateLimitPolicy, scratch)
 	scratch = appendList(scratch[:0], d, lead, appendStanding)
 	h.SetCanonical(rateLimit, scratch)
-	setNumber(xLimit, int64(lead.Capacity))
+	setNumber(xLimit, int64(lead.Quota()))
 	setNumber(xRemaining, int64(lead.Remaining))
 	setNumber(xReset, call.Seconds(lead.Reset))
 	return scratch
@@ -108,7 +108,7 @@ func appendList(b []byte, d *bucket.Decision, lead *bucket.Outcome, parameters f
 
 func appendPolicy(b []byte, _ *bucket.Decision, o *bucket.Outcome) []byte {
 	limit := o.Rule.Limit
-	b = appendInteger(append(b, ";q="...), int64(o.Capacity))
+	b = appendInteger(append(b, ";q="...), int64(o.Quota()))
 	if limit.Algorithm == bucket.Concurrency {
 		return append(b, `;qu="concurrent-requests"`...)
 	}

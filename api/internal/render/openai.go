@@ -34,7 +34,7 @@ func OpenAIHeaders(h HeaderSetter, d *bucket.Decision, scratch []byte) []byte {
 		if least == nil {
 			continue
 		}
-		scratch = strconv.AppendInt(scratch[:0], int64(least.Capacity), 10)
+		scratch = strconv.AppendInt(scratch[:0], int64(least.Quota()), 10)
 		h.SetCanonical(names.limit, scratch)
 		scratch = strconv.AppendInt(scratch[:0], int64(least.Remaining), 10)
 		h.SetCanonical(names.remaining, scratch)

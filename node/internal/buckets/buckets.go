@@ -1,11 +1,13 @@
-// Package buckets lets an operator look at one subject's bucket, reset it, and give it credit.
+// Package buckets lets an operator look at one subject's bucket, reset it, and grant or revoke credit.
 // The bucket's owner carries each change out, and answers once it is in the log.
 package buckets
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -15,6 +17,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/regions"
 	"github.com/varco-limiter/varco/node/internal/replica"
 	"github.com/varco-limiter/varco/node/internal/route"
+	"github.com/varco-limiter/varco/node/internal/upgrade"
 )
 
 // Info is one subject's bucket under one limit.
@@ -33,6 +36,8 @@ type Info struct {
 	// Scale is what a schedule, demand and Repute make of Rate now; zero without a refill.
 	Scale  bucket.Scale
 	Repute *bucket.Repute
+	// Lost is the most of Used that was charged for a lost node, and that the subject may not have used.
+	Lost bucket.Units
 	// Stale says that the owner is out of reach, and this is what the replica shows.
 	Stale bool
 }
@@ -44,12 +49,15 @@ type Grant struct {
 	Units bucket.Units
 	// Expires is zero for never.
 	Expires time.Time
+	// Note is for whoever reads the bucket later. It needs feature level 2.
+	Note string
 }
 
 // Service administers buckets through one node.
 type Service struct {
 	Replica *replica.Replica
 	Router  *route.Router
+	Upgrade *upgrade.Tracker
 }
 
 // Inspect asks the bucket's owner, or if that is out of reach, this node's replica.
@@ -96,7 +104,10 @@ func (s *Service) Grant(ctx context.Context, limit string, attrs []bucket.Attrib
 		note += ", until " + g.Expires.UTC().Format(time.RFC3339)
 		credit.Expires = clock.Postpone(bucket.At(g.Expires), s.Replica.Lead())
 	}
-	return s.askOwner(ctx, d, op.Request{Kind: op.Grant, Credit: credit, Origin: op.NewOrigin(s.Replica.Actor(ctx), note)})
+	origin := op.NewOrigin(s.Replica.Actor(ctx), withNote(note, g.Note))
+	// An ID may be any bytes, as the key of a Kafka message is.
+	origin.Grant = bucket.CreditDetails{Name: strings.ToValidUTF8(g.ID, "?"), Note: g.Note, Granted: g.Units}
+	return s.askOwner(ctx, d, op.Request{Kind: op.Grant, Credit: credit, Origin: origin})
 }
 
 func (s *Service) validGrant(d bucket.Draw, g Grant) error {
@@ -113,8 +124,13 @@ func (s *Service) validGrant(d bucket.Draw, g Grant) error {
 		return bucket.Invalid("limit", "%q is unlimited, so credit would never be spent", limit.Name)
 	case !g.Expires.IsZero() && (!g.Expires.After(now) || g.Expires.After(now.AddDate(100, 0, 0))):
 		return bucket.Invalid("expires", "must be in the next 100 years, and %s is not", g.Expires.Format(time.RFC3339))
+	case g.Note == "":
+		return nil
 	}
-	return nil
+	if err := validNote(g.Note); err != nil {
+		return err
+	}
+	return s.requireLevel2("a grant with a note", limit)
 }
 
 func (s *Service) selectToChange(limit string, attrs []bucket.Attribute) (bucket.Draw, error) {
@@ -136,10 +152,10 @@ func (s *Service) askOwner(ctx context.Context, d bucket.Draw, request op.Reques
 func (s *Service) describe(d bucket.Draw, b route.Inspected) Info {
 	v := s.Replica.View()
 	info := Info{
-		Limit: d.Rule.Limit.Name, Variant: d.Rule.Variant, Subject: d.Subject, Rate: b.Rate, Unlimited: b.Unlimited,
+		Limit: d.Rule.Limit.Name, Variant: cmp.Or(b.Variant, d.Rule.Variant), Subject: d.Subject, Rate: b.Rate, Unlimited: b.Unlimited,
 		Capacity: b.Capacity, Remaining: b.Remaining, Used: b.Used, Held: b.Held, Debt: max(b.Used-b.Capacity, 0),
 		Reset: b.Reset, Credits: b.Credits, Override: v.Override(d.Key(), s.Replica.Time()), Stale: b.Stale,
-		Scale: b.Scale, Repute: b.Repute,
+		Scale: b.Scale, Repute: b.Repute, Lost: b.Lost,
 	}
 	if lead := s.Replica.Lead(); lead > 0 {
 		postponeExpiries(&info, -lead)

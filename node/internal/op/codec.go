@@ -11,7 +11,7 @@ import (
 // AppendRequest encodes o's request. What a plain check does not need is behind a
 // flag.
 func (o *Op) AppendRequest(to []byte) []byte {
-	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Payload != nil || o.Origin != nil
+	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Kind == Revoke || o.Payload != nil || o.Origin != nil
 	traced := o.Span.Traced()
 	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
@@ -60,15 +60,19 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 
 // AppendResponse encodes o's response.
 func (o *Op) AppendResponse(to []byte) []byte {
-	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed), len(o.Verdicts))
+	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed, o.Settled), len(o.Verdicts))
 	for i := range o.Verdicts {
 		v := &o.Verdicts[i]
 		hasNext := o.Protocol >= 2 && (v.Before.Next != v.Before.Reset || v.After.Next != v.After.Reset)
+		hasCredit := o.Protocol >= 2 && v.Credit > 0
 		blocked, spent := v.Subreason == bucket.Blocked, v.Subreason == bucket.Spent // Protocol 1 skips these flags.
-		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext, blocked, spent), v.Capacity), v.Window)
+		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext, blocked, spent, hasCredit), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
 		if hasNext {
 			to = wire.Int(wire.Int(to, v.Before.Next), v.After.Next)
+		}
+		if hasCredit {
+			to = wire.Int(to, v.Credit)
 		}
 	}
 	return wire.Bytes(wire.Int(to, o.Granted), o.Payload)
@@ -77,11 +81,11 @@ func (o *Op) AppendResponse(to []byte) []byte {
 // ReadResponse gives o the response that r has next. It keeps none of r's bytes.
 func (o *Op) ReadResponse(r *wire.Reader) {
 	o.Outcome, o.Verdicts = Outcome(r.Below(int(outcomes))), o.Verdicts[:0]
-	r.Flags(&o.Passed)
+	r.Flags(&o.Passed, &o.Settled)
 	for range r.Len() {
 		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.TooLarge) + 1))}
-		var hasNext, blocked, spent bool
-		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &blocked, &spent)
+		var hasNext, blocked, spent, hasCredit bool
+		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &blocked, &spent, &hasCredit)
 		if blocked {
 			v.Subreason = bucket.Blocked
 		} else if spent {
@@ -91,6 +95,9 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 		v.Retry, v.Delay = r.Duration(), r.Duration()
 		if hasNext {
 			v.Before.Next, v.After.Next = r.Duration(), r.Duration()
+		}
+		if hasCredit {
+			v.Credit = r.Units()
 		}
 		o.Verdicts = append(o.Verdicts, v)
 	}

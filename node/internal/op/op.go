@@ -68,6 +68,10 @@ const (
 	ReadTrail
 )
 
+// Revoke is a kind that is about buckets. It takes back what is left of Credit, and answers with an
+// Inspection. Repeated, it finds nothing left. It needs feature level 2. Its value leaves the calls room to grow.
+const Revoke Kind = 64
+
 // Judges reports whether an op's answer has a verdict for each of its draws.
 func (k Kind) Judges() bool { return k == Check || k == Peek || k == Spend || k == Block }
 
@@ -146,7 +150,9 @@ type Request struct {
 type Response struct {
 	Outcome Outcome
 	// Passed says that a check fits, or that another kind of op changed something.
-	Passed   bool
+	Passed bool
+	// Settled says that an Amend found no hold, and that the owner remembers settling it.
+	Settled  bool
 	Verdicts []bucket.Verdict
 	// Granted is how many checks a block has.
 	Granted int64
@@ -189,16 +195,20 @@ type Inspection struct {
 	// Scale is what a schedule, demand and conduct make of a refill; zero if there is none.
 	Scale  bucket.Scale   `json:"scale,omitempty"`
 	Repute *bucket.Repute `json:"repute,omitempty"`
+	// Variant names the rule that the figures go by. The first release leaves it out.
+	Variant string `json:"variant,omitempty"`
+	// Lost is what bucket.Bucket.Lost returns.
+	Lost bucket.Units `json:"lost,omitempty"`
 }
 
 // InspectionOf describes a bucket that has been advanced under r.
 func InspectionOf(b *bucket.Bucket, r *bucket.Rule) Inspection {
 	if r.Bucketless() {
-		return Inspection{Unlimited: r.Unlimited}
+		return Inspection{Variant: r.Variant, Unlimited: r.Unlimited}
 	}
 	s := b.Standing(r)
 	in := Inspection{
-		Rate: r.Rate, Capacity: b.Capacity(r), Used: b.Counted(r), Held: b.Held(),
+		Variant: r.Variant, Rate: r.Rate, Capacity: b.Capacity(r), Used: b.Counted(r), Held: b.Held(),
 		Remaining: s.Remaining, Reset: s.Reset, Credits: b.Credits, Repute: b.Repute(r),
 	}
 	if r.Limit.Algorithm.Refills() {

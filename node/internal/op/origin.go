@@ -3,6 +3,7 @@ package op
 import (
 	"encoding/json"
 
+	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/wire"
 	"github.com/varco-limiter/varco/consensus/state"
 )
@@ -17,6 +18,8 @@ type Origin struct {
 	ID   state.AuditID `json:"id"`
 	By   state.Actor   `json:"by"`
 	Note string        `json:"note,omitempty"`
+	// Grant has the details of a grant, which a region keeps from feature level 2.
+	Grant bucket.CreditDetails `json:"grant,omitzero"`
 }
 
 // NewOrigin returns the origin of a new change.

@@ -1,7 +1,7 @@
 package owner
 
 import (
-	"encoding/json"
+	"sync/atomic"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -34,10 +34,30 @@ func (o *Owner) amendAll(x *op.Op, v *state.View, w *work, now clock.Reading) *w
 		}
 	}
 	if !x.Passed {
+		x.Settled = o.settled.has(x.Hold)
 		return nil
+	}
+	if x.TTL == 0 && !x.Hold.IsBlock() {
+		o.settled.add(x.Hold)
 	}
 	return wait
 }
+
+// settledHolds remembers the reservations that this node settled lately, so that a repeat is not
+// mistaken for a settlement that came too late. Each has one place, until a later one takes it.
+type settledHolds [1 << settledBits]atomic.Uint64
+
+// settledBits makes settledHolds 512 KiB.
+const settledBits = 16
+
+func (s *settledHolds) place(id bucket.HoldID) *atomic.Uint64 {
+	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing spreads IDs that differ in any of their bits.
+	return &s[uint64(id)*golden>>(64-settledBits)]
+}
+
+func (s *settledHolds) add(id bucket.HoldID) { s.place(id).Store(uint64(id)) }
+
+func (s *settledHolds) has(id bucket.HoldID) bool { return s.place(id).Load() == uint64(id) }
 
 // amend applies a to the bucket of a key, if there is one and it has the hold.
 func (o *Owner) amend(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Amendment) bool {
@@ -54,53 +74,4 @@ func (o *Owner) amend(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Ame
 	}
 	o.store(&at, b, true)
 	return true
-}
-
-// administer carries out an operator's op on one bucket. A change is answered once
-// it is on record.
-func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *waiter {
-	p := at.partition
-	shown := v.Overridden(c.Rule, c.Subject, p.now)
-	override := v.Override(c.Key(), p.now)
-	named := c.Rule
-	c.Rule = named.Counting(override)
-	if c.Rule != nil {
-		if x.Kind != op.Inspect && p.find(c.Key(), c.Rule, nil, &c.Bucket, at) {
-			c.Rule = named.Unvaried(&c.Bucket, override, x.Kind == op.Retune)
-		}
-		o.load(p, c, at, nil, false)
-	}
-	entry := state.AuditEntry{Action: actions[x.Kind]}
-	if c.Rule != nil && x.Kind != op.Inspect {
-		if p.audit.full(at.key) {
-			x.Outcome = op.Overloaded
-			return nil
-		}
-		x.Passed, entry.Before = true, balanceText(c)
-		switch x.Kind {
-		case op.Reset:
-			c.Bucket.Reset(c.Rule)
-		case op.Grant:
-			var err error
-			x.Passed, err = c.Bucket.Grant(x.Credit)
-			if err != nil {
-				x.Outcome, x.Payload = op.Refused, []byte(err.Error())
-				return nil
-			}
-		}
-	}
-	x.Payload, _ = json.Marshal(op.InspectionOf(&c.Bucket, shown)) // It has only numbers.
-	if c.Rule == nil || x.Kind == op.Inspect {
-		return nil
-	}
-	if !x.Passed {
-		at.reload(c)
-	} else if entry.Action != "" {
-		audit(x, v, c, at, entry)
-	}
-	// Even a repeated grant waits: the first may not be on record yet.
-	o.store(at, &c.Bucket, true)
-	wait := &waiter{op: x}
-	wait.add(at)
-	return wait
 }

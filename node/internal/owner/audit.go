@@ -15,7 +15,7 @@ import (
 const maxUnloggedAudit = 1 << 20
 
 // actions has the operator's ops that the audit trail keeps.
-var actions = map[op.Kind]state.Action{op.Reset: state.ActionReset, op.Grant: state.ActionGrant}
+var actions = map[op.Kind]state.Action{op.Reset: state.ActionReset, op.Grant: state.ActionGrant, op.Revoke: state.ActionRevoke}
 
 // unloggedAudit has a partition's entries of the audit trail that are not known to be in the log.
 //

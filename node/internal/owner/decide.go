@@ -140,7 +140,7 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 		return o.check(x, v, w, now)
 	case op.Amend:
 		return o.amendAll(x, v, w, now)
-	case op.Inspect, op.Reset, op.Grant, op.Retune:
+	case op.Inspect, op.Reset, op.Grant, op.Revoke, op.Retune:
 		return o.administer(x, v, &w.cells[0], &w.places[0])
 	}
 	x.Outcome, x.Payload = op.Refused, fmt.Appendf(nil, "an owner has no op of kind %d", x.Kind)

@@ -48,6 +48,7 @@ type Owner struct {
 
 	committer committer
 	waiters   waiters
+	settled   settledHolds
 
 	// Commits times the rounds that had records, and Waits the ops that waited for one.
 	Commits, Waits meter.Histogram

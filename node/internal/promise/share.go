@@ -81,8 +81,7 @@ func (l *Lease) Judge(known *bucket.Cell, share bucket.Share, now bucket.Instant
 		c.Verdict = known.Verdict // The limit itself has nothing left.
 	case c.Verdict.Reason == bucket.Fits && usable:
 	case c.Verdict.Reason == bucket.Exhausted && known.Rule.Status != bucket.StatusPaymentRequired:
-		// The owner may be back long before the lease refills.
-		c.Verdict.Retry = min(c.Verdict.Retry, bucket.PartitionedRetry)
+		// The wait is the lease's own. The owner may be back sooner, but nobody can tell.
 	default:
 		c.Verdict = Partitioned(&known.Verdict)
 	}
@@ -109,5 +108,5 @@ func Partitioned(known *bucket.Verdict) bucket.Verdict {
 
 // Allowed returns the verdict of on_partition: allow, with the limit's figures from a verdict.
 func Allowed(known *bucket.Verdict) bucket.Verdict {
-	return bucket.Verdict{Capacity: known.Capacity, Window: known.Window, Before: known.Before, After: known.After}
+	return bucket.Verdict{Capacity: known.Capacity, Credit: known.Credit, Window: known.Window, Before: known.Before, After: known.After}
 }

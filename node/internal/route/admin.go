@@ -12,14 +12,14 @@ import (
 // Inspected is one bucket after an operator's op.
 type Inspected struct {
 	op.Inspection
-	// Changed is false for a grant that had been made before.
+	// Changed is false for a grant or a revocation that had been made before.
 	Changed bool
 	// Stale says that this is the replica's word, not the owner's.
 	Stale bool
 }
 
-// Administer carries out an op of the kinds from op.Inspect to op.Retune on one
-// bucket. If the owner is out of reach, an inspection is answered from the replica.
+// Administer carries out an operator's op, such as op.Inspect or op.Grant, on one bucket.
+// If the owner is out of reach, an inspection is answered from the replica.
 func (r *Router) Administer(ctx context.Context, d bucket.Draw, request op.Request) (Inspected, error) {
 	request.Revision, request.Draws = r.Owner.View().Policies.Number, []op.Draw{op.DrawOf(&d)}
 	request.Draws[0].Rule = nil // The caller's view may have been an older one.
@@ -59,6 +59,13 @@ func (r *Router) retuneThroughLog(d bucket.Draw) {
 
 // Replica returns a bucket as this node's replica has it.
 func (r *Router) Replica(d bucket.Draw) op.Inspection {
+	shard := r.Owner.Machine.Shard(d.Subject.Partition())
+	var record bucket.Bucket
+	if rule := d.Rule.Counting(nil); rule != nil && shard.Load(d.Key(), rule, nil, &record) {
+		d.Rule = d.Rule.LastUsed(&record)
+	}
 	c := r.estimate(d, r.Now())
-	return op.InspectionOf(&c.Bucket, c.Rule)
+	in := op.InspectionOf(&c.Bucket, c.Rule)
+	in.Lost = c.Bucket.Lost(c.Rule, shard.Losses(d.Rule.Limit.ID))
+	return in
 }

@@ -15,6 +15,9 @@ import (
 // ticket returns the reservation of an allowed job.
 func (j *job) ticket(c *call) string {
 	t := ticket.Ticket{Hold: j.hold}
+	if c.view.Level() >= state.Level2 {
+		t.Deadline = c.began.Wall.Add(c.TTL)
+	}
 	for i := range j.draws {
 		d, leased := &j.draws[i], j.sources[i] == fromLease
 		if !d.Rule.Limit.Holds() || j.sources[i] == fromHere {
@@ -35,6 +38,8 @@ type Amended struct {
 	// Degraded says that an owner will hear of it later, through the log. Changed is
 	// then what is expected.
 	Degraded bool
+	// Expired says why nothing changed: the reservation had run out, and all that it held was charged.
+	Expired bool
 }
 
 // amendment is the parts of a reservation that one op can amend.
@@ -44,7 +49,9 @@ type amendment struct {
 	issuer state.MemberID
 
 	result Amended
-	err    error
+	// settled says that the owner remembers an earlier settlement.
+	settled bool
+	err     error
 }
 
 // Amend settles a reservation with the units that were used, or with a TTL extends it.
@@ -81,12 +88,17 @@ func (r *Router) amendTicket(ctx context.Context, t *ticket.Ticket, ttl time.Dur
 		return Amended{}, err
 	}
 	var all Amended
+	var settled bool
 	for _, a := range amendments {
 		if a.err != nil {
 			return Amended{}, a.err
 		}
 		all.Changed, all.Degraded = all.Changed || a.result.Changed, all.Degraded || a.result.Degraded
+		settled = settled || a.settled
 	}
+	// A hold that is gone before its deadline was settled, even if its owner has since changed.
+	overdue := t.Deadline != 0 && r.Now().Wall >= t.Deadline
+	all.Expired = overdue && len(amendments) > 0 && !all.Changed && !settled
 	return all, nil
 }
 
@@ -134,6 +146,7 @@ func (r *Router) amend(ctx context.Context, a *amendment) (Amended, error) {
 		return Amended{}, err
 	}
 	if x.Outcome == op.Done {
+		a.settled = x.Settled
 		return Amended{Changed: x.Passed, Degraded: a.issuer != ""}, nil
 	}
 	if a.request.TTL > 0 {

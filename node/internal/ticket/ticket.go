@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	version  = 1
+	// A ticket's first byte is its version. The second adds a deadline, and needs feature level 2.
+	plain, withDeadline = 1, 2
+
 	macBytes = 16
 )
 
@@ -32,6 +34,8 @@ type Ticket struct {
 	// Checks is how many a block is for.
 	Checks int64
 	Parts  []Part
+	// Deadline is when a reservation runs out unless it is extended. It may be zero, for not known.
+	Deadline bucket.Instant
 }
 
 // Part is one bucket that has a hold.
@@ -45,7 +49,11 @@ type Part struct {
 
 // Seal returns t as a string.
 func (t *Ticket) Seal(key []byte) string {
-	body := wire.Int(wire.Bytes(wire.Hash([]byte{version}, t.Hold), t.Issuer), t.Checks)
+	body := []byte{plain}
+	if t.Deadline != 0 {
+		body = wire.Int([]byte{withDeadline}, t.Deadline)
+	}
+	body = wire.Int(wire.Bytes(wire.Hash(body, t.Hold), t.Issuer), t.Checks)
 	for _, p := range t.Parts {
 		body = wire.Flags(wire.Int(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Each), p.Leased)
 	}
@@ -59,11 +67,15 @@ func Open(key []byte, sealed string) (*Ticket, error) {
 		return nil, ErrInvalid
 	}
 	body, mac := data[:len(data)-macBytes], data[len(data)-macBytes:]
-	if !hmac.Equal(mac, sign(key, body)) || body[0] != version {
+	if !hmac.Equal(mac, sign(key, body)) || body[0] != plain && body[0] != withDeadline {
 		return nil, ErrInvalid
 	}
 	r := wire.Read(body[1:])
-	t := &Ticket{Hold: bucket.HoldID(r.Hash()), Issuer: state.MemberID(r.Bytes()), Checks: r.Int()}
+	var deadline bucket.Instant
+	if body[0] == withDeadline {
+		deadline = r.Instant()
+	}
+	t := &Ticket{Deadline: deadline, Hold: bucket.HoldID(r.Hash()), Issuer: state.MemberID(r.Bytes()), Checks: r.Int()}
 	for r.More() {
 		p := Part{Key: r.Key(), Rule: r.RuleRef(), Each: r.Units()}
 		r.Flags(&p.Leased)

@@ -36,7 +36,7 @@ func bucketCommand() *cobra.Command {
 		subject, err := whose(args[1:])
 		return fmt.Sprintf("Forget what %s has used of %s, debt included?", subject, printable(args[0])), err
 	})
-	return group("bucket", "Show, reset or top up one subject's bucket", get, reset, grantCommand())
+	return group("bucket", "Show, reset or top up one subject's bucket", get, reset, grantCommand(), revokeGrantCommand())
 }
 
 type bucketMethod func(varcov1.AdminClient, context.Context, *varcov1.BucketRequest, ...grpc.CallOption) (*varcov1.Bucket, error)
@@ -58,9 +58,9 @@ func oneBucket(method bucketMethod, cmd *cobra.Command) *cobra.Command {
 
 func grantCommand() *cobra.Command {
 	var (
-		id      string
-		units   whole
-		expires expiry
+		id, note string
+		units    whole
+		expires  expiry
 	)
 	cmd := remoteCommand(defaultTimeout, &cobra.Command{
 		Use:   "grant LIMIT [NAME=VALUE...] --units N --id ID",
@@ -75,7 +75,8 @@ A bucket takes each --id once, so a grant is safe to repeat.`,
 		if err != nil {
 			return err
 		}
-		granted, err := r.admin.Grant(ctx, &varcov1.GrantRequest{Limit: args[0], Attributes: attributes, Id: id, Units: int64(units), ExpiresAt: expires.at})
+		request := &varcov1.GrantRequest{Limit: args[0], Attributes: attributes, Id: id, Units: int64(units), ExpiresAt: expires.at, Note: note}
+		granted, err := r.admin.Grant(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -91,9 +92,69 @@ A bucket takes each --id once, so a grant is safe to repeat.`,
 	})
 	cmd.Flags().Var(&units, "units", "how much credit (required)")
 	cmd.Flags().StringVar(&id, "id", "", "what makes this grant unique, such as the payment's `id` (required)")
+	cmd.Flags().StringVar(&note, "note", "", "`text` that 'bucket get' shows beside the grant")
 	expires.register(cmd)
 	required(cmd, "units", "id")
 	return cmd
+}
+
+func revokeGrantCommand() *cobra.Command {
+	var id, note string
+	cmd := remoteCommand(defaultTimeout, &cobra.Command{
+		Use:   "revoke LIMIT [NAME=VALUE...] --id ID",
+		Short: "Take back what is left of a grant",
+		Long: `Take back what is left of a grant. What was spent of it stays spent.
+
+The bucket goes on refusing the grant's --id, so a webhook's retry does not bring it back.
+To give the right amount instead, grant it under another id.`,
+		Example: `  varco bucket revoke plan tenant=acme --id invoice-1042 --note "refunded"`,
+		Args:    arguments(1, many),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		attributes, err := attributesOf(args[1:])
+		if err != nil {
+			return err
+		}
+		request := &varcov1.RevokeGrantRequest{Limit: args[0], Attributes: attributes, Id: id, Note: note}
+		done, err := varcov1.NewGrantsClient(r.conn).RevokeGrant(ctx, request)
+		if err != nil {
+			return err
+		}
+		return r.print(done, func(w io.Writer) {
+			switch c := done.Credit; {
+			case done.Applied && c.Granted > 0:
+				say(w, "Took back %d of %d; %d had been spent.", c.Revoked, c.Granted, c.Spent)
+			case done.Applied:
+				say(w, "Took back %d. The grant is too old to say how much had been spent.", c.Revoked)
+			case c.Revoked > 0:
+				say(w, "Nothing changed: %s was revoked already.", id)
+			default:
+				say(w, "Nothing changed: all of %s had been spent.", id)
+			}
+			fmt.Fprintln(w)
+			printBucket(w, done.Bucket)
+		})
+	})
+	cmd.Flags().StringVar(&id, "id", "", "the `id` that the grant was given (required)")
+	cmd.Flags().StringVar(&note, "note", "", "`text` that says why, for the audit trail")
+	required(cmd, "id")
+	return cmd
+}
+
+func creditText(c *varcov1.Credit) string {
+	text := fmt.Sprintf("%d, expires %s", c.Remaining, moment(c.ExpiresAt))
+	if c.Revoked > 0 {
+		text = fmt.Sprintf("0, revoked with %d left", c.Revoked)
+	}
+	if c.GrantId != "" {
+		text += fmt.Sprintf("; id %s", c.GrantId)
+	}
+	if c.Granted > 0 {
+		text += fmt.Sprintf("; %d of %d spent", c.Spent, c.Granted)
+	}
+	if c.Note != "" {
+		text += "; " + c.Note
+	}
+	return printable(text)
 }
 
 func printBucket(w io.Writer, b *varcov1.Bucket) {
@@ -116,6 +177,9 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 		rateRows(&t, b)
 		t.row("Capacity", b.Capacity)
 		t.row("Used", b.Used)
+		if b.Lost > 0 {
+			t.row("Of which", fmt.Sprintf("up to %d charged for a lost node, not for checks", b.Lost))
+		}
 		t.row("Remaining", b.Remaining)
 	}
 	if b.Held > 0 {
@@ -128,7 +192,7 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 		t.row("Full in", span(b.ResetMs))
 	}
 	for _, c := range b.Credits {
-		t.row("Credit", fmt.Sprintf("%d, expires %s", c.Remaining, moment(c.ExpiresAt)))
+		t.row("Credit", creditText(c))
 	}
 	if o := b.Override; o != nil {
 		t.row("Override", fmt.Sprintf("%s, expires %s", effect(o), moment(o.ExpiresAt)))

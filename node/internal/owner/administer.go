@@ -1,0 +1,83 @@
+package owner
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/op"
+)
+
+// administer carries out an operator's op on one bucket. A change is answered once
+// it is on record.
+func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *waiter {
+	p := at.partition
+	override := v.Override(c.Key(), p.now)
+	named, shown := c.Rule, c.Rule
+	c.Rule = named.Counting(override)
+	if c.Rule != nil {
+		if p.find(c.Key(), c.Rule, nil, &c.Bucket, at) {
+			shown = named.LastUsed(&c.Bucket)
+			if x.Kind == op.Inspect {
+				c.Rule = shown.Counting(override)
+			} else {
+				c.Rule = named.Unvaried(&c.Bucket, override, x.Kind == op.Retune)
+			}
+		}
+		o.load(p, c, at, nil, false)
+	}
+	shown = v.Overridden(shown, c.Subject, p.now)
+	losses := p.shard.Losses(named.Limit.ID)
+	if c.Rule == nil || x.Kind == op.Inspect {
+		inspect(x, &c.Bucket, shown, losses)
+		return nil
+	}
+	if p.audit.full(at.key) {
+		x.Outcome = op.Overloaded
+		return nil
+	}
+	entry := state.AuditEntry{Action: actions[x.Kind], Before: balanceText(c)}
+	switch x.Kind {
+	case op.Reset:
+		x.Passed = true
+		if len(losses) > 0 && v.Level() >= state.Level2 {
+			c.Bucket.ForgiveLosses()
+		}
+		c.Bucket.Reset(c.Rule)
+	case op.Grant:
+		credit := x.Credit
+		if x.Origin != nil && v.Level() >= state.Level2 {
+			credit.CreditDetails = x.Origin.Grant
+		}
+		var err error
+		x.Passed, err = c.Bucket.Grant(credit)
+		if err != nil {
+			x.Outcome, x.Payload = op.Refused, []byte(err.Error())
+			return nil
+		}
+	case op.Revoke:
+		revoked := c.Bucket.Revoke(x.Credit.ID)
+		x.Passed, entry.Note = revoked > 0, fmt.Sprintf("amount %d", revoked)
+	default: // Loading the bucket has retuned it.
+		x.Passed = true
+	}
+	inspect(x, &c.Bucket, shown, losses)
+	if !x.Passed {
+		at.reload(c)
+	} else if entry.Action != "" {
+		audit(x, v, c, at, entry)
+	}
+	// Even a repeat waits: the first may not be on record yet.
+	o.store(at, &c.Bucket, true)
+	wait := &waiter{op: x}
+	wait.add(at)
+	return wait
+}
+
+// inspect answers x with how a bucket stands.
+func inspect(x *op.Op, b *bucket.Bucket, r *bucket.Rule, losses []bucket.Loss) {
+	in := op.InspectionOf(b, r)
+	in.Lost = b.Lost(r, losses)
+	x.Payload, _ = json.Marshal(in) // It has only numbers and text.
+}
