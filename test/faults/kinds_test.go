@@ -148,7 +148,8 @@ func kindOfCharge(o *history.Op) kind {
 
 // kindsOfAdmission goes by the first policy, and so looks only at what returned before a second was offered.
 func (r *run) kindsOfAdmission(o *history.Op) (kinds []kind) {
-	if len(r.revisions) > 1 && o.Return >= r.revisions[1].offered {
+	revised := func(l *lineage) bool { return len(l.revisions) > 1 && o.Return >= l.revisions[1].offered }
+	if slices.ContainsFunc(r.lineages, revised) {
 		return nil
 	}
 	add := func(k kind, happened bool) {
