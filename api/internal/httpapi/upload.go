@@ -132,9 +132,6 @@ func (f *incomingFile) send(text string) error {
 
 // receive fills m with the query's parameters and the next piece of the body.
 func (f *incomingFile) receive(m proto.Message) error {
-	if err := f.gate.Admit(f.need, f.caller); err != nil {
-		return err
-	}
 	if err := fromjson.Message(f.query, m); err != nil {
 		return err
 	}
@@ -149,6 +146,10 @@ func (f *incomingFile) receive(m proto.Message) error {
 	_ = f.conn.SetReadDeadline(time.Now().Add(readTimeout))
 	piece := make([]byte, listen.OwnBytes)
 	n, err := f.body.Read(piece)
+	// After the wait, since the sender chooses how long that is, and the file's end puts it in force.
+	if err := f.gate.Admit(f.need, f.caller); err != nil {
+		return err
+	}
 	if rest, sized := f.body.(*io.LimitedReader); sized && rest.N > 0 && errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
