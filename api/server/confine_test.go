@@ -148,3 +148,15 @@ func TestAConfinedTokensChecksTouchOnlyItsLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherLimitsCostCannotFailAConfinedCheck(t *testing.T) {
+	a := guarded(t)
+	const source = "limits: [{name: plan, rate: 5/s}, {name: theirs, rate: 7000/s, cost: 777}]"
+	a.as(adminToken, "policy/apply", fmt.Sprintf(`{"source": %q}`, source), 200)
+	app := a.token("app", "check", "plan")
+	for _, path := range []string{"/plain", "/two/..%2Freadings"} {
+		check := `{"attributes": {"path": "` + path + `"}, "cost": 999999999999999}`
+		a.do("POST /v1/check", check, bearer(apiToken), 400, "777")
+		a.do("POST /v1/check", check, bearer(app), 429, `"violated-policies":["plan"]`)
+	}
+}

@@ -73,6 +73,8 @@ func price(d *bucket.Draw, c *bucket.Check, use purpose) error {
 	}
 	total, ok := amount.Times(d.Rule.Cost)
 	switch {
+	case !ok && !c.Reaches(l):
+		// The check will not draw on this limit, and must not learn its cost.
 	case !ok:
 		field := "cost"
 		if l.Unit != "" {
