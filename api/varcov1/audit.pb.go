@@ -452,7 +452,7 @@ func (x *AuditDetail) GetText() string {
 type AuditGap struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Region string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
-	// Which entries: region, limits or refunds.
+	// Which entries: region, parts, limits or refunds.
 	Lane string `protobuf:"bytes,2,opt,name=lane,proto3" json:"lane,omitempty"`
 	// The time of the newest one that has been dropped.
 	Until         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until,proto3" json:"until,omitempty"`

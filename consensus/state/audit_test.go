@@ -176,3 +176,39 @@ func TestAHugeEntryIsCut(t *testing.T) {
 		t.Errorf("it has %d bytes, and the note %q", kept.Bytes(), kept.Note)
 	}
 }
+
+func TestAFloodOfChangesToAPartPushesOutOnlyThose(t *testing.T) {
+	r := auditedRegion(t, "one")
+	r.accepts(state.Command{Audit: auditEntry("policy apply", "", "main")})
+	token := auditEntry("token create", "", "token")
+	token.Target = "desk"
+	r.accepts(state.Command{Audit: token})
+	for range 50 {
+		e := auditEntry("policy apply", "", "part")
+		e.Target, e.Details = "payments", slices.Repeat([]state.AuditDetail{{Text: strings.Repeat("x", 1000)}}, 200)
+		r.accepts(state.Command{Audit: e})
+	}
+	if notes := notesOf(r.Trail()); !strings.HasSuffix(notes, "part token main") || strings.Count(notes, "part") == 50 {
+		t.Errorf("the trail has %s", notes)
+	}
+}
+
+func TestAFullLaneDropsABackupsEntriesBeforeItsOwn(t *testing.T) {
+	large := func(note string) state.Command {
+		e := auditEntry("policy apply", "", note)
+		e.Details = slices.Repeat([]state.AuditDetail{{Text: strings.Repeat("x", 1000)}}, 200)
+		return state.Command{Audit: e}
+	}
+	ours, theirs := auditedRegion(t, "one"), auditedRegion(t, "two")
+	ours.accepts(large("ours"))
+	ours.now, theirs.now = ours.now.Add(2*time.Hour), theirs.now.Add(time.Hour)
+	for range 45 {
+		theirs.accepts(large("theirs"))
+	}
+	ours.restoreBackupOf(theirs)
+	given := ours.Trail()
+	before := notesOf(given)
+	ours.accepts(large("later"))
+	equal(t, "the trail", notesOf(ours.Trail()), "later "+strings.Replace(before, "theirs* ", "", 1))
+	equal(t, "what a reader was given", notesOf(given), before)
+}

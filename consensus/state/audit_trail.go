@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,12 +17,15 @@ type Lane int
 
 // The lanes. Their values are stored.
 const (
-	// RegionLane has the changes to the policy, tokens and nodes, and the saves and restores.
+	// RegionLane has the changes to the main policy, tokens and nodes, and the saves and restores.
 	RegionLane Lane = iota
 	// LimitLane has those under one limit: overrides, grants, resets and freezes.
 	LimitLane
 	// RefundLane has the refunds.
 	RefundLane
+	// PartLane has the changes to parts of the policy, which a team can make with a token that is
+	// confined to its own limits.
+	PartLane
 
 	lanes
 )
@@ -32,7 +36,7 @@ const (
 	LaneBytes = 8 << 20
 )
 
-func (l Lane) String() string { return [lanes]string{"region", "limits", "refunds"}[l] }
+func (l Lane) String() string { return [lanes]string{"region", "limits", "refunds", "parts"}[l] }
 
 // Lane returns the lane that keeps e.
 func (e *AuditEntry) Lane() Lane {
@@ -41,6 +45,8 @@ func (e *AuditEntry) Lane() Lane {
 		return RefundLane
 	case e.Limit != "":
 		return LimitLane
+	case e.Target != "" && strings.HasPrefix(string(e.Action), "policy "):
+		return PartLane
 	}
 	return RegionLane
 }
@@ -105,15 +111,17 @@ func (m *Machine) Trail() Trail {
 	return t
 }
 
-// trailKeeper is a Machine's trail. It only appends to a lane, and slices its oldest entries off,
-// so a Trail that was handed out shares its memory and is never disturbed.
+// trailKeeper is a Machine's trail. It appends to a lane, slices its oldest entries off, or else
+// copies it, so a Trail that was handed out shares its memory and is never disturbed.
 type trailKeeper struct {
 	mu sync.Mutex
 	Trail
-	// These follow from the Trail. latest is the time of its newest entry.
-	bytes  [lanes]int
-	ids    map[AuditID]struct{}
-	latest bucket.Instant
+	// These follow from the Trail. latest is the time of its newest entry, and restored counts
+	// those that came from backups.
+	bytes    [lanes]int
+	restored [lanes]int
+	ids      map[AuditID]struct{}
+	latest   bucket.Instant
 }
 
 // add keeps an entry, unless it is there already. Times rise strictly, so that a new entry is
@@ -130,8 +138,17 @@ func (k *trailKeeper) add(e *AuditEntry, at bucket.Instant) {
 	k.Trail[l].Entries = append(k.Trail[l].Entries, e)
 	k.count(l, e)
 	for k.bytes[l] > LaneBytes {
-		k.dropOldest(l)
+		k.drop(l, k.firstToGo(l))
 	}
+}
+
+// firstToGo returns the place of the entry that a full lane drops: its oldest, but any from a backup
+// before the region's own. Otherwise a file full of recent entries would push those out.
+func (k *trailKeeper) firstToGo(l Lane) int {
+	if k.restored[l] == 0 {
+		return 0
+	}
+	return slices.IndexFunc(k.Trail[l].Entries, func(e *AuditEntry) bool { return e.Restored })
 }
 
 func (k *trailKeeper) count(l Lane, e *AuditEntry) {
@@ -140,16 +157,26 @@ func (k *trailKeeper) count(l Lane, e *AuditEntry) {
 	}
 	k.ids[e.ID] = struct{}{}
 	k.bytes[l] += e.Bytes()
+	if e.Restored {
+		k.restored[l]++
+	}
 	k.latest = max(k.latest, e.At)
 }
 
-func (k *trailKeeper) dropOldest(l Lane) {
+func (k *trailKeeper) drop(l Lane, i int) {
 	lane := &k.Trail[l]
-	oldest := lane.Entries[0]
-	lane.Entries = lane.Entries[1:]
-	lane.DroppedUntil = max(lane.DroppedUntil, oldest.At)
-	k.bytes[l] -= oldest.Bytes()
-	delete(k.ids, oldest.ID)
+	e := lane.Entries[i]
+	if i == 0 {
+		lane.Entries = lane.Entries[1:]
+	} else {
+		lane.Entries = slices.Delete(slices.Clone(lane.Entries), i, i+1) // Readers have the old list.
+	}
+	lane.DroppedUntil = max(lane.DroppedUntil, e.At)
+	k.bytes[l] -= e.Bytes()
+	if e.Restored {
+		k.restored[l]--
+	}
+	delete(k.ids, e.ID)
 }
 
 // expire drops the entries that are older than AuditAge.
@@ -158,7 +185,7 @@ func (k *trailKeeper) expire(now bucket.Instant) {
 	defer k.mu.Unlock()
 	for l := range lanes {
 		for len(k.Trail[l].Entries) > 0 && now.Sub(k.Trail[l].Entries[0].At) > AuditAge {
-			k.dropOldest(l)
+			k.drop(l, 0)
 		}
 	}
 }
@@ -167,7 +194,7 @@ func (k *trailKeeper) expire(now bucket.Instant) {
 func (k *trailKeeper) replace(t Trail) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.Trail, k.bytes, k.ids, k.latest = t, [lanes]int{}, nil, 0
+	k.Trail, k.bytes, k.restored, k.ids, k.latest = t, [lanes]int{}, [lanes]int{}, nil, 0
 	for l := range lanes {
 		for _, e := range t[l].Entries {
 			k.count(l, e)

@@ -21,6 +21,12 @@ var restoreFeature = feature{
 		}
 		return "", errNotMine
 	},
+	needs: func(c *Command) (Level, error) {
+		if c.Upload != nil && c.Upload.Latest != 0 {
+			return Level2, nil
+		}
+		return Level1, nil
+	},
 	afterRestore: func(v, _ *View) { v.Restored = v.Index },
 }
 
@@ -98,6 +104,9 @@ var ErrUploading = errors.New("a restore is under way")
 // Unsound refuses an upload that is not a whole snapshot.
 const Unsound Refusal = "unsound"
 
+// Postdated refuses an upload whose date is after its Latest.
+const Postdated Refusal = "postdated"
+
 // UploadID is random.
 type UploadID string
 
@@ -110,6 +119,8 @@ type Upload struct {
 	Piece int    `json:"piece"`
 	Data  []byte `json:"data,omitempty"`
 	Last  bool   `json:"last,omitempty"`
+	// Latest, if set, is the latest date that the backup may have. It needs level 2.
+	Latest bucket.Instant `json:"latest,omitempty"`
 	// Abandon drops the upload.
 	Abandon bool `json:"abandon,omitempty"`
 	// InHead tells the proposer that the piece has some of the first HeadBytes, and so needs preparing.
@@ -177,6 +188,8 @@ func (m *Machine) takePiece(v *View, piece *Upload) Refusal {
 		return Early
 	case u.head != nil && u.head.View.Region != v.Region && len(u.head.View.Homed) > 0:
 		return Elsewhere // Its custodies are by another region's name.
+	case u.head != nil && piece.Latest != 0 && u.head.View.At > piece.Latest:
+		return Postdated
 	}
 	return ""
 }

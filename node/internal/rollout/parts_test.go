@@ -72,7 +72,7 @@ func TestEachPartHasItsOwnRevisions(t *testing.T) {
 		rig.Equal(t, "rate", n.Replica.Policy().Named("pay.plan").Rules[0].Rate.Count, 2)
 		rig.Equal(t, "revisions", fmt.Sprint(len(history(t, s, "")), len(history(t, s, "pay")), len(history(t, s, "search"))), "1 4 1")
 
-		entries := n.Replica.Machine.Trail()[state.RegionLane].Entries
+		entries := n.Replica.Machine.Trail()[state.PartLane].Entries
 		last := entries[len(entries)-1]
 		rig.Equal(t, "audited", fmt.Sprint(last.Action, "/", last.Target, "/", last.After, "/", last.Details[0].Limit), "policy rollback/pay/revision 4/pay.plan")
 	})

@@ -79,7 +79,7 @@ func (s *Service) stage(ctx context.Context, id state.UploadID, from io.Reader, 
 	if err := vacant(); err != nil {
 		return backup.Summary{}, err
 	}
-	err = s.upload(ctx, id, file)
+	err = s.upload(ctx, id, file, s.latestDate(force))
 	if err == nil {
 		err = vacant() // Callers may have come meanwhile.
 	}
@@ -108,10 +108,10 @@ func (s *Service) vacantFor(ctx context.Context, file backup.Summary) error {
 }
 
 // upload returns once the replicas have all of a file that is whole.
-func (s *Service) upload(ctx context.Context, id state.UploadID, file *backup.Reader) error {
+func (s *Service) upload(ctx context.Context, id state.UploadID, file *backup.Reader, latest bucket.Instant) error {
 	buffer := make([]byte, backup.FrameBytes)
 	var headBytes uint64
-	for piece := (state.Upload{ID: id}); !piece.Last; piece.Piece++ {
+	for piece := (state.Upload{ID: id, Latest: latest}); !piece.Last; piece.Piece++ {
 		size, err := io.ReadFull(file, buffer)
 		piece.Data, piece.Last = buffer[:size], errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 		if err != nil && !piece.Last {
@@ -165,6 +165,9 @@ func refusedUpload(why state.Refusal) error {
 		return bucket.Invalid("snapshot", "%v: it holds a newer format than it states", state.ErrDamaged)
 	case state.Elsewhere:
 		return bucket.Invalid("snapshot", "has limits with a home, so it fits only a region of the same name")
+	case state.Postdated:
+		return bucket.Invalid("snapshot", "is dated more than a day ahead of this region's clocks, and would age its audit trail: "+
+			"check the clocks, or restore it without --force into a new region that has had no named token")
 	case state.Unsound:
 		return bucket.Invalid("snapshot", "%v: its checksum is right, but it holds no region's state", state.ErrDamaged)
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/varco-limiter/varco/consensus/backup"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -57,5 +59,31 @@ func TestANodeThatIsCutOffSavesOnlyWhenToldTo(t *testing.T) {
 		file, err := backup.Open(bytes.NewReader(saved(t, n, true)))
 		rig.Must(t, err)
 		rig.Equal(t, "stale", file.Summary.Stale, true)
+	})
+}
+
+func TestAFileFromTheFutureCannotAgeTheTrailOut(t *testing.T) {
+	savedAfter := func(wait time.Duration) (file []byte) {
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(wait)
+			file = saved(t, rig.Start(t, state.NewestLevel, plan), false)
+		})
+		return file
+	}
+	near, next, far := savedAfter(20*time.Hour), savedAfter(40*time.Hour), savedAfter(state.AuditAge+time.Hour)
+	rig.Run(t, plan, func(t *testing.T, n *rig.Node) {
+		saved(t, n, false)
+		first := n.Replica.Machine.Trail()[state.RegionLane].Entries[0]
+		restore := func(n *rig.Node, file []byte, force bool) error {
+			_, err := service(n).Restore(t.Context(), bytes.NewReader(file), force)
+			return err
+		}
+		rig.Invalid(t, restore(n, far, true), "snapshot")
+		rig.Must(t, restore(n, near, true))
+		rig.Invalid(t, restore(n, next, true), "snapshot") // It is within a day only of the last file.
+		rig.Equal(t, "the oldest entry", n.Replica.Machine.Trail()[state.RegionLane].Entries[0], first)
+
+		fresh := rig.Start(t, state.NewestLevel, "")
+		rig.Must(t, restore(fresh, far, false))
 	})
 }

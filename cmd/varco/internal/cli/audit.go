@@ -92,9 +92,10 @@ func listAudit(ctx context.Context, client varcov1.AuditClient, request *varcov1
 
 // laneContents says what each lane of the trail keeps.
 var laneContents = map[string]string{
-	"region":  "changes to the policy, tokens, nodes and snapshots",
+	"region":  "changes to the main policy, tokens, nodes and snapshots",
 	"limits":  "overrides, grants, resets and freezes",
 	"refunds": "refunds",
+	"parts":   "changes to parts of the policy",
 }
 
 func warnIncomplete(w io.Writer, list *varcov1.ListAuditResponse) {
