@@ -73,6 +73,11 @@ func (d *Dir) moveLog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The move starts by removing the directory, whose name earlier releases left to the operator.
+	err = raftlog.CheckRemovable(filepath.Join(d.path, segmentsDir))
+	if err != nil {
+		return err
+	}
 	// This keeps the old file's blocks from being freed all at once.
 	oldFile, err := os.OpenFile(filepath.Join(d.path, logFile), os.O_WRONLY, 0)
 	if err != nil {

@@ -96,6 +96,31 @@ func TestTheLogMovesOnlyAtLevel2AndWithoutARestart(t *testing.T) {
 	}
 }
 
+// Earlier releases left the name free, and an operator may well have kept the node's output there.
+func TestAMoveRemovesNobodyElsesFiles(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{segmentsDir, filepath.Join(segmentsDir, "varco.log"), filepath.Join(segmentsDir, "1.wal.gz")} {
+		path := t.TempDir()
+		dir, theirs := unmoved(t, path), filepath.Join(path, name)
+		must(t, os.MkdirAll(filepath.Dir(theirs), 0o700))
+		must(t, os.WriteFile(theirs, []byte("kept"), 0o600))
+
+		err := dir.moveLog(t.Context())
+		if err == nil || !strings.Contains(err.Error(), theirs) {
+			t.Errorf("with %s in its way, the move gives %v", name, err)
+		}
+		text, _ := os.ReadFile(theirs)
+		if string(text) != "kept" {
+			t.Fatalf("%s is gone", name)
+		}
+
+		must(t, os.Remove(theirs))
+		must(t, dir.moveLog(t.Context()))
+		wantFillers(t, dir.store, dir.store, 1, fillers)
+		must(t, dir.Close())
+	}
+}
+
 // Raft keeps the names of its keys private. This fails if a new version has others.
 func TestAMoveKeepsAllOfTheStableStore(t *testing.T) {
 	t.Parallel()

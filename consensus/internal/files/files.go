@@ -90,10 +90,13 @@ func (s *System) Remove(path string) error {
 	return s.Do(Step{Op: Remove, Path: path}, func() error { return os.RemoveAll(path) })
 }
 
+// Unfinished ends the name of the file that Replace writes first, and that a crash may leave.
+const Unfinished = ".new"
+
 // Replace writes a small file. Once it returns the content survives a crash. A crash before
 // that, or an error, leaves either the old content or the new.
 func (s *System) Replace(path string, content []byte) error {
-	file, err := s.Create(path + ".new")
+	file, err := s.Create(path + Unfinished)
 	if err != nil {
 		return err
 	}

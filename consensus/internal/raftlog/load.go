@@ -83,10 +83,32 @@ func (s *shelf) adopt() error {
 	}
 	entries, err := os.ReadDir(s.dir)
 	for _, entry := range entries {
-		var id uint64
-		_, foreign := fmt.Sscanf(entry.Name(), segmentName, &id)
-		if foreign == nil && m.dropped(id) {
+		id, isSegment := segmentID(entry.Name())
+		if isSegment && m.dropped(id) {
 			s.garbage = append(s.garbage, id)
+		}
+	}
+	return err
+}
+
+// segmentID reads the name of a file, and reports whether it is a segment's.
+func segmentID(name string) (id uint64, _ bool) {
+	_, err := fmt.Sscanf(name, segmentName, &id)
+	return id, err == nil && name == fmt.Sprintf(segmentName, id)
+}
+
+// CheckRemovable returns an error if there is anything at a path but the files of a log, be that
+// whole or not.
+func CheckRemovable(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		_, isSegment := segmentID(name)
+		if !isSegment && name != manifestFile && name != manifestFile+files.Unfinished {
+			return fmt.Errorf("%s is not Varco's, and must be moved away", filepath.Join(dir, name))
 		}
 	}
 	return err
