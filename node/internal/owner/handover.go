@@ -30,12 +30,23 @@ func (o *Owner) prepareRelease(p *partition, r *round, now clock.Reading) bool {
 		r.budget -= p.table.Len()
 		if now.Mono-p.stoppedAt >= concludeWait || p.pending == 0 && !p.awaited() {
 			o.markChanges(p)
+			o.markUnanswered(p)
 			return true
 		}
 	}
 	p.busy.Store(true)
 	r.more = true
 	return false
+}
+
+// markUnanswered makes due the records that are in the round ahead. The log takes a release behind
+// a commit that was state.Unmatched, and by then it is too late to send them again.
+func (o *Owner) markUnanswered(p *partition) {
+	for slot := range bucket.Slot(p.table.Len()) {
+		if p.table.Note(slot).Sending() {
+			o.markDirty(p, slot)
+		}
+	}
 }
 
 // awaited reports whether a check in flight holds units in p.

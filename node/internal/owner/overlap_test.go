@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/wire"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/owner"
@@ -167,19 +168,61 @@ func TestAReleaseCannotOvertakeARecord(t *testing.T) {
 		r.passes("u", 5)
 		time.Sleep(50 * time.Millisecond)
 		rig.Equal(t, "commits on their way with u's record", l.onTheirWay(), 1)
-		r.passes("v", 10)
-		l.start("v")
-		r.placement = owner.Placement{}
-		r.renew()
+		l.releaseBehind()
 		rig.Equal(t, "the second, when it arrives first", l.deliver(1).Refusal, state.Stale)
 		l.end(0, false, false)
-		for r.View().Owned(self.ID) > 0 {
-			r.pass(50 * time.Millisecond)
-			for l.onTheirWay() > 0 {
-				l.deliver(0)
-			}
-		}
+		l.finishHandover()
 		rig.Equal(t, "logged", r.logged("u"), 5)
+	})
+}
+
+// releaseBehind has the owner give up its partitions, in a round behind the one in flight. It takes
+// a check that waits to start that round, and the allowance must be ten.
+func (l *slowLog) releaseBehind() {
+	l.passes("v", 10)
+	l.placement = owner.Placement{}
+	l.renew()
+	l.start("v")
+	rig.Equal(l.t, "commits on their way, with the release", l.onTheirWay(), 2)
+}
+
+func (l *slowLog) finishHandover() {
+	for l.View().Owned(self.ID) > 0 {
+		l.pass(50 * time.Millisecond)
+		for l.onTheirWay() > 0 {
+			l.deliver(0)
+		}
+	}
+}
+
+func TestAReleaseDoesNotRestOnADeltaThatIsUnanswered(t *testing.T) {
+	const policy = `limits: [{name: l, per: user, algorithm: sliding_log, rate: 200/day, allowance: 10}]`
+	onVirtualTime(t, policy, func(t *testing.T, r *bench) {
+		l := slowed(r, state.Level2)
+		sendRecord := func() {
+			r.passes("u", 5)
+			time.Sleep(50 * time.Millisecond)
+			rig.Equal(t, "commits on their way with u's record", l.onTheirWay(), 1)
+		}
+		for range 4 {
+			sendRecord()
+			l.deliver(0)
+		}
+		// The defect: a commit is taken without its record, which is the next one's base.
+		sendRecord()
+		header := wire.Read(l.commits[0].proposal[1:])
+		_, _, sequence := header.Bytes(), header.Int(), header.Int()
+		l.commits[0].proposal = state.Proposal(state.NewCommit(self, state.Sequence(sequence)))
+		l.deliver(0)
+
+		sendRecord()
+		l.releaseBehind()
+		first, err := l.log.Apply(l.commits[0].proposal)
+		rig.Equal(t, "the delta does not fit", err == nil && first.Refusal == state.Unmatched, true)
+		rig.Equal(t, "the release behind it", l.deliver(1).Refusal, "")
+		l.end(0, false, false)
+		l.finishHandover()
+		rig.Equal(t, "logged", r.logged("u"), 30)
 	})
 }
 
