@@ -3,6 +3,8 @@ package consensus
 import (
 	"errors"
 	"io"
+	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -19,6 +21,9 @@ type fsm struct {
 	store   *store
 	// fail is told when the replica can no longer follow the log.
 	fail func(error)
+	log  *slog.Logger
+	// unmatched keeps a busy bucket from filling the output with the same error.
+	unmatched sync.Once
 	// logged is the bytes of log since the last snapshot.
 	logged atomic.Int64
 }
@@ -33,6 +38,13 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	result, err := f.machine.Apply(state.Index(entry.Index), entry.Data)
 	if err != nil {
 		f.fail(err)
+	}
+	if result.Refusal == state.Unmatched {
+		// The replica goes on. If the defect is the owner's, all of them would stop here, at every start.
+		f.unmatched.Do(func() {
+			f.log.Error("a delta did not fit its record, which is a defect; unless every node says so, "+
+				"this one's replica is out of date: stop it, move its data directory away, and start it again", "entry", entry.Index)
+		})
 	}
 	return applied{result, err}
 }

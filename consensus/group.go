@@ -76,7 +76,7 @@ type Group struct {
 // last run had applied, so a node that starts cut off has a policy, and knows what was exhausted.
 func Start(dir *Dir, cfg Config) (*Group, error) {
 	g := &Group{Config: cfg, dir: dir, self: dir.Process().ID, futures: make(chan struct{}, maxAppends)}
-	g.fsm = &fsm{machine: dir.machine, store: dir.store, fail: cfg.Fail}
+	g.fsm = &fsm{machine: dir.machine, store: dir.store, fail: cfg.Fail, log: cfg.Logger}
 
 	streams := newStreams(g.self, cfg.Dial)
 	g.ctx = streams.ctx

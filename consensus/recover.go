@@ -52,7 +52,7 @@ func Recover(path string, now bucket.Instant, log *slog.Logger) (Recovery, error
 	// and its snapshot then replaces them.
 	_, nowhere := raft.NewInmemTransport(raft.ServerAddress(self))
 	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(self), Address: raft.ServerAddress(self)}}}
-	err = raft.RecoverCluster(raftConfig(self, log), seceded{&fsm{machine: machine, store: dir.store, fail: func(error) {}}},
+	err = raft.RecoverCluster(raftConfig(self, log), seceded{&fsm{machine: machine, store: dir.store, fail: func(error) {}, log: log}},
 		dir.store, dir.store, dir.snapshots, nowhere, alone)
 	if err == nil {
 		err = dir.noteApplied(machine.Applied())

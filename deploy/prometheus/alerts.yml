@@ -145,6 +145,13 @@ groups:
           summary: "{{ $labels.instance }} cannot write to its data directory."
           action: "Free some space or mend the disk. The node carries on by itself once it can write."
 
+      - alert: VarcoDeltaUnmatched
+        expr: max by (region, instance) (varco_deltas_unmatched_total) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A delta did not fit its record on {{ $labels.instance }}, which may have forgotten some use of that bucket."
+          action: "Report the defect. Unless every node of the region has it, stop this one, move its data directory away, and start it again."
+
       - alert: VarcoClockSkew
         expr: max by (region, instance) (abs(varco_clock_skew_seconds)) > 0.25
         for: 2m

@@ -225,6 +225,21 @@ tests:
               summary: "The clock of a is 300ms off its region's. Past 500ms it owns nothing."
               action: "Mend NTP on that machine."
 
+  - name: a delta does not fit on one node, long ago
+    interval: 1m
+    input_series:
+      - {series: 'varco_deltas_unmatched_total{region="eu", instance="a"}', values: 0 1x60}
+      - {series: 'varco_deltas_unmatched_total{region="eu", instance="b"}', values: 0x61}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: VarcoDeltaUnmatched}
+      - eval_time: 60m
+        alertname: VarcoDeltaUnmatched
+        exp_alerts:
+          - exp_labels: {region: eu, instance: a, severity: critical}
+            exp_annotations:
+              summary: "A delta did not fit its record on a, which may have forgotten some use of that bucket."
+              action: "Report the defect. Unless every node of the region has it, stop this one, move its data directory away, and start it again."
+
   - name: no node hears from a region, and one from another
     interval: 1m
     input_series:
