@@ -141,11 +141,14 @@ func (r *run) grant(d dice, t target) {
 	}
 }
 
-// revoke takes a grant back. If no attempt at the grant took effect, that fails.
+// revoke takes a grant back. The bucket may not know it: the grant failed, or went to another region.
 func (r *run) revoke(d dice, t target, id string) {
 	repeat(d, func() history.Answer {
 		return r.administer(d, t, history.Op{Verb: history.Revoke, ID: id}, func(ctx context.Context, p *process, attributes []bucket.Attribute) (bool, error) {
 			done, err := p.RevokeGrant(ctx, t.Name, attributes, id, "")
+			if errors.Is(err, node.ErrNotFound) {
+				return false, nil
+			}
 			return done.Applied, err
 		})
 	})

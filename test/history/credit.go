@@ -26,8 +26,8 @@ func (l *ledger) enterGrant(t *timeline, o *Op, d Draw) {
 	l.grants = append(l.grants, g)
 }
 
-// enterRevocation ends a grant as an expiry would, at some time during the call. One that
-// failed may end it at any time after it began.
+// enterRevocation ends a grant as an expiry would, at some time during the call. One that failed
+// may end it at any time after it began, and one that found nothing may have come before the grant.
 func (l *ledger) enterRevocation(t *timeline, o *Op) {
 	ends := o.Return
 	if l.limit.Blocks {
@@ -39,7 +39,7 @@ func (l *ledger) enterRevocation(t *timeline, o *Op) {
 			continue
 		}
 		g.surely.until = min(g.surely.until, o.Call)
-		if t.tookEffect(l.limit, o) {
+		if o.Answer == Changed && t.tookEffect(l.limit, o) {
 			g.until, g.revoked = min(g.until, ends), true
 		}
 	}
