@@ -76,8 +76,8 @@ func TestAConfinedTokenLearnsNothingOfOtherLimits(t *testing.T) {
 			return answer + a.answerTo(desk, d.name+"?limit="+limit, "{}")
 		}
 		answers = append(answers, ask(""), ask("plan"), ask("their"))
-		if real, unreal := ask("theirs"), ask("nobody"); strings.ReplaceAll(real, "theirs", "nobody") != unreal || strings.HasPrefix(real, "200") {
-			t.Errorf("%s tells a limit that exists\n%s\nfrom one that does not\n%s", d.name, real, unreal)
+		if existing, missing := ask("theirs"), ask("nobody"); strings.ReplaceAll(existing, "theirs", "nobody") != missing || strings.HasPrefix(existing, "200") {
+			t.Errorf("%s tells a limit that exists\n%s\nfrom one that does not\n%s", d.name, existing, missing)
 		}
 	}
 	for _, answer := range answers {
@@ -91,7 +91,10 @@ func TestAConfinedTokenLearnsNothingOfOtherLimits(t *testing.T) {
 func (a *api) answerTo(token, path, body string) string {
 	request := must(http.NewRequest(http.MethodPost, "http://"+a.ports.HTTP()+path, strings.NewReader(body)))
 	request.Header = bearer(token)
-	response := must(a.http.Do(request))
+	response, err := a.http.Do(request)
+	if err != nil {
+		panic(err)
+	}
 	defer response.Body.Close()
 	return fmt.Sprint(response.StatusCode, " ", string(must(io.ReadAll(response.Body))))
 }

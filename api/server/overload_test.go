@@ -201,7 +201,10 @@ func TestAnOverloadedGatewayCheckFollowsOnPartition(t *testing.T) {
 	}
 	for name, passes := range map[string]func(*overloaded, string) bool{
 		"forward-auth": func(o *overloaded, path string) bool {
-			response := must(o.http.Get("http://" + o.ports.HTTP() + "/v1/auth" + path))
+			response, err := o.http.Get("http://" + o.ports.HTTP() + "/v1/auth" + path)
+			if err != nil {
+				panic(err)
+			}
 			response.Body.Close()
 			return response.StatusCode != http.StatusTooManyRequests
 		},
@@ -255,7 +258,10 @@ func TestThePortsAnswerWhileTheNodeLoads(t *testing.T) {
 			defer conn.Close()
 			web := &http.Client{Transport: &http.Transport{TLSClientConfig: trusting, DisableKeepAlives: true}, Timeout: time.Minute}
 			ask := func(method, path string) string {
-				response := must(web.Do(must(http.NewRequest(method, scheme+"://"+ports.HTTP()+path, strings.NewReader("{}")))))
+				response, err := web.Do(must(http.NewRequest(method, scheme+"://"+ports.HTTP()+path, strings.NewReader("{}"))))
+				if err != nil {
+					panic(err)
+				}
 				response.Body.Close()
 				return strings.TrimSpace(fmt.Sprint(response.StatusCode, " ", response.Header.Get("Retry-After")))
 			}
@@ -274,7 +280,7 @@ func TestThePortsAnswerWhileTheNodeLoads(t *testing.T) {
 			defer n.Kill()
 			defer server.Start(ports, n, server.Options{TLS: secure}).Shutdown(ctx)
 			// The client that connected meanwhile finds the node by itself.
-			for err := error(node.ErrNotReady); err != nil; time.Sleep(10 * time.Millisecond) {
+			for err := node.ErrNotReady; err != nil; time.Sleep(10 * time.Millisecond) {
 				_, err = limiter.Check(ctx, &varcov1.CheckRequest{})
 				if ctx.Err() != nil {
 					t.Fatal(err)

@@ -122,7 +122,10 @@ func (a *api) routes() (doors []door) {
 			url := "http://" + a.ports.HTTP() + strings.Replace(path, "{path}", "cmdline", 1)
 			request := must(http.NewRequest(method, url, strings.NewReader("{}")))
 			request.Header.Set("Varco-Token", token)
-			response := must(a.http.Do(request))
+			response, err := a.http.Do(request)
+			if err != nil {
+				panic(err)
+			}
 			defer response.Body.Close()
 			limited := response.Header.Get("Varco-Status") != "" // nginx gets a denial as a 403
 			return limited || response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden
@@ -188,7 +191,7 @@ func TestEveryRouteAndMethodAgainstEveryRight(t *testing.T) {
 			continue
 		}
 		for _, h := range holders {
-			want := c.any == 0 || h.can&c.any != 0 && !(h.confined && c.whole)
+			want := c.any == 0 || h.can&c.any != 0 && (!h.confined || !c.whole)
 			if got := d.admits(h.token); got != want {
 				t.Errorf("%s admits %s: %v", d.name, h.name, got)
 			}

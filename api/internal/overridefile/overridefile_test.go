@@ -93,7 +93,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		"api_key,burst\nk1,5\nTotal,5":          `line 3: api_key: "Total" looks like a row of sums`,
 		"api_key,burst\nmu\u0308ller,5":         "line 2: api_key: has an accent apart from its letter",
 		"rate,note\n5/s,n":                      "line 1: the header has no column api_key or ip",
-		"api_key,rate,expries\n":                `line 1: unknown column "expries"`,
+		"api_key,rate,expirez\n":                `line 1: unknown column "expirez"`,
 		"api_key,rate,Rate\n":                   "line 1: rate is given twice",
 		"api_key,rate,\nk1,5/s,7":               "line 2: a column without a name: has a value",
 		"api_key,rate\nk1,1,500/s":              "line 2: has 3 cells, and the header has 2",

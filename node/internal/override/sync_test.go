@@ -28,7 +28,7 @@ func sync(t *testing.T, n *rig.Node, s override.Sync) string {
 	if err != nil {
 		return err.Error()
 	}
-	return synced.SyncCounts.String()
+	return synced.String()
 }
 
 func TestASyncSaysWhatItDid(t *testing.T) {

@@ -88,7 +88,7 @@ func texts[T ~string](all []T) (names []string) {
 
 func completeOffline(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	switch parameterAt(cmd, len(args)) {
-	case "FILE", "OLD", "PATH":
+	case "FILE", "OLD", "PATH", "POLICY", "TESTS":
 		return nil, cobra.ShellCompDirectiveDefault
 	case "NAME=VALUE":
 		if parameterAt(cmd, 0) == "FILE" && args[0] != "-" {

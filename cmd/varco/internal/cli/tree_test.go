@@ -111,7 +111,7 @@ func TestWhateverReportsDoesSoInJSON(t *testing.T) {
 }
 
 func TestEveryArgumentIsOfAKindThatCompletes(t *testing.T) {
-	known := []string{"COMMAND", "FILE", "LIMIT", "NAME", "NAME=VALUE", "OLD", "PATH", "REVISION", "SHELL", "URL"}
+	known := []string{"COMMAND", "FILE", "LIMIT", "NAME", "NAME=VALUE", "OLD", "PATH", "POLICY", "REVISION", "SHELL", "TESTS", "URL"}
 	eachCommand(t, func(t *testing.T, _ string, cmd *cobra.Command) {
 		for _, p := range parameters(cmd) {
 			if !slices.Contains(known, p.name) {
