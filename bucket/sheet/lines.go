@@ -105,23 +105,32 @@ func (l *Lines) drop(n int) { l.ahead = slices.Delete(l.ahead, 0, n) }
 type splitter struct {
 	// length is that of the last line, with what was dropped of it.
 	length, dropped int
+	// searched is how much of the line in hand has no ending. The scanner offers it all again
+	// after each read.
+	searched int
 }
 
 func (s *splitter) line(data []byte, atEOF bool) (advance int, line []byte, _ error) {
-	end := bytes.IndexAny(data, "\r\n")
+	end := bytes.IndexAny(data[s.searched:], "\r\n")
+	if end >= 0 {
+		end += s.searched
+	}
 	switch {
 	case end < 0 && len(data) > MaxLineBytes && !atEOF:
-		s.dropped += len(data)
+		s.dropped, s.searched = s.dropped+len(data), 0
 		return len(data), nil, nil
 	case end < 0 && atEOF && len(data)+s.dropped > 0:
 		end, advance = len(data), len(data)
-	case end < 0, !atEOF && string(data[end:]) == "\r":
+	case end < 0:
+		s.searched = len(data)
+		return 0, nil, nil
+	case !atEOF && string(data[end:]) == "\r":
 		return 0, nil, nil
 	case bytes.HasPrefix(data[end:], []byte("\r\n")):
 		advance = end + 2
 	default:
 		advance = end + 1
 	}
-	s.length, s.dropped = s.dropped+end, 0
+	s.length, s.dropped, s.searched = s.dropped+end, 0, 0
 	return advance, data[:end], nil
 }
