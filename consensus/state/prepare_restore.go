@@ -24,6 +24,8 @@ type headAhead struct {
 	// preparing orders the pieces. Apply never takes it.
 	preparing sync.Mutex
 	soFar     atomic.Pointer[partialHead]
+	// over is the last upload whose head the log has no more use for.
+	over atomic.Pointer[UploadID]
 }
 
 type partialHead struct {
@@ -51,9 +53,19 @@ func (h *headAhead) follow(piece *Upload) {
 		next.head, _ = readHead(bytes.NewReader(next.data)) // The entry will meet the same error.
 	}
 	h.soFar.Store(&next)
+	// Checked after the store, so that either this or forget sees the other.
+	if over := h.over.Load(); over != nil && *over == piece.ID {
+		h.soFar.Store(nil)
+	}
 }
 
-func (h *headAhead) forget() { h.soFar.Store(nil) }
+// forget drops what was prepared of an upload, and what is still being prepared.
+func (h *headAhead) forget(id UploadID) {
+	h.over.Store(&id)
+	if soFar := h.soFar.Load(); soFar != nil && soFar.id == id {
+		h.soFar.CompareAndSwap(soFar, nil)
+	}
+}
 
 // head is readHead for the upload whose entry is being applied.
 func (ps *preparations) head(data []byte) (*snapshotHead, error) {

@@ -151,8 +151,8 @@ func (m *Machine) Uploading() bool {
 
 func (m *Machine) expireUpload(now bucket.Instant) {
 	if m.upload != nil && now.Sub(m.upload.lastAt) > UploadPatience {
+		m.prepared.upload.forget(m.upload.id)
 		m.upload = nil
-		m.prepared.upload.forget()
 	}
 }
 
@@ -168,7 +168,7 @@ func (m *Machine) takePiece(v *View, piece *Upload) Refusal {
 	switch {
 	case piece.Abandon:
 		m.upload = nil
-		m.prepared.upload.forget()
+		m.prepared.upload.forget(u.id)
 		return ""
 	case piece.Piece < u.pieces:
 	case piece.Piece > u.pieces || u.ended:
@@ -177,6 +177,9 @@ func (m *Machine) takePiece(v *View, piece *Upload) Refusal {
 		u.pieces, u.ended, u.lastAt = u.pieces+1, piece.Last, v.At
 		if u.err == nil {
 			u.err = u.decode(piece.Data, &m.prepared)
+		}
+		if u.head != nil || u.err != nil {
+			m.prepared.upload.forget(u.id)
 		}
 	}
 	switch {
