@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -22,7 +23,10 @@ const (
 	nextLogFile = logFile + ".new"
 	// copyBytes is about how much of the log is copied in one append.
 	copyBytes = 1 << 20
-	// moveRetry is long because an attempt that finds no room for the copy fills the disk for a moment.
+	// moveReserve is the room that a move must find before each step: what the step and a spare
+	// segment take, and as much again for the appends that go on meanwhile.
+	moveReserve = 4 * raftlog.SegmentBytes
+	// moveRetry is long because an attempt may copy most of the log before it runs out of room.
 	moveRetry = time.Minute
 )
 
@@ -88,7 +92,7 @@ func (d *Dir) moveLog(ctx context.Context) error {
 	err = m.begin(d)
 	for behind := true; behind && err == nil; {
 		behind, err = m.copySome()
-		err = errors.Join(err, ctx.Err())
+		err = errors.Join(err, ctx.Err(), m.checkRoom())
 	}
 	if err == nil {
 		err = m.commit()
@@ -110,6 +114,15 @@ func (d *Dir) moveLog(ctx context.Context) error {
 
 func (m *move) path(name string) string { return filepath.Join(m.from.dir, name) }
 
+// checkRoom stops the move before it fills the disk, which would fail Raft's appends.
+func (m *move) checkRoom() error {
+	free, err := m.fs.Free(m.from.dir)
+	if err == nil && free < moveReserve {
+		return fmt.Errorf("the disk has no room for a copy of the log and %d MiB more", moveReserve>>20)
+	}
+	return err
+}
+
 // discard removes the copies of this attempt, or of one that crashed.
 func (m *move) discard() (err error) {
 	if m.segments != nil {
@@ -123,6 +136,10 @@ func (m *move) discard() (err error) {
 
 func (m *move) begin(d *Dir) error {
 	err := m.discard()
+	if err != nil {
+		return err
+	}
+	err = m.checkRoom()
 	if err != nil {
 		return err
 	}

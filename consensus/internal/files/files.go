@@ -33,6 +33,16 @@ type Step struct {
 type System struct {
 	// Before, if set, is told of each step, and its error takes the place of that step.
 	Before func(Step) error
+	// Room, if set, answers for Free.
+	Room func() uint64
+}
+
+// Free returns how many more bytes fit on the disk that has path.
+func (s *System) Free(path string) (uint64, error) {
+	if s.Room != nil {
+		return s.Room(), nil
+	}
+	return free(path)
 }
 
 // Do takes a step.
