@@ -153,12 +153,16 @@ func (m meanwhile) Write(data []byte) (int, error) { m(); return len(data), nil 
 func TestASaveIsOfOnePolicyAndOneAtATime(t *testing.T) {
 	scenario(t, func(c *cluster) {
 		p := c.found(1, oneLimit(roomy)+"#"+strings.Repeat(".", backup.FrameBytes))[0]
-		err := p.SaveSnapshot(c.t.Context(), meanwhile(func() {
+		var file bytes.Buffer
+		err := p.SaveSnapshot(c.t.Context(), io.MultiWriter(&file, meanwhile(func() {
 			want(c, "a second save", fmt.Sprint(p.SaveSnapshot(c.t.Context(), io.Discard, false)), "unavailable: this node is saving a snapshot already")
 			_, _, err := p.ApplyPolicy(c.t.Context(), []byte(oneLimit("rate: 1/s")), "")
 			c.must(err)
-		}), false)
-		want(c, "the first", fmt.Sprint(err), "unavailable: the policy changed during the save: save again")
+		})), false)
+		c.must(err)
+		saved, err := backup.Verify(&file)
+		c.must(err)
+		want(c, "the revision saved", saved.PolicyRevision, 1)
 		c.save(p, false)
 	})
 }

@@ -74,6 +74,11 @@ func (s *Service) Save(ctx context.Context, to io.Writer, allowStale bool) error
 			return err
 		}
 	}
+	return untilOfOnePolicy(to, func(w io.Writer) error { return s.write(w, logged, current) })
+}
+
+// write is one attempt at a save.
+func (s *Service) write(to io.Writer, logged map[state.MemberID]bool, current bool) error {
 	snapshot, err := s.Replica.Machine.Backup(logged)
 	if err != nil {
 		return fail.Unavailable("%w", err)
@@ -89,7 +94,7 @@ func (s *Service) Save(ctx context.Context, to io.Writer, allowStale bool) error
 			return err
 		}
 		if snapshot.Outdated() {
-			return fail.Unavailable("the policy changed during the save: save again")
+			return errOutdated
 		}
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,7 +50,7 @@ An older snapshot in FILE is replaced only once the new one is whole and on disk
 		if args[0] == "-" {
 			err = save(r.out)
 		} else {
-			err = replaceSnapshot(args[0], save)
+			err = saveToFile(args[0], save)
 		}
 		if err != nil {
 			return fmt.Errorf("nothing was saved: %w", err)
@@ -64,6 +65,20 @@ An older snapshot in FILE is replaced only once the new one is whole and on disk
 	})
 	cmd.Flags().BoolVar(&stale, "allow-stale", false, "let a node that is cut off save what it last knew")
 	return cmd
+}
+
+// saveAttempts is how often a save into a file starts in all.
+const saveAttempts = 5
+
+// saveToFile starts again when the node asks for that. The node cannot do so itself once it has
+// sent some of the file.
+func saveToFile(path string, save func(io.Writer) error) error {
+	for attempt := 1; ; attempt++ {
+		err := replaceSnapshot(path, save)
+		if err == nil || attempt == saveAttempts || !strings.Contains(err.Error(), "save again") {
+			return err
+		}
+	}
 }
 
 // download copies a snapshot, and verifies it on the way.
