@@ -43,6 +43,7 @@ func (c newYear) Now() (time.Time, time.Duration) {
 type gateway struct {
 	t    *testing.T
 	conn *grpc.ClientConn
+	node *node.Node
 }
 
 func start(t *testing.T, policy string) gateway {
@@ -71,7 +72,7 @@ func start(t *testing.T, policy string) gateway {
 			t.Fatal(n.Ready())
 		}
 	}
-	return gateway{t, conn}
+	return gateway{t, conn, n}
 }
 
 func imported(files ...string) string {
