@@ -67,6 +67,8 @@ func (r *run) act(d dice, c client) {
 type request struct {
 	check bucket.Check
 	draws []history.Draw
+	// outside has the draws that its confinement must leave out.
+	outside []history.Draw
 }
 
 // target is a bucket, and the variant that a call on it fits.
@@ -99,7 +101,7 @@ func (r *run) request(d dice, c client) request {
 	for _, l := range c.limits {
 		targets = append(targets, l.visit(d, subjects[l.per]))
 	}
-	return r.requestFor(1+d.Int64N(c.most), targets...)
+	return r.requestAs(d, c, 1+d.Int64N(c.most), targets...)
 }
 
 // requestFor draws an amount of tokens if one of the limits counts them, or else
@@ -148,11 +150,15 @@ func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *
 			for i := range ops {
 				o := &ops[i]
 				o.Region, o.Draws = p.machine.region, r.placed(p, o.Draws)
+				o.Outside = r.placed(p, o.Outside)
 				o.Node, o.Call, o.Return = p.name, called, r.now()
 				if err != nil {
 					o.Answer, o.Degraded, o.Error = history.Failed, false, err.Error()
 					for i := range o.Draws {
 						o.Draws[i].Denied = false
+					}
+					for i := range o.Outside {
+						o.Outside[i].Denied, o.Outside[i].Shown = false, false
 					}
 				}
 			}
@@ -192,6 +198,11 @@ func answer(o *history.Op, d *bucket.Decision) {
 				o.Draws[i].Denied = !outcome.Allowed
 			}
 		}
+		for i := range o.Outside {
+			if o.Outside[i].Limit == outcome.Rule.Limit.Name {
+				o.Outside[i].Denied, o.Outside[i].Shown = !outcome.Allowed, true
+			}
+		}
 	}
 }
 
@@ -207,7 +218,7 @@ func (r *run) shed(nodes []*process, requests ...request) []history.Op {
 func (r *run) decide(nodes []*process, shed bool, requests []request) []history.Op {
 	ops, checks, decisions := make([]history.Op, len(requests)), make([]bucket.Check, len(requests)), make([]bucket.Decision, len(requests))
 	for i, q := range requests {
-		ops[i].Draws, ops[i].Shed, checks[i] = q.draws, shed, q.check
+		ops[i].Draws, ops[i].Outside, ops[i].Shed, checks[i] = q.draws, q.outside, shed, q.check
 	}
 	return r.send(nodes, ops, func(ctx context.Context, p *process) (err error) {
 		switch {
@@ -229,7 +240,7 @@ func (r *run) decide(nodes []*process, shed bool, requests []request) []history.
 // then settled once, twice, too late or never.
 func (r *run) reserve(d dice, c client) {
 	q, ttl := r.request(d, c), d.between(500*ms, 3*time.Second).Round(ms)
-	ops := []history.Op{{Verb: history.Reserve, Draws: q.draws, TTL: ttl}}
+	ops := []history.Op{{Verb: history.Reserve, Draws: q.draws, Outside: q.outside, TTL: ttl}}
 	grant := r.send(r.anyNodes(d), ops, func(ctx context.Context, p *process) error {
 		var decision bucket.Decision
 		err := p.Reserve(ctx, &q.check, ttl, &decision)

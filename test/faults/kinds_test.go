@@ -51,7 +51,7 @@ const (
 var everydayKinds = []kind{
 	otherPeriod, otherBillingDay, otherCost, noLimit, scaledRate, overrideMet, blockMet, overrideDeleted, creditGranted,
 	grantRepeated, grantRevoked, bucketReset, plainCharge, chargeWithID, plainRefund, refundWithID, extension, newPolicy, weeksLater,
-	recordAsDelta, overridesSynced,
+	recordAsDelta, overridesSynced, confinedCheck, confinedReservation, confinedCharge,
 }
 
 // manyRuns are enough for the rare kinds to come up too.
@@ -99,7 +99,8 @@ func (r *run) kindsSeen() map[kind]bool {
 	defer r.recording.Unlock()
 	kinds := maps.Clone(r.kinds)
 	for i := range r.history.Ops {
-		for _, k := range r.kindsOf(&r.history.Ops[i]) {
+		o := &r.history.Ops[i]
+		for _, k := range slices.Concat(r.kindsOf(o), kindsOfConfined(o)) {
 			kinds[k] = true
 		}
 	}

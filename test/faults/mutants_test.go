@@ -93,6 +93,11 @@ var mutants = []struct {
 		breaks: history.StaysSpent,
 	},
 	{
+		name: "no confinement of a check", file: "bucket/check.go",
+		old: "return !c.Reaches(d.Rule.Limit)", new: "return false",
+		breaks: history.StaysConfined,
+	},
+	{
 		name: "no flush before a change of home", file: "consensus/state/custody.go",
 		old: `v.Turning[p] = o.Owner != ""`, new: `v.Turning[p] = o.Owner == "nobody"`,
 		breaks: history.WithinLimit, test: "TestRegionSeeds",

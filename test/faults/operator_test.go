@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -171,12 +172,12 @@ func (r *run) charge(d dice, c client) {
 	if t.subject >= l.subjects/3 && d.oneIn(2) {
 		amount = -amount
 	}
-	q := r.requestFor(amount, t)
+	q := r.requestAs(d, c, amount, t)
 	if d.oneIn(2) {
 		q.check.ChargeID = fmt.Sprint("charge ", d.Uint32())
 	}
 	send := func() history.Answer {
-		ops := []history.Op{{Verb: history.Charge, ID: q.check.ChargeID, Draws: q.draws}}
+		ops := []history.Op{{Verb: history.Charge, ID: q.check.ChargeID, Draws: q.draws, Outside: slices.Clone(q.outside)}}
 		return r.send(r.anyNodes(d), ops, func(ctx context.Context, p *process) error {
 			var decision bucket.Decision
 			err := p.Charge(ctx, &q.check, &decision)

@@ -152,6 +152,9 @@ func newRun(c *cluster, seed uint64) *run {
 	} else {
 		r.vary(d)
 	}
+	if seed%5 < 3 {
+		r.confined = r.confinedClients()
+	}
 	r.startNearAnEdge(d)
 	var key *secret.Secret
 	if d.oneIn(8) {
@@ -190,6 +193,11 @@ func (r *run) play() {
 	defer stopClients()
 	for _, c := range r.clients {
 		d := r.dice.fork()
+		clients.Go(func() { r.drive(ctx, d, c) })
+	}
+	apart := r.confinedDice()
+	for _, c := range r.confined {
+		d := apart.fork()
 		clients.Go(func() { r.drive(ctx, d, c) })
 	}
 	time.Sleep(warmUp)

@@ -37,6 +37,8 @@ type limit struct {
 // client sends one kind of call, whether or not the last was answered.
 type client struct {
 	limits []*limit
+	// outside, if set, confines it to limits. Its calls meet these as well.
+	outside []*limit
 	// every is the mean time between calls, and most their largest cost.
 	every   time.Duration
 	most    int64
@@ -59,6 +61,8 @@ type workload struct {
 	limits  []*limit
 	first   []history.Rule // one for each limit
 	clients []client
+	// confined are further clients, whose tokens cover only some limits.
+	confined []client
 	// homes has one for each limit, or none at all.
 	homes []string
 }

@@ -108,6 +108,9 @@ type Op struct {
 	// Draws has every limit that a check, a charge or a reservation met. For a settle
 	// it has what was used; a limit left out is charged as held.
 	Draws []Draw
+	// Outside has the limits that a confined call met, and that its token's patterns do not cover.
+	// They are not in Draws: the call must not charge them, be denied by them, or show them.
+	Outside []Draw
 	// Reservation ties a settle or an extend to the Reserve that returned it.
 	Reservation string
 	TTL         time.Duration
@@ -145,6 +148,8 @@ type Draw struct {
 	Units   int64
 	// Denied says that the answer listed this limit as not allowed.
 	Denied bool
+	// Shown says that the answer listed it at all. It is read only in Outside.
+	Shown bool
 	// Variant names the one that the call's attributes fit, if any.
 	Variant string
 }
@@ -159,6 +164,9 @@ func (o *Op) String() string {
 	}
 	if o.ID != "" {
 		text += ", id " + o.ID
+	}
+	if len(o.Outside) > 0 {
+		text += fmt.Sprintf(", confined away from %v", o.Outside)
 	}
 	if o.Shed {
 		text += ", shed"
@@ -255,6 +263,7 @@ const (
 	ExactWhenWell Promise = "without a fault, every answer is an owner's"
 	AnswersInTime Promise = "a live node answers in time"
 	StaysBlocked  Promise = "a subject that is blocked is denied"
+	StaysConfined Promise = "a confined call draws only on its own limits"
 	CountsOnce    Promise = "a grant or a charge with an id counts once"
 	SettlesOnce   Promise = "a reservation lasts until its deadline and settles once"
 )

@@ -45,12 +45,18 @@ func (h *History) validateOp(o *Op, drawn map[[2]string]int64) error {
 		return errors.New("it returns before its call")
 	case o.Verb == Reserve && o.Answer == Allowed && (o.Reservation == "" || o.TTL <= 0):
 		return errors.New("it needs its Reservation and TTL")
-	case denial != slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Denied }):
+	case denial != slices.ContainsFunc(slices.Concat(o.Draws, o.Outside), func(d Draw) bool { return d.Denied }):
 		return errors.New("a denial, and nothing else, has a draw that is Denied")
 	case o.Verb >= Grant && len(o.Draws) != 1:
 		return errors.New("an operator's call names one bucket")
 	case (o.Verb == Grant || o.Verb == Revoke) && o.ID == "":
 		return errors.New("a grant needs its ID")
+	}
+	for _, d := range o.Outside {
+		within := slices.ContainsFunc(o.Draws, func(own Draw) bool { return own.Limit == d.Limit })
+		if within || h.limit(d.Limit) == nil {
+			return errors.New("a draw in Outside needs a known limit that is not in Draws")
+		}
 	}
 	for _, d := range o.Draws {
 		key, l := [2]string{d.Limit, d.Subject}, h.limit(d.Limit)

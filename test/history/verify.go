@@ -62,6 +62,7 @@ func (v *verifier) answers() {
 			amended = nil
 		}
 		v.answer(o, amended)
+		v.confinement(o)
 	}
 	for _, e := range v.Events {
 		_, found := v.regional.trouble(e.span())
