@@ -95,6 +95,9 @@ func ownCPU() time.Duration {
 // audit proves that a cluster counts, as one: a fresh subject that asks each node for
 // twice its limit gets exactly that limit in all.
 func audit(ctx context.Context, c *cluster.Cluster, t cluster.Transport, fresh load.Subject) error {
+	if t == cluster.Reserved {
+		t = cluster.Unary // The audit's limit has no unit, and so nothing to settle.
+	}
 	callers, err := c.Dial(ctx, t, cluster.Audit, len(c.Nodes))
 	if err != nil {
 		return err

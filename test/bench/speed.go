@@ -14,9 +14,10 @@ import (
 const speedSubjects = 10_000
 
 var (
-	ordinary = cluster.Limit{Name: "user", Count: 1_000_000, Period: time.Hour, Burst: 1_000_000}
-	strict   = cluster.Limit{Name: "user", Count: 1_000_000, Period: time.Hour, Burst: 1_000_000, Allowance: "0"}
-	hot      = cluster.Limit{Name: "user", Count: 10_000_000, Period: time.Second, Burst: 10_000_000}
+	ordinary   = cluster.Limit{Name: "user", Count: 1_000_000, Period: time.Hour, Burst: 1_000_000}
+	strict     = cluster.Limit{Name: "user", Count: 1_000_000, Period: time.Hour, Burst: 1_000_000, Allowance: "0"}
+	reservable = cluster.Limit{Name: "user", Count: 1_000_000, Period: time.Hour, Burst: 1_000_000, Allowance: "0", Unit: "tokens"}
+	hot        = cluster.Limit{Name: "user", Count: 10_000_000, Period: time.Second, Burst: 10_000_000}
 )
 
 // traffic is a shape of load.
@@ -56,7 +57,8 @@ func (b *bench) speedRows() (rows []speedRow) {
 	add(cluster.Spec{System: cluster.Gubernator, Size: 1, Limit: ordinary}, unary, http, batch)
 	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: hot}, traffic{"hot", cluster.Unary, inFlight, 1}, blocks, blocksFew)
 	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: ordinary}, unary, http, batch, single, client)
-	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: strict}, traffic{"strict", cluster.Unary, inFlight, speedSubjects}, reserved)
+	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: strict}, traffic{"strict", cluster.Unary, inFlight, speedSubjects})
+	add(cluster.Spec{System: cluster.Varco, Size: 3, Limit: reservable}, reserved)
 	add(cluster.Spec{System: cluster.Gubernator, Size: 3, Limit: ordinary}, unary, http, batch, single)
 	add(cluster.Spec{System: cluster.Gubernator, Size: 3, Limit: ordinary, NoBatching: true}, unary, http, batch, single)
 	return chosen(&b.options, rows)

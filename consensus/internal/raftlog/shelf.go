@@ -130,7 +130,11 @@ func (s *shelf) CommitState(state types.PersistentState) error {
 	defer s.saving.Unlock()
 	before := s.manifest()
 	if !before.Spare {
-		err := s.makeSegment(before.NextID, withHoles)
+		fill := withHoles
+		if before.NextID == 0 {
+			fill = withZeros // Raft does not use a new log yet, so it is not waiting.
+		}
+		err := s.makeSegment(before.NextID, fill)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func settling(conn *grpc.ClientConn, check load.Dialect) load.Dialect {
 	const reservation = 9
 	return load.Dialect{
 		Path:    varcov1.Limiter_Reserve_FullMethodName,
-		Request: check.Request, // The attributes are the same field of both requests.
+		Request: check.Request, // Attributes and units are the same fields of both requests.
 		Read: func(decision []byte, t *load.Tally) error {
 			err := rawgrpc.Fields(decision, func(f rawgrpc.Field) error {
 				if f.Number != reservation {

@@ -65,6 +65,9 @@ func (v varco) settled(ctx context.Context, c *Cluster, n *Node) error {
 	if !status.Ready || status.Unowned > 0 || len(status.Problems) > 0 || len(status.Members) != len(c.Nodes) {
 		return fmt.Errorf("not ready: %v", status)
 	}
+	if output, _ := n.Output(); !bytes.Contains(output, []byte("moved the log into segments")) {
+		return errors.New("its log is still in the file that a new region starts with")
+	}
 	var names []string
 	partitions := 0
 	for _, m := range status.Members {
@@ -100,6 +103,10 @@ func (varco) dialect(t Transport, l Limit) load.Dialect {
 	type field = rawgrpc.Field
 	attribute := rawgrpc.Append(nil, field{Number: 1, Bytes: []byte(l.Name)}, field{Number: 2, Bytes: []byte(load.Hole)})
 	check := rawgrpc.Append(nil, field{Number: 1, Bytes: attribute})
+	if l.Unit != "" {
+		one := rawgrpc.Append(nil, field{Number: 1, Bytes: []byte(l.Unit)}, field{Number: 2, Int: 1})
+		check = rawgrpc.Append(check, field{Number: 3, Bytes: one})
+	}
 	switch t {
 	case HTTP:
 		body := fmt.Appendf(nil, `{"attributes":{%q:%q}}`, l.Name, load.Hole)

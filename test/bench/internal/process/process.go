@@ -47,12 +47,15 @@ func Start(dir string, command []string) (*Process, error) {
 func (p *Process) Err() error {
 	select {
 	case <-p.ended:
-		output, _ := os.ReadFile(filepath.Join(p.cmd.Dir, logFile))
+		output, _ := p.Output()
 		return fmt.Errorf("%s ended (%v):\n%s", filepath.Base(p.cmd.Path), p.cmd.ProcessState, bytes.TrimSpace(output[max(len(output)-tailBytes, 0):]))
 	default:
 		return nil
 	}
 }
+
+// Output returns all that has been printed in the process's directory.
+func (p *Process) Output() ([]byte, error) { return os.ReadFile(filepath.Join(p.cmd.Dir, logFile)) }
 
 // Signal sends s.
 func (p *Process) Signal(s os.Signal) error { return p.cmd.Process.Signal(s) }
