@@ -68,7 +68,11 @@ type Group struct {
 
 	// futures has a token for each call into Raft that has yet to return.
 	futures chan struct{}
+	// submitted has the entries that wait for their batch.
+	submitted chan submission
+	// ctx ends when the group begins to close, and stopped once Raft has answered what it will.
 	ctx     context.Context
+	stopped chan struct{}
 	loops   sync.WaitGroup
 }
 
@@ -76,6 +80,7 @@ type Group struct {
 // last run had applied, so a node that starts cut off has a policy, and knows what was exhausted.
 func Start(dir *Dir, cfg Config) (*Group, error) {
 	g := &Group{Config: cfg, dir: dir, self: dir.Process().ID, futures: make(chan struct{}, maxAppends)}
+	g.submitted, g.stopped = make(chan submission, maxAppends), make(chan struct{})
 	g.fsm = &fsm{machine: dir.machine, store: dir.store, fail: cfg.Fail, log: cfg.Logger}
 
 	streams := newStreams(g.self, cfg.Dial)
@@ -91,6 +96,7 @@ func Start(dir *Dir, cfg Config) (*Group, error) {
 		return nil, damaged(dir.path, err)
 	}
 	g.transport.setWanted(g.replicatesTo)
+	go g.appendSubmitted()
 	return g, nil
 }
 
@@ -108,6 +114,7 @@ func raftConfig(self state.MemberID, log *slog.Logger) *raft.Config {
 	c.CommitTimeout, c.MaxAppendEntries, c.TrailingLogs = commitNotice, 32, trailingEntries
 	c.SnapshotThreshold = math.MaxUint64 // compact goes by bytes
 	c.NoSnapshotRestoreOnStart = true    // OpenDir has done it
+	c.BatchApplyCh = true                // so that a batch is queued whole before Raft looks
 	c.ShutdownOnRemove, c.NoLegacyTelemetry = false, true
 	return c
 }
@@ -161,35 +168,6 @@ func (g *Group) leads() uint64 {
 		return term
 	}
 	return 0
-}
-
-// Append stamps a proposal with the time, and returns once it has been committed
-// and applied here.
-func (g *Group) Append(ctx context.Context, p state.Proposal) (state.Result, error) {
-	if g.leads() == 0 {
-		return state.Result{}, ErrNotLeader
-	}
-	if g.KnowsTime != nil && !g.KnowsTime() {
-		return state.Result{}, ErrBusy
-	}
-	now, _ := g.Now()
-	entry, refusal := g.Machine().View().Admit(p, now)
-	if refusal != "" {
-		return state.Result{Refusal: refusal}, nil
-	}
-	var future raft.ApplyFuture
-	err := g.await(ctx, func() raft.Future {
-		future = g.raft.Apply(entry, rpcTimeout)
-		return future
-	})
-	switch {
-	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
-		return state.Result{}, ErrNotLeader
-	case err != nil:
-		return state.Result{}, err
-	}
-	done := future.Response().(applied)
-	return done.result, done.err
 }
 
 // Announce tells the followers now of what has been committed, at the cost of an empty entry.
@@ -253,6 +231,7 @@ func (g *Group) Close() error {
 			taken = maxAppends
 		}
 	}
+	close(g.stopped)
 	if err := g.raft.Shutdown().Error(); err != nil {
 		return fmt.Errorf("stopping Raft: %w", err)
 	}

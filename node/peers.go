@@ -14,7 +14,7 @@ type peerHandler struct{ n *Node }
 
 func (p peerHandler) Do(x *op.Op, now clock.Reading) (ready bool) {
 	// Only ops without draws are looked up, which keeps the map off the path of a forwarded check.
-	if len(x.Draws) == 0 && p.n.calls.Start(p.n.running, x) {
+	if len(x.Draws) == 0 && (p.n.replica.Proposer.StartCommit(x) || p.n.calls.Start(p.n.running, x)) {
 		return false
 	}
 	return p.n.router.Do(x, now)

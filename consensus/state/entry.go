@@ -32,6 +32,9 @@ const (
 	kindReport    = 'l'
 )
 
+// IsCommit reports whether p is a [Commit].
+func (p Proposal) IsCommit() bool { return len(p) > 0 && (p[0] == kindCommit || p[0] == kindFollowing) }
+
 // Proposal encodes c.
 func (c Command) Proposal() Proposal {
 	body, err := json.Marshal(c)

@@ -52,6 +52,7 @@ func (b *bench) speedRows() (rows []speedRow) {
 	add(cluster.Spec{System: cluster.Floor, Size: 1, Limit: ordinary}, unary, http, batch)
 	add(cluster.Spec{System: cluster.Varco, Size: 1, Limit: ordinary}, unary, http, batch)
 	add(cluster.Spec{System: cluster.Redis, Size: 1, Limit: ordinary}, unary, batch, single)
+	add(cluster.Spec{System: cluster.Floor, Size: 1, Limit: ordinary, Synced: true}, traffic{"strict", cluster.HTTP, inFlight, speedSubjects})
 	add(cluster.Spec{System: cluster.Varco, Size: 1, Limit: strict}, traffic{"strict", cluster.HTTP, inFlight, speedSubjects})
 	add(cluster.Spec{System: cluster.Redis, Size: 1, Limit: ordinary, Synced: true}, traffic{"strict", cluster.Unary, inFlight, speedSubjects})
 	add(cluster.Spec{System: cluster.Gubernator, Size: 1, Limit: ordinary}, unary, http, batch)

@@ -2,6 +2,7 @@ package owner
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,6 +58,8 @@ func (o *Owner) Commit(ctx context.Context) {
 	timer := time.NewTimer(linger)
 	defer timer.Stop()
 	for again := false; o.awaitDue(ctx, timer, again); {
+		// The checks that can run now join this round. On an idle node there are none to wait for.
+		runtime.Gosched()
 		o.startRound(ctx)
 		again = o.settleRounds(ctx)
 	}
@@ -133,7 +136,13 @@ func (o *Owner) startRound(ctx context.Context) {
 	c.stuckSince.CompareAndSwap(0, int64(r.began.Mono)+1)
 	c.inFlight = append(c.inFlight, r)
 	ctx, r.abandon = context.WithCancel(ctx)
-	c.senders.Go(func() { r.done <- o.send(ctx, entries) })
+	// Without the wait, the sender of a round behind this one would often run first.
+	running := make(chan struct{})
+	c.senders.Go(func() {
+		close(running)
+		r.done <- o.send(ctx, entries)
+	})
+	<-running
 }
 
 // outcome is what the log said of a round.

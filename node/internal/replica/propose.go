@@ -33,6 +33,8 @@ type Log interface {
 	Leader() state.MemberID
 	// Append returns once the proposal is committed and applied. Only the leader can.
 	Append(context.Context, state.Proposal) (state.Result, error)
+	// Submit is Append without the wait. Proposals enter the log in the order of the calls.
+	Submit(p state.Proposal, done func(state.Result, error))
 }
 
 // Proposer carries proposals to the leader.
@@ -87,13 +89,32 @@ func (p *Proposer) Register(s rpc.Server) {
 	s[op.Propose] = func(ctx context.Context, proposal []byte) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, commandLimit)
 		defer cancel()
-		result, err := p.Log.Append(ctx, proposal)
-		if notAppended(err) {
-			return nil, &rpc.Error{Outcome: op.Moving}
-		}
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(result)
+		return answerOf(p.Log.Append(ctx, proposal))
 	}
+}
+
+// StartCommit begins to append a peer's commit, whose sink is told of the answer. It reports false,
+// and leaves the op alone, if that is anything else.
+//
+// It is called in the order of the peer's stream. On goroutines of their own, as other proposals
+// are, two commits could change places, and the log would refuse the second.
+func (p *Proposer) StartCommit(x *op.Op) bool {
+	if x.Kind != op.Propose || !state.Proposal(x.Payload).IsCommit() {
+		return false
+	}
+	p.Log.Submit(x.Payload, func(result state.Result, err error) {
+		answer, err := answerOf(result, err)
+		rpc.Finish(x, answer, err)
+	})
+	return true
+}
+
+func answerOf(result state.Result, err error) ([]byte, error) {
+	if notAppended(err) {
+		return nil, &rpc.Error{Outcome: op.Moving}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(result)
 }

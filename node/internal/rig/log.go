@@ -78,6 +78,11 @@ func (l *Log) Append(_ context.Context, p state.Proposal) (state.Result, error) 
 	return result, err
 }
 
+// Submit implements replica.Log.
+func (l *Log) Submit(p state.Proposal, done func(state.Result, error)) {
+	done(l.Append(context.Background(), p))
+}
+
 // Apply is Append whatever the fault, for what the rest of the region does meanwhile.
 func (l *Log) Apply(p state.Proposal) (state.Result, error) {
 	l.mu.Lock()

@@ -76,15 +76,20 @@ func (s Server) Start(ctx context.Context, x *op.Op) bool {
 	}
 	go func() {
 		answer, err := handler(ctx, x.Payload)
-		x.Outcome, x.Payload = op.Done, answer
-		if failure, ok := errors.AsType[*Error](err); ok {
-			x.Outcome, x.Payload = failure.Outcome, []byte(failure.Reason)
-		} else if err != nil {
-			x.Outcome, x.Payload = op.Uncommitted, nil
-		}
-		x.Sink.Finish(x)
+		Finish(x, answer, err)
 	}()
 	return true
+}
+
+// Finish gives an op what its handler returned, and tells its sink.
+func Finish(x *op.Op, answer []byte, err error) {
+	x.Outcome, x.Payload = op.Done, answer
+	if failure, ok := errors.AsType[*Error](err); ok {
+		x.Outcome, x.Payload = failure.Outcome, []byte(failure.Reason)
+	} else if err != nil {
+		x.Outcome, x.Payload = op.Uncommitted, nil
+	}
+	x.Sink.Finish(x)
 }
 
 // None is the question or answer of a method that has none.

@@ -49,7 +49,7 @@ type Spec struct {
 	Room int
 	// NoBatching makes Gubernator forward each check at once.
 	NoBatching bool
-	// Synced makes Redis sync its append-only file before each answer.
+	// Synced makes Redis, or the floor over HTTP, sync a file before each answer.
 	Synced bool
 	// Gossip makes Gubernator find its peers, as Varco always does. Without it they are fixed.
 	Gossip bool

@@ -165,8 +165,12 @@ func readVarcoJSON(body []byte, t *load.Tally) error {
 // floor has Varco's API.
 type floor struct{ varco }
 
-func (floor) command(_ *Cluster, n *Node) ([]string, error) {
-	return []string{"-grpc", n.GRPC.String(), "-http", n.HTTP.String()}, nil
+func (floor) command(c *Cluster, n *Node) ([]string, error) {
+	args := []string{"-grpc", n.GRPC.String(), "-http", n.HTTP.String()}
+	if c.Synced {
+		args = append(args, "-journal", "journal")
+	}
+	return args, nil
 }
 
 func (floor) listening(ctx context.Context, n *Node) error   { return listens(ctx, n.HTTP) }

@@ -23,12 +23,20 @@ const jsonAnswer = `{"allowed":true,"status":200,"retry_after_ms":0,"delay_ms":0
 func main() {
 	grpcAddr := flag.String("grpc", "127.0.0.1:0", "the address of the gRPC server")
 	httpAddr := flag.String("http", "127.0.0.1:0", "the address of the HTTP server")
+	journalPath := flag.String("journal", "", "a file to which each answer over HTTP is synced first")
 	flag.Parse()
 	debug.SetGCPercent(400) // 16 MiB between collections, as Varco has
 	grpcPort, httpPort := must(net.Listen("tcp", *grpcAddr)), must(net.Listen("tcp", *httpAddr))
 
+	var durable *journal
+	if *journalPath != "" {
+		durable = openJournal(*journalPath)
+	}
 	go func() {
 		log.Fatal(fasthttp.Serve(httpPort, func(ctx *fasthttp.RequestCtx) {
+			if durable != nil {
+				durable.record()
+			}
 			ctx.SetContentType("application/json")
 			ctx.SetBodyString(jsonAnswer)
 		}))
