@@ -61,7 +61,9 @@ type Listener struct {
 	refusing chan struct{}
 	log      *slog.Logger
 	warnings rate.Sometimes
-	held     atomic.Int64
+
+	largeReads turnstile
+	held       atomic.Int64
 	// arrivals counts the connections that have come. It is the clock by which idle ones are
 	// compared, and costs a request less than the time would.
 	arrivals atomic.Uint64
