@@ -176,7 +176,7 @@ func TestALostHomeIsForcedAwayAndItsPolicyOverruled(t *testing.T) {
 
 	roma = startRegion(c, "roma")
 	for _, n := range c.Running() {
-		awaitLine(t, n, `2 \(overruled\) +\S+ +roma +roma`, "policy", "history")
+		awaitLine(t, n, `2 \(overruled\) +\S+ +roma +roma +\(no token\)`, "policy", "history")
 	}
 	awaitRegions(t, c)
 	if got := milano.CLI("policy", "show", "2", "--region", "roma"); got != lost {

@@ -40,7 +40,7 @@ func (s *scanner) message(message protoreflect.Message) error {
 		switch {
 		case field.IsMap():
 			return s.entries(field, message.Mutable(field).Map())
-		case (field.IsList() || field.Message() != nil) && s.word("null"):
+		case (field.IsList() || field.IsMap() || field.HasPresence()) && s.word("null"):
 			return nil
 		case field.IsList():
 			return s.elements(field, message.Mutable(field).List())

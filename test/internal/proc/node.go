@@ -161,8 +161,18 @@ func Settled(nodes ...varcov1.AdminClient) error {
 }
 
 func settled(s, first *varcov1.StatusResponse, share map[string]int32) error {
+	// A member that is left out must be down, which is then the one problem that is expected of it.
+	var missing []string
+	for _, m := range s.Members {
+		if _, expected := share[m.Name]; !expected {
+			missing = append(missing, m.Name)
+		}
+	}
+	isAbout := func(problem, name string) bool {
+		return strings.HasPrefix(problem, name+" is down,") || strings.HasPrefix(problem, name+" runs but does not renew its term,")
+	}
 	switch {
-	case !s.Ready || s.Stale || len(s.Problems) > 0:
+	case !s.Ready || s.Stale || !slices.EqualFunc(s.Problems, missing, isAbout):
 		return errors.New("something is degraded")
 	case share[s.Leader] == 0 || s.Leader != first.Leader || s.PolicyRevision != first.PolicyRevision:
 		return errors.New("the leader or the policy is not agreed")
