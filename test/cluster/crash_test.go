@@ -80,6 +80,7 @@ func TestPausedOwnerAdmitsNothingStale(t *testing.T) {
 }
 
 func TestExhaustedSubjectsStayExhausted(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	const subjects = 300
 	// The limit has the defaults: an allowance of 1, and leases.

@@ -89,6 +89,7 @@ func limitFiles(t *testing.T, n *proc.Node, size uint64) {
 }
 
 func TestOthersTakeOverFromAFailingDisk(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	for _, role := range roles {
 		t.Run(role.name, func(t *testing.T) {

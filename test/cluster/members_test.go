@@ -12,6 +12,7 @@ import (
 )
 
 func TestRemoveADeadNode(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	s := startScenario(t)
 	dead, from := s.Follower(), s.Now()
@@ -63,6 +64,7 @@ func TestDrainIsRefusedBesideAStoppedNode(t *testing.T) {
 }
 
 func TestEmptyDiskUnderAnOldName(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	s := startScenario(t)
 	victim := s.Leader()
@@ -75,6 +77,7 @@ func TestEmptyDiskUnderAnOldName(t *testing.T) {
 }
 
 func TestRecover(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	const subjects, used = 30, 7
 	c := proc.StartCluster(t, traffic.Policy(exact, loose))

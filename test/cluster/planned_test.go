@@ -28,6 +28,7 @@ func wantMembers(t *testing.T, on *proc.Node, want ...string) {
 }
 
 func TestJoinAndDrainCostNothing(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	s := startScenario(t)
 	s.join("d")
@@ -47,6 +48,7 @@ func TestJoinAndDrainCostNothing(t *testing.T) {
 }
 
 func TestRollingRestartCostsNothing(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	s := startScenario(t)
 	leader := s.Leader()
@@ -59,6 +61,7 @@ func TestRollingRestartCostsNothing(t *testing.T) {
 }
 
 func TestEveryNodeReplacedWithoutTraffic(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	c := proc.StartCluster(t, "version: 1\nlimits: [{name: hourly, per: user, rate: 10/hour, allowance: 9}]\n")
 	passes := func(on *proc.Node, checks int) (n int) {

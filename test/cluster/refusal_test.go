@@ -163,6 +163,7 @@ func TestOffLoopbackNeedsASecret(t *testing.T) {
 }
 
 func TestAnotherSecretNeverJoins(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	c := proc.NewCluster(t, traffic.Policy(exact))
 	c.Found("a")

@@ -112,6 +112,7 @@ func TestALimitWithAHomeCountsOnceFromTheStart(t *testing.T) {
 
 // These are the steps of docs/regions.md.
 func TestAddAndRetireARegion(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	c := proc.NewCluster(t, regionsPolicy("milano, roma", "roma"))
 	milano, roma := startRegion(c, "milano"), startRegion(c, "roma")
@@ -147,6 +148,7 @@ func awaitLine(t *testing.T, n *proc.Node, pattern string, command ...string) {
 }
 
 func TestALostHomeIsForcedAwayAndItsPolicyOverruled(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	c := proc.NewCluster(t, regionsPolicy("milano, roma", "roma"))
 	milano, roma := startRegion(c, "milano"), startRegion(c, "roma")

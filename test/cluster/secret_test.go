@@ -12,6 +12,7 @@ import (
 )
 
 func TestRotatingTheSecretCostsNothing(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	old, next, dir := proc.Must(t, "keygen"), proc.Must(t, "keygen"), t.TempDir()
 	// Each node has a file of its own, so that they take each step at different times.

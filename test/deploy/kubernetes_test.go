@@ -82,6 +82,7 @@ type container struct {
 
 // The pods are processes on 127.0.0.1, each in a directory that has the volumes.
 func TestThePodsSettingsFormARegion(t *testing.T) {
+	proc.Long(t)
 	t.Parallel()
 	set, varco := readManifests(t)["StatefulSet/varco"], proc.Binary(t)
 	c := field[container](t, set, "spec.template.spec.containers[0]")

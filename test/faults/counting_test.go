@@ -130,6 +130,7 @@ func TestACrowdForgivesNobody(t *testing.T) {
 }
 
 func TestMemoryComesBack(t *testing.T) {
+	skipIfShort(t)
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()

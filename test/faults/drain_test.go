@@ -53,6 +53,7 @@ func (c *cluster) wantCounted(admitted bucket.Units, p *process, names []string)
 }
 
 func TestNineOfTwelveDrainAtOnce(t *testing.T) {
+	skipIfShort(t)
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()

@@ -129,6 +129,14 @@ func SkipIfShort(t testing.TB, what string) {
 	}
 }
 
+// Long skips, under -short, a test whose processes run for more than a few seconds.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the long runs of real processes")
+	}
+}
+
 // WriteFile writes a file that only its owner can read.
 func WriteFile(t testing.TB, path, text string) {
 	t.Helper()
