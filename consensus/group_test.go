@@ -17,8 +17,10 @@ import (
 var quiet = slog.New(slog.DiscardHandler)
 
 // alone runs a group of one, without its background work.
-func alone(t *testing.T, path string) (*Group, func(), error) {
-	dir, err := OpenDir(path, "test", nil, quiet)
+func alone(t *testing.T, path string) (*Group, func(), error) { return aloneOn(t, path, nil) }
+
+func aloneOn(t *testing.T, path string, disk Disk) (*Group, func(), error) {
+	dir, err := OpenDir(path, "test", disk, quiet)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -34,8 +36,10 @@ func alone(t *testing.T, path string) (*Group, func(), error) {
 	return g, func() { must(t, g.Close()); must(t, dir.Close()) }, nil
 }
 
-func lead(t *testing.T, path string) (*Group, func()) {
-	g, stop, err := alone(t, path)
+func lead(t *testing.T, path string) (*Group, func()) { return leadOn(t, path, nil) }
+
+func leadOn(t *testing.T, path string, disk Disk) (*Group, func()) {
+	g, stop, err := aloneOn(t, path, disk)
 	must(t, err)
 	if !g.Joined() {
 		must(t, g.Found([]state.MemberID{g.self}))

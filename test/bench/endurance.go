@@ -27,8 +27,11 @@ const (
 	strangers = 1 << 40
 )
 
+// held is for the reservations. Those that a fault keeps from being settled run out.
+var held = cluster.Limit{Name: "holder", Count: 15, Period: time.Second, Burst: 10, Unit: "tokens"}
+
 func (b *bench) enduranceRows() []row {
-	return chosen(&b.options, []row{newRow(cluster.Spec{System: cluster.Varco, Size: 3, Limit: soaked}, "endurance")})
+	return chosen(&b.options, []row{newRow(cluster.Spec{System: cluster.Varco, Size: 3, Limit: soaked, Second: held}, "endurance")})
 }
 
 func (b *bench) endurance(ctx context.Context) {
@@ -66,6 +69,9 @@ func (b *bench) endure(ctx context.Context, c *cluster.Cluster) error {
 	if byOwners := told.heavy.Allowed - told.heavy.Degraded; byOwners > most || told.heavy.Denied == 0 {
 		return fmt.Errorf("the heavy subjects should be held to %d: %+v", most, told.heavy.Tally)
 	}
+	if told.reserves.Allowed == 0 {
+		return fmt.Errorf("no reservation was made and settled: %+v", told.reserves.Tally)
+	}
 	return stillExhausted(ctx, c, exhausted)
 }
 
@@ -73,7 +79,7 @@ func (b *bench) endure(ctx context.Context, c *cluster.Cluster) error {
 func startLoads(ctx context.Context, c *cluster.Cluster) (results func() endured, _ error) {
 	const callers, forever = 16, 24 * time.Hour
 	clients, err := c.Dial(ctx, cluster.Client, c.Limit, inFlight+callers)
-	reservers, reserveErr := c.Dial(ctx, cluster.Reserved, c.Limit, callers)
+	reservers, reserveErr := c.Dial(ctx, cluster.Reserved, held, callers)
 	if err := errors.Join(err, reserveErr); err != nil {
 		return nil, err
 	}

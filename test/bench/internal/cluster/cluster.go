@@ -44,6 +44,8 @@ type Spec struct {
 	System System
 	Size   int
 	Limit  Limit
+	// Second is another limit for Varco, if it has a name.
+	Second Limit
 	// Room is how many buckets a node has room for: Varco's --max-buckets and
 	// Gubernator's cache. Zero is the system's default.
 	Room int

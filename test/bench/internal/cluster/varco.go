@@ -50,6 +50,9 @@ func (v varco) command(c *Cluster, n *Node) ([]string, error) {
 		args = append(args, "--max-buckets", strconv.Itoa(c.Room))
 	}
 	policy := "version: 1\nlimits:\n" + c.Limit.yaml() + Audit.yaml()
+	if c.Second.Name != "" {
+		policy += c.Second.yaml()
+	}
 	return args, os.WriteFile(filepath.Join(n.Dir, "policy.yaml"), []byte(policy), 0o644)
 }
 
