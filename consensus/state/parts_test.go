@@ -147,6 +147,33 @@ func TestPartsSurviveASnapshotAndARestore(t *testing.T) {
 	equal(t, "left", restored.left(), 70)
 }
 
+func TestNoNumberIsGivenAgainAfterARestore(t *testing.T) {
+	r := atLevel2(t, "milano")
+	r.main(bothTeams, "")
+	r.part("pay", "{name: a, rate: 1/day}")
+	saved := r.backup("a")
+	numbers := func() string {
+		p := r.View().Policies
+		return fmt.Sprint(p.Stamp().Number, p.Lineage("pay").Stamp().Number, p.Lineage("search").Stamp().Number)
+	}
+	first := r.View().Policies.Stamp().Number
+	for i := range uint64(3) {
+		limit := fmt.Sprintf("{name: a, rate: %d/day}", 2+i)
+		r.main(bothTeams, limit)
+		r.part("pay", limit)
+		r.part("search", limit)
+		equal(t, "the new revisions", numbers(), fmt.Sprint(first+1+i, 2+i, 1+i))
+		r.restore(saved)
+		r.restore(saved) // This one takes nothing back, and must forget nothing.
+		equal(t, "the restored revisions", numbers(), fmt.Sprint(first, 1, 0))
+	}
+	loaded := state.NewMachine()
+	if err := loaded.Restore(bytes.NewReader(write(t, r.snapshot()))); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the next on a replica that starts from a snapshot", loaded.View().NextRevision("pay"), 5)
+}
+
 func TestRegionsComeToTheSameLimitsWhateverEachApplied(t *testing.T) {
 	conflicts := 0
 	for seed := range uint64(12) {

@@ -15,6 +15,7 @@ import (
 // level 2 it also sums up each limit's changes from before the oldest of them.
 var policyFeature = feature{
 	saved: []string{"Policies"},
+	local: []string{"Undone"},
 	apply: func(m *Machine, v *View, c *Command) (Refusal, error) {
 		switch {
 		case c.Policy != nil:
@@ -33,9 +34,14 @@ var policyFeature = feature{
 		}
 		return Level1, nil
 	},
-	save:         savePolicies,
-	load:         loadPolicies,
-	afterRestore: func(v, before *View) { v.Policies.startAfter(before.Policies.Number) },
+	save: savePolicies,
+	load: loadPolicies,
+	afterRestore: func(v, before *View) {
+		v.Policies.startAfter(before.Policies.Number)
+		if before.Level() >= Level2 {
+			v.noteUndone(before.Policies)
+		}
+	},
 }
 
 // KeptRevisions is how much history a region keeps of the main policy, and of each part.

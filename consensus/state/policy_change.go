@@ -60,13 +60,30 @@ func (m *Machine) setPolicy(v *View, s *SetPolicy, token string) (Refusal, error
 	if s.Over < line.number() || s.Over > old.Number || len(old.ConflictsWith(meant)) > 0 {
 		return Stale, nil
 	}
-	r.Stamp, r.Parent, r.Token = Stamp{Number: line.Stamp().Number + 1, At: v.At, Region: v.Region}, line.Stamp(), token
+	r.Stamp, r.Parent, r.Token = Stamp{Number: v.NextRevision(s.Part), At: v.At, Region: v.Region}, line.Stamp(), token
 	if s.Part != "" {
 		r.Under = old.Stamp()
 	}
 	m.putInForce(v, r, meant)
 	m.takeOverFromGone(v, v.Policies.Lineage(s.Part))
 	return "", nil
+}
+
+// NextRevision returns the number that operators will see for the next revision of a part, or with no name of
+// the main policy. It skips those that a restore took back: whoever reviewed one of them may still send a change
+// on the condition that it is in force.
+func (v *View) NextRevision(part string) uint64 {
+	return max(v.Policies.Lineage(part).Stamp().Number, v.Undone[part]) + 1
+}
+
+// noteUndone keeps the numbers that the policies had reached before a restore.
+func (v *View) noteUndone(before *Policies) {
+	for _, line := range before.lineages() {
+		if reached := line.Stamp().Number; reached >= v.NextRevision(line.Part) {
+			v.Undone = editable(v.Undone)
+			v.Undone[line.Part] = reached
+		}
+	}
 }
 
 // Adopt takes revisions that another region has, in order. Each that wins over the last of its

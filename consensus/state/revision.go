@@ -36,8 +36,8 @@ type Revision struct {
 
 // Stamp names a revision of one Lineage in every region.
 type Stamp struct {
-	// Number is one more than that of the revision which it was applied over. It is
-	// the one that operators see.
+	// Number is one more than that of the revision which it was applied over, unless a restore has
+	// taken that number back. It is the one that operators see.
 	Number uint64         `json:"number"`
 	At     bucket.Instant `json:"at"`
 	Region bucket.Region  `json:"region"`

@@ -41,6 +41,9 @@ type View struct {
 	Opened bool `json:"opened"`
 	// Restored is the entry of the last [Restore], if any.
 	Restored Index `json:"restored,omitempty"`
+	// Undone has, for each part, and under no name for the main policy, the highest Stamp.Number that a restore
+	// has taken back. It is empty at level 1.
+	Undone map[string]uint64 `json:"undone,omitempty"`
 
 	// Homed says, for each limit with a home, which region decides it.
 	Homed map[bucket.LimitID]*Keeping `json:"homed,omitempty"`

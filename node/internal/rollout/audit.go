@@ -21,9 +21,9 @@ const maxDescribed = 200
 
 // auditEntry describes a command that replaces the last revision of a lineage. The log accepts that
 // command only over that revision, so the changes are the true ones.
-func auditEntry(action state.Action, before state.Lineage, changes []policy.Change, set *state.SetPolicy) state.AuditEntry {
-	number := before.Stamp().Number
-	entry := state.AuditEntry{Action: action, Target: set.Part, After: fmt.Sprintf("revision %d", number+1), Note: set.Note}
+func auditEntry(action state.Action, v *state.View, changes []policy.Change, set *state.SetPolicy) state.AuditEntry {
+	number := v.Policies.Lineage(set.Part).Stamp().Number
+	entry := state.AuditEntry{Action: action, Target: set.Part, After: fmt.Sprintf("revision %d", v.NextRevision(set.Part)), Note: set.Note}
 	if number > 0 {
 		entry.Before = fmt.Sprintf("revision %d", number)
 	}

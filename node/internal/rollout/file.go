@@ -165,11 +165,11 @@ func (s *Service) applyFile(ctx context.Context, v *state.View, file *policy.Pol
 		return false, err
 	}
 	changes := policy.Diff(before.Latest, file)
-	result, unreached := s.Replica.Change(replica.WithActor(ctx, fileActor), state.Command{Policy: set}, auditEntry(actionApply, before, changes, set))
+	result, unreached := s.Replica.Change(replica.WithActor(ctx, fileActor), state.Command{Policy: set}, auditEntry(actionApply, v, changes, set))
 	if unreached != nil || result.Refusal != "" {
 		return unreached == nil && result.Refusal != state.Stale, nil
 	}
-	details := []any{"revision", before.Stamp().Number + 1}
+	details := []any{"revision", v.NextRevision("")}
 	if before.Latest != nil {
 		details = append(details, "changes", policy.Outline(changes))
 	}

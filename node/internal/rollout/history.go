@@ -80,3 +80,24 @@ func find(line state.Lineage, number uint64) (*state.Revision, error) {
 	}
 	return &all[i].Revision, nil
 }
+
+// preceding returns the number of the kept revision that was in force before another, or zero. Numbers
+// have a gap after a restore.
+func preceding(line state.Lineage, number uint64) uint64 {
+	for _, k := range history(line) {
+		if !k.overruled && k.Stamp.Number < number {
+			return k.Stamp.Number
+		}
+	}
+	return 0
+}
+
+// following returns the number of the revision that was in force after another, or zero.
+func following(line state.Lineage, number uint64) uint64 {
+	for _, k := range slices.Backward(history(line)) {
+		if !k.overruled && k.Stamp.Number > number {
+			return k.Stamp.Number
+		}
+	}
+	return 0
+}

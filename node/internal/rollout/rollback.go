@@ -30,11 +30,12 @@ func (s *Service) Rollback(ctx context.Context, part string, to uint64) (RolledB
 	var c Change
 	if to == 0 {
 		current := line.Stamp().Number
-		if current < 2 {
+		to = preceding(line, current)
+		if to == 0 {
 			return RolledBack{}, fail.NotFound("there is no earlier revision to roll back to")
 		}
 		// If another change gets in first, "the one before" is no longer what the operator meant.
-		to, c.IfRevision = current-1, &current
+		c.IfRevision = &current
 	}
 	old, err := find(line, to)
 	if err != nil {
@@ -77,7 +78,8 @@ func undoneRollback(line state.Lineage, restored uint64) string {
 	if origin := restoredBy(line, restored); origin != 0 {
 		text = origin
 	}
-	good := restoredBy(line, restored+1)
+	ender := following(line, restored)
+	good := restoredBy(line, ender)
 	if good == 0 || good >= text {
 		return ""
 	}
@@ -85,9 +87,9 @@ func undoneRollback(line state.Lineage, restored uint64) string {
 	if line.Part != "" {
 		command += " --part " + line.Part
 	}
-	warning := fmt.Sprintf("revision %d is back, although revision %d had rolled it back. To undo this, run '%s %d'", text, restored+1, command, good)
-	if _, err := find(line, good-1); err == nil {
-		return fmt.Sprintf("%s; to go further back, '%s %d'", warning, command, good-1)
+	warning := fmt.Sprintf("revision %d is back, although revision %d had rolled it back. To undo this, run '%s %d'", text, ender, command, good)
+	if earlier := preceding(line, good); earlier != 0 {
+		return fmt.Sprintf("%s; to go further back, '%s %d'", warning, command, earlier)
 	}
 	return warning + "; no revision before that is kept"
 }

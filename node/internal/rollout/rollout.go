@@ -97,7 +97,7 @@ func (s *Service) apply(ctx context.Context, action state.Action, p *policy.Poli
 		}
 		set.Gone = regions.Gone(takeovers)
 		changes := policy.Diff(before.Latest, p)
-		result, err := s.Replica.Change(ctx, state.Command{Policy: set}, auditEntry(action, before, changes, set))
+		result, err := s.Replica.Change(ctx, state.Command{Policy: set}, auditEntry(action, v, changes, set))
 		if err != nil {
 			return Applied{Changes: changes}, err
 		}
