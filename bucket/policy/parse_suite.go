@@ -30,6 +30,8 @@ var (
 type suiteParser struct {
 	parser
 	calls int
+	// These are the names that the policy uses.
+	attributeNames, unitNames []string
 
 	// These are the current test's: its attributes, its start, the time of its last call, and the
 	// reservations that it has named.
@@ -43,7 +45,12 @@ func ParseSuite(p *Policy, source []byte) (Suite, error) {
 	if len(source) > MaxSourceBytes {
 		return nil, Problems{{1, fmt.Sprintf("the file is larger than %d MiB", MaxSourceBytes>>20)}}
 	}
-	s := suiteParser{parser: parser{policy: p}}
+	s := suiteParser{parser: parser{policy: p}, attributeNames: p.Attributes()}
+	for _, l := range p.Limits {
+		if l.Unit != "" {
+			s.unitNames = append(s.unitNames, l.Unit)
+		}
+	}
 	root, mistakes := tree.ReadWithin(source, longestTopList)
 	for _, m := range mistakes {
 		s.fail(m.Line, "%s", m.Text)
@@ -90,6 +97,7 @@ func (s *suiteParser) step(item field) Step {
 	s.call(&step, fs)
 	s.timing(&step, fs)
 	s.expectations(&step, fs)
+	s.unusedNames(&step)
 	expects := len(step.Each)+len(step.Last) > 0
 	switch {
 	case step.Call == Settle && expects:
@@ -98,6 +106,36 @@ func (s *suiteParser) step(item field) Step {
 		s.fail(item.Line, "a check needs expect: allowed or expect: denied")
 	}
 	return step
+}
+
+// unusedNames finds the attributes and units that the policy would ignore. A check may carry more attributes
+// than the policy uses, so one is a mistake only if it is close to one that the check lacks. Nothing is a mistake
+// in a check that says which limits it meets.
+func (s *suiteParser) unusedNames(step *Step) {
+	note := func(kind, name, near string, mistake bool) {
+		text := fmt.Sprintf("the policy uses no %s named %s", kind, quote(name))
+		if near != "" {
+			text += "; did you mean " + quote(near) + "?"
+		}
+		step.Unused = append(step.Unused, text)
+		if mistake && !step.NamesLimits() {
+			s.fail(step.Line, "%s", text)
+		}
+	}
+	for _, a := range step.Check.Attributes {
+		// The country is derived from ip, so that may count although no limit names it.
+		if slices.Contains(s.attributeNames, a.Name) || slices.Contains(builtIn, a.Name) {
+			continue
+		}
+		near := nearest(a.Name, s.attributeNames)
+		given := slices.ContainsFunc(step.Check.Attributes, func(other bucket.Attribute) bool { return other.Name == near })
+		note("attribute", a.Name, near, near != "" && !given)
+	}
+	for _, amount := range step.Check.Units {
+		if !slices.Contains(s.unitNames, amount.Unit) {
+			note("unit", amount.Unit, nearest(amount.Unit, s.unitNames), true)
+		}
+	}
 }
 
 func (s *suiteParser) check(fs fields) bucket.Check {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -49,6 +50,13 @@ type Step struct {
 
 	// Each is expected of every call, and Last of the last one too.
 	Each, Last []Expectation
+	// Unused has a sentence for each attribute or unit of Check that the policy does not use.
+	Unused []string
+}
+
+// NamesLimits reports whether s says which limits it meets. Only such a step may meet none.
+func (s *Step) NamesLimits() bool {
+	return slices.ContainsFunc(s.Each, func(e Expectation) bool { return e.Fact == FactMeets })
 }
 
 // An Expectation is one fact about a decision, in the words of the test file.

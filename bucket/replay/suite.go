@@ -85,10 +85,14 @@ func (r *testRun) call(step *policy.Step, i int) *TestFailure {
 			failure.Differences = append(failure.Differences, Difference{key, cmp.Or(e.Value, "none"), cmp.Or(got, "none")})
 		}
 	}
+	// Whatever meets no limit is allowed, so that would pass and prove nothing.
+	if step.Call != policy.Settle && len(r.decision.Limits) == 0 && !step.NamesLimits() {
+		failure.Differences = append(failure.Differences, Difference{string(policy.FactMeets), "some limit (write meets: [] if none is meant)", "none"})
+	}
 	if len(failure.Differences) == 0 {
 		return nil
 	}
-	failure.Decided = sentence(&r.decision)
+	failure.Decided = strings.Join(append([]string{sentence(&r.decision)}, step.Unused...), "; ")
 	return failure
 }
 

@@ -124,3 +124,29 @@ func TestATimeMayBeSpeltInTheUsualWays(t *testing.T) {
 		}
 	}
 }
+
+func TestACheckThatMeetsNoLimitMustSaySo(t *testing.T) {
+	const check = "attributes: {user: ~, customer: a}, times: 200, expect: allowed"
+	f := runTests(t, limits(t, tested), oneTest("{"+check+"}"))[0].Failure
+	if f == nil || f.Differences[0].Key != "meets" || !strings.Contains(f.Decided, `no attribute named "customer"`) {
+		t.Errorf("got %+v", f)
+	}
+	for _, check := range []string{check + ", meets: []", "attributes: {users: 2}, expect: allowed", "attributes: {id: 2}, expect: allowed, meets: api"} {
+		if f := runTests(t, limits(t, tested), oneTest("{"+check+"}"))[0].Failure; f != nil {
+			t.Errorf("%s: %+v", check, f)
+		}
+	}
+}
+
+func TestAMisspeltNameIsAMistakeAlthoughAnotherLimitIsMet(t *testing.T) {
+	p := limits(t, tested+", {name: llm, per: tenant, rate: 9/s, unit: tokens}")
+	for checks, want := range map[string]string{
+		"{attributes: {tenat: a}, expect: allowed}":                    `no attribute named "tenat"; did you mean "tenant"?`,
+		"{units: {token: 5}, expect: allowed}":                         `no unit named "token"; did you mean "tokens"?`,
+		"{reserve: a, expect: allowed}, {settle: a, units: {gpus: 1}}": `no unit named "gpus"`,
+	} {
+		if _, err := policy.ParseSuite(p, oneTest(checks)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q in it", checks, err, want)
+		}
+	}
+}
