@@ -207,6 +207,7 @@ func TestEveryRouteAndMethodAgainstEveryRight(t *testing.T) {
 func TestAChargeNeedsTheRightsOfItsAmounts(t *testing.T) {
 	a := guarded(t)
 	tokens := map[string]string{"check": a.token("c", "check"), "refund": a.token("r", "refund"), "both": a.token("b", "check,refund")}
+	a.do("POST /v1/charge", `{"cost": -10}`, bearer(a.token("desk", "read,support")), 403, "needs the right refund")
 	for _, c := range []struct {
 		cost, tokens int64
 		may          string

@@ -46,6 +46,29 @@ func (p *Policy) Declares(name string) *Part {
 	return nil
 }
 
+// OutsidePart warns of each limit of a part that no request within the part's match can meet. p is a
+// result of [Policy.With], and the lines are those of the part's file.
+func (p *Policy) OutsidePart(name string) (warnings []Problem) {
+	var prover filter.Prover
+	for _, s := range p.selectors {
+		if s.within == nil || s.within.Name != name {
+			continue
+		}
+		var cause string
+		switch within := s.within.match; {
+		case s.filter.Match != nil && prover.Disjoint(within, s.filter.Match):
+			cause = "its match contradicts"
+		case s.filter.Except != nil && len(within) > 0 && prover.Covers(s.filter.Except, within):
+			cause = "its except covers"
+		default:
+			continue
+		}
+		text := fmt.Sprintf("limit %q can never apply: %s the match of part %s, which is %s", s.limit.Name, cause, name, s.within.Match())
+		warnings = append(warnings, Problem{s.line, text})
+	}
+	return warnings
+}
+
 // A part's name has no dot, so no two parts can have a limit of one name.
 var partPattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]*$`)
 

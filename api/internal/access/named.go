@@ -73,6 +73,8 @@ func (g *Gate) judgeNamed(need Need, hash rights.Hash) (*Identity, error) {
 		return nil, err
 	case need == Administer:
 		return nil, Forbid("only the admin token may do this, and %s is a named token", id.Name)
+	case id.Rights&need.Any == 0 && need == Charge: // Its amounts have not been read.
+		return nil, Forbid("this needs the right refund to give units back, or check to spend them, and the token %s has only: %s", id.Name, id.Rights)
 	case id.Rights&need.Any == 0:
 		return nil, Forbid("this needs the right %s, and the token %s has only: %s", need.Any.Names()[0], id.Name, id.Rights)
 	case id.Confined() && !need.Confines:

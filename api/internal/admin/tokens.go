@@ -78,12 +78,17 @@ func (s *Service) doubts(caller access.Identity, t node.Token) (warnings []strin
 	if t.Limits.Confined() && t.Rights.Has(rights.Operate) {
 		warnings = append(warnings, "nodes and snapshots belong to no limit, so operate gives nothing to a token that is confined to limits")
 	}
-	var limits []*bucket.Limit
+	var names []string
 	if p := s.Node.Policy(); p != nil {
-		limits = p.Limits
+		for _, l := range p.Limits {
+			names = append(names, l.Name)
+		}
+		for _, part := range p.Parts { // A team gets its token before it has any limit.
+			names = append(names, limitsOfPart(part.Name))
+		}
 	}
 	for _, pattern := range t.Limits {
-		if !slices.ContainsFunc(limits, func(l *bucket.Limit) bool { return rights.Scope{pattern}.Covers(l.Name) }) {
+		if !slices.ContainsFunc(names, rights.Scope{pattern}.Covers) {
 			warnings = append(warnings, fmt.Sprintf("%s matches no limit of the policy in force", pattern))
 		}
 	}

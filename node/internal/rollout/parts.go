@@ -36,6 +36,9 @@ func (s *Service) Parts() (all []Part) {
 				part.Conflicts = append(part.Conflicts, c.Text+": "+c.Outcome)
 			}
 		}
+		for _, w := range policies.Current.OutsidePart(name) {
+			part.Conflicts = append(part.Conflicts, w.Text)
+		}
 		if part.Declaration != nil || line.Latest != nil {
 			all = append(all, part)
 		}

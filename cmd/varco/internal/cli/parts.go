@@ -40,7 +40,7 @@ func partsFlag(cmd *cobra.Command) {
 }
 
 // readPolicy compiles a policy file, and the parts that partsFlag gives. Its mistakes are a *policyfile.Error.
-// It calls seen with each file's name and what that means.
+// It calls seen with each file's name and what that means, and for a part again with the warnings that need the main policy.
 func readPolicy(cmd *cobra.Command, path string, seen func(name string, p *policy.Policy)) (*policy.Policy, error) {
 	given, _ := cmd.Flags().GetStringArray("part") // A command without the flag has no parts.
 	if len(given) == 1 && !strings.Contains(given[0], "=") {
@@ -71,7 +71,14 @@ func readPolicy(cmd *cobra.Command, path string, seen func(name string, p *polic
 		}
 		parts = append(parts, part)
 	}
-	return main.Compose(parts)
+	whole, err := main.Compose(parts)
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		seen(part.Name, &policy.Policy{Warnings: whole.OutsidePart(part.Part)})
+	}
+	return whole, nil
 }
 
 // readFile compiles the file of a part, or with no name of a main policy.
@@ -100,6 +107,17 @@ func showWarnings(cmd *cobra.Command) func(string, *policy.Policy) {
 func (r *remote) parts(ctx context.Context) ([]*varcov1.PolicyPart, error) {
 	listed, err := r.admin.PolicyHistory(ctx, &varcov1.PolicyHistoryRequest{ListParts: true})
 	return listed.GetParts(), err
+}
+
+// warnOfConflicts says how a part does not fit the main policy, or with no name how any does not. The change
+// has been made by then, so a caller who may not read gets no warning, and no error.
+func (r *remote) warnOfConflicts(ctx context.Context, part string) {
+	listed, _ := r.admin.PolicyHistory(ctx, &varcov1.PolicyHistoryRequest{Part: part, ListParts: true})
+	for _, p := range listed.GetParts() {
+		for _, conflict := range p.Conflicts {
+			say(r.errOut, "warning: %s", conflict)
+		}
+	}
 }
 
 // knowsPart makes sure that the node knows of parts. An older one would ignore the part's name, and work on
@@ -166,8 +184,19 @@ func partsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(listed.Parts) == 0 && r.confined(ctx) {
+			return r.print(listed, func(w io.Writer) {
+				say(w, "This token covers no part. One with --limits sees a part only if it covers all of its limits, as 'payments.*' does.")
+			})
+		}
 		return r.print(listed, func(w io.Writer) { printParts(w, listed.Parts) })
 	})
+}
+
+// confined reports whether a caller who may read is confined to some limits. Only such a one is refused the main policy.
+func (r *remote) confined(ctx context.Context) bool {
+	_, err := r.admin.PolicyHistory(ctx, &varcov1.PolicyHistoryRequest{})
+	return refusedWith(err, codes.PermissionDenied)
 }
 
 func printParts(w io.Writer, parts []*varcov1.PolicyPart) {

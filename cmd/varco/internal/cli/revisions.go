@@ -173,6 +173,7 @@ A limit whose home changes is handed over by its old home. If that region is gon
 			return err
 		}
 		defer r.warnUnheard(applied.Regions)
+		defer r.warnOfConflicts(ctx, part.String())
 		return r.print(applied, func(w io.Writer) {
 			if applied.Changed && !unread {
 				printChanges(w, policy.Diff(before.Policy, after.Policy))
