@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -40,5 +41,38 @@ func TestShedChecksKeepTheBoundOfLeasesAndAreCounted(t *testing.T) {
 			}
 		}
 		want(c, "admitted in all", admitted, limit)
+	})
+}
+
+func TestAShedCheckIsToldALongWaitOnlyIfTheOwnerWouldBeNoHelp(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		const limit = 90
+		nodes := c.found(3, oneLimit("rate: 90/day"))
+		// denial sheds checks on one node until one is denied.
+		denial := func(subject string) bucket.Decision {
+			checks, decisions := []bucket.Check{{Attributes: user(subject), Cost: 1}}, []bucket.Decision{{Allowed: true}}
+			for range limit {
+				want(c, "answered", nodes[0].CheckWithoutOwners(c.t.Context(), checks, decisions) == nil, true)
+				if !decisions[0].Allowed {
+					break
+				}
+			}
+			return decisions[0]
+		}
+		d := denial("ada")
+		want(c, "the wait when only the lease is used up", d.RetryAfter, time.Second)
+		want(c, "its status", d.Status, bucket.StatusTooManyRequests)
+
+		want(c, "the whole limit is taken", c.check(nodes[0], "bruno", limit).Allowed, true)
+		time.Sleep(lag)
+		d = denial("bruno")
+		want(c, "the limit's own wait", d.Reason == bucket.Exhausted && d.RetryAfter > 10*time.Minute, true)
+
+		defer c.isolate("a")()
+		time.Sleep(10 * time.Second)
+		for i := range 12 { // Some were this node's own, and some another's.
+			d = denial(fmt.Sprint("user-", i))
+			want(c, "the lease's own wait in a partition", d.Reason == bucket.Exhausted && d.RetryAfter > 10*time.Minute, true)
+		}
 	})
 }

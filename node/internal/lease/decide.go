@@ -18,6 +18,8 @@ type Request struct {
 	Peek, Spend bool
 	// Vetoed says that an owner has denied the check.
 	Vetoed bool
+	// Shed says that the owners were not asked, because this node is overloaded.
+	Shed bool
 	// Act may make a reservation, and nothing else.
 	Act bucket.Act
 }
@@ -69,11 +71,32 @@ func (l *Leases) decide(r *Request, now clock.Reading, mayWait bool) (verdicts [
 		}
 		l.take(r, cells, actual, shares, passed)
 	}
+	if r.Shed {
+		l.shortenWaits(v, cells, actual, now)
+	}
 	for i := range cells {
 		cells[i].Verdict.Degraded = true
 		verdicts = append(verdicts, cells[i].Verdict)
 	}
 	return verdicts, passed, nil
+}
+
+// shortenWaits gives a shed check the verdicts of promise.Shed, wherever no outage is to blame too.
+func (l *Leases) shortenWaits(v *state.View, cells, actual []bucket.Cell, now clock.Reading) {
+	allInReach := true
+	for i := range actual {
+		// A flood can delay a heartbeat, which is no partition yet.
+		if l.outage(v, actual[i].Key(), now) > state.Term {
+			allInReach = false
+			continue
+		}
+		cells[i].Verdict = promise.Shed(&cells[i].Verdict, &actual[i].Verdict)
+	}
+	if allInReach && len(cells) > len(actual) {
+		// The cap on an address has no bucket in the replica, and holds only while leases serve.
+		address := &cells[len(actual)].Verdict
+		*address = promise.Shed(address, &bucket.Verdict{Capacity: address.Capacity, Window: address.Window})
+	}
 }
 
 func leased(c *bucket.Cell) bool {

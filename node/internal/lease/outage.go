@@ -82,13 +82,18 @@ func Halvings(v *state.View, outage time.Duration) int {
 
 // share returns this member's part of a bucket, and whether it has one.
 func (l *Leases) share(v *state.View, key bucket.Key, now clock.Reading) (_ bucket.Share, has bool) {
-	membership, outages := promise.Membership{Self: l.Self.ID, Members: v.Members, Region: v.Region}, &l.Outages
-	if k := v.Homed[key.Limit]; k != nil {
+	membership := promise.Membership{Self: l.Self.ID, Members: v.Members, Region: v.Region, Halvings: Halvings(v, l.outage(v, key, now))}
+	if v.Homed[key.Limit] != nil {
 		membership.Shared, membership.Regions = true, v.Policies.Current.Regions
-		if k.Holder != v.Region {
-			outages = l.Homes.Of(k.Holder)
-		}
 	}
-	membership.Halvings = Halvings(v, outages.of(key.Subject.Partition(), now))
 	return membership.Share()
+}
+
+// outage returns how long a bucket's owner has been out of reach.
+func (l *Leases) outage(v *state.View, key bucket.Key, now clock.Reading) time.Duration {
+	outages := &l.Outages
+	if k := v.Homed[key.Limit]; k != nil && k.Holder != v.Region {
+		outages = l.Homes.Of(k.Holder)
+	}
+	return outages.of(key.Subject.Partition(), now)
 }

@@ -77,8 +77,8 @@ func (l *Lease) Judge(known *bucket.Cell, share bucket.Share, now bucket.Instant
 	c.Judge()
 
 	switch {
-	case known.Verdict.Reason != bucket.Fits && !known.Verdict.Held:
-		c.Verdict = known.Verdict // The limit itself has nothing left.
+	case nothingLeft(&known.Verdict):
+		c.Verdict = known.Verdict
 	case c.Verdict.Reason == bucket.Fits && usable:
 	case c.Verdict.Reason == bucket.Exhausted && known.Rule.Status != bucket.StatusPaymentRequired:
 		// The wait is the lease's own. The owner may be back sooner, but nobody can tell.
@@ -86,6 +86,18 @@ func (l *Lease) Judge(known *bucket.Cell, share bucket.Share, now bucket.Instant
 		c.Verdict = Partitioned(&known.Verdict)
 	}
 	return c
+}
+
+// nothingLeft reports whether the replica's verdict is a denial by the limit itself.
+func nothingLeft(known *bucket.Verdict) bool { return known.Reason != bucket.Fits && !known.Held }
+
+// Shed returns what a caller is told of a lease's verdict when only overload kept the owner from
+// being asked. The lease's own wait may be days, but the owner can answer as soon as there is room.
+func Shed(leased, known *bucket.Verdict) bucket.Verdict {
+	if leased.Reason == bucket.Exhausted && leased.Retry > bucket.PartitionedRetry && !nothingLeft(known) {
+		return Partitioned(known)
+	}
+	return *leased
 }
 
 // level returns the lease's bucket as of now.

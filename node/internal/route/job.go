@@ -276,7 +276,7 @@ func (j *job) onlyContended() bool {
 // they need no holds. It reports whether the check passes.
 func (j *job) fallBack(c *call, vetoed bool) bool {
 	r := c.router
-	request := lease.Request{Peek: c.Kind == op.Peek, Spend: c.Kind == op.Spend, Vetoed: vetoed}
+	request := lease.Request{Peek: c.Kind == op.Peek, Spend: c.Kind == op.Spend, Vetoed: vetoed, Shed: c.WithoutOwners}
 	if c.TTL > 0 {
 		request.Act = bucket.Act{Hold: j.hold.Leased(), ReserveUntil: r.Leases.Time(r.Now()).Add(c.TTL)}
 	}
