@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -75,6 +76,8 @@ type Dir struct {
 	snapshots *syncingStore
 	// machine is the replica that verifying the directory built, and that its Group goes on with.
 	machine *state.Machine
+	// moveFault is why the last attempt to move the log failed.
+	moveFault atomic.Pointer[error]
 }
 
 // OpenDir opens or creates the data directory of a member of region, and starts
@@ -162,8 +165,11 @@ func explain(path string, err error) error {
 	return damaged(path, err)
 }
 
+// damaged advises for both cases, since the list of members may be just what cannot be read.
 func damaged(path string, cause error) error {
-	return fmt.Errorf("the data directory %s is damaged (%w): move it away, and the node joins its region again as a new member", path, cause)
+	return fmt.Errorf("the data directory %s is damaged (%w): if its region has other members, move it away, and the node joins them as a new member; "+
+		"if it was the only one, starting empty returns every quota, so keep the directory, start on a new one, and run 'varco snapshot restore' with a backup",
+		path, cause)
 }
 
 func (d *Dir) openStores(inspected position, disk Disk, log *slog.Logger) error {
@@ -237,7 +243,7 @@ func (d *Dir) incarnate() error {
 	if err := d.store.storage.Set(identityKey, stored); err != nil {
 		return err
 	}
-	if marked(d.path) {
+	if has(d.path, markFile) {
 		return nil
 	}
 	return d.WriteNote(markFile, "This is the data directory of a Varco node.\n")
@@ -248,6 +254,19 @@ func (d *Dir) Process() state.Process { return d.identity.Process }
 
 // Fault returns why a write failed, or nil if none has lately.
 func (d *Dir) Fault() error { return d.store.lastFault() }
+
+// MoveFault returns why the log could not be moved into segments. It is nil before the first
+// attempt, and once one has succeeded.
+func (d *Dir) MoveFault() error {
+	if err := d.moveFault.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// UpkeepFault returns why the log cannot prepare its next segment or remove an old one, or nil.
+// Appends may still succeed.
+func (d *Dir) UpkeepFault() error { return d.store.upkeepFault() }
 
 // Note returns the text of a note, and whether there is one.
 func (d *Dir) Note(name string) (string, bool) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -53,8 +54,11 @@ func inspect(path string, r reach) (inspection, error) {
 			return inspection{}, err
 		}
 	}
-	if found.identity.ID == "" && marked(path) {
-		return inspection{}, fmt.Errorf("%s is missing or empty", logFile)
+	if found.identity.ID == "" {
+		sign := signOfUse(path)
+		if sign != "" {
+			return inspection{}, fmt.Errorf("%s is missing or empty, though %s shows that a node has run here", logFile, sign)
+		}
 	}
 
 	snapshot, err := findSnapshot(path)
@@ -62,13 +66,9 @@ func inspect(path string, r reach) (inspection, error) {
 		return inspection{}, err
 	}
 	found.snapshotID = snapshot.ID
-	// A log that was cut to nothing behind its snapshot would pass for a new one.
-	if found.first > snapshot.Index+1 || snapshot.ID == "" && found.applied > found.last {
-		return inspection{}, fmt.Errorf("the snapshot that %s follows is missing from %s", logFile, snapshotsDir)
-	}
-	// The last entries are gone, and no crash tore them: they had been applied.
-	if found.applied > max(found.last, snapshot.Index) {
-		return inspection{}, fmt.Errorf("the log ends at entry %d, but had entry %d", found.last, found.applied)
+	err = found.checkWhole(snapshot.Index)
+	if err != nil {
+		return inspection{}, err
 	}
 	if snapshot.ID != "" {
 		err = snapshot.restore(found.machine)
@@ -93,8 +93,47 @@ func inspect(path string, r reach) (inspection, error) {
 	return found, nil
 }
 
-func marked(path string) bool {
-	_, err := os.Stat(filepath.Join(path, markFile))
+// checkWhole returns an error unless the log and the snapshot, which ends at an index or is
+// missing, have all entries between them.
+func (p position) checkWhole(snapshot uint64) error {
+	switch {
+	case p.first > snapshot+1:
+		return fmt.Errorf("the snapshot that %s follows is missing from %s", logFile, snapshotsDir)
+	case p.applied <= max(p.last, snapshot):
+		return nil
+	case p.last == 0 && snapshot == 0:
+		// A log that was cut to nothing behind its snapshot looks just like one that was wiped.
+		return fmt.Errorf("the log is empty, but had entry %d: either it was wiped, or the snapshot that %s follows is missing from %s",
+			p.applied, logFile, snapshotsDir)
+	}
+	// No crash tore the last entries: they had been applied.
+	return fmt.Errorf("the log ends at entry %d, but had entry %d: its end was wiped, or an older copy was put back", p.last, p.applied)
+}
+
+// signsOfUse match what is written only once the log has an identity, so that no crash in a first
+// start leaves one. The last three are the notes that a node keeps.
+var signsOfUse = []string{
+	markFile, nextLogFile, segmentsDir + "/manifest", segmentsDir + "/????????????????.wal", snapshotsDir + "/*-*-*/" + stateFile,
+	"cluster", "leases", "policy-file",
+}
+
+// signOfUse names something in a directory that shows that a member has run on it, or nothing.
+func signOfUse(path string) string {
+	for _, pattern := range signsOfUse {
+		names, _ := fs.Glob(os.DirFS(path), pattern) // It fails only for a bad pattern.
+		if len(names) > 0 {
+			return names[0]
+		}
+	}
+	// A first start makes this before the identity, but after the file for it.
+	if has(path, snapshotsDir) && !has(path, logFile) {
+		return snapshotsDir
+	}
+	return ""
+}
+
+func has(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
 	return err == nil
 }
 

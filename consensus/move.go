@@ -26,8 +26,10 @@ const (
 	// moveReserve is the room that a move must find before each step: what the step and a spare
 	// segment take, and as much again for the appends that go on meanwhile.
 	moveReserve = 4 * raftlog.SegmentBytes
-	// moveRetry is long because an attempt may copy most of the log before it runs out of room.
-	moveRetry = time.Minute
+	// An attempt may copy most of the log before it runs out of room, so after a failure the move
+	// rests moveRestFactor times as long as it took, up to maxMoveRest.
+	moveRestFactor = 100
+	maxMoveRest    = time.Minute
 )
 
 // stableKeys is all that the stable store has beside the identity. The first three are Raft's.
@@ -41,15 +43,17 @@ func (g *Group) moveLog() (rest time.Duration) {
 	if g.Machine().View().Level() < state.Level2 || g.dir.store.layout() == entriesInSegments {
 		return 0
 	}
+	began := time.Now()
 	err := g.dir.moveLog(g.ctx)
 	if err == nil {
+		g.dir.moveFault.Store(nil)
 		g.Logger.Info("moved the log into segments")
 		return 0
 	}
 	if g.ctx.Err() == nil {
-		g.Logger.Warn("cannot move the log into segments; it stays in "+logFile+" for now", "error", err, "retry_after", moveRetry)
+		g.dir.moveFault.Store(&err)
 	}
-	return moveRetry
+	return min(moveRestFactor*time.Since(began), maxMoveRest)
 }
 
 // A move takes a directory from entriesInBolt to entriesInSegments while Raft goes on using it.

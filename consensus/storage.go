@@ -83,6 +83,15 @@ func (s *storage) layout() layout {
 	return entriesInSegments
 }
 
+func (s *storage) upkeepFault() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.segments == nil {
+		return nil
+	}
+	return s.segments.UpkeepFault()
+}
+
 // entries returns where the entries are. The caller holds s.mu.
 func (s *storage) entries() raft.LogStore {
 	if s.segments == nil {

@@ -126,7 +126,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has no room for some connections or calls, and turns them away."
+          summary: "{{ $labels.instance }} is at a port's limit on connections, open calls or buffered bytes, and refuses more."
           action: "Its log names the limit. Look for a caller that leaks connections; otherwise add nodes."
 
       - alert: VarcoChecksSlow

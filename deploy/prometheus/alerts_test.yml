@@ -283,7 +283,7 @@ tests:
         exp_alerts:
           - exp_labels: {region: eu, instance: a, severity: critical}
             exp_annotations:
-              summary: "a has no room for some connections or calls, and turns them away."
+              summary: "a is at a port's limit on connections, open calls or buffered bytes, and refuses more."
               action: "Its log names the limit. Look for a caller that leaks connections; otherwise add nodes."
 
   - name: a top-up is repeated, then one is skipped, then none is read

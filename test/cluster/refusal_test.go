@@ -130,7 +130,7 @@ func wantDamaged(t *testing.T, c *proc.Cluster, file string, edit func([]byte) [
 	editFile(t, filepath.Join(dir, file), edit)
 	// The first refusal must not mend the directory into one that has forgotten.
 	for range 2 {
-		wantRefusal(t, c, "a", []string{"--data-dir", dir}, dir, "is damaged", "move it away")
+		wantRefusal(t, c, "a", []string{"--data-dir", dir}, dir, "is damaged", "move it away", "returns every quota")
 	}
 }
 

@@ -80,6 +80,8 @@ func (s scrape) region(n *node.Node, ready bool) {
 	s.gauge("varco_policy_revision", "The revision of the policy in force.")(float64(status.PolicyRevision))
 	s.gauge("varco_clock_skew_seconds", "How far this node's clock is ahead of the voters' median.")(vitals.Skew.Seconds())
 	s.gauge("varco_disk_failing", "Whether this node cannot write to its data directory.")(truth(vitals.DiskFault))
+	s.gauge("varco_log_move_failing", "Whether this node has tried in vain to move its log into segments.")(truth(vitals.LogMoveFault))
+	s.gauge("varco_log_upkeep_failing", "Whether this node cannot prepare or remove a segment of its log.")(truth(vitals.LogUpkeepFault))
 	s.upgrade(status.Upgrade)
 	s.members(&status)
 	s.otherRegions(status.Regions)

@@ -155,6 +155,14 @@ func (l *Log) DeleteRange(from, to uint64) error {
 	return l.wal.DeleteRange(from, to)
 }
 
+// UpkeepFault returns why the work in the background is failing, or nil. It is tried again each second.
+func (l *Log) UpkeepFault() error {
+	if err := l.shelf.fault.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // Close finishes the work in the background, and closes the files.
 func (l *Log) Close() error {
 	l.mu.Lock()

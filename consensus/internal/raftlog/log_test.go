@@ -199,11 +199,15 @@ func TestWithoutRoomForASpareTheTailGrows(t *testing.T) {
 		full.Store(true)
 		grow(t, l, 40)
 		before := len(segmentsIn(t, dir))
+		if !errors.Is(l.UpkeepFault(), syscall.ENOSPC) {
+			t.Errorf("without room, the fault is %v", l.UpkeepFault())
+		}
 
 		full.Store(false)
 		time.Sleep(retryAfter)
 		grow(t, l, 2)
 		wantEntries(t, l, 1, 42)
+		must(t, l.UpkeepFault())
 		if after := len(segmentsIn(t, dir)); before != 2 || after <= before {
 			t.Errorf("there were %d segments without room, and are %d with it", before, after)
 		}

@@ -6,7 +6,10 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/varco-limiter/varco/consensus/internal/files"
 )
 
 // retryAfter is how long the upkeep rests after a failure, such as a full disk.
@@ -17,6 +20,8 @@ type upkeep struct {
 	wanted  chan struct{}
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// fault is how the last round ended.
+	fault atomic.Pointer[error]
 }
 
 func (u *upkeep) wake() {
@@ -50,6 +55,7 @@ func (s *shelf) startUpkeep(log *slog.Logger) {
 			case <-ctx.Done():
 			}
 			err := s.tidy(ctx)
+			s.fault.Store(&err)
 			if err != nil && retry == nil {
 				log.Warn("cannot prepare or remove a segment of the log; trying again", "error", err)
 			}
@@ -161,6 +167,7 @@ func (s *shelf) save(m manifest) error {
 	if err != nil {
 		return err
 	}
+	s.keepRoomForManifest(content)
 	var dropped []*segment
 	s.mu.Lock()
 	for id, segment := range s.segments {
@@ -174,6 +181,18 @@ func (s *shelf) save(m manifest) error {
 		_ = segment.file.Close() // Nothing in it is needed.
 	}
 	return nil
+}
+
+// keepRoomForManifest fills the file that the next manifest is first written to, and that nothing
+// reads. No segment is removed until a manifest has dropped it, so a disk with no free block could
+// otherwise not be relieved by cutting the log. A failure costs only that.
+func (s *shelf) keepRoomForManifest(content []byte) {
+	file, err := s.fs.Create(filepath.Join(s.dir, manifestFile+files.Unfinished))
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	_ = s.fs.WriteAt(file, content, 0)
 }
 
 // removeOne removes a segment of the garbage, and reports whether there was one.

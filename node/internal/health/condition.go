@@ -18,6 +18,9 @@ type Condition struct {
 	Self      state.MemberID
 	View      *state.View
 	DiskFault error
+	// MoveFault is why the log cannot be moved into segments, and UpkeepFault why those cannot be
+	// prepared or removed. Neither stops a write.
+	MoveFault, UpkeepFault error
 	// Skew is how far its clock is ahead of the voters' median, and Lead how far the region's time is.
 	Skew, Lead time.Duration
 	Stale      bool
@@ -41,6 +44,12 @@ type Outage struct {
 func (c *Condition) Problems() (all problem.List) {
 	if c.DiskFault != nil {
 		all.Add("disk", "this node cannot write to its data directory, and admits nothing that it cannot record: %v", c.DiskFault)
+	}
+	if c.MoveFault != nil {
+		all.Add("log move", "this node cannot move its log from raft.db into segments, so its commits stay slower, and it keeps trying: %v", c.MoveFault)
+	}
+	if c.UpkeepFault != nil {
+		all.Add("log upkeep", "this node cannot prepare or remove a segment of its log, so its disk may be nearly full: %v", c.UpkeepFault)
 	}
 	if c.Stale {
 		all.Add("cut off", "this node is cut off from a majority of its region, which may have no leader: administration is read-only")

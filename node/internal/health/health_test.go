@@ -49,6 +49,8 @@ func TestEachConditionIsOneProblem(t *testing.T) {
 		kind, text string
 	}{
 		{health.Condition{DiskFault: errors.New("no space")}, "disk", "no space"},
+		{health.Condition{MoveFault: errors.New("no room")}, "log move", "no room"},
+		{health.Condition{UpkeepFault: errors.New("no space")}, "log upkeep", "no space"},
 		{health.Condition{Stale: true}, "cut off", "read-only"},
 		{health.Condition{Skew: -time.Minute}, "clock", "-1m0s"},
 		{health.Condition{Lead: time.Minute}, "clocks stepped back", "in 1h40m0s"},

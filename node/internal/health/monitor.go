@@ -174,6 +174,7 @@ func (m *Monitor) Condition() *Condition {
 	overflowedAt := time.Duration(m.overflowedAt.Load())
 	c := &Condition{
 		Self: r.Self.ID, View: r.View(), DiskFault: m.Dir.Fault(), Stale: r.Stale(), Attendance: m.Attendance(),
+		MoveFault: m.Dir.MoveFault(), UpkeepFault: m.Dir.UpkeepFault(),
 		Skew: r.Agreement.Skew(now), Lead: r.Agreement.Lead(now),
 		Outage: outage(&leases.Outages), HomeOutages: map[bucket.Region]Outage{},
 		Overflowing: overflowedAt != 0 && now.Mono-overflowedAt < overflowLasts, Overflows: owner.Overflows(), MaxBuckets: owner.MaxBuckets,

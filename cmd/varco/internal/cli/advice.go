@@ -81,6 +81,9 @@ func reword(cmd *cobra.Command, r refusal) string {
 		}
 		return r.cause
 	case codes.Unavailable:
+		if cmd.CommandPath() == "varco status" {
+			return r.cause + "\nTry again in a moment, or ask another node with --addr"
+		}
 		return r.cause + "\nRun 'varco status' for what is degraded, and try again, or through another node with --addr"
 	case codes.Unimplemented:
 		return "the node does not know this request: compare 'varco version' with the nodes' own\n(" + r.text + ")"

@@ -130,6 +130,8 @@ func (r *remote) explainFailure(ctx context.Context, method string, request, res
 		return fmt.Errorf("cannot talk to %s: it must be a node's gRPC port, and if that has TLS, give --tls-ca or --tls, and --tls-cert with --tls-key if it asks for a certificate\n(%s)", r.addr, s.Message())
 	case reached.Addr == nil:
 		return fmt.Errorf("no node answers at %s: start one with 'varco dev' or 'varco serve', or give a node's gRPC port with --addr\n(%s)", r.addr, s.Message())
+	case s.Code() == codes.DeadlineExceeded && method == varcov1.Admin_Status_FullMethodName:
+		return fmt.Errorf("%s did not answer in time: ask another node with --addr, or wait longer with --timeout", r.addr)
 	case s.Code() == codes.DeadlineExceeded:
 		return fmt.Errorf("%s did not answer in time, and the request may still take effect: look with 'varco status', or wait longer with --timeout", r.addr)
 	default:
