@@ -61,12 +61,19 @@ func (o *Override) BlockAlone() *Override {
 
 func (o *Override) hasNumbers() bool { return o.Rate != Rate{} || o.Capacity != 0 || o.StartsOn != 0 }
 
+func (o *Override) outlasts(other *Override) bool {
+	return o != nil && other.Expires != 0 && o.InForce(other.Expires)
+}
+
 // With returns what a subject has once next is set: each layer that next has takes the place of o's,
 // and the other stays. o may be nil.
+//
+// The numbers of a block expire with it. So they do not take the place of numbers that would outlast
+// them, or the subject would come out of the block with none.
 func (o *Override) With(next *Override) *Override {
 	block, numbers := o.BlockAlone(), o.NumbersAlone()
 	switch {
-	case next.Block && !next.hasNumbers():
+	case next.Block && (!next.hasNumbers() || numbers.outlasts(next)):
 		block = next.BlockAlone()
 	case next.Block || block == nil:
 		return next

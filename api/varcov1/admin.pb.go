@@ -2045,7 +2045,9 @@ type Bucket struct {
 	RateInForce string      `protobuf:"bytes,21,opt,name=rate_in_force,json=rateInForce,proto3" json:"rate_in_force,omitempty"`
 	Reputation  *Reputation `protobuf:"bytes,22,opt,name=reputation,proto3" json:"reputation,omitempty"`
 	// The most of `used` that was charged for a lost node, and not for the subject's checks.
-	Lost          int64 `protobuf:"varint,23,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost int64 `protobuf:"varint,23,opt,name=lost,proto3" json:"lost,omitempty"`
+	// For a limit without a home, in a cluster of several regions: the one region that this holds in.
+	OnlyInRegion  string `protobuf:"bytes,24,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2211,6 +2213,13 @@ func (x *Bucket) GetLost() int64 {
 		return x.Lost
 	}
 	return 0
+}
+
+func (x *Bucket) GetOnlyInRegion() string {
+	if x != nil {
+		return x.OnlyInRegion
+	}
+	return ""
 }
 
 // Why a subject's rate is scaled as it is.
@@ -2585,7 +2594,12 @@ type Override struct {
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	Note      string                 `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
 	// Under a block: the numbers that are back once it ends.
-	Beneath       *OverrideBeneath `protobuf:"bytes,10,opt,name=beneath,proto3" json:"beneath,omitempty"`
+	Beneath *OverrideBeneath `protobuf:"bytes,10,opt,name=beneath,proto3" json:"beneath,omitempty"`
+	// In the answer to SetOverride: the block and the numbers that it took the place of, if they differed.
+	Replaced []*ReplacedOverride `protobuf:"bytes,11,rep,name=replaced,proto3" json:"replaced,omitempty"`
+	// In the answer to SetOverride, for a limit without a home, in a cluster of several regions: the one
+	// region that it holds in.
+	OnlyInRegion  string `protobuf:"bytes,12,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2690,6 +2704,20 @@ func (x *Override) GetBeneath() *OverrideBeneath {
 	return nil
 }
 
+func (x *Override) GetReplaced() []*ReplacedOverride {
+	if x != nil {
+		return x.Replaced
+	}
+	return nil
+}
+
+func (x *Override) GetOnlyInRegion() string {
+	if x != nil {
+		return x.OnlyInRegion
+	}
+	return ""
+}
+
 // The numbers of an override that a block lies over.
 type OverrideBeneath struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2775,6 +2803,99 @@ func (x *OverrideBeneath) GetNote() string {
 	return ""
 }
 
+// A block, or a subject's numbers, that another has taken the place of.
+type ReplacedOverride struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rate          string                 `protobuf:"bytes,1,opt,name=rate,proto3" json:"rate,omitempty"`
+	Burst         int64                  `protobuf:"varint,2,opt,name=burst,proto3" json:"burst,omitempty"`
+	Max           int64                  `protobuf:"varint,3,opt,name=max,proto3" json:"max,omitempty"`
+	StartsOn      int32                  `protobuf:"varint,4,opt,name=starts_on,json=startsOn,proto3" json:"starts_on,omitempty"`
+	Block         bool                   `protobuf:"varint,5,opt,name=block,proto3" json:"block,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Note          string                 `protobuf:"bytes,7,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplacedOverride) Reset() {
+	*x = ReplacedOverride{}
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplacedOverride) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplacedOverride) ProtoMessage() {}
+
+func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplacedOverride.ProtoReflect.Descriptor instead.
+func (*ReplacedOverride) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ReplacedOverride) GetRate() string {
+	if x != nil {
+		return x.Rate
+	}
+	return ""
+}
+
+func (x *ReplacedOverride) GetBurst() int64 {
+	if x != nil {
+		return x.Burst
+	}
+	return 0
+}
+
+func (x *ReplacedOverride) GetMax() int64 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
+func (x *ReplacedOverride) GetStartsOn() int32 {
+	if x != nil {
+		return x.StartsOn
+	}
+	return 0
+}
+
+func (x *ReplacedOverride) GetBlock() bool {
+	if x != nil {
+		return x.Block
+	}
+	return false
+}
+
+func (x *ReplacedOverride) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *ReplacedOverride) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 type SetOverrideRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Limit      string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -2799,7 +2920,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2811,7 +2932,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2824,7 +2945,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -2904,7 +3025,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2916,7 +3037,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2929,7 +3050,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -2966,7 +3087,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2978,7 +3099,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2991,7 +3112,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -3030,7 +3151,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3042,7 +3163,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3055,7 +3176,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -3091,14 +3212,16 @@ type DeleteOverrideResponse struct {
 	Limit   string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	Subject string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	// What the subject still has, if anything.
-	Remaining     *Override `protobuf:"bytes,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	Remaining *Override `protobuf:"bytes,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// For a limit without a home, in a cluster of several regions: the one region that this holds in.
+	OnlyInRegion  string `protobuf:"bytes,4,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3110,7 +3233,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3123,7 +3246,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -3147,6 +3270,13 @@ func (x *DeleteOverrideResponse) GetRemaining() *Override {
 	return nil
 }
 
+func (x *DeleteOverrideResponse) GetOnlyInRegion() string {
+	if x != nil {
+		return x.OnlyInRegion
+	}
+	return ""
+}
+
 type ListAdaptiveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every adaptive limit, if empty.
@@ -3157,7 +3287,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3169,7 +3299,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3182,7 +3312,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -3202,7 +3332,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3214,7 +3344,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3227,7 +3357,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -3268,7 +3398,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3280,7 +3410,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3293,7 +3423,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -3381,7 +3511,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3393,7 +3523,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3406,7 +3536,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -3458,7 +3588,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3470,7 +3600,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3483,7 +3613,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -3532,7 +3662,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3544,7 +3674,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3557,7 +3687,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -3596,7 +3726,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3608,7 +3738,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3621,7 +3751,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -3670,7 +3800,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3682,7 +3812,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3695,7 +3825,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -3721,7 +3851,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3733,7 +3863,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3746,7 +3876,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -3767,7 +3897,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3779,7 +3909,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3792,7 +3922,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -3818,7 +3948,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3830,7 +3960,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3843,7 +3973,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -3863,7 +3993,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3875,7 +4005,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3888,7 +4018,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -3908,7 +4038,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3920,7 +4050,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3933,7 +4063,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -3953,7 +4083,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3965,7 +4095,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3978,7 +4108,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -4000,7 +4130,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4012,7 +4142,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4025,7 +4155,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -4053,7 +4183,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4065,7 +4195,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4078,7 +4208,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -4325,7 +4455,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9f\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x04\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -4348,7 +4478,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"reputation\x18\x16 \x01(\v2\x14.varco.v1.ReputationR\n" +
 	"reputation\x12\x12\n" +
-	"\x04lost\x18\x17 \x01(\x03R\x04lost\"\xa1\x02\n" +
+	"\x04lost\x18\x17 \x01(\x03R\x04lost\x12$\n" +
+	"\x0eonly_in_region\x18\x18 \x01(\tR\fonlyInRegion\"\xa1\x02\n" +
 	"\n" +
 	"Reputation\x12\x14\n" +
 	"\x05scale\x18\x01 \x01(\x01R\x05scale\x12\x16\n" +
@@ -4386,7 +4517,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"S\n" +
 	"\rGrantResponse\x12\x18\n" +
 	"\aapplied\x18\x01 \x01(\bR\aapplied\x12(\n" +
-	"\x06bucket\x18\x02 \x01(\v2\x10.varco.v1.BucketR\x06bucket\"\xad\x02\n" +
+	"\x06bucket\x18\x02 \x01(\v2\x10.varco.v1.BucketR\x06bucket\"\x8b\x03\n" +
 	"\bOverride\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
@@ -4399,7 +4530,9 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"expires_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
 	"\x04note\x18\t \x01(\tR\x04note\x123\n" +
 	"\abeneath\x18\n" +
-	" \x01(\v2\x19.varco.v1.OverrideBeneathR\abeneath\"\xb9\x01\n" +
+	" \x01(\v2\x19.varco.v1.OverrideBeneathR\abeneath\x126\n" +
+	"\breplaced\x18\v \x03(\v2\x1a.varco.v1.ReplacedOverrideR\breplaced\x12$\n" +
+	"\x0eonly_in_region\x18\f \x01(\tR\fonlyInRegion\"\xb9\x01\n" +
 	"\x0fOverrideBeneath\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\tR\x04rate\x12\x14\n" +
 	"\x05burst\x18\x02 \x01(\x03R\x05burst\x12\x10\n" +
@@ -4407,7 +4540,16 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\tstarts_on\x18\x04 \x01(\x05R\bstartsOn\x129\n" +
 	"\n" +
 	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
-	"\x04note\x18\x06 \x01(\tR\x04note\"\xa4\x03\n" +
+	"\x04note\x18\x06 \x01(\tR\x04note\"\xd0\x01\n" +
+	"\x10ReplacedOverride\x12\x12\n" +
+	"\x04rate\x18\x01 \x01(\tR\x04rate\x12\x14\n" +
+	"\x05burst\x18\x02 \x01(\x03R\x05burst\x12\x10\n" +
+	"\x03max\x18\x03 \x01(\x03R\x03max\x12\x1b\n" +
+	"\tstarts_on\x18\x04 \x01(\x05R\bstartsOn\x12\x14\n" +
+	"\x05block\x18\x05 \x01(\bR\x05block\x129\n" +
+	"\n" +
+	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
+	"\x04note\x18\a \x01(\tR\x04note\"\xa4\x03\n" +
 	"\x12SetOverrideRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12L\n" +
 	"\n" +
@@ -4446,11 +4588,12 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x04only\x18\x04 \x01(\tR\x04only\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"z\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa0\x01\n" +
 	"\x16DeleteOverrideResponse\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x120\n" +
-	"\tremaining\x18\x03 \x01(\v2\x12.varco.v1.OverrideR\tremaining\"+\n" +
+	"\tremaining\x18\x03 \x01(\v2\x12.varco.v1.OverrideR\tremaining\x12$\n" +
+	"\x0eonly_in_region\x18\x04 \x01(\tR\fonlyInRegion\"+\n" +
 	"\x13ListAdaptiveRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\"]\n" +
 	"\x14ListAdaptiveResponse\x12/\n" +
@@ -4557,7 +4700,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -4591,33 +4734,34 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*GrantResponse)(nil),              // 29: varco.v1.GrantResponse
 	(*Override)(nil),                   // 30: varco.v1.Override
 	(*OverrideBeneath)(nil),            // 31: varco.v1.OverrideBeneath
-	(*SetOverrideRequest)(nil),         // 32: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 33: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 34: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 35: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 36: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 37: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 38: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 39: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 40: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 41: varco.v1.Demand
-	(*Forecast)(nil),                   // 42: varco.v1.Forecast
-	(*RateChange)(nil),                 // 43: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 44: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 45: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 46: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 47: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 48: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 49: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 50: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 51: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 52: varco.v1.RestoreSnapshotResponse
-	nil,                                // 53: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 54: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 55: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 56: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 57: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 58: google.protobuf.MethodOptions
+	(*ReplacedOverride)(nil),           // 32: varco.v1.ReplacedOverride
+	(*SetOverrideRequest)(nil),         // 33: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 34: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 35: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 36: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 37: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 38: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 39: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 40: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 41: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 42: varco.v1.Demand
+	(*Forecast)(nil),                   // 43: varco.v1.Forecast
+	(*RateChange)(nil),                 // 44: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 45: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 46: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 47: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 48: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 49: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 50: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 51: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 52: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 53: varco.v1.RestoreSnapshotResponse
+	nil,                                // 54: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 55: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 56: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 57: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 58: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 59: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -4628,7 +4772,7 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	10, // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
 	11, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
 	8,  // 7: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	57, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	58, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
 	12, // 9: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
 	12, // 10: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
 	17, // 11: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
@@ -4637,84 +4781,86 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	5,  // 14: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
 	20, // 15: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
 	21, // 16: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	57, // 17: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	58, // 17: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
 	12, // 18: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
 	5,  // 19: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
 	20, // 20: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	53, // 21: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	54, // 21: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
 	27, // 22: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
 	30, // 23: varco.v1.Bucket.override:type_name -> varco.v1.Override
 	26, // 24: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	57, // 25: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	57, // 26: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	57, // 27: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	54, // 28: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	57, // 29: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	58, // 25: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	58, // 26: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	58, // 27: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	55, // 28: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	58, // 29: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
 	25, // 30: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	57, // 31: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	58, // 31: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
 	31, // 32: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
-	57, // 33: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
-	55, // 34: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	57, // 35: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 36: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	56, // 37: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	30, // 38: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
-	39, // 39: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	40, // 40: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	41, // 41: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	42, // 42: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	43, // 43: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	57, // 44: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	57, // 45: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	39, // 46: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	58, // 47: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	58, // 48: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	58, // 49: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 50: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	6,  // 51: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	13, // 52: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	15, // 53: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	18, // 54: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	22, // 55: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	24, // 56: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	24, // 57: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	24, // 58: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	28, // 59: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	32, // 60: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	33, // 61: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	35, // 62: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	37, // 63: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	44, // 64: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	45, // 65: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	47, // 66: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	47, // 67: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	49, // 68: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	51, // 69: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 70: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	7,  // 71: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	14, // 72: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	16, // 73: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	19, // 74: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	23, // 75: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	25, // 76: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	25, // 77: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	25, // 78: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	29, // 79: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	30, // 80: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	34, // 81: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	36, // 82: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	38, // 83: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	46, // 84: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	46, // 85: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	48, // 86: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	48, // 87: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	50, // 88: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	52, // 89: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	70, // [70:90] is the sub-list for method output_type
-	50, // [50:70] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	47, // [47:50] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	32, // 33: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
+	58, // 34: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
+	58, // 35: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
+	56, // 36: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	58, // 37: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 38: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	57, // 39: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	30, // 40: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
+	40, // 41: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	41, // 42: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	42, // 43: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	43, // 44: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	44, // 45: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	58, // 46: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	58, // 47: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	40, // 48: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	59, // 49: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	59, // 50: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	59, // 51: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 52: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	6,  // 53: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	13, // 54: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	15, // 55: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	18, // 56: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	22, // 57: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	24, // 58: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	24, // 59: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	24, // 60: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	28, // 61: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	33, // 62: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	34, // 63: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	36, // 64: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	38, // 65: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	45, // 66: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	46, // 67: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	48, // 68: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	48, // 69: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	50, // 70: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	52, // 71: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 72: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	7,  // 73: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	14, // 74: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	16, // 75: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	19, // 76: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	23, // 77: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	25, // 78: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	25, // 79: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	25, // 80: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	29, // 81: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	30, // 82: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	35, // 83: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	37, // 84: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	39, // 85: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	47, // 86: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	47, // 87: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	49, // 88: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	49, // 89: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	51, // 90: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	53, // 91: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	72, // [72:92] is the sub-list for method output_type
+	52, // [52:72] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	49, // [49:52] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -4724,14 +4870,14 @@ func file_varco_v1_admin_proto_init() {
 	}
 	file_varco_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_varco_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[32].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[33].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   57,
+			NumMessages:   58,
 			NumExtensions: 3,
 			NumServices:   1,
 		},

@@ -398,9 +398,13 @@ func (x *AuditEntry) GetRestored() bool {
 }
 
 type AuditDetail struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limit         string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
-	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Text  string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// In a sync of overrides: one subject's hash, and its override before and after. Each is empty for none.
+	Subject       string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	Before        string `protobuf:"bytes,4,opt,name=before,proto3" json:"before,omitempty"`
+	After         string `protobuf:"bytes,5,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -445,6 +449,27 @@ func (x *AuditDetail) GetLimit() string {
 func (x *AuditDetail) GetText() string {
 	if x != nil {
 		return x.Text
+	}
+	return ""
+}
+
+func (x *AuditDetail) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *AuditDetail) GetBefore() string {
+	if x != nil {
+		return x.Before
+	}
+	return ""
+}
+
+func (x *AuditDetail) GetAfter() string {
+	if x != nil {
+		return x.After
 	}
 	return ""
 }
@@ -608,10 +633,13 @@ const file_varco_v1_audit_proto_rawDesc = "" +
 	"\x05after\x18\r \x01(\tR\x05after\x12\x12\n" +
 	"\x04note\x18\x0e \x01(\tR\x04note\x12/\n" +
 	"\adetails\x18\x0f \x03(\v2\x15.varco.v1.AuditDetailR\adetails\x12\x1a\n" +
-	"\brestored\x18\x10 \x01(\bR\brestored\"7\n" +
+	"\brestored\x18\x10 \x01(\bR\brestored\"\x7f\n" +
 	"\vAuditDetail\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"h\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12\x16\n" +
+	"\x06before\x18\x04 \x01(\tR\x06before\x12\x14\n" +
+	"\x05after\x18\x05 \x01(\tR\x05after\"h\n" +
 	"\bAuditGap\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\tR\x04lane\x120\n" +

@@ -135,14 +135,18 @@ type SyncOverridesResponse struct {
 	Changed   int64                  `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
 	Removed   int64                  `protobuf:"varint,4,opt,name=removed,proto3" json:"removed,omitempty"`
 	Unchanged int64                  `protobuf:"varint,5,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
-	// The first 100, in the order of the file and then the removals.
+	// The first 100: the removals and then in the order of the file.
 	Changes []*OverrideChange `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
 	// Nothing was changed.
 	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// In a dry run: the sync would be refused without force.
 	NeedsForce bool `protobuf:"varint,8,opt,name=needs_force,json=needsForce,proto3" json:"needs_force,omitempty"`
 	// In a dry run: the node is cut off, and compared the file with what it last knew.
-	Stale         bool `protobuf:"varint,9,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,9,opt,name=stale,proto3" json:"stale,omitempty"`
+	// For a limit without a home, in a cluster of several regions: the one region that this holds in.
+	OnlyInRegion string `protobuf:"bytes,10,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
+	// The rows that do less than they say, such as one with block=no for a subject that is blocked.
+	Warnings      []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +244,20 @@ func (x *SyncOverridesResponse) GetStale() bool {
 	return false
 }
 
+func (x *SyncOverridesResponse) GetOnlyInRegion() string {
+	if x != nil {
+		return x.OnlyInRegion
+	}
+	return ""
+}
+
+func (x *SyncOverridesResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // What a sync does to one subject.
 type OverrideChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -324,7 +342,7 @@ const file_varco_v1_overrides_proto_rawDesc = "" +
 	"\adry_run\x18\x05 \x01(\bR\x06dryRun\x12\x16\n" +
 	"\x06ignore\x18\x06 \x01(\tR\x06ignore\x12\x14\n" +
 	"\x05dates\x18\a \x01(\tR\x05dates\x12\x1a\n" +
-	"\btimezone\x18\b \x01(\tR\btimezone\"\x99\x02\n" +
+	"\btimezone\x18\b \x01(\tR\btimezone\"\xdb\x02\n" +
 	"\x15SyncOverridesResponse\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x14\n" +
 	"\x05added\x18\x02 \x01(\x03R\x05added\x12\x18\n" +
@@ -335,7 +353,10 @@ const file_varco_v1_overrides_proto_rawDesc = "" +
 	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x1f\n" +
 	"\vneeds_force\x18\b \x01(\bR\n" +
 	"needsForce\x12\x14\n" +
-	"\x05stale\x18\t \x01(\bR\x05stale\"\x94\x01\n" +
+	"\x05stale\x18\t \x01(\bR\x05stale\x12$\n" +
+	"\x0eonly_in_region\x18\n" +
+	" \x01(\tR\fonlyInRegion\x12\x1a\n" +
+	"\bwarnings\x18\v \x03(\tR\bwarnings\"\x94\x01\n" +
 	"\x0eOverrideChange\x12\x12\n" +
 	"\x04line\x18\x01 \x01(\x05R\x04line\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12*\n" +

@@ -51,3 +51,15 @@ func Whole(text string, thousands rune) (int64, error) {
 	}
 	return 0, fmt.Errorf("expected a whole number, found %.40q", text)
 }
+
+var (
+	firstGroup = regexp.MustCompile(`^[1-9]\d{0,2}$`)
+	laterGroup = regexp.MustCompile(`^\d{3}(?:\.\d+)?$`)
+)
+
+// Severed reports whether two neighbouring cells of a row may be one number, such as 1,000, whose comma
+// was taken for a separator. A quote around either, or a space after the comma, says that they are not.
+func Severed(row, left, right string) bool {
+	left, right = strings.TrimLeft(left, " "), strings.TrimRight(right, " ")
+	return laterGroup.MatchString(right) && firstGroup.MatchString(left) && strings.Contains(row, left+","+right)
+}

@@ -50,8 +50,8 @@ func describeChange(e *AuditEntry, c *Command, before, after *View) (changed boo
 		e.Before, e.After = tunedText(before.Tuned[c.Tune.Freeze.Limit]), tunedText(after.Tuned[c.Tune.Freeze.Limit])
 		return true
 	case c.Restore != nil:
-		e.Before = fmt.Sprintf("revision %d, %d overrides", before.Policies.Stamp().Number, before.overrides.count)
-		e.After = fmt.Sprintf("revision %d, %d overrides", after.Policies.Stamp().Number, after.overrides.count)
+		e.Before = fmt.Sprintf("revision %d, %d overrides", before.Policies.Stamp().Number, before.overridesInForce(after.At))
+		e.After = fmt.Sprintf("revision %d, %d overrides", after.Policies.Stamp().Number, after.overridesInForce(after.At))
 		return true
 	default:
 		return true

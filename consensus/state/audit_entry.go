@@ -73,6 +73,10 @@ func (e *AuditEntry) actorName() string {
 type AuditDetail struct {
 	Limit string `json:"limit,omitempty"`
 	Text  string `json:"text,omitempty"`
+	// Subject, Before and After take the place of Text for one of the many subjects that a sync changed.
+	Subject string `json:"subject,omitempty"`
+	Before  string `json:"before,omitempty"`
+	After   string `json:"after,omitempty"`
 }
 
 // AuditPosition orders the entries of all regions. Later entries of a region come after all that it
@@ -119,7 +123,9 @@ func (e *AuditEntry) Bytes() int {
 	return total
 }
 
-func (d AuditDetail) bytes() int { return detailWeight + len(d.Limit) + len(d.Text) }
+func (d AuditDetail) bytes() int {
+	return detailWeight + len(d.Limit) + len(d.Text) + len(d.Subject) + len(d.Before) + len(d.After)
+}
 
 // clip cuts e down to the bounds, and marks where it did.
 func (e *AuditEntry) clip() {
@@ -128,7 +134,10 @@ func (e *AuditEntry) clip() {
 	}
 	total := 0
 	for i, d := range e.Details {
-		e.Details[i] = AuditDetail{Limit: clipText(d.Limit), Text: clipText(d.Text)}
+		e.Details[i] = AuditDetail{
+			Limit: clipText(d.Limit), Text: clipText(d.Text),
+			Subject: clipText(d.Subject), Before: clipText(d.Before), After: clipText(d.After),
+		}
 		total += e.Details[i].bytes()
 		if total > maxAuditDetails {
 			e.Details = append(e.Details[:i:i], AuditDetail{Text: "…"})

@@ -57,6 +57,9 @@ type overrides struct {
 	changed [bucket.Partitions]Index
 	// syncs are in the order of their latest pieces.
 	syncs []*overrideSync
+	// lastSynced has the changes for the latest sync's audit entry. That is written as its last piece is
+	// applied, so no snapshot needs them.
+	lastSynced []OverrideChange
 }
 
 // with returns o with one override set, or deleted if it is nil. The expired ones
@@ -140,6 +143,16 @@ func (v *View) Overrides() iter.Seq2[bucket.Key, *bucket.Override] {
 			}
 		}
 	}
+}
+
+// overridesInForce counts those that have not expired. The others stay until their partition next changes.
+func (v *View) overridesInForce(now bucket.Instant) (count int) {
+	for _, o := range v.Overrides() {
+		if o.At(now) != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // OverridesIn returns how many overrides a partition has, expired or not.

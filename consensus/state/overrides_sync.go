@@ -95,6 +95,7 @@ type preparedPartition struct {
 	// overrides is nil if none changes.
 	overrides map[bucket.Key]*bucket.Override
 	moved     []byte
+	changes   changesByKind
 }
 
 func (s *overrideSync) prepare(o *overrides, p bucket.Partition) (*preparedPartition, error) {
@@ -114,6 +115,7 @@ func (s *overrideSync) prepare(o *overrides, p bucket.Partition) (*preparedParti
 	maps.Copy(ready.overrides, o.of[p])
 	for _, c := range changes {
 		ready.overrides[bucket.Key{Limit: s.Limit, Subject: c.Subject}] = c.After
+		ready.changes.add(c)
 		if c.movesBucket() {
 			ready.moved = appendSubject(ready.moved, c.Subject)
 		}
@@ -223,6 +225,7 @@ func (s *overrideSync) end(o *overrides, entry Index) {
 		s.Refusal = Sweeping
 		return
 	}
+	o.lastSynced = changesToAudit(prepared)
 	o.count, s.Moved = count, make([][]byte, bucket.Partitions)
 	for p, ready := range prepared {
 		if ready.overrides != nil {
@@ -254,16 +257,6 @@ func (v *View) Synced(p bucket.Partition, after Index) iter.Seq2[bucket.Key, buc
 			}
 		}
 	}
-}
-
-// describeSync fills in the audit entry of a last piece, and reports whether that changed anything.
-func describeSync(e *AuditEntry, piece *SyncPiece, after *View) (changed bool) {
-	s := after.overrides.syncWith(piece.ID)
-	if s == nil || s.Ended != after.Index {
-		return false
-	}
-	e.Before, e.After = fmt.Sprintf("%d with their own numbers", s.Counts.Had), s.Counts.String()
-	return s.Counts.Added+s.Counts.Changed+s.Counts.Removed > 0
 }
 
 func checkSyncs(syncs []*overrideSync) error {

@@ -63,7 +63,8 @@ func (t *timeline) numbersWrites(calls []drawing, blocks []overriding) (writes [
 		numbers.Block = false
 		switch {
 		case o.Verb == SetOverride && numbers != Override{}, o.Verb == DeleteOverride && o.Only == NumbersLayer:
-			writes = append(writes, write{o, numbers, true})
+			// Numbers that expire with a block leave alone any that would outlast them.
+			writes = append(writes, write{o, numbers, !o.Override.Block || o.Expires == 0})
 		case o.Verb == DeleteOverride && o.Only == 0:
 			// If it met a block, it may have lifted that and no more.
 			mayMeetBlock := slices.ContainsFunc(spansOf(blocks, true), t.written(o).overlaps)

@@ -124,7 +124,7 @@ func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
 		Limit: info.Limit, Variant: info.Variant, Subject: info.Subject.String(), Owner: info.Owner, Home: info.Home,
 		Rate: rateText(info.Rate), Unlimited: info.Unlimited, Capacity: int64(info.Capacity),
 		Remaining: int64(info.Remaining), Used: int64(info.Used), Held: int64(info.Held), Debt: int64(info.Debt),
-		ResetMs: call.Millis(info.Reset), Stale: info.Stale, Lost: int64(info.Lost),
+		ResetMs: call.Millis(info.Reset), Stale: info.Stale, Lost: int64(info.Lost), OnlyInRegion: s.onlyInRegion(info.Limit),
 	}
 	explainRate(b, &info)
 	for _, c := range info.Credits {

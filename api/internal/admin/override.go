@@ -41,7 +41,29 @@ func (s *Service) SetOverride(ctx context.Context, r *varcov1.SetOverrideRequest
 	if err != nil {
 		return nil, err
 	}
-	return s.overrideOf(info), nil
+	answer := s.overrideOf(info)
+	answer.OnlyInRegion = s.onlyInRegion(r.Limit)
+	for layer := info.Replaced; layer != nil; layer = layer.Beneath {
+		was := s.overrideOf(node.OverrideInfo{Limit: info.Limit, Override: *layer})
+		answer.Replaced = append(answer.Replaced, &varcov1.ReplacedOverride{
+			Rate: was.Rate, Burst: was.Burst, Max: was.Max, StartsOn: was.StartsOn, Block: was.Block, ExpiresAt: was.ExpiresAt, Note: was.Note,
+		})
+	}
+	return answer, nil
+}
+
+// onlyInRegion names this region if there are others, and a change under a limit does not reach them.
+func (s *Service) onlyInRegion(limit string) string {
+	if l := s.named(limit); l == nil || l.Home != "" {
+		return ""
+	}
+	regions := s.Node.Regions()
+	for _, region := range regions {
+		if region.State == node.Here && len(regions) > 1 {
+			return region.Name
+		}
+	}
+	return ""
 }
 
 // readOverride leaves validation to the node, except for what a bucket.Override cannot show it:
@@ -91,7 +113,7 @@ func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideR
 	if err != nil {
 		return nil, err
 	}
-	response := &varcov1.DeleteOverrideResponse{Limit: r.Limit, Subject: subject.String()}
+	response := &varcov1.DeleteOverrideResponse{Limit: r.Limit, Subject: subject.String(), OnlyInRegion: s.onlyInRegion(r.Limit)}
 	if rest != nil {
 		response.Remaining = s.overrideOf(node.OverrideInfo{Limit: r.Limit, Subject: subject, Override: *rest})
 	}

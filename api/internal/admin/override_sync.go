@@ -26,6 +26,9 @@ const (
 	// maxSyncs is how many files a node reads at once. Each is kept in memory until it is committed.
 	maxSyncs    = 2
 	syncTimeout = 5 * time.Minute
+	// Reading a file rests after every few milliseconds' worth of rows, and checks get its processor.
+	rowsBetweenRests = 1000
+	restTime         = 200 * time.Microsecond
 )
 
 type syncStream = grpc.ClientStreamingServer[varcov1.SyncOverridesRequest, varcov1.SyncOverridesResponse]
@@ -83,6 +86,9 @@ func (s *Service) readRows(r *varcov1.SyncOverridesRequest, file io.Reader) (row
 		if len(rows) == state.MaxOverrides {
 			return fmt.Errorf("a region has at most %d overrides", state.MaxOverrides)
 		}
+		if (len(rows)+1)%rowsBetweenRests == 0 {
+			time.Sleep(restTime)
+		}
 		if s.Enrich != nil {
 			row.Attributes = s.Enrich(row.Attributes)
 		}
@@ -91,7 +97,7 @@ func (s *Service) readRows(r *varcov1.SyncOverridesRequest, file io.Reader) (row
 			return err
 		}
 		override, err := readOverride(row.Set, limit)
-		rows = append(rows, node.OverrideRow{Line: row.Line, Attributes: attributes, Override: override})
+		rows = append(rows, node.OverrideRow{Line: row.Line, Attributes: attributes, Override: override, NotBlocked: row.NotBlocked})
 		return err
 	})
 	switch {
@@ -122,6 +128,7 @@ func (s *Service) syncedOf(r *varcov1.SyncOverridesRequest, synced node.Override
 	response := &varcov1.SyncOverridesResponse{
 		Limit: r.Limit, Added: int64(synced.Added), Changed: int64(synced.Changed), Removed: int64(synced.Removed), Unchanged: int64(synced.Unchanged),
 		DryRun: r.DryRun, NeedsForce: r.DryRun && !r.Force && synced.Sweeping(), Stale: r.DryRun && s.Node.Stale(),
+		OnlyInRegion: s.onlyInRegion(r.Limit), Warnings: synced.Warnings,
 	}
 	for _, c := range synced.Changes {
 		shown := func(o *bucket.Override) *varcov1.Override {

@@ -152,7 +152,7 @@ func auditEntryOf(e *state.AuditEntry) *varcov1.AuditEntry {
 		Before: e.Before, After: e.After, Note: e.Note, Restored: e.Restored,
 	}
 	for _, d := range e.Details {
-		out.Details = append(out.Details, &varcov1.AuditDetail{Limit: d.Limit, Text: d.Text})
+		out.Details = append(out.Details, &varcov1.AuditDetail{Limit: d.Limit, Text: d.Text, Subject: d.Subject, Before: d.Before, After: d.After})
 	}
 	return out
 }

@@ -21,6 +21,8 @@ import (
 type column struct {
 	name      string
 	attribute bool
+	// amount says that its numbers may be in the thousands.
+	amount bool
 	// fill takes a cell that is not empty.
 	fill func(r *reader, row *Row, cell string) error
 }
@@ -29,17 +31,21 @@ var (
 	ignored = new(column)
 	unnamed = &column{name: "a column without a name", fill: func(*reader, *Row, string) error { return errors.New("has a value") }}
 	expires = &column{name: "expires", fill: fillExpiry}
+	note    = &column{name: "note", fill: func(_ *reader, row *Row, cell string) error {
+		row.Set.Note, _ = verbatim(cell)
+		return nil
+	}}
 )
 
 // settings has the columns of any limit, under the names that `override set` has for them.
 var settings = []*column{
 	{name: "rate", fill: fillRate},
-	{name: "burst", fill: func(r *reader, row *Row, cell string) error {
+	{name: "burst", amount: true, fill: func(r *reader, row *Row, cell string) error {
 		n, err := sheet.Whole(cell, r.thousands)
 		row.Set.Burst = &n
 		return err
 	}},
-	{name: "max", fill: func(r *reader, row *Row, cell string) error {
+	{name: "max", amount: true, fill: func(r *reader, row *Row, cell string) error {
 		n, err := sheet.Whole(cell, r.thousands)
 		row.Set.Max = &n
 		return err
@@ -51,10 +57,7 @@ var settings = []*column{
 	}},
 	{name: "block", fill: fillBlock},
 	expires,
-	{name: "note", fill: func(_ *reader, row *Row, cell string) error {
-		row.Set.Note = cell
-		return nil
-	}},
+	note,
 }
 
 // knownColumns gives an attribute its name even if a setting has the same, since no row can do without it.
@@ -84,9 +87,9 @@ var sumLabels = []string{"total", "totals", "total:", "grandtotal", "subtotal", 
 func attributeColumn(name string) *column {
 	return &column{name: name, attribute: true, fill: func(r *reader, row *Row, cell string) error {
 		const escape = `if requests carry it so, write it as ="…"`
+		cell, escaped := verbatim(cell)
 		switch {
-		case len(cell) > len(`=""`) && strings.HasPrefix(cell, `="`) && strings.HasSuffix(cell, `"`):
-			cell = cell[2 : len(cell)-1]
+		case escaped:
 		case sheet.Rounded(cell):
 			return fmt.Errorf("%s is what a spreadsheet leaves of a long number; format the column as text, and fill it in again", cell)
 		case !r.isJSON && slices.Contains(sumLabels, sheet.Fold(cell)):
@@ -97,6 +100,14 @@ func attributeColumn(name string) *column {
 		row.Attributes = append(row.Attributes, bucket.Attribute{Name: name, Value: cell})
 		return nil
 	}}
+}
+
+// verbatim returns the text of a cell that is written ="so", and any other as it is.
+func verbatim(cell string) (text string, escaped bool) {
+	if len(cell) > len(`=""`) && strings.HasPrefix(cell, `="`) && strings.HasSuffix(cell, `"`) {
+		return cell[2 : len(cell)-1], true
+	}
+	return cell, false
 }
 
 // groupedRate has a count that is more than digits.
@@ -121,6 +132,7 @@ func fillBlock(_ *reader, row *Row, cell string) error {
 	case "true", "yes", "y", "1":
 		row.Set.Block = true
 	case "false", "no", "n", "0":
+		row.NotBlocked = true
 	default:
 		return fmt.Errorf("expected true or false, found %.40q", cell)
 	}

@@ -43,6 +43,8 @@ type Row struct {
 	Line       int
 	Attributes []bucket.Attribute
 	Set        *varcov1.SetOverrideRequest
+	// NotBlocked says that its block is "no", which the request cannot tell from an empty cell.
+	NotBlocked bool
 }
 
 func atLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
@@ -125,11 +127,28 @@ func (r *reader) read(line sheet.Line) (Row, error) {
 		return Row{}, r.readHeader(line, text)
 	}
 	cells, err := r.table.Cells(text, r.lines)
+	if err == nil {
+		err = r.checkThousands(text, cells)
+	}
 	row := Row{Line: line.Number, Set: new(varcov1.SetOverrideRequest)}
 	for i := 0; i < len(cells) && err == nil; i++ {
 		err = r.fill(&row, r.columns[i], cells[i])
 	}
 	return row, err
+}
+
+// checkThousands refuses a row in which the column after an amount may have taken that amount's thousands.
+// A subject such as 123 is common, so there only a leading zero casts doubt.
+func (r *reader) checkThousands(text string, cells []string) error {
+	for i := 1; i < len(cells); i++ {
+		left, right := r.columns[i-1], r.columns[i]
+		doubtful := right == note || right == ignored || strings.HasPrefix(cells[i], "0")
+		if left.amount && doubtful && r.thousands == ',' && sheet.Severed(text, cells[i-1], cells[i]) {
+			first, second := strings.TrimSpace(cells[i-1]), strings.TrimSpace(cells[i])
+			return fmt.Errorf(`%s: %[2]s,%[3]s may be one number or two cells; write %[2]s%[3]s, or %[2]s,"%[3]s"`, left.name, first, second)
+		}
+	}
+	return nil
 }
 
 // readHeader takes a line for the header if it names an attribute of the limit or a setting in any of
@@ -233,6 +252,8 @@ func (r *reader) fill(row *Row, c *column, cell string) error {
 		return nil
 	case !utf8.ValidString(cell):
 		return errNotUTF8
+	case sheet.Failed(cell):
+		return fmt.Errorf(`%s: %.40q is a spreadsheet's error: mend its formula, or if the text is meant, write it as ="…"`, c.name, cell)
 	}
 	if err := c.fill(r, row, cell); err != nil {
 		return fmt.Errorf("%s: %w", c.name, err)

@@ -116,3 +116,40 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestASpreadsheetsErrorIsNoValue(t *testing.T) {
+	for _, failure := range []string{
+		"#N/A", "#n/a", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!", "#GETTING_DATA",
+		"#NV", "#BEZUG!", "#¡REF!", "#¿NOMBRE?", "#N/D", "#Н/Д", "#ЗНАЧ!", "#DEEL/0!", "#####", "Err:502",
+	} {
+		for _, file := range []string{"api_key,rate\n%s,5/s", "api_key,rate,note\nk1,5/s,%s", "\n" + `{"api_key": "%s"}`} {
+			if _, err := read(fmt.Sprintf(file, failure)); err == nil || !strings.Contains(err.Error(), "is a spreadsheet's error") {
+				t.Errorf("%s in %q: got %v", failure, file, err)
+			}
+		}
+	}
+	for cell, want := range map[string]string{"#general": "#general", "#FF0000": "#FF0000", "#42": "#42", `="#N/A"`: "#N/A"} {
+		if got, err := read("api_key,rate,owner\n" + cell + ",5/s,#N/A"); err != nil || !strings.HasPrefix(got, "[{api_key "+want+"}]") {
+			t.Errorf("%s: got %s%v", cell, got, err)
+		}
+	}
+}
+
+func TestThousandsThatMayBeTheNextCell(t *testing.T) {
+	for file, ambiguous := range map[string]bool{
+		"api_key,burst,note\nk1,1,000":     true,
+		"api_key,max,note\nk1, 12,500 ":    true,
+		"api_key,burst,owner\nk1,1,500":    true,
+		"burst,api_key,note\n1,000,k1":     true,
+		"api_key,burst,note\nk1,1,\"000\"": false,
+		"api_key,burst,note\nk1,1000,500":  false,
+		"api_key,burst,rate\nk1,20,100/s":  false,
+		"api_key;burst;note\nk1;1;000":     false,
+		"burst,api_key\n5,123":             false,
+	} {
+		_, err := read(file)
+		if (err != nil) != ambiguous || ambiguous && !strings.Contains(err.Error(), "may be one number or two cells") {
+			t.Errorf("%q: got %v", file, err)
+		}
+	}
+}

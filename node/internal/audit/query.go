@@ -29,7 +29,7 @@ type Query struct {
 	// Action is a whole action or its first word, in any case.
 	Action string `json:"action,omitempty"`
 	Limit  string `json:"limit,omitempty"`
-	// Subjects has hashes, of which an entry must have one.
+	// Subjects has hashes, of which an entry must be about one: see [state.AuditEntry.About].
 	Subjects []string `json:"subjects,omitempty"`
 	// Scope has the limits that the reader may know of.
 	Scope rights.Scope `json:"scope,omitempty"`
@@ -69,6 +69,9 @@ func (q *Query) search(region bucket.Region, trail state.Trail) (found excerpt) 
 			break
 		}
 		e = within(q.Scope, e)
+		if e != nil && len(q.Subjects) > 0 {
+			e = e.About(q.Subjects)
+		}
 		if e == nil || !q.chooses(e) {
 			continue
 		}
@@ -89,7 +92,6 @@ func (q *Query) chooses(e *state.AuditEntry) bool {
 	case q.By != "" && !strings.EqualFold(strings.Trim(q.By, "()"), strings.Trim(e.By.Name, "()")):
 	case q.Action != "" && !strings.EqualFold(q.Action, string(e.Action)) && !strings.EqualFold(q.Action, noun):
 	case q.Limit != "" && q.Limit != e.Limit && !slices.ContainsFunc(e.Details, aboutLimit):
-	case len(q.Subjects) > 0 && !slices.Contains(q.Subjects, e.Subject):
 	default:
 		return true
 	}

@@ -44,7 +44,11 @@ func (s *Service) Revoke(ctx context.Context, limit string, attrs []bucket.Attri
 	}
 	i := slices.IndexFunc(info.Credits, func(c bucket.Credit) bool { return c.ID == hash })
 	if i < 0 {
-		return Revocation{}, fail.NotFound("this subject has no grant with the id %q under %q; it may have expired", id, limit)
+		why := "; it may have expired"
+		if here := s.Replica.OnlyHere(d.Rule.Limit); here != "" {
+			why = here + ", unless it has expired"
+		}
+		return Revocation{}, fail.NotFound("this subject has no grant with the id %q under %q%s", id, limit, why)
 	}
 	return Revocation{Applied: applied, Credit: info.Credits[i], Bucket: info}, nil
 }

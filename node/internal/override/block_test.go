@@ -93,3 +93,13 @@ func TestADenialSaysWhatItIs(t *testing.T) {
 		}
 	})
 }
+
+func TestNumbersThatExpireWithABlockLeaveAContract(t *testing.T) {
+	rig.Run(t, plan, func(t *testing.T, n *rig.Node) {
+		set(t, n, "a", bucket.Override{Rate: six})
+		set(t, n, "a", bucket.Override{Block: true, Capacity: 50, Expires: in(time.Second)})
+		rig.Equal(t, "passed during it", n.Passes("a", 1), 0)
+		time.Sleep(time.Second)
+		rig.Equal(t, "passed after it", n.Passes("a", 9), 6)
+	})
+}

@@ -37,6 +37,8 @@ type Info struct {
 	Limit   string
 	Subject bucket.Subject
 	bucket.Override
+	// Replaced is what a Set took the place of, as this node saw it just before, or nil.
+	Replaced *bucket.Override
 }
 
 // Service administers overrides through one node.
@@ -58,10 +60,25 @@ func (s *Service) Set(ctx context.Context, limit string, attrs []bucket.Attribut
 	if err := validate(d.Rule, set, now); err != nil {
 		return info, err
 	}
+	before := Postponed(v.Override(d.Key(), now), -lead)
 	if v.KeepsLayers(d.Rule.Limit.ID) {
-		info.Override = *Postponed(v.Override(d.Key(), now), -lead).With(&o)
+		info.Override = *before.With(&o)
 	}
+	info.Replaced = replaced(before, &info.Override)
 	return info, s.change(ctx, d, state.OverrideOf(d.Key(), set))
+}
+
+// replaced returns the layers of before that after does not have, or nil.
+func replaced(before, after *bucket.Override) *bucket.Override {
+	switch {
+	case before.BlockAlone().Equal(after.BlockAlone()) && before.NumbersAlone().Equal(after.NumbersAlone()):
+		return nil
+	case before.BlockAlone().Equal(after.BlockAlone()):
+		return before.NumbersAlone()
+	case before.NumbersAlone().Equal(after.NumbersAlone()):
+		return before.BlockAlone()
+	}
+	return before
 }
 
 // Postponed returns a copy of o whose expiries are later by some time. o may be nil.
@@ -134,9 +151,9 @@ func (s *Service) change(ctx context.Context, d bucket.Draw, set *state.SetOverr
 	case err != nil:
 		return err
 	case result.Refusal == state.NotFound && set.Only == state.BlockLayer:
-		return fail.NotFound("that subject is not blocked under %q", d.Rule.Limit.Name)
+		return fail.NotFound("that subject is not blocked under %q%s", d.Rule.Limit.Name, s.Replica.OnlyHere(d.Rule.Limit))
 	case result.Refusal == state.NotFound:
-		return fail.NotFound("that subject has no override under %q", d.Rule.Limit.Name)
+		return fail.NotFound("that subject has no override under %q%s", d.Rule.Limit.Name, s.Replica.OnlyHere(d.Rule.Limit))
 	case result.Refusal == state.Full:
 		return bucket.Invalid("limit", "the region has the most overrides that one can have, %d", state.MaxOverrides)
 	}

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// pieceBytes is the size past which a sync starts another piece. It is about 2,000 rows, which a
-	// replica applies in a millisecond or two.
-	pieceBytes = 64 << 10
+	// pieceBytes is the size past which a sync starts another piece. It is about 1,000 rows. The
+	// commits that checks wait for are applied between two pieces.
+	pieceBytes = 32 << 10
 	// maxPartitionBytes is over three times a partition's share of the most rows with the longest notes.
 	maxPartitionBytes = 1 << 20
 	// piecePatience is how long one piece is sent again: several elections.
@@ -137,14 +137,14 @@ func (s *Service) send(ctx context.Context, l *bucket.Limit, piece *state.SyncPi
 }
 
 // commitPiece puts a piece in this region's log. The last has the sync's one entry in the audit trail,
-// to which the log adds the counts.
+// to which the log adds the counts and the subjects.
 func (s *Service) commitPiece(ctx context.Context, piece *state.SyncPiece) (result pieceResult, err error) {
 	command := state.Command{Sync: piece}
 	if !piece.Last() {
 		result.Result, err = s.Replica.Command(ctx, command)
 		return result, err
 	}
-	entry := state.AuditEntry{Action: "override sync"}
+	entry := state.AuditEntry{Action: state.ActionSync}
 	if l := s.Replica.View().Policies.Known(piece.Limit); l != nil {
 		entry.Limit = l.Name
 	}

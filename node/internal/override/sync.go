@@ -4,16 +4,27 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/fail"
 )
 
 // MaxListed is how many of a sync's changes its answer lists.
 const MaxListed = 100
+
+// maxWarnings is how many rows an answer warns of one by one.
+const maxWarnings = 20
+
+// A goroutine that never waits keeps its processor for 10 ms at a time, from checks too. So a sync
+// rests after every few milliseconds' worth of rows.
+const (
+	rowsBetweenRests = 2000
+	restTime         = 200 * time.Microsecond
+)
 
 // Sync is a file of overrides for one limit.
 type Sync struct {
@@ -33,14 +44,18 @@ type Row struct {
 	Line       int
 	Attributes []bucket.Attribute
 	Override   bucket.Override
+	// NotBlocked says that the file has it as not blocked. That lifts no block, so one gets a warning.
+	NotBlocked bool
 }
 
 // Synced is what a sync did, or would do.
 type Synced struct {
 	state.SyncCounts
-	// Changes has the first MaxListed, in the order of the file and then the removals. They are as this
+	// Changes has the first MaxListed: the removals and then in the order of the file. They are as this
 	// node saw them just before, where the counts are the log's.
 	Changes []Change
+	// Warnings names the rows that do less than they say.
+	Warnings []string
 }
 
 // Change is what a sync does to one subject.
@@ -56,16 +71,39 @@ type plan struct {
 	rows  [bucket.Partitions][]state.SyncRow
 	// named has the first row of each subject.
 	named map[bucket.Subject]*Row
+	// warnings has the first maxWarnings, and warned counts them all.
+	warnings []string
+	warned   int
+}
+
+// warnOf notes a row that will not do all that it says to what its subject has, which may be nil.
+func (p *plan) warnOf(row *Row, set, has *bucket.Override) {
+	var warning string
+	switch {
+	case row.NotBlocked && has != nil && has.Block:
+		warning = "the subject stays blocked, since a sync lifts no block; `varco override delete --only block` does"
+	case set.Block && set.NumbersAlone() != nil && has.With(set).Beneath != nil:
+		warning = "its numbers are not set, since they would expire with its block; the subject keeps those that it has"
+	default:
+		return
+	}
+	p.warned++
+	if p.warned <= maxWarnings {
+		p.warnings = append(p.warnings, fmt.Sprintf("line %d: %s", row.Line, warning))
+	}
 }
 
 // Sync sets every row as Set would, all at once or not at all. One row that is not valid refuses the lot.
 func (s *Service) Sync(ctx context.Context, sync Sync) (Synced, error) {
-	p, err := s.plan(&sync)
+	p, err := s.plan(ctx, &sync)
 	if err != nil {
 		return Synced{}, err
 	}
 	changes, counts := s.Replica.View().PreviewSync(p.limit.ID, &p.rows, sync.Prune, s.Replica.Time())
-	synced := Synced{counts, s.listed(p, changes)}
+	synced := Synced{counts, s.listed(p, changes), p.warnings}
+	if more := p.warned - len(p.warnings); more > 0 {
+		synced.Warnings = append(synced.Warnings, fmt.Sprintf("and %d more such rows", more))
+	}
 	if sync.DryRun {
 		return synced, nil
 	}
@@ -73,7 +111,7 @@ func (s *Service) Sync(ctx context.Context, sync Sync) (Synced, error) {
 	return synced, err
 }
 
-func (s *Service) plan(sync *Sync) (*plan, error) {
+func (s *Service) plan(ctx context.Context, sync *Sync) (*plan, error) {
 	if err := s.Replica.Answering(); err != nil {
 		return nil, err
 	}
@@ -90,6 +128,9 @@ func (s *Service) plan(sync *Sync) (*plan, error) {
 		return nil, errEarly
 	}
 	for i := range sync.Rows {
+		if (i+1)%rowsBetweenRests == 0 && !clock.Sleep(ctx, restTime) {
+			return nil, fail.Unchanged(ctx.Err())
+		}
 		row := &sync.Rows[i]
 		o := Postponed(&row.Override, lead)
 		d, err := policy.Select(sync.Limit, row.Attributes)
@@ -101,6 +142,7 @@ func (s *Service) plan(sync *Sync) (*plan, error) {
 			return nil, badRow(row.Line, err)
 		case first == nil:
 			p.named[d.Subject] = row
+			p.warnOf(row, o, v.Override(d.Key(), now))
 			partition := &p.rows[d.Subject.Partition()]
 			*partition = append(*partition, state.SyncRow{Subject: d.Subject, Override: o})
 		case first.Override != row.Override:
@@ -125,7 +167,7 @@ func (s *Service) listed(p *plan, changes []state.OverrideChange) []Change {
 		}
 	}
 	slices.SortFunc(all, func(a, b Change) int {
-		return cmp.Or(cmp.Compare(cmp.Or(a.Line, math.MaxInt), cmp.Or(b.Line, math.MaxInt)), cmp.Compare(a.Subject.Hi, b.Subject.Hi))
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Subject.Hi, b.Subject.Hi))
 	})
 	first, lead := slices.Clone(all[:min(len(all), MaxListed)]), s.Replica.Lead()
 	for i := range first {

@@ -18,8 +18,8 @@ import (
 // retuneStep is how many buckets are moved between two pauses, and so about the most records that a
 // sync adds to one round of commits.
 const (
-	retuneStep  = 1000
-	retunePause = 25 * time.Millisecond
+	retuneStep  = 250
+	retunePause = 6 * time.Millisecond
 )
 
 // A retuning is a change of rule that a bucket has yet to have.

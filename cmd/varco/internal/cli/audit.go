@@ -121,11 +121,32 @@ func printAudit(w io.Writer, entries []*varcov1.AuditEntry) {
 		through := strings.Trim(e.Region+"/"+e.Node, "/")
 		of := strings.Join(strings.Fields(e.Target+" "+e.Limit+" "+e.Subject), " ")
 		t.row(moment(e.At), cmp.Or(e.By, "-"), cmp.Or(e.From, "-"), cmp.Or(through, "-"), e.Action, cmp.Or(of, "-"), auditedChange(e))
-		for _, d := range e.Details {
-			t.row("", "", "", "", "", "", "  "+cmp.Or(d.Text, d.Limit+" changed"))
+		for _, line := range detailLines(e.Details) {
+			t.row("", "", "", "", "", "", "  "+line)
 		}
 	}
 	t.print(w)
+}
+
+// shownSubjects keeps a large sync from filling the screen.
+const shownSubjects = 10
+
+func detailLines(details []*varcov1.AuditDetail) (lines []string) {
+	subjects := 0
+	for _, d := range details {
+		if d.Subject == "" {
+			lines = append(lines, cmp.Or(d.Text, d.Limit+" changed"))
+			continue
+		}
+		subjects++
+		switch {
+		case subjects <= shownSubjects:
+			lines = append(lines, d.Subject+": "+cmp.Or(d.Before, "none")+" -> "+cmp.Or(d.After, "none"))
+		case subjects == shownSubjects+1:
+			lines = append(lines, "and more: name a subject, or see them with --output json")
+		}
+	}
+	return lines
 }
 
 func auditedChange(e *varcov1.AuditEntry) string {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
 	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
 )
 
 func bucketCommand() *cobra.Command {
@@ -80,6 +82,10 @@ A bucket takes each --id once, so a grant is safe to repeat.`,
 		if err != nil {
 			return err
 		}
+		if !granted.Applied && revoked(granted.Bucket, id) {
+			return fmt.Errorf("nothing was granted: the grant %s was revoked, and its id cannot be used again; grant it under a new --id", printable(id))
+		}
+		defer r.warnOnlyIn(granted.Bucket.GetOnlyInRegion(), args[0])
 		return r.print(granted, func(w io.Writer) {
 			if granted.Applied {
 				say(w, "Granted %d.", units)
@@ -96,6 +102,12 @@ A bucket takes each --id once, so a grant is safe to repeat.`,
 	expires.register(cmd)
 	required(cmd, "units", "id")
 	return cmd
+}
+
+// revoked goes by the hash of the ID, since a grant from feature level 1 has nothing else.
+func revoked(b *varcov1.Bucket, id string) bool {
+	hash := fmt.Sprintf("%016x", uint64(bucket.CreditNamed(id)))
+	return slices.ContainsFunc(b.GetCredits(), func(c *varcov1.Credit) bool { return c.Id == hash && c.Revoked > 0 })
 }
 
 func revokeGrantCommand() *cobra.Command {
@@ -137,7 +149,13 @@ To give the right amount instead, grant it under another id.`,
 	cmd.Flags().StringVar(&id, "id", "", "the `id` that the grant was given (required)")
 	cmd.Flags().StringVar(&note, "note", "", "`text` that says why, for the audit trail")
 	required(cmd, "id")
-	return cmd
+	return destructive(cmd, func(args []string) (string, error) {
+		if err := cmd.ValidateRequiredFlags(); err != nil { // Cobra would do so only after the question.
+			return "", err
+		}
+		subject, err := whose(args[1:])
+		return fmt.Sprintf("Take back what %s has left of the grant %s under %s?", subject, printable(id), printable(args[0])), err
+	})
 }
 
 func creditText(c *varcov1.Credit) string {
@@ -167,6 +185,9 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 	t.row("Owner", cmp.Or(b.Owner, "none"))
 	if b.Home != "" {
 		t.row("Home", b.Home)
+	}
+	if b.OnlyInRegion != "" {
+		t.row("Region", b.OnlyInRegion+" only: the limit has no home, so each region has its own bucket")
 	}
 	if b.Unlimited {
 		t.row("Rate", "unlimited")

@@ -64,8 +64,29 @@ that are set during a block go beneath it, and the block stays.`,
 		if err != nil {
 			return err
 		}
-		return r.print(o, func(w io.Writer) { printOverrides(w, o) })
+		defer r.warnOnlyIn(o.OnlyInRegion, o.Limit)
+		if hasNumbers := request.Rate != "" || request.Burst != nil || request.Max != nil || request.StartsOn != nil; hasNumbers && request.Block && o.Beneath != nil {
+			say(r.errOut, "warning: only the block was set: its numbers would expire with it, and leave none. To change the subject's numbers, set them without --block")
+		}
+		return r.print(o, func(w io.Writer) {
+			printOverrides(w, o)
+			printReplaced(w, o.Replaced)
+		})
 	})
+}
+
+func printReplaced(w io.Writer, layers []*varcov1.ReplacedOverride) {
+	for _, l := range layers {
+		was := &varcov1.Override{Rate: l.Rate, Burst: l.Burst, Max: l.Max, StartsOn: l.StartsOn, Block: l.Block, ExpiresAt: l.ExpiresAt, Note: l.Note}
+		say(w, "It replaces, as a whole: %s.", inFull(was))
+	}
+}
+
+// warnOnlyIn says that a change has not reached the other regions, if the answer named its one region.
+func (r *remote) warnOnlyIn(region, limit string) {
+	if region != "" {
+		say(r.errOut, "warning: this holds in the region %s only, since %s has no home; for another region, repeat it through a node there", region, limit)
+	}
 }
 
 // overridePageSize keeps each answer of a list to about a megabyte.
@@ -116,6 +137,7 @@ that a block lay over are in force again.`,
 		if err != nil {
 			return err
 		}
+		defer r.warnOnlyIn(deleted.OnlyInRegion, deleted.Limit)
 		return r.print(deleted, func(w io.Writer) { printDeleted(w, deleted, only) })
 	})
 	cmd.Flags().StringVar(&subject, "subject", "", "the `hash` that 'override list' shows, in place of attributes")

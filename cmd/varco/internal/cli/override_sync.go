@@ -59,6 +59,10 @@ burst, max, starts_on, block, expires and note. One bad row changes nothing.
 		if err != nil {
 			return err
 		}
+		for _, warning := range synced.Warnings {
+			say(r.errOut, "warning: %s", warning)
+		}
+		defer r.warnOnlyIn(synced.OnlyInRegion, synced.Limit)
 		return r.print(synced, func(w io.Writer) { printSynced(w, synced) })
 	})
 }
