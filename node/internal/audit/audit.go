@@ -77,6 +77,9 @@ type Service struct {
 // Read returns a page of the entries that q chooses. A first page has every change that was
 // answered before the call, unless the page says otherwise.
 func (s *Service) Read(ctx context.Context, q Query) (Page, error) {
+	if err := q.checkAction(); err != nil {
+		return Page{}, err
+	}
 	if err := s.Replica.Answering(); err != nil {
 		return Page{}, err
 	}

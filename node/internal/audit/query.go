@@ -26,9 +26,10 @@ type Query struct {
 	Before state.AuditPosition `json:"before,omitzero"`
 	// By is an actor's name, in any case, and with or without its brackets.
 	By string `json:"by,omitempty"`
-	// Action is a whole action or its first word, in any case.
+	// Action is a whole action or one of its words, in any case.
 	Action string `json:"action,omitempty"`
-	Limit  string `json:"limit,omitempty"`
+	// Limit is a name, or a pattern as in a Scope.
+	Limit string `json:"limit,omitempty"`
 	// Subjects has hashes, of which an entry must be about one: see [state.AuditEntry.About].
 	Subjects []string `json:"subjects,omitempty"`
 	// Scope has the limits that the reader may know of.
@@ -86,16 +87,19 @@ func (q *Query) search(region bucket.Region, trail state.Trail) (found excerpt) 
 }
 
 func (q *Query) chooses(e *state.AuditEntry) bool {
-	noun, _, _ := strings.Cut(string(e.Action), " ")
-	aboutLimit := func(d state.AuditDetail) bool { return d.Limit == q.Limit }
+	aboutLimit := func(d state.AuditDetail) bool { return q.choosesLimit(d.Limit) }
 	switch {
 	case q.By != "" && !strings.EqualFold(strings.Trim(q.By, "()"), strings.Trim(e.By.Name, "()")):
-	case q.Action != "" && !strings.EqualFold(q.Action, string(e.Action)) && !strings.EqualFold(q.Action, noun):
-	case q.Limit != "" && q.Limit != e.Limit && !slices.ContainsFunc(e.Details, aboutLimit):
+	case !q.choosesAction(e.Action):
+	case q.Limit != "" && !q.choosesLimit(e.Limit) && !slices.ContainsFunc(e.Details, aboutLimit):
 	default:
 		return true
 	}
 	return false
+}
+
+func (q *Query) choosesLimit(name string) bool {
+	return name != "" && rights.Scope{q.Limit}.Covers(name)
 }
 
 // within returns as much of e as a reader with a scope may see, or nil. Of a change to many limits,

@@ -42,8 +42,8 @@ func auditCommand() *cobra.Command {
 	flags.Var(&since, "since", "only what is newer: an age (12h, 7d), the start of a date in UTC (2030-01-31), or an RFC 3339 time")
 	flags.Var(&until, "until", "only what is older, spelt as --since is")
 	flags.StringVar(&request.By, "by", "", "only what the token of this `name` did")
-	flags.StringVar(&request.Limit, "limit", "", "only what changed the limit of this `name`")
-	flags.StringVar(&request.Action, "action", "", "only this `action`, such as refund, policy or 'bucket grant'")
+	flags.StringVar(&request.Limit, "limit", "", "only what changed the limit of this `name`, in which * is any text")
+	flags.StringVar(&request.Action, "action", "", "only this `action`, or those with this word: 'bucket grant', grant, policy")
 	flags.StringVar(&request.Subject, "subject", "", "only the subject with this `hash`, in place of attributes")
 	flags.Var(&most, "max", "stop after so many entries; 0 lists all")
 	return remoteCommand(auditTimeout, cmd, func(ctx context.Context, r *remote, args []string) (err error) {
