@@ -76,6 +76,9 @@ func reword(cmd *cobra.Command, r refusal) string {
 		if r.reason == varcov1.ErrorReason_NO_POLICY {
 			return r.cause + "\nGive it one with 'varco policy apply FILE'"
 		}
+		if strings.Contains(r.cause, "declares no part") {
+			return r.cause + "\nRun 'varco policy parts' for those that there are"
+		}
 		if list, ok := map[string]string{"override": "override list", "policy": "policy history", "token": "token list"}[cmd.Parent().Name()]; ok {
 			return r.cause + "\nRun 'varco " + list + "' for those that there are"
 		}
