@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -34,6 +35,20 @@ func smallDisk(t *testing.T, dir string) (fill, free func()) {
 	return fill, func() { noError(t, os.Remove(ballast)) }
 }
 
+// giveUpReserve turns the zeros at the end of a stopped node's segments into holes. The load of
+// a test would take minutes to use up that room.
+func giveUpReserve(t *testing.T, dir string) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(dir, "log", "*.wal"))
+	noError(t, err)
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		noError(t, err)
+		noError(t, os.Truncate(path, int64(len(bytes.TrimRight(content, "\x00")))))
+		noError(t, os.Truncate(path, int64(len(content))))
+	}
+}
+
 // onFullDisk returns a lone node under load, a while after it said that its disk is full.
 // With no other node, nothing but that disk can remember an admission.
 func onFullDisk(t *testing.T) (s *scenario, n *proc.Node, free func()) {
@@ -41,6 +56,11 @@ func onFullDisk(t *testing.T) (s *scenario, n *proc.Node, free func()) {
 	c := proc.NewCluster(t, traffic.Policy(exact, loose, leased))
 	fill, makeRoom := smallDisk(t, c.DataDir("a"))
 	c.Found("a")
+	c.Node("a").AwaitLog("moved the log into segments")
+	c.Node("a").Stop()
+	giveUpReserve(t, c.DataDir("a"))
+	c.Start("a")
+	c.Settle()
 	s, n = underLoad(t, c, exact, loose, leased), c.Node("a")
 	filled := s.Now()
 	fill()
