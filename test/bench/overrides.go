@@ -21,6 +21,8 @@ const (
 	singleCallers = 16
 	// afterSync is long enough for the owners to move the buckets, which checks must not notice either.
 	afterSync = 3 * time.Second
+	// largePolicyBytes is near the largest policy.
+	largePolicyBytes = 870_000
 )
 
 // strictlyLogged commits every check before it answers, so whatever holds up the log shows in its checks.
@@ -31,19 +33,21 @@ var overrideTargets = []target{
 	{"Checks during a sync, against those before", p99OfChecks, "varco3/sync", atMost, 3, "varco3/sync/before"},
 	// A tenth of the wait after which a check is answered without its owner.
 	{"Checks during a sync", slowestCheck, "varco3/sync", under, 40, ""},
+	{"Checks while a large policy is applied", slowestCheck, "varco3/policy", under, 40, ""},
 }
 
 func (b *bench) overrideRows() []row {
 	spec := cluster.Spec{System: cluster.Varco, Size: 3, Limit: strictlyLogged}
-	return chosen(&b.options, []row{newRow(spec, "set"), newRow(spec, "sync")})
+	return chosen(&b.options, []row{newRow(spec, "set"), newRow(spec, "sync"), newRow(spec, "policy")})
 }
 
 func (b *bench) overrides(ctx context.Context) {
 	t := table{
 		title: "Overrides in bulk",
 		about: fmt.Sprintf("Each subject has a bucket in use, and gets another rate: by single calls, %d at a time, or from one file. "+
-			"Meanwhile, and for %v more, one caller makes checks that each wait for a commit. None may be denied or degraded.", singleCallers, afterSync),
-		columns: []string{"Row", "Overrides", "Seconds", "µs for each", "p99 of checks before, ms", "p99 meanwhile, ms", "Slowest before, ms", "Slowest meanwhile, ms"},
+			"In `policy`, a policy of %d KB is applied instead. "+
+			"Meanwhile, and for %v more, one caller makes checks that each wait for a commit. None may be denied or degraded.", singleCallers, largePolicyBytes/1000, afterSync),
+		columns: []string{"Row", "Changes", "Seconds", "µs for each", "p99 of checks before, ms", "p99 meanwhile, ms", "Slowest before, ms", "Slowest meanwhile, ms"},
 	}
 	for _, r := range b.overrideRows() {
 		b.say("%s", r.name)
@@ -73,9 +77,14 @@ func (b *bench) runOverrides(ctx context.Context, c *cluster.Cluster, r row, t *
 		return err
 	}
 	change := func() error { return setEach(ctx, admin, subjects, rate) }
-	if r.name == "varco3/sync" {
+	changes := subjects
+	switch r.name {
+	case "varco3/sync":
 		file := admin.File(subjects, rate)
 		change = func() error { return syncAll(ctx, admin, file, subjects) }
+	case "varco3/policy":
+		source := c.LargePolicy(largePolicyBytes)
+		change, changes = func() error { return admin.Apply(ctx, source) }, 1
 	}
 
 	before := load.Run(ctx, checker, load.Plan{PerCall: 1, Subjects: subjects, Duration: b.duration})
@@ -100,9 +109,9 @@ func (b *bench) runOverrides(ctx context.Context, c *cluster.Cluster, r row, t *
 	}
 
 	millis := func(r *load.Result, q float64) float64 { return micros(r.Latency.Quantile(q)) / 1000 }
-	s := sample{overridesEach: micros(took) / float64(subjects), p99OfChecks: millis(during, 0.99), slowestCheck: millis(during, 1)}
+	s := sample{overridesEach: micros(took) / float64(changes), p99OfChecks: millis(during, 0.99), slowestCheck: millis(during, 1)}
 	b.figures[r.name], b.figures[r.name+"/before"] = []sample{s}, []sample{{p99OfChecks: millis(before, 0.99)}}
-	t.add(r.name, count(int64(subjects)), figure(took.Seconds()), figure(s[overridesEach]),
+	t.add(r.name, count(int64(changes)), figure(took.Seconds()), figure(s[overridesEach]),
 		figure(millis(before, 0.99)), figure(s[p99OfChecks]), figure(millis(before, 1)), figure(s[slowestCheck]))
 	return nil
 }

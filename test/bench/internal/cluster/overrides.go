@@ -55,3 +55,9 @@ func (o *Overrides) Sync(ctx context.Context, file []byte) (int, error) {
 	synced, err := stream.CloseAndRecv()
 	return int(synced.GetAdded() + synced.GetChanged()), err
 }
+
+// Apply replaces the policy.
+func (o *Overrides) Apply(ctx context.Context, source []byte) error {
+	_, err := o.admin.ApplyPolicy(ctx, &varcov1.ApplyPolicyRequest{Source: source})
+	return err
+}

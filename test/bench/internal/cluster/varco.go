@@ -49,11 +49,24 @@ func (v varco) command(c *Cluster, n *Node) ([]string, error) {
 	if c.Room > 0 {
 		args = append(args, "--max-buckets", strconv.Itoa(c.Room))
 	}
+	return args, os.WriteFile(filepath.Join(n.Dir, "policy.yaml"), []byte(c.policy()), 0o644)
+}
+
+func (c *Cluster) policy() string {
 	policy := "version: 1\nlimits:\n" + c.Limit.yaml() + Audit.yaml()
 	if c.Second.Name != "" {
 		policy += c.Second.yaml()
 	}
-	return args, os.WriteFile(filepath.Join(n.Dir, "policy.yaml"), []byte(policy), 0o644)
+	return policy
+}
+
+// LargePolicy returns the cluster's policy with one more limit, whose paths bring it to some size.
+func (c *Cluster) LargePolicy(size int) []byte {
+	source := []byte(c.policy() + "  - name: paths\n    rate: 10/s\n    match:\n      path:\n")
+	for i := 0; len(source) < size; i++ {
+		source = fmt.Appendf(source, "        - /api/customers/%d/*\n", i)
+	}
+	return source
 }
 
 func (varco) listening(ctx context.Context, n *Node) error { return listens(ctx, n.Peer) }
