@@ -31,9 +31,9 @@ type ListAuditRequest struct {
 	Until *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
 	// A token's name, in any case. The brackets of a name such as "(admin token)" may be left out.
 	By string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
-	// An action, such as "bucket grant", or its first word.
+	// An action, such as "bucket grant", or one of its words.
 	Action string `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
-	// A limit's name. It need not be in the policy any more.
+	// A limit's name, or a pattern such as "plan*". It need not be in the policy any more.
 	Limit string `protobuf:"bytes,5,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The attributes of one subject. They are hashed as the limits in force would hash them.
 	Attributes map[string]string `protobuf:"bytes,6,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`

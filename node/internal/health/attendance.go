@@ -89,7 +89,7 @@ func (all Attendance) problems(cutOff bool) (list problem.List) {
 	for _, a := range all {
 		switch a.Presence {
 		case Down:
-			list.Add(a.Name+" down", "%s is down, and %s: start it again, or if its disk is gone, start a node of that name with an empty data directory; "+
+			list.Add(a.Name+" down", "%s is down, and %s: start it again, or if its disk is gone, start a node of that name on a new disk; "+
 				"to do without it, run `varco node remove %[1]s`", a.Name, bears)
 		case Lapsed:
 			list.Add(a.Name+" lapsed", "%s runs but does not renew its term, and %s: `varco status` on %[1]s says why", a.Name, bears)
