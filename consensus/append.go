@@ -3,11 +3,15 @@ package consensus
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/varco-limiter/varco/consensus/state"
 )
+
+// slowestBatch is how long a closing group waits for a batch on a stalled disk.
+const slowestBatch = 15 * time.Second
 
 // A submission is an entry on its way into the log.
 type submission struct {
@@ -68,18 +72,40 @@ func (g *Group) appendSubmitted() {
 		for range len(g.submitted) {
 			batch = append(batch, <-g.submitted)
 		}
-		for i := range batch {
-			batch[i].future = g.raft.Apply(batch[i].entry, 0)
-		}
-		for i := range batch {
-			batch[i].done(outcomeOf(batch[i].future))
-			<-g.futures
-		}
+		g.appendBatch(batch)
 		clear(batch)
 	}
 }
 
+func (g *Group) appendBatch(batch []submission) {
+	g.appending <- struct{}{}
+	defer func() { <-g.appending }()
+	// A group that closes gives Raft no more, since it might never answer.
+	for i := 0; i < len(batch) && g.ctx.Err() == nil; i++ {
+		batch[i].future = g.raft.Apply(batch[i].entry, 0)
+	}
+	for _, s := range batch {
+		s.done(outcomeOf(s.future))
+		<-g.futures
+	}
+}
+
+// awaitBatch lets Raft answer the batch that it has. That takes as long as the disk does, which a
+// shutdown would wait for too.
+func (g *Group) awaitBatch() {
+	giveUp := time.NewTimer(slowestBatch)
+	defer giveUp.Stop()
+	select {
+	case g.appending <- struct{}{}:
+		<-g.appending
+	case <-giveUp.C:
+	}
+}
+
 func outcomeOf(future raft.ApplyFuture) (state.Result, error) {
+	if future == nil {
+		return state.Result{}, ErrNotLeader
+	}
 	switch err := future.Error(); {
 	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
 		return state.Result{}, ErrNotLeader

@@ -71,7 +71,7 @@ type Disk interface{ BeforeWrite() error }
 type Dir struct {
 	path      string
 	identity  identity
-	fs        files.System
+	fs        *files.System
 	store     *store
 	snapshots *syncingStore
 	// machine is the replica that verifying the directory built, and that its Group goes on with.
@@ -126,7 +126,7 @@ func readDir(path string, r reach, log *slog.Logger) (found inspection, _ error)
 
 // takeDir is the second half: it locks a directory that was found sound, for writing.
 func takeDir(path string, found inspection, disk Disk, log *slog.Logger) (*Dir, error) {
-	d := &Dir{path: path, identity: found.identity, machine: found.machine}
+	d := &Dir{path: path, fs: new(files.System), identity: found.identity, machine: found.machine}
 	err := guarded(log, func() error { return d.openStores(found.position, disk, log) })
 	if err == nil {
 		return d, nil
@@ -173,7 +173,7 @@ func damaged(path string, cause error) error {
 }
 
 func (d *Dir) openStores(inspected position, disk Disk, log *slog.Logger) error {
-	held, err := openStorage(d.path, &d.fs, log)
+	held, err := openStorage(d.path, d.fs, log)
 	if err != nil {
 		return err
 	}
@@ -206,7 +206,7 @@ func (d *Dir) openSnapshots(log *slog.Logger) error {
 	}
 	// An older snapshot would be of no use: the log no longer reaches back to it.
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(d.path, 1, raftLogger(log))
-	d.snapshots = &syncingStore{SnapshotStore: snapshots, dir: d.path, fs: &d.fs}
+	d.snapshots = &syncingStore{SnapshotStore: snapshots, dir: d.path, fs: d.fs}
 	return err
 }
 

@@ -70,6 +70,8 @@ type Group struct {
 	futures chan struct{}
 	// submitted has the entries that wait for their batch.
 	submitted chan submission
+	// appending is a lock that is held while Raft has a batch.
+	appending chan struct{}
 	// ctx ends when the group begins to close, and stopped once Raft has answered what it will.
 	ctx     context.Context
 	stopped chan struct{}
@@ -80,7 +82,7 @@ type Group struct {
 // last run had applied, so a node that starts cut off has a policy, and knows what was exhausted.
 func Start(dir *Dir, cfg Config) (*Group, error) {
 	g := &Group{Config: cfg, dir: dir, self: dir.Process().ID, futures: make(chan struct{}, maxAppends)}
-	g.submitted, g.stopped = make(chan submission, maxAppends), make(chan struct{})
+	g.submitted, g.appending, g.stopped = make(chan submission, maxAppends), make(chan struct{}, 1), make(chan struct{})
 	g.fsm = &fsm{machine: dir.machine, store: dir.store, fail: cfg.Fail, log: cfg.Logger}
 
 	streams := newStreams(g.self, cfg.Dial)
@@ -222,6 +224,7 @@ func (g *Group) Close() error {
 
 	// A future that Raft has yet to answer when it shuts down hangs for ever. Cut
 	// off, a leader steps down within its lease and fails them all.
+	g.awaitBatch()
 	giveUp := time.NewTimer(rpcTimeout)
 	defer giveUp.Stop()
 	for taken := 0; taken < maxAppends; taken++ {

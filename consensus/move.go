@@ -91,7 +91,7 @@ func (d *Dir) moveLog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m := &move{from: d.store.storage, fs: &d.fs, deletions: d.store.deletions.Load()}
+	m := &move{from: d.store.storage, fs: d.fs, deletions: d.store.deletions.Load()}
 	oldBolt := m.from.bolt
 	err = m.begin(d)
 	for behind := true; behind && err == nil; {

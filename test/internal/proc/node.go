@@ -164,7 +164,8 @@ func settled(s, first *varcov1.StatusResponse, share map[string]int32) error {
 	// A member that is left out must be down, which is then the one problem that is expected of it.
 	var missing []string
 	for _, m := range s.Members {
-		if _, expected := share[m.Name]; !expected {
+		reportsMissing := s.Bearable != nil // The first release does not.
+		if _, expected := share[m.Name]; !expected && reportsMissing {
 			missing = append(missing, m.Name)
 		}
 	}
