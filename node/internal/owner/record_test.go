@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,11 +69,11 @@ func (r *bench) all(user string, request func(int) op.Request, from, to int) {
 }
 
 // metered raises the level, and returns the count of the bytes that r proposes from then on.
-func metered(r *bench) *int {
+func metered(r *bench) *atomic.Int64 {
 	r.command(state.Command{Raise: &state.Raise{To: state.Level2, Bearers: []state.Process{self}}})
-	proposed := new(int)
+	proposed := new(atomic.Int64)
 	r.Propose = func(ctx context.Context, p state.Proposal) (state.Result, error) {
-		*proposed += len(p)
+		proposed.Add(int64(len(p)))
 		return r.log.Append(ctx, p)
 	}
 	r.pass(time.Second)
@@ -82,13 +83,13 @@ func metered(r *bench) *int {
 // cost is in bytes. The owner and its replica both allocate.
 type cost struct{ proposed, allocated int }
 
-func costOf(proposed *int, change func()) cost {
+func costOf(proposed *atomic.Int64, change func()) cost {
 	var before, after runtime.MemStats
-	already := *proposed
+	already := proposed.Load()
 	runtime.ReadMemStats(&before)
 	change()
 	runtime.ReadMemStats(&after)
-	return cost{*proposed - already, int(after.TotalAlloc - before.TotalAlloc)}
+	return cost{int(proposed.Load() - already), int(after.TotalAlloc - before.TotalAlloc)}
 }
 
 // typical returns the most that was proposed, and the median of what was allocated: a list that
