@@ -11,6 +11,7 @@ const (
 	SlidingLog
 	SlidingWindow
 	Concurrency
+	AnchoredWindow
 )
 
 // algorithms has all that the rest of Varco needs to know of each. One without any trait is
@@ -30,13 +31,16 @@ var algorithms = [...]struct {
 	blocks bool
 	// apart says that when a unit comes back depends on no other unit.
 	apart bool
+	// logged says that every admission is committed before its answer, so there is no allowance.
+	logged bool
 }{
-	TokenBucket:   {name: "token_bucket", counter: tokens{}, refills: true, blocks: true},
-	LeakyBucket:   {name: "leaky_bucket", counter: tokens{}, refills: true, delays: true},
-	FixedWindow:   {name: "fixed_window", counter: fixedWindow{}, aligned: true, blocks: true},
-	SlidingLog:    {name: "sliding_log", counter: slidingLog{}, apart: true},
-	SlidingWindow: {name: "sliding_window", counter: slidingWindow{}, aligned: true, blocks: true},
-	Concurrency:   {name: "concurrency", counter: slots{}, apart: true},
+	TokenBucket:    {name: "token_bucket", counter: tokens{}, refills: true, blocks: true},
+	LeakyBucket:    {name: "leaky_bucket", counter: tokens{}, refills: true, delays: true},
+	FixedWindow:    {name: "fixed_window", counter: fixedWindow{}, aligned: true, blocks: true},
+	SlidingLog:     {name: "sliding_log", counter: slidingLog{}, apart: true},
+	SlidingWindow:  {name: "sliding_window", counter: slidingWindow{}, aligned: true, blocks: true},
+	Concurrency:    {name: "concurrency", counter: slots{}, apart: true, logged: true},
+	AnchoredWindow: {name: "anchored_window", counter: anchoredWindow{}, logged: true},
 }
 
 // Algorithms returns them all, in order.
@@ -59,5 +63,8 @@ func (a Algorithm) Aligned() bool { return algorithms[a].aligned }
 
 // Delays reports whether a tells an admitted caller how long to wait.
 func (a Algorithm) Delays() bool { return algorithms[a].delays }
+
+// HasAllowance reports whether an owner may admit anything under a that the log does not show yet.
+func (a Algorithm) HasAllowance() bool { return !algorithms[a].logged }
 
 func (r *Rule) counter() counter { return algorithms[r.Limit.Algorithm].counter }

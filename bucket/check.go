@@ -61,6 +61,8 @@ type Amount struct {
 type CallerRate struct {
 	Limit string
 	Rate  Rate
+	// Burst is for a token or leaky bucket. Zero means the rate's count.
+	Burst Units
 }
 
 // InputError is a fault in what a caller sent. Nothing was taken or changed.

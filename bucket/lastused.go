@@ -10,7 +10,7 @@ func (r *Rule) LastUsed(b *Bucket) *Rule {
 	last := r.Limit.lastParams(b)
 	ref := RuleRef{Variant: last.Variant}
 	if last.has(callersRate) {
-		ref.CallerRate = last.rate
+		ref.CallerRate, ref.CallerBurst = last.rate, last.Capacity
 	}
 	return r.Limit.Resolve(ref)
 }

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 )
@@ -89,6 +90,8 @@ type Rule struct {
 	resting bool
 	// overrideEnds is when the override that made the rule ends, or zero.
 	overrideEnds Instant
+	// callerBurst is the burst that came with the check's rate, if one did.
+	callerBurst Units
 	// share divides the capacity of a lease's rule.
 	share portion
 }
@@ -109,9 +112,13 @@ func (l *Limit) Rule(id VariantID) *Rule {
 func (l *Limit) Holds() bool { return l.Unit != "" || l.Algorithm == Concurrency }
 
 // WithCallerRate returns r with a rate that a check carried.
-func (r *Rule) WithCallerRate(rate Rate) *Rule {
+func (r *Rule) WithCallerRate(rate Rate) *Rule { return r.WithCallerBurst(rate, 0) }
+
+// WithCallerBurst is WithCallerRate with the burst that came with it. Zero means the rate's count.
+func (r *Rule) WithCallerBurst(rate Rate, burst Units) *Rule {
 	own := *r
-	own.Rate, own.Capacity, own.Unlimited, own.FromCaller = rate, rate.Count, false, true
+	own.Rate, own.Capacity, own.Unlimited, own.FromCaller = rate, cmp.Or(burst, rate.Count), false, true
+	own.callerBurst = burst
 	own.flags |= callersRate
 	return own.withAllowanceChecked()
 }
@@ -122,12 +129,14 @@ type RuleRef struct {
 	Variant VariantID
 	// CallerRate is zero unless the check carried one.
 	CallerRate Rate
+	// CallerBurst is zero unless that came with a burst, which needs feature level 2.
+	CallerBurst Units
 }
 
 // Ref returns r's name within its limit.
 func (r *Rule) Ref() RuleRef {
 	if r.FromCaller {
-		return RuleRef{Variant: r.VariantID, CallerRate: r.Rate}
+		return RuleRef{Variant: r.VariantID, CallerRate: r.Rate, CallerBurst: r.callerBurst}
 	}
 	return RuleRef{Variant: r.VariantID}
 }
@@ -136,7 +145,7 @@ func (r *Rule) Ref() RuleRef {
 func (l *Limit) Resolve(ref RuleRef) *Rule {
 	r := l.Rule(ref.Variant)
 	if ref.CallerRate.Period > 0 && l.CallerRate {
-		return r.WithCallerRate(ref.CallerRate)
+		return r.WithCallerBurst(ref.CallerRate, ref.CallerBurst)
 	}
 	return r
 }
@@ -148,7 +157,7 @@ func (r *Rule) counts() bool { return !r.Unlimited && r.Capacity > 0 }
 // refill, at most a tenth of the capacity, and at least 1 from a capacity of 100
 // up. It is the smallest among the rules that count.
 func (l *Limit) DefaultAllowance() Units {
-	if l.Algorithm == Concurrency {
+	if !l.Algorithm.HasAllowance() {
 		return 0
 	}
 	least, found := Units(0), false

@@ -43,6 +43,7 @@ func (m *model) used(now bucket.Instant) *big.Rat {
 	slices.SortStableFunc(all, func(a, b charge) int { return int(a.at - b.at) })
 
 	used, period := new(big.Rat), int64(m.period)
+	var windowEnds bucket.Instant
 	for i, c := range all {
 		windows := int64(now)/period - int64(c.at)/period
 		switch a := m.algorithm; {
@@ -61,7 +62,14 @@ func (m *model) used(now bucket.Instant) *big.Rat {
 			used.Add(used, c.units)
 		case a == bucket.SlidingWindow && windows == 1:
 			used.Add(used, new(big.Rat).Mul(c.units, big.NewRat(period-int64(now)%period, period)))
-		case a > bucket.Concurrency:
+		case a == bucket.AnchoredWindow:
+			if c.at >= windowEnds && c.units.Sign() > 0 {
+				windowEnds = c.at.Add(m.period)
+			}
+			if now < windowEnds {
+				used.Add(used, c.units)
+			}
+		case a > bucket.AnchoredWindow:
 			panic("the model has no definition of " + a.String())
 		}
 	}

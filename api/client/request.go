@@ -36,7 +36,7 @@ type Amount struct {
 	Count int64
 }
 
-// Rate is the rate, such as "10/s", that a request carries for a limit.
+// Rate is the rate, such as "10/s" or "10/s burst 20", that a request carries for a limit.
 type Rate struct{ Limit, Rate string }
 
 // appendTo encodes r as a CheckRequest, whose fields ReserveRequest and ChargeRequest

@@ -115,7 +115,7 @@ func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) s
 		return "name"
 	case l.Home != "" && !slices.Contains(p.Regions, l.Home) && (p.Part == "" || !l.Home.Valid()):
 		return "home"
-	case !inRange(l.Allowance, 0, bucket.MaxUnits), l.Allowance > 0 && !hasRate:
+	case !inRange(l.Allowance, 0, bucket.MaxUnits), l.Allowance > 0 && !algorithm.HasAllowance():
 		return "allowance"
 	case l.Zone != "" && Zone(l.Zone) == nil:
 		return "timezone"

@@ -62,7 +62,7 @@ func price(d *bucket.Draw, c *bucket.Check, use purpose) error {
 	l := d.Rule.Limit
 	for _, carried := range c.Rates {
 		if carried.Limit == l.Name {
-			d.Rule = d.Rule.WithCallerRate(carried.Rate)
+			d.Rule = d.Rule.WithCallerBurst(carried.Rate, carried.Burst)
 		}
 	}
 	amount := c.Cost

@@ -213,8 +213,8 @@ func (p *parser) rate(f field, l *bucket.Limit) (bucket.Rate, bool) {
 }
 
 func (p *parser) checkAllowance(l *bucket.Limit, f field) {
-	if l.Algorithm == bucket.Concurrency && l.Allowance > 0 {
-		p.fail(f.Line, "allowance: must be 0 on a concurrency limit, where every slot is committed before it is granted")
+	if !l.Algorithm.HasAllowance() && l.Allowance > 0 {
+		p.fail(f.Line, "allowance: must be 0 on a limit of the algorithm %s, where everything is committed before it is granted", l.Algorithm)
 		return
 	}
 	for _, r := range l.Rules {

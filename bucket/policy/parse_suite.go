@@ -153,11 +153,11 @@ func (s *suiteParser) check(fs fields) bucket.Check {
 	}
 	for _, f := range s.entries(fs["rates"], "{api: 10/s}") {
 		text, ok := s.text(f, "a rate")
-		rate, err := ParseRate(text)
+		carried, err := ParseCallerRate(f.Key, text)
 		if ok && err != nil {
 			s.fail(f.Line, "%s: %v", f.Key, err)
 		}
-		c.Rates = append(c.Rates, bucket.CallerRate{Limit: f.Key, Rate: rate})
+		c.Rates = append(c.Rates, carried)
 	}
 	return c
 }

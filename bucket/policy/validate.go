@@ -69,7 +69,7 @@ func (p *Policy) validateRates(rates []bucket.CallerRate) error {
 		if !l.CallerRate {
 			return bucket.Invalid("rates."+carried.Limit, "this limit does not have caller_rate: true")
 		}
-		if err := CheckRate(l, carried.Rate); err != nil {
+		if err := checkCallerRate(l, carried); err != nil {
 			return bucket.Invalid("rates."+carried.Limit, "%v", err)
 		}
 		for _, earlier := range rates[:i] {

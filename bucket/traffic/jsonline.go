@@ -43,8 +43,8 @@ func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
 			})
 		case "rates":
 			err = sheet.Members(field, value, func(name string, value json.RawMessage) error {
-				rate, err := rateValue(field+"."+name, value)
-				c.Rates = append(c.Rates, bucket.CallerRate{Limit: name, Rate: rate})
+				carried, err := rateValue(field+"."+name, name, value)
+				c.Rates = append(c.Rates, carried)
 				return err
 			})
 		default:
@@ -93,16 +93,16 @@ func unitsValue(field string, value json.RawMessage) (bucket.Units, error) {
 	return bucket.Units(n), nil
 }
 
-func rateValue(field string, value json.RawMessage) (bucket.Rate, error) {
+func rateValue(field, limit string, value json.RawMessage) (bucket.CallerRate, error) {
 	text, err := sheet.Text(field, value)
 	if err != nil {
-		return bucket.Rate{}, err
+		return bucket.CallerRate{}, err
 	}
-	rate, err := policy.ParseRate(text)
+	carried, err := policy.ParseCallerRate(limit, text)
 	if err != nil {
-		return bucket.Rate{}, bucket.Invalid(field, "%v", err)
+		return carried, bucket.Invalid(field, "%v", err)
 	}
-	return rate, nil
+	return carried, nil
 }
 
 const exampleTime = "2027-03-28T09:30:00Z"

@@ -95,6 +95,7 @@ func (q *queued) append(b []byte) []byte {
 		text(r.Limit)
 		number(int64(r.Rate.Count))
 		number(int64(r.Rate.Period))
+		number(int64(r.Burst))
 	}
 	return b
 }
@@ -124,6 +125,7 @@ func (q *queued) decode(record []byte) {
 		c.Units = append(c.Units, bucket.Amount{Unit: text(), Units: bucket.Units(number())})
 	}
 	for range number() {
-		c.Rates = append(c.Rates, bucket.CallerRate{Limit: text(), Rate: bucket.Rate{Count: bucket.Units(number()), Period: time.Duration(number())}})
+		limit, rate := text(), bucket.Rate{Count: bucket.Units(number()), Period: time.Duration(number())}
+		c.Rates = append(c.Rates, bucket.CallerRate{Limit: limit, Rate: rate, Burst: bucket.Units(number())})
 	}
 }

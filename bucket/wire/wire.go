@@ -50,8 +50,15 @@ func Key(to []byte, k bucket.Key) []byte {
 // Rate appends r.
 func Rate(to []byte, r bucket.Rate) []byte { return Int(Int(to, r.Count), r.Period) }
 
-// RuleRef appends ref.
-func RuleRef(to []byte, ref bucket.RuleRef) []byte { return Rate(Int(to, ref.Variant), ref.CallerRate) }
+// RuleRef appends ref. A negative period says that a burst follows, which format 1 has no room for.
+func RuleRef(to []byte, ref bucket.RuleRef) []byte {
+	to = Int(to, ref.Variant)
+	if ref.CallerBurst == 0 {
+		return Rate(to, ref.CallerRate)
+	}
+	ref.CallerRate.Period = -ref.CallerRate.Period
+	return Int(Rate(to, ref.CallerRate), ref.CallerBurst)
+}
 
 // Amendment appends a.
 func Amendment(to []byte, a bucket.Amendment) []byte {
@@ -185,7 +192,11 @@ func (r *Reader) Rate() bucket.Rate { return bucket.Rate{Count: r.Units(), Perio
 
 // RuleRef reads the name of a rule.
 func (r *Reader) RuleRef() bucket.RuleRef {
-	return bucket.RuleRef{Variant: bucket.VariantID(r.Int()), CallerRate: r.Rate()}
+	ref := bucket.RuleRef{Variant: bucket.VariantID(r.Int()), CallerRate: r.Rate()}
+	if ref.CallerRate.Period < 0 {
+		ref.CallerRate.Period, ref.CallerBurst = -ref.CallerRate.Period, r.Units()
+	}
+	return ref
 }
 
 // Amendment reads an amendment.

@@ -142,6 +142,9 @@ func (w *workload) revise(d dice) (rules []history.Rule) {
 			r.Allowance = pick(d, 0, r.Count/4, r.Count/2)
 		}
 		r.Allowance = min(r.Allowance, r.Count)
+		if l.Algorithm == history.AnchoredWindow {
+			r.Allowance = 0
+		}
 		rules = append(rules, r)
 	}
 	return rules

@@ -47,6 +47,7 @@ func (v *verifier) admissions(l *ledger, c *count, course rules) {
 	}
 	v.levels(WithinLimit, l, owner, v.withDebts(l, c))
 	v.spans(WithinLimit, l, owned, owner, nil)
+	v.anchors(l, owned, owner)
 	for _, node := range slices.Sorted(maps.Keys(leased)) {
 		lease := leaseIn(leased[node][0].op.Region)
 		v.levels(WithinLease, l, lease, v.withEmptyStart(l, node, lease, leased[node]))

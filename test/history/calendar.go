@@ -32,7 +32,7 @@ func (c calendar) window(start time.Time, t time.Duration) span {
 // horizon returns when the oldest unit that counts at t was used.
 func (c calendar) horizon(a Algorithm, start time.Time, t time.Duration) time.Duration {
 	switch a {
-	case SlidingLog:
+	case SlidingLog, AnchoredWindow:
 		return t - c.period + 1
 	case SlidingWindow:
 		return c.window(start, t).from - c.period

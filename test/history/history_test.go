@@ -137,6 +137,12 @@ func TestVerify(t *testing.T) {
 		{"a log's entry counts for one period", WithinLimit, func(p pick) *story {
 			return minutely(SlidingLog).check(59*s, 100, Allowed).check(at(p, 119*s, 119*s-1), 1, Allowed)
 		}},
+		{"an anchored window starts at the first hit", WithinLimit, func(p pick) *story {
+			return minutely(AnchoredWindow).check(30*s, 1, Allowed).check(89*s, 99, Allowed).check(at(p, 90*s, 90*s-1), 100, Allowed)
+		}},
+		{"and again after a pause", WithinLimit, func(p pick) *story {
+			return minutely(AnchoredWindow).check(0, 1, Allowed).check(200*s, 100, Allowed).check(at(p, 260*s, 260*s-1), 1, Allowed)
+		}},
 		{"a sliding window's weight", WithinLimit, func(p pick) *story {
 			return minutely(SlidingWindow).check(59*s, 100, Allowed).check(75*s, p(25, 26), Allowed)
 		}},
@@ -201,6 +207,9 @@ func TestVerify(t *testing.T) {
 		}},
 		{"nor a log", NothingLost, func(p pick) *story {
 			return minutely(SlidingLog).check(30*s, 100, Allowed).check(at(p, 90*s-1, 90*s), 1, Exhausted)
+		}},
+		{"nor an anchored window", NothingLost, func(p pick) *story {
+			return minutely(AnchoredWindow).check(30*s, 100, Allowed).check(at(p, 90*s-1, 90*s), 1, Exhausted)
 		}},
 		{"nor a sliding window", NothingLost, func(p pick) *story {
 			return minutely(SlidingWindow).check(59*s, 100, Allowed).check(75*s, p(26, 25), Exhausted)

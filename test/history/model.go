@@ -53,6 +53,8 @@ func (m *model) used(charges []charge, now time.Duration, lean doubt) (used amou
 		return m.level(charges, now+shift, lean)
 	case m.limit.Algorithm == Concurrency: // only what is held counts
 		return 0, now
+	case m.limit.Algorithm == AnchoredWindow && lean == leastUsed: // its window may just have ended: see anchors
+		return 0, now
 	}
 	now += shift
 	charges = net(charges)
@@ -104,6 +106,8 @@ func (m *model) regained(s span) amount {
 		return m.rules.refill(s)
 	case SlidingLog:
 		return capacity.times((s.until-s.from)/m.calendar.period, 1)
+	case AnchoredWindow:
+		return capacity.times((s.until-s.from)/m.calendar.period+1, 1)
 	case FixedWindow, SlidingWindow:
 		first, last := m.calendar.window(m.start, s.from), m.calendar.window(m.start, s.until)
 		length := first.until - first.from

@@ -12,12 +12,13 @@ type Algorithm string
 
 // The algorithms.
 const (
-	TokenBucket   Algorithm = "token_bucket"
-	LeakyBucket   Algorithm = "leaky_bucket"
-	FixedWindow   Algorithm = "fixed_window"
-	SlidingLog    Algorithm = "sliding_log"
-	SlidingWindow Algorithm = "sliding_window"
-	Concurrency   Algorithm = "concurrency"
+	TokenBucket    Algorithm = "token_bucket"
+	LeakyBucket    Algorithm = "leaky_bucket"
+	FixedWindow    Algorithm = "fixed_window"
+	SlidingLog     Algorithm = "sliding_log"
+	SlidingWindow  Algorithm = "sliding_window"
+	Concurrency    Algorithm = "concurrency"
+	AnchoredWindow Algorithm = "anchored_window"
 )
 
 // OnPartition is a limit's row of the promise, as a policy spells it.

@@ -77,7 +77,7 @@ func (h *History) validateOp(o *Op, drawn map[[2]string]int64) error {
 
 func (l *Limit) validate() error {
 	switch {
-	case !slices.Contains([]Algorithm{TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingWindow, Concurrency}, l.Algorithm):
+	case !slices.Contains([]Algorithm{TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingWindow, Concurrency, AnchoredWindow}, l.Algorithm):
 		return fmt.Errorf("unknown algorithm %q", l.Algorithm)
 	case !slices.Contains([]OnPartition{Lease, Deny, Allow}, l.OnPartition):
 		return fmt.Errorf("unknown on_partition %q", l.OnPartition)

@@ -127,9 +127,15 @@ func (d *Draft) Rate(limit, text string) error {
 	if slices.ContainsFunc(d.check.Rates, func(r bucket.CallerRate) bool { return r.Limit == limit }) {
 		return ErrRepeated
 	}
-	rate, err := ParseRate(text)
-	d.check.Rates = append(d.check.Rates, bucket.CallerRate{Limit: limit, Rate: rate})
-	return err
+	if len(text) > maxShown {
+		return errLongRate
+	}
+	carried, err := policy.ParseCallerRate(limit, text)
+	if err != nil {
+		return bucket.Invalid("", "%v", err)
+	}
+	d.check.Rates = append(d.check.Rates, carried)
+	return nil
 }
 
 // ChargeID sets a charge's id, whose length the node checks.
@@ -154,10 +160,12 @@ func amount(n int64, refunds bool) (bucket.Units, error) {
 	}
 }
 
-// ParseRate reads a rate that a caller sent.
+var errLongRate = bucket.Invalid("", "is too long for a rate such as 10/s")
+
+// ParseRate reads a rate that an operator sent.
 func ParseRate(text string) (bucket.Rate, error) {
 	if len(text) > maxShown {
-		return bucket.Rate{}, bucket.Invalid("", "is too long for a rate such as 10/s")
+		return bucket.Rate{}, errLongRate
 	}
 	rate, err := policy.ParseRate(text)
 	if err != nil {

@@ -13,7 +13,7 @@ func (s *Service) TakeBlock(ctx context.Context, c *bucket.Check, want int64, d 
 	if want < 1 || want > int64(bucket.MaxUnits) {
 		return 0, "", bucket.Invalid("want", "must be from 1 to %d", bucket.MaxUnits)
 	}
-	if err := s.Replica.Answering(); err != nil {
+	if err := s.accept(c); err != nil {
 		return 0, "", err
 	}
 	checks, token, err := s.Router.TakeBlock(ctx, c, want, d)

@@ -54,6 +54,9 @@ func (s *Service) decideAllAndCount(ctx context.Context, ask route.Ask, cs []buc
 	}
 	timing := s.Meter.Begin()
 	err := s.Replica.Answering()
+	for i := 0; i < len(cs) && err == nil; i++ {
+		err = s.acceptBursts(&cs[i])
+	}
 	if err == nil {
 		err = route.Failure(s.Router.DecideAll(ctx, ask, cs, ds))
 	}
@@ -112,7 +115,7 @@ func (s *Service) acceptChargeID(c *bucket.Check) error {
 
 // Decide answers a call without counting it.
 func (s *Service) Decide(ctx context.Context, ask route.Ask, c *bucket.Check, d *bucket.Decision) error {
-	if err := s.Replica.Answering(); err != nil {
+	if err := s.accept(c); err != nil {
 		return err
 	}
 	if err := s.Router.Decide(ctx, ask, c, d); err != nil {

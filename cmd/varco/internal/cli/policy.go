@@ -201,11 +201,11 @@ func checkOf(args []string, use *usage) (*bucket.Check, error) {
 		c.Units = append(c.Units, bucket.Amount{Unit: unit, Units: bucket.Units(units[unit])})
 	}
 	for _, limit := range slices.Sorted(maps.Keys(rates)) {
-		rate, err := policy.ParseRate(rates[limit])
+		carried, err := policy.ParseCallerRate(limit, rates[limit])
 		if err != nil {
 			return nil, fmt.Errorf("--rate %s: %w", limit, err)
 		}
-		c.Rates = append(c.Rates, bucket.CallerRate{Limit: limit, Rate: rate})
+		c.Rates = append(c.Rates, carried)
 	}
 	return c, nil
 }
