@@ -20,6 +20,9 @@ const (
 	MaxTTL     = Day
 )
 
+// MaxWait is the longest that a check may wait for its turn.
+const MaxWait = 5 * time.Minute
+
 // Check is one request, as a limiter sees it. Nothing keeps its strings or
 // slices after the call that decides it returns.
 type Check struct {
@@ -29,6 +32,8 @@ type Check struct {
 	Cost  Units
 	Units []Amount
 	Rates []CallerRate
+	// Wait is how long a check or a reservation may wait for its turn, instead of being denied.
+	Wait time.Duration
 	// ChargeID, if set, makes a charge or a refund count once in each bucket, however often it
 	// is sent within ChargeKept. Only a charge reads it.
 	ChargeID string

@@ -102,6 +102,8 @@ type Decision struct {
 	// Delay is how long an allowed request should wait, for a leaky bucket.
 	Delay    time.Duration
 	Degraded bool
+	// Waited is how long a check with a Wait waited for its turn.
+	Waited time.Duration
 	// Forwarded says that another node was asked.
 	Forwarded bool
 	// Limits has every limit that the check met, in policy order.

@@ -28,6 +28,9 @@ func AppendDecision(b []byte, d *bucket.Decision) []byte {
 	}
 	b = strconv.AppendInt(append(b, `,"retry_after_ms":`...), call.Millis(d.RetryAfter), 10)
 	b = strconv.AppendInt(append(b, `,"delay_ms":`...), call.Millis(d.Delay), 10)
+	if d.Waited > 0 {
+		b = strconv.AppendInt(append(b, `,"waited_ms":`...), call.Millis(d.Waited), 10)
+	}
 	b = appendLimits(b, d)
 	if d.Reservation != "" {
 		b = appendString(append(b, `,"reservation":`...), d.Reservation)

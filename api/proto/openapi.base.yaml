@@ -42,6 +42,10 @@ x-shared:
       maximum: 999999999999999
     units: {$ref: "#/components/schemas/Units"}
     rates: {$ref: "#/components/schemas/Rates"}
+    wait_ms:
+      <<: *count
+      description: How long the check may wait for its turn, instead of being denied. /v1/limits never waits.
+      maximum: 300000
   ttl: &ttl
     type: integer
     description: How long from now the reservation lasts.
@@ -300,6 +304,7 @@ components:
         detail: {type: string, description: The text for the person who was refused.}
         retry_after_ms: {<<: *count, description: "The earliest that the same check would pass; 0 if it was allowed, or never will be."}
         delay_ms: {<<: *count, description: "How long an allowed request should wait, under a leaky bucket."}
+        waited_ms: {<<: *count, description: "How long a check with a wait_ms waited for its turn, if it did."}
         degraded: {type: boolean, description: Some bucket's owner was out of reach.}
         unknown_units: {type: array, description: "The request's units that no limit counts, if any. They were ignored, so check their spelling.", items: {type: string}}
         limits: {type: array, description: "Every limit that was met, in policy order.", items: {$ref: "#/components/schemas/Outcome"}}

@@ -128,7 +128,10 @@ type CheckRequest struct {
 	// Rates such as "10/s", by the name of a limit that has caller_rate.
 	Rates map[string]string `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Gives further attributes, by the policy's identify. Those above win.
-	Incoming      *Incoming `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
+	Incoming *Incoming `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
+	// How long the check may wait for its turn, instead of being denied: five minutes at most.
+	// The call's deadline should be later. Limits and TakeBlocks never wait.
+	WaitMs        int64 `protobuf:"varint,8,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +199,13 @@ func (x *CheckRequest) GetIncoming() *Incoming {
 		return x.Incoming
 	}
 	return nil
+}
+
+func (x *CheckRequest) GetWaitMs() int64 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
 }
 
 // An end user's request as an application received it. The fields are bytes
@@ -341,8 +351,10 @@ type ReserveRequest struct {
 	Units      map[string]int64       `protobuf:"bytes,3,rep,name=units,proto3" json:"units,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Rates      map[string]string      `protobuf:"bytes,4,rep,name=rates,proto3" json:"rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How long to hold them: 60 s if absent, a day at most.
-	TtlMs         *int64    `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3,oneof" json:"ttl_ms,omitempty"`
-	Incoming      *Incoming `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
+	TtlMs    *int64    `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3,oneof" json:"ttl_ms,omitempty"`
+	Incoming *Incoming `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
+	// As in CheckRequest. The ttl_ms counts from the end of the wait.
+	WaitMs        int64 `protobuf:"varint,8,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,6 +429,13 @@ func (x *ReserveRequest) GetIncoming() *Incoming {
 		return x.Incoming
 	}
 	return nil
+}
+
+func (x *ReserveRequest) GetWaitMs() int64 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
 }
 
 // Usage that has happened already. A negative amount is a refund.
@@ -517,6 +536,7 @@ type Decision struct {
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// On some denials: "blocked" by an operator, or "spent", for a quota that does not renew. A block
 	// that ends is "exhausted", with its end as the time to retry. The others are "too_large".
+	// "queue_full" is an "exhausted" check that could not wait, because too many do.
 	Subreason string `protobuf:"bytes,12,opt,name=subreason,proto3" json:"subreason,omitempty"`
 	// On a denial: the text for the person who was refused.
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
@@ -533,7 +553,9 @@ type Decision struct {
 	// For a check with an Incoming: the headers to give the end user.
 	Headers []*Header `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
 	// The request's units that no limit counts. They were ignored, so check their spelling.
-	UnknownUnits  []string `protobuf:"bytes,11,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
+	UnknownUnits []string `protobuf:"bytes,11,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
+	// How long a check with a wait_ms waited for its turn.
+	WaitedMs      int64 `protobuf:"varint,13,opt,name=waited_ms,json=waitedMs,proto3" json:"waited_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -650,6 +672,13 @@ func (x *Decision) GetUnknownUnits() []string {
 		return x.UnknownUnits
 	}
 	return nil
+}
+
+func (x *Decision) GetWaitedMs() int64 {
+	if x != nil {
+		return x.WaitedMs
+	}
+	return 0
 }
 
 // One limit's part in a decision.
@@ -1677,7 +1706,7 @@ var File_varco_v1_limiter_proto protoreflect.FileDescriptor
 
 const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\n" +
-	"\x16varco/v1/limiter.proto\x12\bvarco.v1\"\xcd\x03\n" +
+	"\x16varco/v1/limiter.proto\x12\bvarco.v1\"\xe6\x03\n" +
 	"\fCheckRequest\x12F\n" +
 	"\n" +
 	"attributes\x18\x01 \x03(\v2&.varco.v1.CheckRequest.AttributesEntryR\n" +
@@ -1685,7 +1714,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x04cost\x18\x02 \x01(\x03H\x00R\x04cost\x88\x01\x01\x127\n" +
 	"\x05units\x18\x03 \x03(\v2!.varco.v1.CheckRequest.UnitsEntryR\x05units\x127\n" +
 	"\x05rates\x18\x04 \x03(\v2!.varco.v1.CheckRequest.RatesEntryR\x05rates\x12.\n" +
-	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x1a=\n" +
+	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x12\x17\n" +
+	"\await_ms\x18\b \x01(\x03R\x06waitMs\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
@@ -1706,7 +1736,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\aheaders\x18\x05 \x03(\v2\x10.varco.v1.HeaderR\aheaders\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\xfc\x03\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\x95\x04\n" +
 	"\x0eReserveRequest\x12H\n" +
 	"\n" +
 	"attributes\x18\x01 \x03(\v2(.varco.v1.ReserveRequest.AttributesEntryR\n" +
@@ -1715,7 +1745,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x05units\x18\x03 \x03(\v2#.varco.v1.ReserveRequest.UnitsEntryR\x05units\x129\n" +
 	"\x05rates\x18\x04 \x03(\v2#.varco.v1.ReserveRequest.RatesEntryR\x05rates\x12\x1a\n" +
 	"\x06ttl_ms\x18\x05 \x01(\x03H\x01R\x05ttlMs\x88\x01\x01\x12.\n" +
-	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x1a=\n" +
+	"\bincoming\x18\x06 \x01(\v2\x12.varco.v1.IncomingR\bincoming\x12\x17\n" +
+	"\await_ms\x18\b \x01(\x03R\x06waitMs\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
@@ -1749,7 +1780,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"RatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\x83\x03\n" +
+	"\x05_cost\"\xa0\x03\n" +
 	"\bDecision\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\x05R\x06status\x12\x16\n" +
@@ -1763,7 +1794,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\vreservation\x18\t \x01(\tR\vreservation\x12*\n" +
 	"\aheaders\x18\n" +
 	" \x03(\v2\x10.varco.v1.HeaderR\aheaders\x12#\n" +
-	"\runknown_units\x18\v \x03(\tR\funknownUnits\"\x80\x02\n" +
+	"\runknown_units\x18\v \x03(\tR\funknownUnits\x12\x1b\n" +
+	"\twaited_ms\x18\r \x01(\x03R\bwaitedMs\"\x80\x02\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aallowed\x18\x02 \x01(\bR\aallowed\x12\x14\n" +

@@ -138,6 +138,15 @@ func (d *Draft) Rate(limit, text string) error {
 	return nil
 }
 
+// Wait sets a wait_ms.
+func (d *Draft) Wait(ms int64) error {
+	if most := bucket.MaxWait.Milliseconds(); ms < 0 || ms > most {
+		return bucket.Invalid("", "must be from 0 to %d", most)
+	}
+	d.check.Wait = time.Duration(ms) * time.Millisecond
+	return nil
+}
+
 // ChargeID sets a charge's id, whose length the node checks.
 func (d *Draft) ChargeID(id string) { d.check.ChargeID = id }
 

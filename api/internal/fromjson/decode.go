@@ -58,7 +58,7 @@ func (s *scanner) check(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	const attributes, cost, units, rates, ttl, id = 0, 1, 2, 3, 4, 5
+	const attributes, cost, units, rates, ttl, id, wait = 0, 1, 2, 3, 4, 5, 6
 	var fields seen
 	err = s.object(func(name string) error {
 		var field int
@@ -73,6 +73,8 @@ func (s *scanner) check(c *call.Call) error {
 			field = rates
 		case name == "ttl_ms" && c.Op == call.Reserve:
 			field = ttl
+		case name == "wait_ms" && c.Op != call.Charge:
+			field = wait
 		case name == "id" && c.Op == call.Charge:
 			field = id
 		default:
@@ -96,6 +98,8 @@ func (s *scanner) check(c *call.Call) error {
 		case err != nil:
 		case field == cost:
 			err = draft.Cost(n)
+		case field == wait:
+			err = draft.Wait(n)
 		default:
 			c.TTL, err = call.TTL(n)
 		}
@@ -109,11 +113,11 @@ func fieldsOf(op call.Op) string {
 	const common = "attributes, cost, units, rates"
 	switch op {
 	case call.Reserve:
-		return common + ", ttl_ms"
+		return common + ", ttl_ms, wait_ms"
 	case call.Charge:
 		return common + ", id"
 	}
-	return common
+	return common + ", wait_ms"
 }
 
 // chargeID takes a number too, as a grant's id may be one. An empty id is refused: its sender

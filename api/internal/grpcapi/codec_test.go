@@ -44,12 +44,12 @@ func TestDecodeEveryField(t *testing.T) {
 		Peer: []byte("203.0.113.7:80"), Method: []byte("GET"), Path: []byte("/\xff"), Host: []byte("shop"),
 		Headers: []*varcov1.Header{full(t, &varcov1.Header{Name: []byte("x-key"), Value: []byte("\xfe")})},
 	})
-	check := full(t, &varcov1.CheckRequest{Attributes: attributes, Cost: new(int64(0)), Units: units, Rates: rates, Incoming: in})
+	check := full(t, &varcov1.CheckRequest{Attributes: attributes, Cost: new(int64(0)), Units: units, Rates: rates, Incoming: in, WaitMs: 250})
 	for op, request := range map[call.Op]proto.Message{
 		call.Check:   check,
 		call.Batch:   full(t, &varcov1.CheckBatchRequest{Checks: []*varcov1.CheckRequest{check}}),
 		call.Charge:  full(t, &varcov1.ChargeRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, Incoming: in, Id: "refund-1"}),
-		call.Reserve: full(t, &varcov1.ReserveRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, TtlMs: new(int64(1500)), Incoming: in}),
+		call.Reserve: full(t, &varcov1.ReserveRequest{Attributes: attributes, Cost: check.Cost, Units: units, Rates: rates, TtlMs: new(int64(1500)), Incoming: in, WaitMs: 250}),
 	} {
 		c := &call.Call{Op: op, In: marshal(t, request)}
 		if err := decodeCall(c, false); err != nil {
@@ -64,6 +64,7 @@ func TestDecodeEveryField(t *testing.T) {
 			got.Units[0] != (bucket.Amount{Unit: "tokens", Units: 1200}) ||
 			got.Rates[0] != (bucket.CallerRate{Limit: "hook", Rate: bucket.Rate{Count: 10, Period: time.Second}}) ||
 			(op == call.Charge) != (got.ChargeID == "refund-1") ||
+			(op == call.Charge) == (got.Wait == 250*time.Millisecond) ||
 			op == call.Reserve && c.TTL != 1500*time.Millisecond {
 			t.Errorf("%T: got %+v for %v", request, got, c.TTL)
 		}
@@ -83,6 +84,8 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 		{call.Check, marshal(t, &varcov1.ReserveRequest{TtlMs: new(int64(1))}), "request: has an unknown field, number 5"},
 		{call.Check, marshal(t, &varcov1.ChargeRequest{Id: "a"}), "request: has an unknown field, number 7"},
 		{call.Charge, []byte{0x3a, 0x01, 0xff}, "id: has a string that is not UTF-8"},
+		{call.Check, marshal(t, &varcov1.CheckRequest{WaitMs: 300_001}), "wait_ms: must be from 0 to 300000"},
+		{call.Reserve, marshal(t, &varcov1.ReserveRequest{WaitMs: -1}), "wait_ms: must be from 0 to 300000"},
 		{call.Reserve, marshal(t, &varcov1.ReserveRequest{TtlMs: new(int64(0))}), "ttl_ms: must be from 1"},
 		{call.Check, []byte{0x0a, 0x05, 0x0a}, "request: is not valid protobuf"},
 		{call.Check, []byte{0x0a, 0x03, 0x0a, 0x01, 0xff}, "attributes: has a string that is not UTF-8"},
@@ -141,14 +144,14 @@ func TestEncodeEveryField(t *testing.T) {
 		limit := &bucket.Limit{Name: "tpm", Unit: "tokens", Shadow: true, Hidden: true}
 		d := bucket.Decision{
 			Allowed: true, Status: 402, Reason: bucket.TooLarge, Subreason: bucket.Spent, Detail: strings.Repeat("x", size), Degraded: true,
-			RetryAfter: 105*time.Millisecond + 1, Delay: 1, Reservation: "r", UnknownUnits: []string{"token"},
+			RetryAfter: 105*time.Millisecond + 1, Delay: 1, Waited: time.Second, Reservation: "r", UnknownUnits: []string{"token"},
 			Limits: []bucket.Outcome{{
 				Rule: &bucket.Rule{Limit: limit, Variant: "vip", Unlimited: true}, Allowed: true, Capacity: bucket.MaxUnits,
 				Standing: bucket.Standing{Remaining: 3, Reset: time.Second},
 			}},
 		}
 		want := &varcov1.Decision{
-			Allowed: true, Status: 402, Reason: "too_large", Subreason: "spent", Detail: d.Detail, Degraded: true, RetryAfterMs: 106, DelayMs: 1, Reservation: "r",
+			Allowed: true, Status: 402, Reason: "too_large", Subreason: "spent", Detail: d.Detail, Degraded: true, RetryAfterMs: 106, DelayMs: 1, WaitedMs: 1000, Reservation: "r",
 			UnknownUnits: d.UnknownUnits,
 			Limits: []*varcov1.Limit{full(t, &varcov1.Limit{
 				Name: "tpm", Allowed: true, Limit: int64(bucket.MaxUnits), Remaining: 3, ResetMs: 1000,

@@ -21,6 +21,7 @@ const (
 	tagTTL        = 5<<3 | wire.Varint
 	tagIncoming   = 6<<3 | wire.Bytes
 	tagChargeID   = 7<<3 | wire.Bytes
+	tagWait       = 8<<3 | wire.Varint
 
 	tagChecks = 1<<3 | wire.Bytes
 	tagID     = 2<<3 | wire.Varint
@@ -116,6 +117,8 @@ func decodeCheck(b []byte, c *call.Call) error {
 		case r.Tag == tagTTL && c.Op == call.Reserve:
 			name = "ttl_ms"
 			c.TTL, err = call.TTL(int64(r.Number))
+		case r.Tag == tagWait && c.Op != call.Charge:
+			name, err = "wait_ms", draft.Wait(int64(r.Number))
 		case r.Tag == tagChargeID && c.Op == call.Charge:
 			name, err = "id", decodeChargeID(r.Bytes, &draft)
 		default:

@@ -62,6 +62,7 @@ func appendDecision(b []byte, c *call.Call, index int, headers bool) []byte {
 	b = wire.AppendString(b, 4, d.Detail)
 	b = wire.AppendNumber(b, 5, call.Millis(d.RetryAfter))
 	b = wire.AppendNumber(b, 6, call.Millis(d.Delay))
+	b = wire.AppendNumber(b, 13, call.Millis(d.Waited))
 	b = wire.AppendString(appendLimits(b, d), 9, d.Reservation)
 	if headers {
 		b = appendHeaders(b, d, c.OpenAIHeaders)
