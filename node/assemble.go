@@ -21,6 +21,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
 	"github.com/varco-limiter/varco/node/internal/meter"
+	"github.com/varco-limiter/varco/node/internal/notify"
 	"github.com/varco-limiter/varco/node/internal/override"
 	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
@@ -149,6 +150,7 @@ func (n *Node) assembleFeatures() {
 	n.adaptive = &adaptive.Service{Replica: r, Owner: n.owner}
 	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.buckets = &buckets.Service{Replica: r, Router: n.router, Upgrade: n.upgrade}
+	n.notify = &notify.Service{Replica: r, Receivers: n.cfg.Receivers}
 	n.overrides = &override.Service{Replica: r, Router: n.router, Peers: n.peers}
 	n.rollout = &rollout.Service{Replica: r, Upgrade: n.upgrade, Peers: n.mesh}
 	n.roster = &roster.Service{Replica: r, Group: n.group, Reaches: n.mesh.Reaches, Doomed: n.doomed}

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/warning"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
@@ -64,6 +65,8 @@ type Config struct {
 	// Observe, if set, is shown every check and reservation that this node answers, on the
 	// caller's goroutine. It must not wait, nor keep anything of either but a Rule.
 	Observe func(*bucket.Check, *bucket.Decision)
+	// Receivers has the channels that this node can deliver warnings to. Give every node the same.
+	Receivers map[warning.Channel]warning.Receiver
 	// Tracer, if set, adds spans to the checks whose contexts have one, here and on their owners.
 	Tracer trace.Tracer
 

@@ -33,6 +33,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
 	"github.com/varco-limiter/varco/node/internal/meter"
+	"github.com/varco-limiter/varco/node/internal/notify"
 	"github.com/varco-limiter/varco/node/internal/override"
 	"github.com/varco-limiter/varco/node/internal/owner"
 	"github.com/varco-limiter/varco/node/internal/peer"
@@ -84,6 +85,7 @@ type Node struct {
 	adaptive   *adaptive.Service
 	audit      *audit.Service
 	buckets    *buckets.Service
+	notify     *notify.Service
 	overrides  *override.Service
 	policyFile rollout.File
 	probes     *probe.Service
@@ -176,7 +178,7 @@ func (n *Node) run(listener net.Listener) {
 	n.mesh.Serve(listener)
 	n.group.Run()
 	for _, task := range []func(context.Context){
-		n.member.Run, n.health.Run, n.regions.Run, n.adaptive.Run, n.meter.Run, n.census.Run,
+		n.member.Run, n.health.Run, n.regions.Run, n.adaptive.Run, n.notify.Run, n.meter.Run, n.census.Run,
 		n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay,
 		func(ctx context.Context) { n.owner.Sweeper().Run(ctx, n.agreement.Time, n.leases.Sweep) },
 		func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },

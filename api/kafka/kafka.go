@@ -1,7 +1,8 @@
 // Package kafka joins a node to Kafka: top-ups come from one topic, and events go to another.
 //
 // Events are not promised: what the brokers do not take in time is counted and dropped.
-// Top-ups are: each becomes a grant once, or is skipped for a reason that is logged.
+// Top-ups are: each becomes a grant once, or is skipped for a reason that is logged. So are
+// warnings, which wait in the region's own queue.
 // Nothing here is ever waited for by a check, or by a node's start.
 package kafka
 
@@ -94,6 +95,7 @@ func (b *Bridge) Start(n Node, enrich func([]bucket.Attribute) []bucket.Attribut
 	if p := b.publisher; p != nil {
 		p.node = n
 		b.running.Go(func() { p.run(ctx) })
+		b.running.Go(func() { p.serveWarnings(ctx) })
 	}
 }
 

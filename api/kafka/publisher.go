@@ -78,6 +78,8 @@ type publisher struct {
 	failures        failureLog
 	// recreated says that the client holds on to a topic that is gone.
 	recreated atomic.Bool
+	// warnings is the client of Send, while the bridge runs.
+	warnings atomic.Pointer[kgo.Client]
 }
 
 func newPublisher(cfg Config, dial []kgo.Opt, log *slog.Logger) *publisher {
@@ -124,7 +126,7 @@ func (p *publisher) describe(r *row, l *bucket.Limit, attributes []bucket.Attrib
 
 // connect returns a client, which dials when it has something to send.
 func (p *publisher) connect() (*kgo.Client, error) {
-	return kgo.NewClient(append(p.dial,
+	return kgo.NewClient(append(slices.Clip(p.dial),
 		kgo.DefaultProduceTopic(p.topic), kgo.MaxBufferedRecords(maxQueued),
 		kgo.RecordDeliveryTimeout(p.patience), kgo.AllowIdempotentProduceCancellation(),
 	)...)

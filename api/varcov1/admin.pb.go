@@ -85,7 +85,9 @@ type StatusResponse struct {
 	Upgrade *Upgrade `protobuf:"bytes,13,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
 	// How many more voters the region can lose at once, by those that the node reaches. Below zero
 	// it is how many must come back. Absent from a node that has yet to join.
-	Bearable      *int32 `protobuf:"varint,14,opt,name=bearable,proto3,oneof" json:"bearable,omitempty"`
+	Bearable *int32 `protobuf:"varint,14,opt,name=bearable,proto3,oneof" json:"bearable,omitempty"`
+	// Absent if none has fired and no node delivers them, and for a token that is confined to limits.
+	Warnings      *Warnings `protobuf:"bytes,20,opt,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -218,6 +220,193 @@ func (x *StatusResponse) GetBearable() int32 {
 	return 0
 }
 
+func (x *StatusResponse) GetWarnings() *Warnings {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// How the warnings of `notify` stand in a region.
+type Warnings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Warnings that some channel has yet to deliver.
+	Waiting int64 `protobuf:"varint,1,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// With this many waiting, new ones are held back.
+	MaxWaiting int64 `protobuf:"varint,2,opt,name=max_waiting,json=maxWaiting,proto3" json:"max_waiting,omitempty"`
+	// All that have been queued.
+	Fired uint64 `protobuf:"varint,3,opt,name=fired,proto3" json:"fired,omitempty"`
+	// Those that were given up after three days.
+	Expired       uint64            `protobuf:"varint,4,opt,name=expired,proto3" json:"expired,omitempty"`
+	Channels      []*WarningChannel `protobuf:"bytes,5,rep,name=channels,proto3" json:"channels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warnings) Reset() {
+	*x = Warnings{}
+	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warnings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warnings) ProtoMessage() {}
+
+func (x *Warnings) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warnings.ProtoReflect.Descriptor instead.
+func (*Warnings) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Warnings) GetWaiting() int64 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *Warnings) GetMaxWaiting() int64 {
+	if x != nil {
+		return x.MaxWaiting
+	}
+	return 0
+}
+
+func (x *Warnings) GetFired() uint64 {
+	if x != nil {
+		return x.Fired
+	}
+	return 0
+}
+
+func (x *Warnings) GetExpired() uint64 {
+	if x != nil {
+		return x.Expired
+	}
+	return 0
+}
+
+func (x *Warnings) GetChannels() []*WarningChannel {
+	if x != nil {
+		return x.Channels
+	}
+	return nil
+}
+
+// One way for warnings to leave a region.
+type WarningChannel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "webhook" or "kafka".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The member whose turn it is to deliver. Empty while all that have the channel are down.
+	Courier string `protobuf:"bytes,2,opt,name=courier,proto3" json:"courier,omitempty"`
+	Waiting int64  `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// How long the oldest of those has waited.
+	OldestMs int64 `protobuf:"varint,4,opt,name=oldest_ms,json=oldestMs,proto3" json:"oldest_ms,omitempty"`
+	// Attempts that succeeded.
+	Delivered uint64 `protobuf:"varint,5,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	// Attempts that failed.
+	Failed uint64 `protobuf:"varint,6,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Why the last one failed, while a warning that has failed still waits.
+	Cause         string `protobuf:"bytes,7,opt,name=cause,proto3" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WarningChannel) Reset() {
+	*x = WarningChannel{}
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WarningChannel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WarningChannel) ProtoMessage() {}
+
+func (x *WarningChannel) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WarningChannel.ProtoReflect.Descriptor instead.
+func (*WarningChannel) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *WarningChannel) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *WarningChannel) GetCourier() string {
+	if x != nil {
+		return x.Courier
+	}
+	return ""
+}
+
+func (x *WarningChannel) GetWaiting() int64 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *WarningChannel) GetOldestMs() int64 {
+	if x != nil {
+		return x.OldestMs
+	}
+	return 0
+}
+
+func (x *WarningChannel) GetDelivered() uint64 {
+	if x != nil {
+		return x.Delivered
+	}
+	return 0
+}
+
+func (x *WarningChannel) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *WarningChannel) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
 // How far the region has come towards the newest feature level.
 type Upgrade struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -235,7 +424,7 @@ type Upgrade struct {
 
 func (x *Upgrade) Reset() {
 	*x = Upgrade{}
-	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +436,7 @@ func (x *Upgrade) String() string {
 func (*Upgrade) ProtoMessage() {}
 
 func (x *Upgrade) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[2]
+	mi := &file_varco_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +449,7 @@ func (x *Upgrade) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upgrade.ProtoReflect.Descriptor instead.
 func (*Upgrade) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Upgrade) GetLevel() int32 {
@@ -305,7 +494,7 @@ type Behind struct {
 
 func (x *Behind) Reset() {
 	*x = Behind{}
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +506,7 @@ func (x *Behind) String() string {
 func (*Behind) ProtoMessage() {}
 
 func (x *Behind) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[3]
+	mi := &file_varco_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +519,7 @@ func (x *Behind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Behind.ProtoReflect.Descriptor instead.
 func (*Behind) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Behind) GetName() string {
@@ -379,7 +568,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -391,7 +580,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[4]
+	mi := &file_varco_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -404,7 +593,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Member) GetName() string {
@@ -508,7 +697,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +709,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[5]
+	mi := &file_varco_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +722,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Region) GetName() string {
@@ -611,7 +800,7 @@ type TrafficRequest struct {
 
 func (x *TrafficRequest) Reset() {
 	*x = TrafficRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +812,7 @@ func (x *TrafficRequest) String() string {
 func (*TrafficRequest) ProtoMessage() {}
 
 func (x *TrafficRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[6]
+	mi := &file_varco_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +825,7 @@ func (x *TrafficRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficRequest.ProtoReflect.Descriptor instead.
 func (*TrafficRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TrafficRequest) GetLimit() string {
@@ -673,7 +862,7 @@ type TrafficResponse struct {
 
 func (x *TrafficResponse) Reset() {
 	*x = TrafficResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +874,7 @@ func (x *TrafficResponse) String() string {
 func (*TrafficResponse) ProtoMessage() {}
 
 func (x *TrafficResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[7]
+	mi := &file_varco_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +887,7 @@ func (x *TrafficResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficResponse.ProtoReflect.Descriptor instead.
 func (*TrafficResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TrafficResponse) GetRegion() string {
@@ -755,7 +944,7 @@ type UnknownUnit struct {
 
 func (x *UnknownUnit) Reset() {
 	*x = UnknownUnit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +956,7 @@ func (x *UnknownUnit) String() string {
 func (*UnknownUnit) ProtoMessage() {}
 
 func (x *UnknownUnit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[8]
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +969,7 @@ func (x *UnknownUnit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnknownUnit.ProtoReflect.Descriptor instead.
 func (*UnknownUnit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UnknownUnit) GetUnit() string {
@@ -813,7 +1002,7 @@ type NodeTraffic struct {
 
 func (x *NodeTraffic) Reset() {
 	*x = NodeTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +1014,7 @@ func (x *NodeTraffic) String() string {
 func (*NodeTraffic) ProtoMessage() {}
 
 func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[9]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +1027,7 @@ func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraffic.ProtoReflect.Descriptor instead.
 func (*NodeTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeTraffic) GetName() string {
@@ -911,7 +1100,7 @@ type RuleTraffic struct {
 
 func (x *RuleTraffic) Reset() {
 	*x = RuleTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1112,7 @@ func (x *RuleTraffic) String() string {
 func (*RuleTraffic) ProtoMessage() {}
 
 func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1125,7 @@ func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTraffic.ProtoReflect.Descriptor instead.
 func (*RuleTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RuleTraffic) GetLimit() string {
@@ -1018,7 +1207,7 @@ type SubjectTraffic struct {
 
 func (x *SubjectTraffic) Reset() {
 	*x = SubjectTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1219,7 @@ func (x *SubjectTraffic) String() string {
 func (*SubjectTraffic) ProtoMessage() {}
 
 func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1232,7 @@ func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubjectTraffic.ProtoReflect.Descriptor instead.
 func (*SubjectTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SubjectTraffic) GetLimit() string {
@@ -1103,7 +1292,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1304,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1317,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -1201,7 +1390,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1402,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1415,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -1262,7 +1451,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1463,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1476,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -1323,7 +1512,7 @@ type PolicyHistoryRequest struct {
 
 func (x *PolicyHistoryRequest) Reset() {
 	*x = PolicyHistoryRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1524,7 @@ func (x *PolicyHistoryRequest) String() string {
 func (*PolicyHistoryRequest) ProtoMessage() {}
 
 func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1537,7 @@ func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PolicyHistoryRequest) GetPart() string {
@@ -1377,7 +1566,7 @@ type PolicyHistoryResponse struct {
 
 func (x *PolicyHistoryResponse) Reset() {
 	*x = PolicyHistoryResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1578,7 @@ func (x *PolicyHistoryResponse) String() string {
 func (*PolicyHistoryResponse) ProtoMessage() {}
 
 func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1591,7 @@ func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PolicyHistoryResponse) GetRevisions() []*Revision {
@@ -1448,7 +1637,7 @@ type PolicyPart struct {
 
 func (x *PolicyPart) Reset() {
 	*x = PolicyPart{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1649,7 @@ func (x *PolicyPart) String() string {
 func (*PolicyPart) ProtoMessage() {}
 
 func (x *PolicyPart) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1662,7 @@ func (x *PolicyPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyPart.ProtoReflect.Descriptor instead.
 func (*PolicyPart) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PolicyPart) GetName() string {
@@ -1542,7 +1731,7 @@ type ApplyPolicyRequest struct {
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1743,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1756,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -1619,7 +1808,7 @@ type ApplyPolicyResponse struct {
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1820,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1833,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -1694,7 +1883,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +1895,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +1908,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Move) GetLimit() string {
@@ -1758,7 +1947,7 @@ type Takeover struct {
 
 func (x *Takeover) Reset() {
 	*x = Takeover{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +1959,7 @@ func (x *Takeover) String() string {
 func (*Takeover) ProtoMessage() {}
 
 func (x *Takeover) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +1972,7 @@ func (x *Takeover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Takeover.ProtoReflect.Descriptor instead.
 func (*Takeover) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Takeover) GetLimit() string {
@@ -1833,7 +2022,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1845,7 +2034,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1858,7 +2047,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -1892,7 +2081,7 @@ type RollbackPolicyResponse struct {
 
 func (x *RollbackPolicyResponse) Reset() {
 	*x = RollbackPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +2093,7 @@ func (x *RollbackPolicyResponse) String() string {
 func (*RollbackPolicyResponse) ProtoMessage() {}
 
 func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2106,7 @@ func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RollbackPolicyResponse) GetRevision() *Revision {
@@ -1974,7 +2163,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1986,7 +2175,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1999,7 +2188,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -2054,7 +2243,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2255,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2268,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -2245,7 +2434,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2257,7 +2446,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2270,7 +2459,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -2357,7 +2546,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2558,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2571,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Credit) GetId() string {
@@ -2458,7 +2647,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2470,7 +2659,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2483,7 +2672,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -2539,7 +2728,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2551,7 +2740,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2564,7 +2753,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -2606,7 +2795,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2618,7 +2807,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2631,7 +2820,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Override) GetLimit() string {
@@ -2733,7 +2922,7 @@ type OverrideBeneath struct {
 
 func (x *OverrideBeneath) Reset() {
 	*x = OverrideBeneath{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +2934,7 @@ func (x *OverrideBeneath) String() string {
 func (*OverrideBeneath) ProtoMessage() {}
 
 func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +2947,7 @@ func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideBeneath.ProtoReflect.Descriptor instead.
 func (*OverrideBeneath) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *OverrideBeneath) GetRate() string {
@@ -2819,7 +3008,7 @@ type ReplacedOverride struct {
 
 func (x *ReplacedOverride) Reset() {
 	*x = ReplacedOverride{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2831,7 +3020,7 @@ func (x *ReplacedOverride) String() string {
 func (*ReplacedOverride) ProtoMessage() {}
 
 func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2844,7 +3033,7 @@ func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplacedOverride.ProtoReflect.Descriptor instead.
 func (*ReplacedOverride) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReplacedOverride) GetRate() string {
@@ -2920,7 +3109,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2932,7 +3121,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2945,7 +3134,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -3025,7 +3214,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3037,7 +3226,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3050,7 +3239,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -3087,7 +3276,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3099,7 +3288,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3112,7 +3301,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -3151,7 +3340,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3163,7 +3352,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3176,7 +3365,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -3221,7 +3410,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3233,7 +3422,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3246,7 +3435,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -3287,7 +3476,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3299,7 +3488,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3312,7 +3501,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -3332,7 +3521,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3344,7 +3533,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3357,7 +3546,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -3398,7 +3587,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3410,7 +3599,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3423,7 +3612,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -3511,7 +3700,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3523,7 +3712,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3536,7 +3725,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -3588,7 +3777,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3600,7 +3789,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3613,7 +3802,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -3662,7 +3851,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3674,7 +3863,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3687,7 +3876,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -3726,7 +3915,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3738,7 +3927,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3751,7 +3940,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -3800,7 +3989,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3812,7 +4001,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3825,7 +4014,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -3851,7 +4040,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3863,7 +4052,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3876,7 +4065,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -3897,7 +4086,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3909,7 +4098,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3922,7 +4111,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -3948,7 +4137,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3960,7 +4149,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3973,7 +4162,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -3993,7 +4182,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4005,7 +4194,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4018,7 +4207,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -4038,7 +4227,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4050,7 +4239,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4063,7 +4252,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -4083,7 +4272,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4095,7 +4284,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4108,7 +4297,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -4130,7 +4319,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4142,7 +4331,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4155,7 +4344,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -4183,7 +4372,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4195,7 +4384,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4208,7 +4397,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -4281,7 +4470,7 @@ var File_varco_v1_admin_proto protoreflect.FileDescriptor
 const file_varco_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x14varco/v1/admin.proto\x12\bvarco.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\xcd\x03\n" +
+	"\rStatusRequest\"\xfd\x03\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -4298,8 +4487,24 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\bproblems\x18\v \x03(\tR\bproblems\x12*\n" +
 	"\aregions\x18\f \x03(\v2\x10.varco.v1.RegionR\aregions\x12+\n" +
 	"\aupgrade\x18\r \x01(\v2\x11.varco.v1.UpgradeR\aupgrade\x12\x1f\n" +
-	"\bbearable\x18\x0e \x01(\x05H\x00R\bbearable\x88\x01\x01B\v\n" +
-	"\t_bearable\"y\n" +
+	"\bbearable\x18\x0e \x01(\x05H\x00R\bbearable\x88\x01\x01\x12.\n" +
+	"\bwarnings\x18\x14 \x01(\v2\x12.varco.v1.WarningsR\bwarningsB\v\n" +
+	"\t_bearable\"\xab\x01\n" +
+	"\bWarnings\x12\x18\n" +
+	"\awaiting\x18\x01 \x01(\x03R\awaiting\x12\x1f\n" +
+	"\vmax_waiting\x18\x02 \x01(\x03R\n" +
+	"maxWaiting\x12\x14\n" +
+	"\x05fired\x18\x03 \x01(\x04R\x05fired\x12\x18\n" +
+	"\aexpired\x18\x04 \x01(\x04R\aexpired\x124\n" +
+	"\bchannels\x18\x05 \x03(\v2\x18.varco.v1.WarningChannelR\bchannels\"\xc1\x01\n" +
+	"\x0eWarningChannel\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\acourier\x18\x02 \x01(\tR\acourier\x12\x18\n" +
+	"\awaiting\x18\x03 \x01(\x03R\awaiting\x12\x1b\n" +
+	"\toldest_ms\x18\x04 \x01(\x03R\boldestMs\x12\x1c\n" +
+	"\tdelivered\x18\x05 \x01(\x04R\tdelivered\x12\x16\n" +
+	"\x06failed\x18\x06 \x01(\x04R\x06failed\x12\x14\n" +
+	"\x05cause\x18\a \x01(\tR\x05cause\"y\n" +
 	"\aUpgrade\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\x05R\x05level\x12\x16\n" +
 	"\x06shared\x18\x02 \x01(\x05R\x06shared\x12\x16\n" +
@@ -4700,167 +4905,171 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
-	(*Upgrade)(nil),                    // 2: varco.v1.Upgrade
-	(*Behind)(nil),                     // 3: varco.v1.Behind
-	(*Member)(nil),                     // 4: varco.v1.Member
-	(*Region)(nil),                     // 5: varco.v1.Region
-	(*TrafficRequest)(nil),             // 6: varco.v1.TrafficRequest
-	(*TrafficResponse)(nil),            // 7: varco.v1.TrafficResponse
-	(*UnknownUnit)(nil),                // 8: varco.v1.UnknownUnit
-	(*NodeTraffic)(nil),                // 9: varco.v1.NodeTraffic
-	(*RuleTraffic)(nil),                // 10: varco.v1.RuleTraffic
-	(*SubjectTraffic)(nil),             // 11: varco.v1.SubjectTraffic
-	(*Revision)(nil),                   // 12: varco.v1.Revision
-	(*GetPolicyRequest)(nil),           // 13: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),          // 14: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),       // 15: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),      // 16: varco.v1.PolicyHistoryResponse
-	(*PolicyPart)(nil),                 // 17: varco.v1.PolicyPart
-	(*ApplyPolicyRequest)(nil),         // 18: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),        // 19: varco.v1.ApplyPolicyResponse
-	(*Move)(nil),                       // 20: varco.v1.Move
-	(*Takeover)(nil),                   // 21: varco.v1.Takeover
-	(*RollbackPolicyRequest)(nil),      // 22: varco.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil),     // 23: varco.v1.RollbackPolicyResponse
-	(*BucketRequest)(nil),              // 24: varco.v1.BucketRequest
-	(*Bucket)(nil),                     // 25: varco.v1.Bucket
-	(*Reputation)(nil),                 // 26: varco.v1.Reputation
-	(*Credit)(nil),                     // 27: varco.v1.Credit
-	(*GrantRequest)(nil),               // 28: varco.v1.GrantRequest
-	(*GrantResponse)(nil),              // 29: varco.v1.GrantResponse
-	(*Override)(nil),                   // 30: varco.v1.Override
-	(*OverrideBeneath)(nil),            // 31: varco.v1.OverrideBeneath
-	(*ReplacedOverride)(nil),           // 32: varco.v1.ReplacedOverride
-	(*SetOverrideRequest)(nil),         // 33: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 34: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 35: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 36: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 37: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 38: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 39: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 40: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 41: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 42: varco.v1.Demand
-	(*Forecast)(nil),                   // 43: varco.v1.Forecast
-	(*RateChange)(nil),                 // 44: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 45: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 46: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 47: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 48: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 49: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 50: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 51: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 52: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 53: varco.v1.RestoreSnapshotResponse
-	nil,                                // 54: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 55: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 56: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 57: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 58: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 59: google.protobuf.MethodOptions
+	(*Warnings)(nil),                   // 2: varco.v1.Warnings
+	(*WarningChannel)(nil),             // 3: varco.v1.WarningChannel
+	(*Upgrade)(nil),                    // 4: varco.v1.Upgrade
+	(*Behind)(nil),                     // 5: varco.v1.Behind
+	(*Member)(nil),                     // 6: varco.v1.Member
+	(*Region)(nil),                     // 7: varco.v1.Region
+	(*TrafficRequest)(nil),             // 8: varco.v1.TrafficRequest
+	(*TrafficResponse)(nil),            // 9: varco.v1.TrafficResponse
+	(*UnknownUnit)(nil),                // 10: varco.v1.UnknownUnit
+	(*NodeTraffic)(nil),                // 11: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),                // 12: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),             // 13: varco.v1.SubjectTraffic
+	(*Revision)(nil),                   // 14: varco.v1.Revision
+	(*GetPolicyRequest)(nil),           // 15: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),          // 16: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),       // 17: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),      // 18: varco.v1.PolicyHistoryResponse
+	(*PolicyPart)(nil),                 // 19: varco.v1.PolicyPart
+	(*ApplyPolicyRequest)(nil),         // 20: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),        // 21: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                       // 22: varco.v1.Move
+	(*Takeover)(nil),                   // 23: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),      // 24: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),     // 25: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),              // 26: varco.v1.BucketRequest
+	(*Bucket)(nil),                     // 27: varco.v1.Bucket
+	(*Reputation)(nil),                 // 28: varco.v1.Reputation
+	(*Credit)(nil),                     // 29: varco.v1.Credit
+	(*GrantRequest)(nil),               // 30: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 31: varco.v1.GrantResponse
+	(*Override)(nil),                   // 32: varco.v1.Override
+	(*OverrideBeneath)(nil),            // 33: varco.v1.OverrideBeneath
+	(*ReplacedOverride)(nil),           // 34: varco.v1.ReplacedOverride
+	(*SetOverrideRequest)(nil),         // 35: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 36: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 37: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 38: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 39: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 40: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 41: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 42: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 43: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 44: varco.v1.Demand
+	(*Forecast)(nil),                   // 45: varco.v1.Forecast
+	(*RateChange)(nil),                 // 46: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 47: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 48: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 49: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 50: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 51: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 52: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 53: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 54: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 55: varco.v1.RestoreSnapshotResponse
+	nil,                                // 56: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 57: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 58: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 59: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 60: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 61: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
-	4,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
-	5,  // 1: varco.v1.StatusResponse.regions:type_name -> varco.v1.Region
-	2,  // 2: varco.v1.StatusResponse.upgrade:type_name -> varco.v1.Upgrade
-	3,  // 3: varco.v1.Upgrade.behind:type_name -> varco.v1.Behind
-	9,  // 4: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
-	10, // 5: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
-	11, // 6: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
-	8,  // 7: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	58, // 8: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	12, // 9: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	12, // 10: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	17, // 11: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
-	12, // 12: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
-	12, // 13: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 14: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	20, // 15: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	21, // 16: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	58, // 17: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	12, // 18: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	5,  // 19: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	20, // 20: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	54, // 21: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	27, // 22: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	30, // 23: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	26, // 24: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	58, // 25: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	58, // 26: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	58, // 27: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	55, // 28: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	58, // 29: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 30: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	58, // 31: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	31, // 32: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
-	32, // 33: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
-	58, // 34: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
-	58, // 35: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
-	56, // 36: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	58, // 37: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 38: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	57, // 39: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	30, // 40: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
-	40, // 41: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	41, // 42: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	42, // 43: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	43, // 44: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	44, // 45: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	58, // 46: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	58, // 47: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	40, // 48: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	59, // 49: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	59, // 50: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	59, // 51: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 52: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	6,  // 53: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	13, // 54: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	15, // 55: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	18, // 56: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	22, // 57: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	24, // 58: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	24, // 59: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	24, // 60: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	28, // 61: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	33, // 62: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	34, // 63: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	36, // 64: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	38, // 65: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	45, // 66: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	46, // 67: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	48, // 68: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	48, // 69: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	50, // 70: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	52, // 71: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 72: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	7,  // 73: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	14, // 74: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	16, // 75: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	19, // 76: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	23, // 77: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	25, // 78: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	25, // 79: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	25, // 80: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	29, // 81: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	30, // 82: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	35, // 83: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	37, // 84: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	39, // 85: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	47, // 86: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	47, // 87: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	49, // 88: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	49, // 89: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	51, // 90: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	53, // 91: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	72, // [72:92] is the sub-list for method output_type
-	52, // [52:72] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	49, // [49:52] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	6,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
+	7,  // 1: varco.v1.StatusResponse.regions:type_name -> varco.v1.Region
+	4,  // 2: varco.v1.StatusResponse.upgrade:type_name -> varco.v1.Upgrade
+	2,  // 3: varco.v1.StatusResponse.warnings:type_name -> varco.v1.Warnings
+	3,  // 4: varco.v1.Warnings.channels:type_name -> varco.v1.WarningChannel
+	5,  // 5: varco.v1.Upgrade.behind:type_name -> varco.v1.Behind
+	11, // 6: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
+	12, // 7: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
+	13, // 8: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
+	10, // 9: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
+	60, // 10: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	14, // 11: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	14, // 12: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	19, // 13: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
+	14, // 14: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
+	14, // 15: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 16: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	22, // 17: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	23, // 18: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	60, // 19: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	14, // 20: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 21: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	22, // 22: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	56, // 23: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	29, // 24: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	32, // 25: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	28, // 26: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	60, // 27: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	60, // 28: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	60, // 29: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	57, // 30: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	60, // 31: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	27, // 32: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	60, // 33: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	33, // 34: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
+	34, // 35: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
+	60, // 36: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
+	60, // 37: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
+	58, // 38: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	60, // 39: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 40: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	59, // 41: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	32, // 42: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
+	42, // 43: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	43, // 44: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	44, // 45: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	45, // 46: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	46, // 47: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	60, // 48: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	60, // 49: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	42, // 50: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	61, // 51: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	61, // 52: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	61, // 53: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 54: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	8,  // 55: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	15, // 56: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	17, // 57: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	20, // 58: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	24, // 59: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	26, // 60: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	26, // 61: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	26, // 62: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	30, // 63: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	35, // 64: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	36, // 65: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	38, // 66: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	40, // 67: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	47, // 68: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	48, // 69: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	50, // 70: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	50, // 71: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	52, // 72: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	54, // 73: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 74: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	9,  // 75: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	16, // 76: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	18, // 77: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	21, // 78: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	25, // 79: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	27, // 80: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	27, // 81: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	27, // 82: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	31, // 83: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	32, // 84: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	37, // 85: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	39, // 86: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	41, // 87: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	49, // 88: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	49, // 89: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	51, // 90: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	51, // 91: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	53, // 92: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	55, // 93: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	74, // [74:94] is the sub-list for method output_type
+	54, // [54:74] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	51, // [51:54] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -4869,15 +5078,15 @@ func file_varco_v1_admin_proto_init() {
 		return
 	}
 	file_varco_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[33].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[20].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[35].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   58,
+			NumMessages:   60,
 			NumExtensions: 3,
 			NumServices:   1,
 		},

@@ -28,6 +28,7 @@ type Command struct {
 	Raise    *Raise       `json:"raise,omitempty"`
 
 	Tokens *ChangeTokens `json:"tokens,omitempty"`
+	Warn   *Warn         `json:"warn,omitempty"`
 }
 
 // Refusal is why a command changed nothing; empty if it was accepted.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/warning"
 )
 
 // Term is how long an owner may act after it sent a renewal.
@@ -69,6 +70,12 @@ type View struct {
 	// Tokens has the named tokens, and TokensChanged is the last entry that changed them.
 	Tokens        Tokens `json:"tokens,omitzero"`
 	TokensChanged Index  `json:"tokens_changed,omitempty"`
+
+	// Warnings has those that have fired. Couriers has the channels that each member can deliver them
+	// to, and Channels how each of those stands.
+	Warnings Warnings                         `json:"warnings,omitzero"`
+	Couriers map[MemberID][]warning.Channel   `json:"couriers,omitempty"`
+	Channels map[warning.Channel]ChannelState `json:"channels,omitempty"`
 
 	Policies  *Policies `json:"-"`
 	overrides *overrides

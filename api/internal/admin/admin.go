@@ -48,7 +48,7 @@ func (s *Service) Status(ctx context.Context, _ *varcov1.StatusRequest) (*varcov
 		Region: status.Region, Node: status.Node, Leader: status.Leader, PolicyRevision: status.PolicyRevision,
 		Unowned: int32(status.Unowned), Buckets: int64(status.Buckets), MaxBuckets: int64(status.MaxBuckets),
 		Ready: true, Stale: status.Stale, Problems: status.Problems, Regions: regionsOf(status.Regions),
-		Upgrade: upgradeOf(status.Upgrade),
+		Upgrade: upgradeOf(status.Upgrade), Warnings: warningsOf(s.Node.Warnings()),
 	}
 	if s.Problems != nil {
 		response.Problems = append(response.Problems, s.Problems()...)

@@ -56,6 +56,9 @@ func confineStatus(ctx context.Context, status *varcov1.StatusResponse) {
 	for _, region := range status.Regions {
 		region.Limits = covered(ctx, region.Limits, itself)
 	}
+	if access.Confinement(ctx) != nil {
+		status.Warnings = nil // They are every limit's, and their failures are free text too.
+	}
 	if n := len(status.Problems); n > 0 && access.Confinement(ctx) != nil {
 		status.Problems = []string{fmt.Sprintf("the region has problems (%d), which only a token that is not confined to limits can read", n)}
 	}

@@ -24,6 +24,7 @@ func New(n *node.Node, ready func() error) *prometheus.Registry {
 		s.checks(n)
 		s.buckets(n)
 		s.adaptive(n)
+		s.warnings(n)
 		s.region(n, ready() == nil)
 	}))
 	return r

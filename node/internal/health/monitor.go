@@ -18,6 +18,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/fail"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
+	"github.com/varco-limiter/varco/node/internal/notify"
 	"github.com/varco-limiter/varco/node/internal/problem"
 	"github.com/varco-limiter/varco/node/internal/regions"
 	"github.com/varco-limiter/varco/node/internal/replica"
@@ -151,7 +152,7 @@ func (m *Monitor) Problems() problem.List {
 		all.Add("stranger "+stranger.ID, "%s", stranger.Problem)
 	}
 	return slices.Concat(all, upgrade.LevelProblems(c.View, seen), regions.Problems(c.View, r.Region, r.Time(), c.Stale),
-		rollout.Problems(c.View.Policies, r.Time()))
+		rollout.Problems(c.View.Policies, r.Time()), notify.StatusOf(c.View, r.Time()).Problems())
 }
 
 func (m *Monitor) startup() *Startup {

@@ -67,6 +67,8 @@ func routine(c state.Command) bool {
 	switch {
 	case c.Tune != nil:
 		return c.Tune.Freeze == nil
+	case c.Warn != nil:
+		return true
 	case c.Upload != nil:
 		return true
 	case c.Sync != nil:

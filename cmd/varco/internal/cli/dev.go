@@ -40,6 +40,7 @@ type devFlags struct {
 	regions            []string
 	policy, geoip      string
 	httpPort, grpcPort uint16
+	webhook            daemon.Webhook
 	output             format
 }
 
@@ -63,6 +64,7 @@ Its data is removed when it stops. A policy file is applied whenever it changes.
 	cmd.Flags().StringVar(&f.geoip, "geoip", "", "a MaxMind database `file` that gives country and eu")
 	cmd.Flags().Uint16Var(&f.httpPort, "http-port", defaultHTTPPort, "the first node's HTTP `port`; the others take the next ones, and 0 picks free ones")
 	cmd.Flags().Uint16Var(&f.grpcPort, "grpc-port", defaultGRPCPort, "the first node's gRPC `port`, likewise")
+	registerWebhook(cmd.Flags(), &f.webhook)
 	f.output.register(cmd)
 	return cmd
 }
@@ -168,7 +170,7 @@ func (f *devFlags) config(i int, dir string, log *slog.Logger) daemon.Config {
 			DataDir: filepath.Join(dir, strconv.Itoa(i)), Policy: []byte(policy.Example), Logger: log.With("node", name),
 		},
 		HTTPPort: port(f.httpPort), GRPCPort: port(f.grpcPort),
-		PolicyFile: f.policy, WatchPolicy: true, GeoIPFile: f.geoip, Disposable: true,
+		PolicyFile: f.policy, WatchPolicy: true, GeoIPFile: f.geoip, Webhook: f.webhook, Disposable: true,
 	}
 	if n := &cfg.Node; len(f.regions) > 0 {
 		n.Region, n.Policy = f.regions[i/f.nodes], []byte(policy.ExampleAcross(f.regions))

@@ -20,7 +20,7 @@ type kafkaFlags struct {
 func (f *kafkaFlags) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.Brokers, "kafka-brokers", nil, "Kafka's brokers, as `HOST[:PORT],...` (default none)")
 	flags.StringVar(&f.TopUpsTopic, "kafka-topups-topic", "", "a `topic` whose messages become grants")
-	flags.StringVar(&f.EventsTopic, "kafka-events-topic", "", "a `topic` for denials and exhausted plans")
+	flags.StringVar(&f.EventsTopic, "kafka-events-topic", "", "a `topic` for denials, exhausted plans and warnings")
 	flags.StringSliceVar(&f.Shown, "kafka-event-attributes", []string{"tenant", "user", "ip"}, "the attributes whose values events may carry, as `NAME,...`, or none")
 	flags.StringVar(&f.Group, "kafka-group", kafka.DefaultGroup, "how the consumer group's `name` starts")
 	flags.BoolVar(&f.tls, "kafka-tls", false, "reach the brokers over TLS; implied by the next three")

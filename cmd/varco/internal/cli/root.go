@@ -69,7 +69,7 @@ func rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), recoverCommand(), versionCommand()}},
+		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), webhookCommand(), recoverCommand(), versionCommand()}},
 		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), probeCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), armsCommand(), adaptiveCommand(), nodeCommand(), snapshotCommand(), tokenCommand(), auditCommand(), benchCommand()}},
 		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand(), calibrateCommand()}},
 	} {

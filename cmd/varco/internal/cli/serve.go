@@ -92,6 +92,7 @@ and TLS are read again when they change.`,
 	f.log.register(flags)
 	flags.StringVar(&f.Traces.Endpoint, "trace-endpoint", "", "send OpenTelemetry traces to this `URL`, a collector's OTLP port for HTTP")
 	flags.Float64Var(&f.Traces.Ratio, "trace-ratio", 0, "the `share` to trace, from 0 to 1, of the calls that come from no trace")
+	registerWebhook(flags, &f.Webhook)
 	f.kafka.register(flags)
 	return cmd
 }

@@ -70,6 +70,7 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 		members.print(w)
 	}
 	printRegions(w, s.Regions)
+	printWarnings(w, s.Warnings)
 	printBehind(w, s.Upgrade)
 	if len(s.Problems) > 0 {
 		fmt.Fprintln(w, "\nProblems:")

@@ -37,8 +37,9 @@ type Config struct {
 	// SecretFile, if set, replaces Node.Secret, and is read again when it changes.
 	SecretFile string
 	// Kafka is nil for none.
-	Kafka  *kafka.Config
-	Traces Traces
+	Kafka   *kafka.Config
+	Webhook Webhook
+	Traces  Traces
 	// Disposable skips the handover, for a region that ends with the process.
 	Disposable bool
 }
@@ -55,7 +56,7 @@ type Daemon struct {
 	geoip  *geoip.DB
 	kafka  *kafka.Bridge
 	traces *sdk.TracerProvider
-	// watches follow the files of Access, and SecretFile.
+	// watches follow the files of Access, SecretFile, and the secret of Webhook.
 	watches []func(context.Context)
 }
 
@@ -93,6 +94,10 @@ func Start(cfg Config) (_ *Daemon, err error) {
 			return nil, err
 		}
 		cfg.Node.Observe = d.kafka.Observe
+	}
+	cfg.Node.Receivers, err = d.receivers()
+	if err != nil {
+		return nil, err
 	}
 	d.traces, err = cfg.tracing()
 	if err != nil {
