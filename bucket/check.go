@@ -94,6 +94,8 @@ type Draw struct {
 	// Cost is how many it then takes: Need, or zero for a check that only asks.
 	// It is negative in a refund.
 	Cost Units
+	// Tenant is whose share it comes out of, under a fair limit.
+	Tenant Tenant
 }
 
 // Key names the bucket that d draws on.

@@ -40,6 +40,8 @@ type Limit struct {
 	Reputation *Reputation
 
 	Shadow, Hidden, ChargeAlways, CallerRate bool
+	// Fair says that each bucket is shared among tenants, by their rules' weights and priorities.
+	Fair bool
 
 	// Rules has the limit's own rule first, then its variants'.
 	Rules []*Rule
@@ -76,6 +78,9 @@ type Rule struct {
 	Cost    Units
 	Status  Status
 	Message string
+	// Weight and Priority are zero unless the limit is fair.
+	Weight   Weight
+	Priority Priority
 
 	// banned is set by an override's Block. Unlike a capacity of zero, it denies a subject with credit too.
 	banned bool

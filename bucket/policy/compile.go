@@ -80,6 +80,7 @@ func (s *selector) form() compiled.Limit {
 		Filter:       filterForm(s.filter),
 		Per:          each(s.per, choice.form),
 		Groupings:    s.per.groupingsForm(),
+		Fair:         s.fairForm(),
 		Algorithm:    l.Algorithm.String(),
 		OnPartition:  l.OnPartition.String(),
 		Home:         l.Home,
@@ -120,6 +121,7 @@ func ruleForm(r *bucket.Rule) compiled.Rule {
 	form := compiled.Rule{
 		Rate: compiled.Rate(r.Rate), Capacity: r.Capacity, Unlimited: r.Unlimited,
 		StartsOn: r.StartsOn, Cost: r.Cost, Status: r.Status, Message: r.Message,
+		Weight: r.Weight, Priority: r.Priority,
 	}
 	if a := r.Adaptive; a != nil {
 		form.Adaptive = compiled.Adaptive{Min: compiled.Rate(a.Min), Max: compiled.Rate(a.Max), Low: a.Low, High: a.High}

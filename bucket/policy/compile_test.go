@@ -40,7 +40,7 @@ func TestTheCorpusUsesEveryKey(t *testing.T) {
 	under := map[string]*section{
 		"limits": &limitSection, "variants": &variantSection, "schedule": &scalingSection, "during": &duringSection,
 		"fallback": &fallbackSection, "identify": &identifySection, "jwt": &jwtSection, "forward_auth": &forwardAuthSection,
-		"adaptive": &adaptiveSection, "reputation": &reputationSection,
+		"adaptive": &adaptiveSection, "reputation": &reputationSection, "fair": &fairSection,
 	}
 	used := map[*section][]string{}
 	var walk func(*tree.Node, *section)
@@ -88,7 +88,7 @@ func forgetSlots(t *testing.T, p *Policy) {
 		}
 	}
 	for _, s := range p.selectors {
-		for _, c := range s.per {
+		for _, c := range slices.Concat(s.per, s.tenant) {
 			for i := range c {
 				forget(c[i].name, &c[i].slot)
 			}

@@ -139,6 +139,7 @@ func (c *composer) add(part *Policy) {
 		bound := *s
 		bound.within = declared
 		bound.per = each(s.per, func(names choice) choice { return each(names, c.attribute) })
+		bound.tenant = each(s.tenant, func(names choice) choice { return each(names, c.attribute) })
 		bound.filter = c.filter(part, s.filter)
 		bound.variants = each(s.variants, func(f filter.Filter) filter.Filter { return c.filter(part, f) })
 		whole.Limits, whole.selectors = append(whole.Limits, l), append(whole.selectors, &bound)

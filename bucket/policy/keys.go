@@ -13,12 +13,12 @@ type section struct {
 }
 
 var (
-	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message", "adaptive"}
+	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message", "adaptive", "weight", "priority"}
 
 	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "parts", "fallback", "identify", "forward_auth"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit",
-		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation",
+		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation", "fair",
 	})}
 	variantSection  = section{"a variant", slices.Concat(ruleKeys, []string{"share"})}
 	scalingSection  = section{name: "a schedule entry", keys: []string{"during", "scale"}}
@@ -27,7 +27,7 @@ var (
 
 	sections = []*section{
 		&limitSection, &variantSection, &scalingSection, &duringSection, &fallbackSection, &policySection,
-		&identifySection, &jwtSection, &forwardAuthSection, &adaptiveSection, &reputationSection, &declarationSection,
+		&identifySection, &jwtSection, &forwardAuthSection, &adaptiveSection, &reputationSection, &declarationSection, &fairSection,
 	}
 )
 
@@ -35,7 +35,7 @@ var (
 var otherWords = map[string]string{
 	"key": "per", "by": "per", "limit": "rate", "window": "rate", "period": "rate", "capacity": "burst",
 	"type": "algorithm", "tz": "timezone", "zone": "timezone", "rules": "limits", "when": "match",
-	"exclude": "except", "dry_run": "shadow", "shadow_mode": "shadow", "to": "until", "weight": "cost",
+	"exclude": "except", "dry_run": "shadow", "shadow_mode": "shadow", "to": "until",
 }
 
 // refuse says why key has no place in s, and what was probably meant.
@@ -44,13 +44,13 @@ func (s *section) refuse(key string) string {
 	if key == "unlimited" {
 		return text + "write rate: unlimited"
 	}
-	for _, other := range sections {
-		if slices.Contains(other.keys, key) {
-			return text + "it belongs in " + other.name
-		}
-	}
 	near := otherWords[key]
 	if !slices.Contains(s.keys, near) {
+		for _, other := range sections {
+			if slices.Contains(other.keys, key) {
+				return text + "it belongs in " + other.name
+			}
+		}
 		near = nearest(key, s.keys)
 	}
 	switch {

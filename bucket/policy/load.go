@@ -67,11 +67,9 @@ func (p *Policy) loadLimits(form *compiled.Policy) {
 
 func (p *Policy) loadSelector(form compiled.Limit) *selector {
 	s := &selector{limit: loadLimit(form), line: form.Line, part: p.Part, filter: p.loadFilter(form.Filter), salt: form.Salt}
-	for _, names := range form.Per {
-		s.per = append(s.per, each(names, p.slotted))
-	}
-	for _, g := range form.Groupings {
-		s.per.loadGrouping(g)
+	s.per = p.loadPer(form.Per, form.Groupings)
+	if f := form.Fair; f != nil {
+		s.limit.Fair, s.tenant = true, p.loadPer(f.By, f.Groupings)
 	}
 	for _, v := range form.Variants {
 		s.variants = append(s.variants, p.loadFilter(v.Filter))
@@ -84,6 +82,16 @@ func (p *Policy) loadSelector(form compiled.Limit) *selector {
 		s.arms[v.ID] = &arm{Portion(v.Arm.Start), Portion(v.Arm.End)}
 	}
 	return s
+}
+
+func (p *Policy) loadPer(choices [][]string, groupings []compiled.Grouping) (loaded per) {
+	for _, names := range choices {
+		loaded = append(loaded, each(names, p.slotted))
+	}
+	for _, g := range groupings {
+		loaded.loadGrouping(g)
+	}
+	return loaded
 }
 
 func loadLimit(form compiled.Limit) *bucket.Limit {
@@ -128,6 +136,7 @@ func loadRule(form compiled.Rule) *bucket.Rule {
 	r := &bucket.Rule{
 		Rate: bucket.Rate(form.Rate), Capacity: form.Capacity, Unlimited: form.Unlimited,
 		StartsOn: form.StartsOn, Cost: form.Cost, Status: form.Status, Message: form.Message,
+		Weight: form.Weight, Priority: form.Priority,
 	}
 	if a := form.Adaptive; a != (compiled.Adaptive{}) {
 		r.Adaptive = &bucket.Adaptive{Min: bucket.Rate(a.Min), Max: bucket.Rate(a.Max), Low: a.Low, High: a.High}

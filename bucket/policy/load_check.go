@@ -109,8 +109,10 @@ func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) s
 		return "on_partition"
 	case !soundFilter(l.Filter):
 		return "match or except"
-	case len(l.Per) > maxPer, !all(l.Per, func(names []string) bool { return len(names) > 0 }), !all(l.Groupings, soundGrouping):
+	case !soundPer(l.Per, l.Groupings):
 		return "per"
+	case !soundFair(l, algorithm):
+		return "fair, weight or priority"
 	case p.Part != "" && !strings.HasPrefix(l.Name, p.Part+"."):
 		return "name"
 	case l.Home != "" && !slices.Contains(p.Regions, l.Home) && (p.Part == "" || !l.Home.Valid()):
@@ -137,6 +139,10 @@ func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) s
 		return "replaces"
 	}
 	return ""
+}
+
+func soundPer(choices [][]string, groupings []compiled.Grouping) bool {
+	return len(choices) <= maxPer && all(choices, func(names []string) bool { return len(names) > 0 }) && all(groupings, soundGrouping)
 }
 
 func soundFilter(f compiled.Filter) bool {

@@ -46,7 +46,7 @@ func (p *Policy) match(c *bucket.Check, draws []bucket.Draw, use purpose) ([]buc
 		if !ok {
 			continue
 		}
-		draws = append(draws, bucket.Draw{Rule: s.rule(r, subject), Subject: subject})
+		draws = append(draws, bucket.Draw{Rule: s.rule(r, subject), Subject: subject, Tenant: s.tenantOf(r)})
 		if err := price(&draws[len(draws)-1], c, use); err != nil {
 			return draws[:given], err
 		}
@@ -141,7 +141,7 @@ func (p *Policy) Select(limit string, attributes []bucket.Attribute) (bucket.Dra
 	if !ok {
 		return bucket.Draw{}, bucket.Invalid("attributes", "limit %q counts per %s; missing: %s", limit, s.per, r.missing(s.per))
 	}
-	return bucket.Draw{Rule: s.rule(r, subject), Subject: subject}, nil
+	return bucket.Draw{Rule: s.rule(r, subject), Subject: subject, Tenant: s.tenantOf(r)}, nil
 }
 
 // missing returns the parts of p that r lacks.

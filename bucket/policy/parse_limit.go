@@ -46,6 +46,7 @@ func (p *parser) limit(item field) {
 	}
 	p.checkAlgorithmKeys(l, fs)
 	l.Reputation = p.reputation(fs["reputation"], l)
+	p.fair(s, fs["fair"])
 
 	l.Rules = []*bucket.Rule{p.rule(fs, bucket.Rule{Limit: l, Cost: 1, Status: bucket.StatusTooManyRequests})}
 	switch {
@@ -57,6 +58,7 @@ func (p *parser) limit(item field) {
 	}
 	lines := p.variants(s, fs["variants"])
 	p.tune(s, fs)
+	p.finishFair(s, fs["fair"])
 	allowance, given := p.whole(fs["allowance"], 0, bucket.MaxUnits)
 	if p.faults > faults {
 		return // the rest would judge numbers that were not read
@@ -130,6 +132,7 @@ func (p *parser) rule(fs fields, r bucket.Rule) *bucket.Rule {
 	faults := p.faults
 	p.size(fs, &r)
 	p.adaptive(fs, &r)
+	p.standing(fs, &r)
 	if cost, ok := p.whole(fs["cost"], 1, bucket.MaxUnits); ok {
 		r.Cost = cost
 	}

@@ -26,7 +26,7 @@ func (p *parser) per(f field) (result per) {
 			parts = append(parts, part)
 			a := p.counted(part, item.Line)
 			if seen[a.name] {
-				p.fail(item.Line, "per: %s is named twice", quote(a.name))
+				p.fail(item.Line, "%s: %s is named twice", f.Key, quote(a.name))
 			}
 			seen[a.name], c = true, append(c, a)
 		}
@@ -34,7 +34,7 @@ func (p *parser) per(f field) (result per) {
 	}
 	p.doubtStrayGroupings(parts, f.Line)
 	if len(result) > maxPer {
-		p.fail(f.Line, "per: has %d entries; the most is %d", len(result), maxPer)
+		p.fail(f.Line, "%s: has %d entries; the most is %d", f.Key, len(result), maxPer)
 		return nil
 	}
 	slices.SortFunc(result, func(a, b choice) int { return strings.Compare(a.names(), b.names()) })

@@ -90,6 +90,8 @@ type selector struct {
 	within *Part
 	filter filter.Filter
 	per    per
+	// tenant is what a fair limit shares by.
+	tenant per
 	// variants[i] selects limit.Rules[i+1].
 	variants []filter.Filter
 	// arms has the variants with a share, and salt deals the subjects among them.

@@ -66,7 +66,7 @@ func (s *selector) strictest(r *request, among readings) (draw bucket.Draw, ok b
 			continue
 		}
 		if rule := s.rule(r, subject); draw.Rule == nil || stricter(rule, draw.Rule) {
-			draw, chosen = bucket.Draw{Rule: rule, Subject: subject}, i
+			draw, chosen = bucket.Draw{Rule: rule, Subject: subject, Tenant: s.tenantOf(r)}, i
 		}
 	}
 	r.read(chosen)

@@ -2,6 +2,7 @@ package op
 
 import (
 	"math"
+	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/wire"
@@ -13,11 +14,15 @@ import (
 func (o *Op) AppendRequest(to []byte) []byte {
 	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Kind == Revoke || o.Payload != nil || o.Origin != nil
 	traced := o.Span.Traced()
-	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0), o.Revision), o.Patience)
+	tenants := slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Tenant != 0 })
+	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0, tenants), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
 	for i := range o.Draws {
 		d := &o.Draws[i]
 		to = wire.Int(wire.Int(wire.RuleRef(wire.Key(to, d.Key), d.Ref), d.Need), d.Cost)
+		if tenants {
+			to = wire.Hash(to, d.Tenant)
+		}
 	}
 	if traced {
 		to = o.Span.append(to)
@@ -36,12 +41,16 @@ func (o *Op) AppendRequest(to []byte) []byte {
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
 func (o *Op) ReadRequest(r *wire.Reader) {
 	o.Clear()
-	var rare, traced, identified bool
+	var rare, traced, identified, tenants bool
 	o.Kind = Kind(r.Below(math.MaxUint8 + 1))
-	r.Flags(&o.Tentative, &rare, &traced, &identified)
+	r.Flags(&o.Tentative, &rare, &traced, &identified, &tenants)
 	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
 	for range r.Len() {
-		o.Draws = append(o.Draws, Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()})
+		d := Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()}
+		if tenants {
+			d.Tenant = bucket.Tenant(r.Hash())
+		}
+		o.Draws = append(o.Draws, d)
 	}
 	if traced {
 		o.Span.read(r)

@@ -109,13 +109,15 @@ type Draw struct {
 	Key        bucket.Key
 	Ref        bucket.RuleRef
 	Need, Cost bucket.Units
+	// Tenant needs feature level 2, as a fair limit does.
+	Tenant bucket.Tenant
 	// Rule saves the sender's own node from resolving Ref. It does not travel.
 	Rule *bucket.Rule
 }
 
 // DrawOf returns d as it travels.
 func DrawOf(d *bucket.Draw) Draw {
-	return Draw{Key: d.Key(), Ref: d.Rule.Ref(), Need: d.Need, Cost: d.Cost, Rule: d.Rule}
+	return Draw{Key: d.Key(), Ref: d.Rule.Ref(), Need: d.Need, Cost: d.Cost, Tenant: d.Tenant, Rule: d.Rule}
 }
 
 // Request is the asking half of an op.

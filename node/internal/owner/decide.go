@@ -132,7 +132,7 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 		if p.retunings != nil {
 			o.retune(p, d.Key, v)
 		}
-		w.cells[i].Draw = bucket.Draw{Rule: resolve(v, x.Revision, d), Subject: d.Key.Subject, Need: d.Need, Cost: d.Cost}
+		w.cells[i].Draw = bucket.Draw{Rule: resolve(v, x.Revision, d), Subject: d.Key.Subject, Need: d.Need, Cost: d.Cost, Tenant: d.Tenant}
 		w.places[i] = place{partition: p}
 	}
 	switch x.Kind {

@@ -55,6 +55,7 @@ type Limit struct {
 	Per [][]string `json:"per,omitempty"`
 	// Groupings are in the order of Per, for those of its attributes that have one.
 	Groupings []Grouping `json:"groupings,omitempty"`
+	Fair      *Fair      `json:"fair,omitempty"`
 
 	Algorithm   string        `json:"algorithm"`
 	OnPartition string        `json:"on_partition"`
@@ -90,6 +91,13 @@ type Grouping struct {
 	Lowercase bool   `json:"lowercase,omitzero"`
 }
 
+// Fair makes a limit fair. By and Groupings make up a tenant, as a limit's Per and Groupings make up a
+// subject. Without them all callers are one tenant, and only priorities count.
+type Fair struct {
+	By        [][]string `json:"by,omitempty"`
+	Groupings []Grouping `json:"groupings,omitempty"`
+}
+
 // Variant is the requests that get one rule of a limit.
 type Variant struct {
 	ID     bucket.VariantID `json:"id"`
@@ -114,6 +122,9 @@ type Rule struct {
 	Cost      bucket.Units  `json:"cost"`
 	Status    bucket.Status `json:"status"`
 	Message   string        `json:"-"`
+
+	Weight   bucket.Weight   `json:"weight,omitzero"`
+	Priority bucket.Priority `json:"priority,omitzero"`
 }
 
 // Rate is a [bucket.Rate].
