@@ -42,6 +42,7 @@ x-shared:
       maximum: 999999999999999
     units: {$ref: "#/components/schemas/Units"}
     rates: {$ref: "#/components/schemas/Rates"}
+    incoming: {$ref: "#/components/schemas/Incoming"}
     wait_ms:
       <<: *count
       description: How long the check may wait for its turn, instead of being denied. /v1/limits never waits.
@@ -153,6 +154,33 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
         "409": {$ref: "#/components/responses/NeedsUpgrade"}
         "500": {$ref: "#/components/responses/OutcomeUnknown"}
+  /v1/heartbeat:
+    get:
+      tags: [decisions]
+      operationId: heartbeat
+      summary: Tell a client whether to use this node, and which headers identify reads
+      responses:
+        "200": {description: The node answers checks., content: {application/json: {schema: {$ref: "#/components/schemas/Heartbeat"}}}}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/blocks/take:
+    post:
+      tags: [decisions]
+      operationId: takeBlocks
+      summary: Set aside repetitions of checks, for a client to admit by itself within 500 ms
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/TakeBlocks"}}}}
+      responses:
+        <<: *errors
+        "200": {description: "One for each that was wanted, in order.", content: {application/json: {schema: {$ref: "#/components/schemas/Blocks"}}}}
+  /v1/blocks/return:
+    post:
+      tags: [decisions]
+      operationId: returnBlocks
+      summary: Say how much of each block was spent, and give the rest back
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ReturnBlocks"}}}}
+      responses:
+        <<: *errors
+        "200": {description: It is safe to repeat., content: {application/json: {schema: *strict}}}
   /v1/auth:
     get:
       <<: *gateway
@@ -259,6 +287,53 @@ components:
       description: The rate of each limit that has caller_rate.
       maxProperties: 64
       additionalProperties: {type: string, example: "10/s"}
+    Incoming:
+      <<: *strict
+      description: An end user's request, in which the policy's identify finds attributes. The check's own win over those.
+      properties:
+        peer: {type: string, description: "The address that connected to the application, with or without a port."}
+        method: {type: string}
+        path: {type: string, description: "As it was sent, with its percent-escapes."}
+        host: {type: string}
+        headers: {type: array, description: "One for each line, in order. Only those that a heartbeat names are needed.", maxItems: 1000, items: {$ref: "#/components/schemas/Header"}}
+    Header: {<<: *strict, properties: {name: {type: string}, value: {type: string}}}
+    Heartbeat:
+      <<: *strict
+      required: [identify_headers, stale]
+      properties:
+        identify_headers: {type: array, description: "The headers that the policy's identify reads, in lower case.", items: {type: string}}
+        stale: {type: boolean, description: "The node is cut off from a majority. It still answers, degraded, so prefer another."}
+    TakeBlocks:
+      <<: *strict
+      properties:
+        blocks:
+          type: array
+          maxItems: 1000
+          items:
+            <<: *strict
+            required: [check]
+            properties: {check: {$ref: "#/components/schemas/Check"}, checks: {type: integer, format: int64, description: The most repetitions to set aside; at least 1.}}
+    Blocks:
+      <<: *strict
+      required: [blocks]
+      properties:
+        blocks:
+          type: array
+          items:
+            <<: *strict
+            required: [checks]
+            properties:
+              checks: {<<: *count, description: "Zero when there is none to be had, which is no denial."}
+              token: {type: string, description: What the block is returned by.}
+              decision: {$ref: "#/components/schemas/Decision"}
+              error: {$ref: "#/components/schemas/Problem"}
+    ReturnBlocks:
+      <<: *strict
+      properties:
+        blocks:
+          type: array
+          maxItems: 1000
+          items: {<<: *strict, required: [token], properties: {token: {type: string, minLength: 1}, used: {<<: *count, description: How many checks it admitted.}}}
     Check: {<<: *strict, properties: *check-fields}
     Batch:
       <<: *strict
@@ -281,6 +356,7 @@ components:
           maxProperties: 64
           additionalProperties: {type: integer, format: int64, minimum: -999999999999999, maximum: 999999999999999}
         rates: {$ref: "#/components/schemas/Rates"}
+        incoming: {$ref: "#/components/schemas/Incoming"}
         id:
           type: string
           description: With one, the charge counts once in each bucket for 5 minutes, and is safe to repeat on any node.
@@ -309,6 +385,7 @@ components:
         unknown_units: {type: array, description: "The request's units that no limit counts, if any. They were ignored, so check their spelling.", items: {type: string}}
         limits: {type: array, description: "Every limit that was met, in policy order.", items: {$ref: "#/components/schemas/Outcome"}}
         reservation: {type: string, description: "On an allowed reserve: for settle and extend, on any node."}
+        headers: {type: array, description: "For a check with an incoming: the headers to give the end user.", items: {$ref: "#/components/schemas/Header"}}
         type: {type: string, format: uri}
         title: {type: string}
         violated-policies: {type: array, description: "The limits that denied, but for hidden ones.", items: {type: string}}

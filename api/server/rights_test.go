@@ -39,6 +39,7 @@ var classes = map[string]class{
 
 	"/v1/check": {any: rights.Check}, "/v1/check/batch": {any: rights.Check}, "/v1/limits": {any: rights.Check},
 	"/v1/reserve": {any: rights.Check}, "/v1/settle": {any: rights.Check}, "/v1/extend": {any: rights.Check},
+	"/v1/heartbeat": {any: rights.Check}, "/v1/blocks/take": {any: rights.Check}, "/v1/blocks/return": {any: rights.Check},
 	"/v1/charge": {any: rights.Check}, "/v1/auth": {any: rights.Check}, "/v1/auth/": {any: rights.Check},
 	"/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit": {any: rights.Check},
 

@@ -15,8 +15,37 @@ import (
 // ErrTooManyBlocks refuses a call with more blocks than a batch has checks.
 var ErrTooManyBlocks = bucket.Invalid("blocks", "may have at most %d entries", bucket.MaxBatch)
 
-// TakeBlock sets aside up to want repetitions of c's one check, and fills c.Decisions.
-func (l *Limiter) TakeBlock(ctx context.Context, c *Call, want int64) (node.Block, error) {
+// WantedBlock asks for up to Want repetitions of the one check in Call. It gets a Block and the
+// check's decision, or else Err. One that has an Err beforehand is left alone.
+type WantedBlock struct {
+	Call  *Call
+	Want  int64
+	Block node.Block
+	Err   error
+}
+
+// WantedBlocks are those of one request.
+type WantedBlocks []WantedBlock
+
+// Release gives their calls back to the pool.
+func (all WantedBlocks) Release() {
+	for _, w := range all {
+		w.Call.Release()
+	}
+}
+
+// TakeBlocks asks for them side by side, so that they share commits.
+func (l *Limiter) TakeBlocks(ctx context.Context, wanted WantedBlocks) {
+	var takers sync.WaitGroup
+	for i := range wanted {
+		if w := &wanted[i]; w.Err == nil {
+			takers.Go(func() { w.Block, w.Err = l.takeBlock(ctx, w.Call, w.Want) })
+		}
+	}
+	takers.Wait()
+}
+
+func (l *Limiter) takeBlock(ctx context.Context, c *Call, want int64) (node.Block, error) {
 	c.Decisions = slices.Grow(c.Decisions[:0], 1)[:1]
 	l.complete(c)
 	if err := Confine(ctx, c.Checks); err != nil {

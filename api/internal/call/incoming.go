@@ -10,6 +10,9 @@ import (
 // MaxHeaders is how many header lines an Incoming may have.
 const MaxHeaders = 1000
 
+// ErrTooManyHeaders refuses a line past MaxHeaders.
+var ErrTooManyHeaders = bucket.Invalid("", "one too many: there may be at most %d lines", MaxHeaders)
+
 // Incoming is the end user's request behind one of a call's checks.
 type Incoming struct {
 	// Check is its index in Call.Checks.
@@ -28,6 +31,12 @@ func (c *Call) AddIncoming() (*identify.Request, error) {
 	in.Check, in.Peer = check, identify.Addr("")
 	in.Method, in.Path, in.Host, in.Headers = "", "", "", in.Headers[:0]
 	return &in.Request, nil
+}
+
+// HasIncoming reports whether one of c's checks came with an end user's request.
+func (c *Call) HasIncoming(check int) bool {
+	_, found := slices.BinarySearchFunc(c.Incoming, check, func(in Incoming, check int) int { return in.Check - check })
+	return found
 }
 
 // complete adds the attributes that the checks do not spell out.

@@ -36,18 +36,15 @@ func unknownField(known string) error {
 	return bucket.Invalid("", "unknown field: the fields here are %s", known)
 }
 
+var batchFields = []string{"checks"}
+
 func (s *scanner) batch(c *call.Call) error {
-	var fields seen
-	err := s.object(func(name string) error {
-		if name != "checks" {
-			return unknownField("checks")
-		}
-		if fields.again(0) {
-			return call.ErrRepeated
-		}
+	given := false
+	err := s.fields(batchFields, func(string) error {
+		given = true
 		return s.list(func() error { return s.check(c) })
 	})
-	if err == nil && fields == 0 {
+	if err == nil && !given {
 		return bucket.Invalid("checks", "is required")
 	}
 	return err
@@ -58,7 +55,7 @@ func (s *scanner) check(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	const attributes, cost, units, rates, ttl, id, wait = 0, 1, 2, 3, 4, 5, 6
+	const attributes, cost, units, rates, ttl, id, wait, incoming = 0, 1, 2, 3, 4, 5, 6, 7
 	var fields seen
 	err = s.object(func(name string) error {
 		var field int
@@ -71,6 +68,8 @@ func (s *scanner) check(c *call.Call) error {
 			field = units
 		case name == "rates":
 			field = rates
+		case name == "incoming":
+			field = incoming
 		case name == "ttl_ms" && c.Op == call.Reserve:
 			field = ttl
 		case name == "wait_ms" && c.Op != call.Charge:
@@ -90,6 +89,8 @@ func (s *scanner) check(c *call.Call) error {
 			return s.units(&draft)
 		case rates:
 			return s.rates(&draft)
+		case incoming:
+			return s.incoming(c)
 		case id:
 			return s.chargeID(&draft)
 		}
@@ -110,7 +111,7 @@ func (s *scanner) check(c *call.Call) error {
 }
 
 func fieldsOf(op call.Op) string {
-	const common = "attributes, cost, units, rates"
+	const common = "attributes, cost, units, rates, incoming"
 	switch op {
 	case call.Reserve:
 		return common + ", ttl_ms, wait_ms"

@@ -109,7 +109,7 @@ var badChecks = []struct {
 	{call.Reserve, `{"id":"a"}`, "id: unknown field"},
 	{call.Charge, `{"id":""}`, "id: must not be empty"},
 	{call.Charge, `{"id":"a","id":"b"}`, "id: is given twice"},
-	{call.Charge, `{"ttl_ms":1}`, "ttl_ms: unknown field: the fields here are attributes, cost, units, rates, id"},
+	{call.Charge, `{"ttl_ms":1}`, "ttl_ms: unknown field: the fields here are attributes, cost, units, rates, incoming, id"},
 	{call.Reserve, `{"ttl_ms":0}`, "ttl_ms: must be from 1 to 86400000"},
 	{call.Reserve, `{"ttl_ms":9223372036854775807}`, "ttl_ms: must be from 1"},
 	{call.Batch, `{}`, "checks: is required"},

@@ -2,14 +2,12 @@ package grpcapi
 
 import (
 	"context"
-	"sync"
 
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/node"
 )
 
 // The tags of a TakeBlocksRequest, and of each WantedBlock in it.
@@ -27,29 +25,24 @@ func (g generated) ReturnBlocks(ctx context.Context, r *varcov1.ReturnBlocksRequ
 	return &varcov1.ReturnBlocksResponse{}, nil
 }
 
-// takeBlocks asks for the blocks side by side, so that they share commits.
 func (s *Server) takeBlocks(ctx context.Context, c *call.Call, ticket shed.Ticket) error {
 	defer ticket.Leave()
-	wanted, err := splitWanted(c.In)
+	encoded, err := splitWanted(c.In)
 	if err != nil {
 		return err
 	}
-	ticket.Decoded(len(wanted))
-	answers := make([]*call.Call, len(wanted))
-	var takers sync.WaitGroup
+	ticket.Decoded(len(encoded))
+	wanted := make(call.WantedBlocks, len(encoded))
+	defer wanted.Release()
 	for i := range wanted {
-		one := call.New(call.Check)
-		answers[i] = one
-		takers.Go(func() {
-			block, err := s.takeBlock(ctx, wanted[i], one)
-			encodeBlock(one, block, err)
-		})
+		w := &wanted[i]
+		w.Call = call.New(call.Check)
+		w.Err = decodeWanted(encoded[i], w)
 	}
-	takers.Wait()
-	for _, one := range answers {
+	s.limiter.TakeBlocks(ctx, wanted)
+	for i := range wanted {
 		b, start := wire.Open(c.Out, 1)
-		c.Out = wire.Close(append(b, one.Out...), start)
-		one.Release()
+		c.Out = wire.Close(appendBlock(b, &wanted[i]), start)
 	}
 	return nil
 }
@@ -71,35 +64,33 @@ func splitWanted(b []byte) (wanted [][]byte, err error) {
 	return wanted, call.Within("request", r.Err)
 }
 
-func (s *Server) takeBlock(ctx context.Context, wanted []byte, c *call.Call) (node.Block, error) {
+func decodeWanted(b []byte, w *call.WantedBlock) error {
 	var check []byte
-	var want int64
-	r := wire.Read(wanted)
+	r := wire.Read(b)
 	for r.Next() {
 		switch r.Tag {
 		case tagCheck:
 			check = r.Bytes
 		case tagWant:
-			want = int64(r.Number)
+			w.Want = int64(r.Number)
 		default:
-			return node.Block{}, call.Within("block", r.Unknown())
+			return call.Within("block", r.Unknown())
 		}
 	}
 	if r.Err != nil {
-		return node.Block{}, call.Within("block", r.Err)
+		return call.Within("block", r.Err)
 	}
-	if err := decodeCheck(check, c); err != nil {
-		return node.Block{}, call.Within("check", err)
-	}
-	return s.limiter.TakeBlock(ctx, c, want)
+	return call.Within("check", decodeCheck(check, w.Call))
 }
 
-func encodeBlock(c *call.Call, block node.Block, err error) {
-	switch {
-	case err != nil:
-		c.Out = appendFailure(c.Out, 4, err)
-	case block.Checks > 0:
-		b, start := wire.Open(wire.AppendString(wire.AppendNumber(c.Out, 1, block.Checks), 2, block.Token), 3)
-		c.Out = wire.Close(appendDecision(b, c, 0, len(c.Incoming) > 0), start)
+func appendBlock(b []byte, w *call.WantedBlock) []byte {
+	if w.Err != nil {
+		return appendFailure(b, 4, w.Err)
 	}
+	if w.Block.Checks == 0 {
+		return b
+	}
+	b = wire.AppendString(wire.AppendNumber(b, 1, w.Block.Checks), 2, w.Block.Token)
+	b, start := wire.Open(b, 3)
+	return wire.Close(appendDecision(b, w.Call, 0), start)
 }

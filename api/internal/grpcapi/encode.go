@@ -13,20 +13,15 @@ func encodeAnswer(c *call.Call) {
 	b := c.Out[:0]
 	switch c.Op {
 	case call.Batch:
-		incoming := c.Incoming
 		for i := range c.Decisions {
-			headers := len(incoming) > 0 && incoming[0].Check == i
-			if headers {
-				incoming = incoming[1:]
-			}
 			var start int
 			b, start = wire.Open(b, 1)
-			b = wire.Close(appendDecision(b, c, i, headers), start)
+			b = wire.Close(appendDecision(b, c, i), start)
 		}
 	case call.Limits:
 		b = appendLimits(wire.AppendBool(b, 1, c.Decisions[0].Allowed), &c.Decisions[0])
 	default:
-		b = appendDecision(b, c, 0, len(c.Incoming) > 0)
+		b = appendDecision(b, c, 0)
 	}
 	c.Out = b
 }
@@ -53,7 +48,7 @@ func appendFailure(b []byte, number byte, err error) []byte {
 	return wire.Close(b, start)
 }
 
-func appendDecision(b []byte, c *call.Call, index int, headers bool) []byte {
+func appendDecision(b []byte, c *call.Call, index int) []byte {
 	d := &c.Decisions[index]
 	b = wire.AppendBool(b, 1, d.Allowed)
 	b = wire.AppendNumber(b, 2, int64(d.Status))
@@ -64,7 +59,7 @@ func appendDecision(b []byte, c *call.Call, index int, headers bool) []byte {
 	b = wire.AppendNumber(b, 6, call.Millis(d.Delay))
 	b = wire.AppendNumber(b, 13, call.Millis(d.Waited))
 	b = wire.AppendString(appendLimits(b, d), 9, d.Reservation)
-	if headers {
+	if c.HasIncoming(index) {
 		b = appendHeaders(b, d, c.OpenAIHeaders)
 	}
 	return b

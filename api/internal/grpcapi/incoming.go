@@ -19,8 +19,6 @@ const (
 	tagHeaders = 5<<3 | wire.Bytes
 )
 
-var errTooManyHeaders = bucket.Invalid("headers", "may have at most %d lines", call.MaxHeaders)
-
 func decodeIncoming(b []byte, c *call.Call) error {
 	request, err := c.AddIncoming()
 	r := wire.Read(b)
@@ -45,7 +43,7 @@ func decodeIncoming(b []byte, c *call.Call) error {
 
 func decodeHeader(b []byte, request *identify.Request) error {
 	if len(request.Headers) == call.MaxHeaders {
-		return errTooManyHeaders
+		return call.Within("headers", call.ErrTooManyHeaders)
 	}
 	var line identify.Header
 	r := wire.Read(b)

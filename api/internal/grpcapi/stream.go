@@ -16,7 +16,6 @@ import (
 	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/internal/wire"
 	"github.com/varco-limiter/varco/api/varcov1"
-	"github.com/varco-limiter/varco/node"
 )
 
 // maxStreamWorkers is how many messages of one stream are decided at a time.
@@ -147,22 +146,12 @@ func (s *Server) answerChecks(ctx context.Context, c *call.Call, ticket shed.Tic
 	encodeStreamAnswer(c, streamID(c.In), err)
 }
 
-// answerHeartbeat is never shed, or a client would take a busy node for a dead one.
 func (s *Server) answerHeartbeat(ctx context.Context, c *call.Call) {
-	err := s.limiter.Decide(ctx, c) // With no checks, it only asks whether the node answers.
-	identifier := s.limiter.Identifier
-	if err == nil && identifier != nil {
-		// A node without the keys that verify tokens would count every end user as anonymous.
-		if waiting := identifier.Ready(); waiting != nil {
-			err = &node.Error{Kind: node.ErrNotReady, Cause: waiting}
-		}
-	}
+	beat, err := s.limiter.Heartbeat(ctx)
+	c.Decisions = c.Decisions[:0]
 	encodeStreamAnswer(c, streamID(c.In), err)
-	if err != nil || identifier == nil {
-		return
-	}
-	for _, name := range identifier.Headers() {
+	for _, name := range beat.IdentifyHeaders {
 		c.Out = wire.AppendString(c.Out, 4, name)
 	}
-	c.Out = wire.AppendBool(c.Out, 5, s.limiter.Node.Stale())
+	c.Out = wire.AppendBool(c.Out, 5, beat.Stale)
 }

@@ -34,6 +34,8 @@ func newSlowNode() slowNode {
 	return slowNode{entered: make(chan struct{}, 1000), release: make(chan struct{})}
 }
 
+func (slowNode) Stale() bool { return false }
+
 func (n slowNode) CheckBatch(ctx context.Context, _ []bucket.Check, ds []bucket.Decision) error {
 	for i := range ds {
 		n.entered <- struct{}{}

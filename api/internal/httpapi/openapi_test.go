@@ -33,6 +33,7 @@ limits:
   - {name: streams, per: key, algorithm: concurrency, max: 9, shadow: true, hidden: true}
   - {name: month, per: key, rate: 100/month, algorithm: fixed_window}
   - {name: busy, match: {path: /busy}, rate: 1/day}
+  - {name: hot, match: {path: /hot}, rate: 1000/30d, allowance: 100}
   - {name: paid, match: {path: /paid}, rate: 0/day, status: 402}
   - {name: moving, match: {path: /moving}, rate: 100/day, adaptive: {min: 50/day, max: 200/day}}
   - {name: open, match: {path: /open}, rate: 100/30d, unit: tokens}
@@ -181,9 +182,10 @@ func TestAFieldInTheQueryIsRefused(t *testing.T) {
 func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	d := startReady(t, func(*node.Config) {})
 	const (
-		check  = `"attributes": {"key": "k", "n": 1.5, "b": true}, "cost": 2, "units": {"tokens": 3}, "rates": {"calls": "99/day"}`
-		calls  = `"limit": "calls", "attributes": {"key": "k"}`
-		expiry = `"expires_at": "2099-01-31T00:00:00Z"`
+		incoming = `"incoming": {"peer": "203.0.113.7", "method": "GET", "path": "/", "host": "shop.test", "headers": [{"name": "a", "value": "b"}]}`
+		check    = `"attributes": {"key": "k", "n": 1.5, "b": true}, "cost": 2, "units": {"tokens": 3}, "rates": {"calls": "99/day"}, ` + incoming
+		calls    = `"limit": "calls", "attributes": {"key": "k"}`
+		expiry   = `"expires_at": "2099-01-31T00:00:00Z"`
 	)
 	d.send("/v1/check", `{"attributes": {"key": "staff", "path": "/busy"}}`, 200)
 	var last struct{ Reservation, Subject string }
@@ -217,6 +219,11 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	d.check(json.Unmarshal(d.send("/v1/reserve", "{"+check+`, "ttl_ms": 86400000}`, 200), &last))
 	d.send("/v1/extend", `{"reservation": "`+last.Reservation+`", "ttl_ms": 60000}`, 200)
 	d.send("/v1/settle", `{"reservation": "`+last.Reservation+`", "units": {"tokens": 2}}`, 200)
+	d.send("/v1/heartbeat", "", 200)
+	d.send("/v1/blocks/take", `{"blocks": [{"check": {"attributes": {"path": "/hot"}}, "checks": 20}, {"check": {}, "checks": 0}]}`, 200)
+	d.send("/v1/blocks/take", `{"blocks": [{}]}`, 400)
+	d.send("/v1/blocks/return", `{"blocks": []}`, 200)
+	d.send("/v1/blocks/return", `{"blocks": [{}]}`, 400)
 	d.send("/v1/extend", `{}`, 400)
 	d.send("/v1/settle", `{}`, 400)
 

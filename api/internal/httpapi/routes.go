@@ -44,6 +44,10 @@ func newRoutes(gate *access.Gate, limiter *call.Limiter, admin *administration, 
 		"/v1/settle":      method(limiter.Settle),
 		"/v1/extend":      method(limiter.Extend),
 
+		"/v1/heartbeat":     heartbeat(limiter),
+		"/v1/blocks/take":   takeBlocks(limiter),
+		"/v1/blocks/return": returnBlocks(limiter),
+
 		"/healthz": probe(func() error { return nil }),
 		"/readyz":  probe(ready),
 
@@ -126,7 +130,7 @@ func answer(r *fasthttp.Response, c *call.Call) {
 			if i > 0 {
 				b = append(b, ',')
 			}
-			b = apijson.AppendDecision(b, &c.Decisions[i])
+			b = appendDecision(b, c, i)
 		}
 		b = append(b, "]}"...)
 	case call.Limits:
@@ -135,7 +139,7 @@ func answer(r *fasthttp.Response, c *call.Call) {
 		r.Header.Del(fasthttp.HeaderRetryAfter) // this request was not refused
 	default:
 		d := &c.Decisions[0]
-		b = apijson.AppendDecision(render.Headers(&r.Header, d, b)[:0], d)
+		b = appendDecision(render.Headers(&r.Header, d, b)[:0], c, 0)
 		if !d.Allowed {
 			r.SetStatusCode(int(d.Status))
 			contentType = typeProblem
