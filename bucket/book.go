@@ -46,6 +46,14 @@ func (b *Book) Charge(draws []Draw, now Instant, d *Decision) {
 type Reservation struct {
 	hold  HoldID
 	draws []Draw
+	// units are the check's, for the limits with prices.
+	units []Amount
+}
+
+// Of returns r with the units of the check that made it. Under prices, a settlement charges those that it leaves out.
+func (r Reservation) Of(c *Check) Reservation {
+	r.units = slices.Clone(c.Units)
+	return r
 }
 
 // Reserve answers a check whose units are held until it is settled, or for ttl.
@@ -53,7 +61,7 @@ func (b *Book) Reserve(draws []Draw, now Instant, ttl time.Duration, d *Decision
 	b.load(draws, now)
 	b.lastHold += HoldIDStep
 	b.apply(draws, Judge(b.cells), &Act{Hold: b.lastHold, ReserveUntil: b.now.Add(ttl)}, d)
-	return Reservation{b.lastHold, slices.Clone(draws)}
+	return Reservation{hold: b.lastHold, draws: slices.Clone(draws)}
 }
 
 // Settle ends a reservation with the units that were used. One that was denied, or has run out,
@@ -61,7 +69,7 @@ func (b *Book) Reserve(draws []Draw, now Instant, ttl time.Duration, d *Decision
 func (b *Book) Settle(r Reservation, used []Amount, now Instant) error {
 	b.now = max(b.now, now)
 	for _, d := range r.draws {
-		units, err := d.Rule.Settled(used)
+		units, err := d.Rule.SettledAt(d.Rule.Prices.Quote(r.units), used)
 		if err != nil {
 			return err
 		}

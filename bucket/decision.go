@@ -1,6 +1,9 @@
 package bucket
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Status is the HTTP status of a decision.
 type Status uint16
@@ -128,6 +131,8 @@ type Outcome struct {
 	// Credit is what the subject had of it before the check.
 	Credit Units
 	Window time.Duration
+	// Amount is what the call draws on the limit if it passes. It is negative in a refund.
+	Amount Units
 	Standing
 }
 
@@ -153,7 +158,7 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 	for i := range draws {
 		v := &verdicts[i]
 		o := Outcome{Rule: draws[i].Rule, Subject: draws[i].Subject, Allowed: v.Reason == Fits, Capacity: v.Capacity, Window: v.Window, Standing: v.Before}
-		o.Credit = v.Credit
+		o.Credit, o.Amount = v.Credit, cmp.Or(draws[i].Need, draws[i].Cost)
 		if d.Allowed || o.Rule.Limit.ChargeAlways {
 			o.Standing = v.After
 		}
@@ -164,6 +169,9 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 	}
 	cause, verdict := draws[d.Cause].Rule, &verdicts[d.Cause]
 	d.Status, d.Subreason, d.Detail, d.Delay = statusOf(cause, verdict), verdict.Subreason, detail(cause, verdict), 0
+	if tellsOfBudget(cause, verdict) {
+		d.Detail = budgetDetail(&draws[d.Cause], verdict)
+	}
 	if d.Reason == TooLarge {
 		d.RetryAfter = 0
 	}

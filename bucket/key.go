@@ -19,7 +19,7 @@ func (s Subject) Partition() Partition { return Partition(s.Hi % Partitions) }
 
 func (s Subject) String() string { return fmt.Sprintf("%016x%016x", s.Hi, s.Lo) }
 
-// LimitID is a hash of a limit's name, algorithm and `per`: the things whose
+// LimitID is a hash of a limit's name, algorithm, `per` and currency: the things whose
 // change starts its buckets afresh. It is stored, so the hash can never change.
 type LimitID uint64
 

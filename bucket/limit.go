@@ -32,6 +32,9 @@ type Limit struct {
 	Allowance Units
 	// Unit names what the limit draws in place of a check's cost, if anything.
 	Unit string
+	// Currency makes the limit's units billionths of it. Priced says that some rule has Prices.
+	Currency Currency
+	Priced   bool
 	// Zone places windows and the schedule. Nil is UTC.
 	Zone     *time.Location
 	Schedule Schedule
@@ -74,6 +77,8 @@ type Rule struct {
 	FromCaller bool
 	// StartsOn is the day on which a monthly window starts. Zero is the first.
 	StartsOn int
+	// Prices, under a limit that is Priced, turn a check's units into its amount.
+	Prices *PriceList
 	// Cost multiplies a check's.
 	Cost    Units
 	Status  Status
@@ -114,7 +119,7 @@ func (l *Limit) Rule(id VariantID) *Rule {
 
 // Holds reports whether a reservation holds l's units until it is settled,
 // where other limits are charged at once.
-func (l *Limit) Holds() bool { return l.Unit != "" || l.Algorithm == Concurrency }
+func (l *Limit) Holds() bool { return l.CountsUnits() || l.Algorithm == Concurrency }
 
 // WithCallerRate returns r with a rate that a check carried.
 func (r *Rule) WithCallerRate(rate Rate) *Rule { return r.WithCallerBurst(rate, 0) }
@@ -160,7 +165,7 @@ func (r *Rule) counts() bool { return !r.Unlimited && r.Capacity > 0 }
 
 // DefaultAllowance is the allowance of a limit that sets none: one second of
 // refill, at most a tenth of the capacity, and at least 1 from a capacity of 100
-// up. It is the smallest among the rules that count.
+// up, or a cent from 1.00 up. It is the smallest among the rules that count.
 func (l *Limit) DefaultAllowance() Units {
 	if !l.Algorithm.HasAllowance() {
 		return 0
@@ -172,8 +177,8 @@ func (l *Limit) DefaultAllowance() Units {
 		}
 		second, _ := mulDiv(int64(r.Rate.Count), int64(time.Second), 0, int64(r.Rate.Period))
 		allowance := min(Units(second), r.Capacity/10)
-		if r.Capacity >= 100 {
-			allowance = max(allowance, 1)
+		if r.Capacity >= 100*l.leastAllowance() {
+			allowance = max(allowance, l.leastAllowance())
 		}
 		if !found || allowance < least {
 			least, found = allowance, true

@@ -2,6 +2,14 @@ package bucket
 
 import "slices"
 
+// SettledAt is Settled for a reservation that may have a quote, which then decides in r's place.
+func (r *Rule) SettledAt(q *Quote, used []Amount) (Units, error) {
+	if q != nil {
+		return q.Settled(r.Limit, used)
+	}
+	return r.Settled(used)
+}
+
 // Settled returns what a settlement charges under r, given the units that were used. It is AsHeld
 // if they do not name the limit's unit.
 func (r *Rule) Settled(used []Amount) (Units, error) {

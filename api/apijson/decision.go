@@ -83,6 +83,10 @@ func appendOutcome(b []byte, o *bucket.Outcome) []byte {
 	if limit.Unit != "" {
 		b = appendString(append(b, `,"unit":`...), limit.Unit)
 	}
+	if limit.Currency != "" {
+		b = appendString(append(b, `,"currency":`...), string(limit.Currency))
+		b = strconv.AppendInt(append(b, `,"amount":`...), int64(o.Amount), 10)
+	}
 	if limit.Shadow {
 		b = append(b, `,"shadow":true`...)
 	}

@@ -74,6 +74,10 @@ type Limit struct {
 	// Unlimited one does not count this caller, and its figures are zero.
 	Shadow, Hidden, Unlimited bool
 	Capacity, Remaining       int64
+	// Currency is set for a limit of money. Capacity, Remaining and Amount, which is what the
+	// call costs, are then whole billionths of it.
+	Currency string
+	Amount   int64
 	// Reset is the time until it is full.
 	Reset time.Duration
 }
@@ -112,7 +116,7 @@ func limitsOf(answers []*varcov1.Limit) []Limit {
 	limits := make([]Limit, len(answers))
 	for i, l := range answers {
 		limits[i] = Limit{
-			Name: l.Name, Variant: l.Variant, Unit: l.Unit,
+			Name: l.Name, Variant: l.Variant, Unit: l.Unit, Currency: l.Currency, Amount: l.Amount,
 			Allowed: l.Allowed, Shadow: l.Shadow, Hidden: l.Hidden, Unlimited: l.Unlimited,
 			Capacity: l.Limit, Remaining: l.Remaining, Reset: millis(l.ResetMs),
 		}

@@ -412,6 +412,8 @@ components:
         reset_ms: {<<: *count, description: The time until it is full.}
         variant: {type: string, description: The variant that fitted.}
         unit: {type: string, description: "What it counts, if not requests."}
+        currency: {type: string, description: "For a limit of money: its code, such as USD. Its figures are then whole billionths of that."}
+        amount: {type: integer, format: int64, description: "For a limit of money: what this call costs, or would have. It is negative for a refund."}
         shadow: {type: boolean, description: It never denies; allowed says what it would have done.}
         hidden: {type: boolean, description: It is not for the end user's eyes.}
         unlimited: {type: boolean, description: It does not count this caller; the figures are 0.}

@@ -2236,7 +2236,9 @@ type Bucket struct {
 	// The most of `used` that was charged for a lost node, and not for the subject's checks.
 	Lost int64 `protobuf:"varint,23,opt,name=lost,proto3" json:"lost,omitempty"`
 	// For a limit without a home, in a cluster of several regions: the one region that this holds in.
-	OnlyInRegion  string `protobuf:"bytes,24,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
+	OnlyInRegion string `protobuf:"bytes,24,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
+	// For a limit of money: its code, such as "USD". The figures, and those of its credits, are then whole billionths of that.
+	Currency      string `protobuf:"bytes,25,opt,name=currency,proto3" json:"currency,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2407,6 +2409,13 @@ func (x *Bucket) GetLost() int64 {
 func (x *Bucket) GetOnlyInRegion() string {
 	if x != nil {
 		return x.OnlyInRegion
+	}
+	return ""
+}
+
+func (x *Bucket) GetCurrency() string {
+	if x != nil {
+		return x.Currency
 	}
 	return ""
 }
@@ -2635,12 +2644,15 @@ type GrantRequest struct {
 	Limit      string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	Attributes map[string]string      `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Required. A bucket takes each id once, so use the payment's.
-	Id    string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
-	Units int64  `protobuf:"varint,4,opt,name=units,proto3" json:"units,omitempty"`
+	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	// Under a limit with a currency, whole billionths of it.
+	Units int64 `protobuf:"varint,4,opt,name=units,proto3" json:"units,omitempty"`
 	// When it ends. Absent for never.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// Shown beside the grant, and in the audit trail.
-	Note          string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
+	Note string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
+	// In place of units, as a person types it: "5000", or under a limit with a currency, "12.50".
+	UnitsText     string `protobuf:"bytes,7,opt,name=units_text,json=unitsText,proto3" json:"units_text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2717,6 +2729,13 @@ func (x *GrantRequest) GetNote() string {
 	return ""
 }
 
+func (x *GrantRequest) GetUnitsText() string {
+	if x != nil {
+		return x.UnitsText
+	}
+	return ""
+}
+
 type GrantResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if the bucket had taken this id already.
@@ -2788,7 +2807,9 @@ type Override struct {
 	Replaced []*ReplacedOverride `protobuf:"bytes,11,rep,name=replaced,proto3" json:"replaced,omitempty"`
 	// In the answer to SetOverride, for a limit without a home, in a cluster of several regions: the one
 	// region that it holds in.
-	OnlyInRegion  string `protobuf:"bytes,12,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
+	OnlyInRegion string `protobuf:"bytes,12,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
+	// For a limit of money: its code. The rate is then money, "50.00/month", and the burst is whole billionths.
+	Currency      string `protobuf:"bytes,13,opt,name=currency,proto3" json:"currency,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2903,6 +2924,13 @@ func (x *Override) GetReplaced() []*ReplacedOverride {
 func (x *Override) GetOnlyInRegion() string {
 	if x != nil {
 		return x.OnlyInRegion
+	}
+	return ""
+}
+
+func (x *Override) GetCurrency() string {
+	if x != nil {
+		return x.Currency
 	}
 	return ""
 }
@@ -3089,9 +3117,9 @@ type SetOverrideRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Limit      string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	Attributes map[string]string      `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// As a policy spells it: "500/minute".
+	// As a policy spells it: "500/minute", or under a limit with a currency, "50.00/month".
 	Rate string `protobuf:"bytes,3,opt,name=rate,proto3" json:"rate,omitempty"`
-	// For a token or leaky bucket.
+	// For a token or leaky bucket. Under a limit with a currency, whole billionths of it.
 	Burst *int64 `protobuf:"varint,4,opt,name=burst,proto3,oneof" json:"burst,omitempty"`
 	// For a concurrency limit.
 	Max *int64 `protobuf:"varint,5,opt,name=max,proto3,oneof" json:"max,omitempty"`
@@ -3102,7 +3130,9 @@ type SetOverrideRequest struct {
 	// When it ends. Absent for never.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// Whose it is and why: only a hash of the attributes is stored.
-	Note          string `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
+	Note string `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
+	// In place of burst, as a person types it: "1000", or under a limit with a currency, "12.50".
+	BurstText     string `protobuf:"bytes,10,opt,name=burst_text,json=burstText,proto3" json:"burst_text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3196,6 +3226,13 @@ func (x *SetOverrideRequest) GetExpiresAt() *timestamppb.Timestamp {
 func (x *SetOverrideRequest) GetNote() string {
 	if x != nil {
 		return x.Note
+	}
+	return ""
+}
+
+func (x *SetOverrideRequest) GetBurstText() string {
+	if x != nil {
+		return x.BurstText
 	}
 	return ""
 }
@@ -4660,7 +4697,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x04\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -4684,7 +4721,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"reputation\x18\x16 \x01(\v2\x14.varco.v1.ReputationR\n" +
 	"reputation\x12\x12\n" +
 	"\x04lost\x18\x17 \x01(\x03R\x04lost\x12$\n" +
-	"\x0eonly_in_region\x18\x18 \x01(\tR\fonlyInRegion\"\xa1\x02\n" +
+	"\x0eonly_in_region\x18\x18 \x01(\tR\fonlyInRegion\x12\x1a\n" +
+	"\bcurrency\x18\x19 \x01(\tR\bcurrency\"\xa1\x02\n" +
 	"\n" +
 	"Reputation\x12\x14\n" +
 	"\x05scale\x18\x01 \x01(\x01R\x05scale\x12\x16\n" +
@@ -4706,7 +4744,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x04note\x18\x05 \x01(\tR\x04note\x12\x18\n" +
 	"\agranted\x18\x06 \x01(\x03R\agranted\x12\x14\n" +
 	"\x05spent\x18\a \x01(\x03R\x05spent\x12\x18\n" +
-	"\arevoked\x18\b \x01(\x03R\arevoked\"\xa0\x02\n" +
+	"\arevoked\x18\b \x01(\x03R\arevoked\"\xbf\x02\n" +
 	"\fGrantRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12F\n" +
 	"\n" +
@@ -4716,13 +4754,15 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05units\x18\x04 \x01(\x03R\x05units\x129\n" +
 	"\n" +
 	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
-	"\x04note\x18\x06 \x01(\tR\x04note\x1a=\n" +
+	"\x04note\x18\x06 \x01(\tR\x04note\x12\x1d\n" +
+	"\n" +
+	"units_text\x18\a \x01(\tR\tunitsText\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"S\n" +
 	"\rGrantResponse\x12\x18\n" +
 	"\aapplied\x18\x01 \x01(\bR\aapplied\x12(\n" +
-	"\x06bucket\x18\x02 \x01(\v2\x10.varco.v1.BucketR\x06bucket\"\x8b\x03\n" +
+	"\x06bucket\x18\x02 \x01(\v2\x10.varco.v1.BucketR\x06bucket\"\xa7\x03\n" +
 	"\bOverride\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
@@ -4737,7 +4777,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\abeneath\x18\n" +
 	" \x01(\v2\x19.varco.v1.OverrideBeneathR\abeneath\x126\n" +
 	"\breplaced\x18\v \x03(\v2\x1a.varco.v1.ReplacedOverrideR\breplaced\x12$\n" +
-	"\x0eonly_in_region\x18\f \x01(\tR\fonlyInRegion\"\xb9\x01\n" +
+	"\x0eonly_in_region\x18\f \x01(\tR\fonlyInRegion\x12\x1a\n" +
+	"\bcurrency\x18\r \x01(\tR\bcurrency\"\xb9\x01\n" +
 	"\x0fOverrideBeneath\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\tR\x04rate\x12\x14\n" +
 	"\x05burst\x18\x02 \x01(\x03R\x05burst\x12\x10\n" +
@@ -4754,7 +4795,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05block\x18\x05 \x01(\bR\x05block\x129\n" +
 	"\n" +
 	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
-	"\x04note\x18\a \x01(\tR\x04note\"\xa4\x03\n" +
+	"\x04note\x18\a \x01(\tR\x04note\"\xc3\x03\n" +
 	"\x12SetOverrideRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12L\n" +
 	"\n" +
@@ -4767,7 +4808,10 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05block\x18\a \x01(\bR\x05block\x129\n" +
 	"\n" +
 	"expires_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
-	"\x04note\x18\t \x01(\tR\x04note\x1a=\n" +
+	"\x04note\x18\t \x01(\tR\x04note\x12\x1d\n" +
+	"\n" +
+	"burst_text\x18\n" +
+	" \x01(\tR\tburstText\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +

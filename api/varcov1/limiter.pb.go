@@ -702,7 +702,11 @@ type Limit struct {
 	// Do not show it to the end user.
 	Hidden bool `protobuf:"varint,9,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	// It does not count this caller, and the figures are 0.
-	Unlimited     bool `protobuf:"varint,10,opt,name=unlimited,proto3" json:"unlimited,omitempty"`
+	Unlimited bool `protobuf:"varint,10,opt,name=unlimited,proto3" json:"unlimited,omitempty"`
+	// For a limit of money: its code, such as "USD". Its figures are then whole billionths of that.
+	Currency string `protobuf:"bytes,11,opt,name=currency,proto3" json:"currency,omitempty"`
+	// For a limit of money: what this call costs, or would have. It is negative for a refund.
+	Amount        int64 `protobuf:"varint,12,opt,name=amount,proto3" json:"amount,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,6 +809,20 @@ func (x *Limit) GetUnlimited() bool {
 		return x.Unlimited
 	}
 	return false
+}
+
+func (x *Limit) GetCurrency() string {
+	if x != nil {
+		return x.Currency
+	}
+	return ""
+}
+
+func (x *Limit) GetAmount() int64 {
+	if x != nil {
+		return x.Amount
+	}
+	return 0
 }
 
 // What is left for a request. The numbers are those of Decision.
@@ -1795,7 +1813,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\aheaders\x18\n" +
 	" \x03(\v2\x10.varco.v1.HeaderR\aheaders\x12#\n" +
 	"\runknown_units\x18\v \x03(\tR\funknownUnits\x12\x1b\n" +
-	"\twaited_ms\x18\r \x01(\x03R\bwaitedMs\"\x80\x02\n" +
+	"\twaited_ms\x18\r \x01(\x03R\bwaitedMs\"\xb4\x02\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aallowed\x18\x02 \x01(\bR\aallowed\x12\x14\n" +
@@ -1807,7 +1825,9 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\x06shadow\x18\b \x01(\bR\x06shadow\x12\x16\n" +
 	"\x06hidden\x18\t \x01(\bR\x06hidden\x12\x1c\n" +
 	"\tunlimited\x18\n" +
-	" \x01(\bR\tunlimited\"\x94\x01\n" +
+	" \x01(\bR\tunlimited\x12\x1a\n" +
+	"\bcurrency\x18\v \x01(\tR\bcurrency\x12\x16\n" +
+	"\x06amount\x18\f \x01(\x03R\x06amount\"\x94\x01\n" +
 	"\x0eLimitsResponse\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x1a\n" +
 	"\bdegraded\x18\a \x01(\bR\bdegraded\x12'\n" +

@@ -86,6 +86,7 @@ func (s *selector) form() compiled.Limit {
 		Home:         l.Home,
 		Allowance:    l.Allowance,
 		Unit:         l.Unit,
+		Currency:     l.Currency,
 		Schedule:     each(l.Schedule, scalingForm),
 		Tuning:       (*compiled.Tuning)(l.Tuning),
 		Reputation:   (*compiled.Reputation)(l.Reputation),
@@ -121,6 +122,7 @@ func ruleForm(r *bucket.Rule) compiled.Rule {
 	form := compiled.Rule{
 		Rate: compiled.Rate(r.Rate), Capacity: r.Capacity, Unlimited: r.Unlimited,
 		StartsOn: r.StartsOn, Cost: r.Cost, Status: r.Status, Message: r.Message,
+		Prices: each(r.Prices.All(), func(p bucket.Price) compiled.Price { return compiled.Price(p) }),
 		Weight: r.Weight, Priority: r.Priority,
 	}
 	if a := r.Adaptive; a != nil {

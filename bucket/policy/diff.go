@@ -171,6 +171,7 @@ func (s *selector) settings(before *selector) []setting {
 	return slices.Concat([]setting{
 		{key: "algorithm", shown: l.Algorithm.String(), warning: afresh},
 		s.perSetting(before),
+		{key: "currency", shown: string(l.Currency), warning: afresh},
 		{key: "unit", shown: l.Unit, warning: "what was used so far stays used, and now counts in the new unit"},
 	}, ruleSettings(l.Rules[0], s.filter), []setting{
 		zoneSetting(l),
@@ -182,7 +183,7 @@ func (s *selector) settings(before *selector) []setting {
 		{key: "charge", shown: charge},
 		{key: "caller_rate", shown: strconv.FormatBool(l.CallerRate)},
 		{key: "on_partition", shown: l.OnPartition.String()},
-		{key: "allowance", shown: fmt.Sprint(l.Allowance)},
+		{key: "allowance", shown: l.Currency.Number(l.Allowance)},
 		homeSetting(l),
 		s.replacesSetting(),
 	})
@@ -220,7 +221,8 @@ func ruleSettings(r *bucket.Rule, f filter.Filter) []setting {
 		conditionSetting("except", f.Except),
 		size,
 		{key: "adaptive", shown: describeAdaptive(r)},
-		{key: "cost", shown: fmt.Sprint(r.Cost)},
+		{key: "cost", shown: describeCost(r)},
+		{key: "prices", shown: describePrices(r)},
 		{key: "weight", shown: fmt.Sprint(max(r.Weight, 1))},
 		{key: "priority", shown: fmt.Sprint(r.Priority)},
 		billingDay,

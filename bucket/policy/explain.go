@@ -114,6 +114,12 @@ func describeDraw(d *bucket.Draw, whose string) string {
 	}
 	text += " (" + l.Algorithm.String() + ") for " + whose
 	amount := strings.TrimSpace(fmt.Sprint(d.Need, " ", l.Unit))
+	if l.Currency != "" {
+		amount = l.Currency.Amount(d.Need)
+	}
+	if rule.Prices != nil {
+		text += "; prices " + describePrices(rule)
+	}
 	switch {
 	case d.Need == 0:
 		text += "; takes nothing, and passes unless in debt"
@@ -136,6 +142,7 @@ func describeDraw(d *bucket.Draw, whose string) string {
 }
 
 func describeSize(r *bucket.Rule) string {
+	currency := r.Limit.Currency
 	switch {
 	case r.Unlimited:
 		return "unlimited"
@@ -144,9 +151,9 @@ func describeSize(r *bucket.Rule) string {
 	case r.Limit.Algorithm == bucket.Concurrency:
 		return fmt.Sprintf("max %d", r.Capacity)
 	case r.Limit.Algorithm.Refills():
-		return fmt.Sprintf("%s, burst %d", r.Rate, r.Capacity)
+		return fmt.Sprintf("%s, burst %s", currency.Rate(r.Rate), currency.Number(r.Capacity))
 	}
-	return r.Rate.String()
+	return currency.Rate(r.Rate)
 }
 
 func (s *selector) whyNot(r *request) string {

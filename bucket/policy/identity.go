@@ -77,6 +77,15 @@ func limitID(name string, algorithm bucket.Algorithm, p per) bucket.LimitID {
 	return bucket.LimitID(binary.BigEndian.Uint64(sum[:]))
 }
 
+// inCurrency returns the ID of a limit once it has a currency, whose change starts its buckets afresh too.
+func inCurrency(id bucket.LimitID, c bucket.Currency) bucket.LimitID {
+	if c == "" {
+		return id
+	}
+	sum := sha256.Sum256(appendPrefixed(binary.BigEndian.AppendUint64(nil, uint64(id)), string(c)))
+	return bucket.LimitID(binary.BigEndian.Uint64(sum[:]))
+}
+
 func variantID(name string) bucket.VariantID {
 	sum := sha256.Sum256([]byte(name))
 	return max(bucket.VariantID(binary.BigEndian.Uint32(sum[:])), 1)

@@ -13,11 +13,11 @@ type section struct {
 }
 
 var (
-	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message", "adaptive", "weight", "priority"}
+	ruleKeys = []string{"name", "match", "except", "rate", "burst", "max", "cost", "starts_on", "status", "message", "adaptive", "prices", "weight", "priority"}
 
 	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "parts", "fallback", "identify", "forward_auth"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
-		"per", "algorithm", "variants", "timezone", "schedule", "unit",
+		"per", "algorithm", "variants", "timezone", "schedule", "unit", "currency",
 		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation", "fair",
 	})}
 	variantSection  = section{"a variant", slices.Concat(ruleKeys, []string{"share"})}

@@ -103,6 +103,7 @@ func loadLimit(form compiled.Limit) *bucket.Limit {
 		Home:         form.Home,
 		Allowance:    form.Allowance,
 		Unit:         form.Unit,
+		Currency:     form.Currency,
 		Schedule:     each(form.Schedule, loadScaling),
 		Reputation:   (*bucket.Reputation)(form.Reputation),
 		Shadow:       form.Shadow,
@@ -116,6 +117,7 @@ func loadLimit(form compiled.Limit) *bucket.Limit {
 	}
 	for _, r := range l.Rules {
 		r.Limit = l
+		l.Priced = l.Priced || r.Prices != nil
 	}
 	for i, v := range form.Variants {
 		l.Rules[i+1].Variant = v.Name
@@ -138,10 +140,18 @@ func loadRule(form compiled.Rule) *bucket.Rule {
 		StartsOn: form.StartsOn, Cost: form.Cost, Status: form.Status, Message: form.Message,
 		Weight: form.Weight, Priority: form.Priority,
 	}
+	r.Prices, _ = loadPrices(form.Prices) // checkForm has seen that they load.
 	if a := form.Adaptive; a != (compiled.Adaptive{}) {
 		r.Adaptive = &bucket.Adaptive{Min: bucket.Rate(a.Min), Max: bucket.Rate(a.Max), Low: a.Low, High: a.High}
 	}
 	return r
+}
+
+func loadPrices(form []compiled.Price) (*bucket.PriceList, error) {
+	if form == nil {
+		return nil, nil
+	}
+	return bucket.NewPriceList(each(form, func(p compiled.Price) bucket.Price { return bucket.Price(p) }))
 }
 
 func (p *Policy) loadFilter(form compiled.Filter) filter.Filter {

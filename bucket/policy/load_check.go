@@ -119,6 +119,10 @@ func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) s
 		return "home"
 	case !inRange(l.Allowance, 0, bucket.MaxUnits), l.Allowance > 0 && !algorithm.HasAllowance():
 		return "allowance"
+	case l.Currency != "" && !l.Currency.Valid():
+		return "currency"
+	case !all(l.Rules, func(r compiled.Rule) bool { return soundPrices(r.Prices, l.Currency) }):
+		return "price"
 	case l.Zone != "" && Zone(l.Zone) == nil:
 		return "timezone"
 	case !all(l.Schedule, soundScaling), len(l.Schedule) > 0 && !hasRate:
@@ -166,6 +170,11 @@ func soundVariants(variants []compiled.Variant) bool {
 		taken[v.ID] = true
 	}
 	return true
+}
+
+func soundPrices(prices []compiled.Price, c bucket.Currency) bool {
+	_, err := loadPrices(prices)
+	return err == nil && (prices == nil || c != "")
 }
 
 func soundRate(r compiled.Rate) bool {

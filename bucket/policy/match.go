@@ -65,6 +65,9 @@ func price(d *bucket.Draw, c *bucket.Check, use purpose) error {
 			d.Rule = d.Rule.WithCallerBurst(carried.Rate, carried.Burst)
 		}
 	}
+	if l.Priced {
+		return takePrices(d, c, use)
+	}
 	amount := c.Cost
 	if l.Unit != "" {
 		amount = amountOf(c, l.Unit)
@@ -80,7 +83,16 @@ func price(d *bucket.Draw, c *bucket.Check, use purpose) error {
 		if l.Unit != "" {
 			field = "units." + l.Unit
 		}
-		return bucket.Invalid(field, "%d, times a limit's cost of %d, is beyond %d", amount, d.Rule.Cost, bucket.MaxUnits)
+		return bucket.Invalid(field, "%d, times a limit's cost of %s, is beyond %s", amount, l.Currency.Amount(d.Rule.Cost), l.Currency.Amount(bucket.MaxUnits))
+	default:
+		take(d, c, use, total)
+	}
+	return nil
+}
+
+// take sets what d needs and takes, given the check's total under its limit.
+func take(d *bucket.Draw, c *bucket.Check, use purpose, total bucket.Units) {
+	switch {
 	case use == charging:
 		d.Cost = total
 	case c.Cost == 0:
@@ -88,7 +100,6 @@ func price(d *bucket.Draw, c *bucket.Check, use purpose) error {
 	default:
 		d.Need, d.Cost = total, total
 	}
-	return nil
 }
 
 func amountOf(c *bucket.Check, unit string) bucket.Units {

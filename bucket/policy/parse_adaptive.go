@@ -86,7 +86,8 @@ func (p *parser) adaptive(rule fields, r *bucket.Rule) {
 		var within bool
 		r.Adaptive, within = bucket.AdaptiveBetween(least, r.Rate, most)
 		if !within {
-			p.fail(f.Line, "adaptive: the rate of %s must be from the min of %s to the max of %s", r.Rate, least, most)
+			p.fail(f.Line, "adaptive: the rate of %s must be from the min of %s to the max of %s",
+				r.Limit.Currency.Rate(r.Rate), r.Limit.Currency.Rate(least), r.Limit.Currency.Rate(most))
 		}
 	}
 }
@@ -130,7 +131,7 @@ func (p *parser) tune(s *selector, rule fields) {
 		p.warn(s.line, "adaptive: has no effect without per, since demand means many subjects and this limit has one")
 	}
 	if a := l.Rules[0].Adaptive; a != nil && !t.Watch && slices.ContainsFunc(l.Schedule, func(s bucket.Scaling) bool { return s.Scale > a.High }) {
-		p.warn(rule["schedule"].Line, "schedule: scales the rate past the adaptive max of %s, and stops there", a.Max)
+		p.warn(rule["schedule"].Line, "schedule: scales the rate past the adaptive max of %s, and stops there", l.Currency.Rate(a.Max))
 	}
 	p.tunings = nil
 	l.Tune(t)
@@ -212,7 +213,7 @@ func describeAdaptive(r *bucket.Rule) string {
 	if r.Adaptive == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s to %s", r.Adaptive.Min, r.Adaptive.Max)
+	return fmt.Sprintf("%s to %s", r.Limit.Currency.Rate(r.Adaptive.Min), r.Limit.Currency.Rate(r.Adaptive.Max))
 }
 
 // diffTuning compares a limit that is not adaptive as one with the defaults.

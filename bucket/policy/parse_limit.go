@@ -30,6 +30,7 @@ func (p *parser) limit(item field) {
 		OnPartition:  bucket.OnPartition(onPartition),
 		Home:         p.home(fs["home"]),
 		Unit:         p.name(fs["unit"]),
+		Currency:     p.currency(fs["currency"]),
 		Zone:         p.zone(fs["timezone"]),
 		Schedule:     p.schedule(fs["schedule"]),
 		Shadow:       p.flag(fs["shadow"]),
@@ -38,7 +39,7 @@ func (p *parser) limit(item field) {
 		CallerRate:   p.flag(fs["caller_rate"]),
 	}
 	s := &selector{limit: l, line: item.Line, part: p.policy.Part, filter: p.filter(fs), per: p.per(fs["per"])}
-	l.ID = limitID(hashedName(s.part, l.Name), l.Algorithm, s.per)
+	l.ID = inCurrency(limitID(hashedName(s.part, l.Name), l.Algorithm, s.per), l.Currency)
 	p.add(s)
 	p.replaces(s, fs["replaces"])
 	if fs["algorithm"].set() && !known {
@@ -59,7 +60,8 @@ func (p *parser) limit(item field) {
 	lines := p.variants(s, fs["variants"])
 	p.tune(s, fs)
 	p.finishFair(s, fs["fair"])
-	allowance, given := p.whole(fs["allowance"], 0, bucket.MaxUnits)
+	p.checkMoney(l, fs)
+	allowance, given := p.amount(fs["allowance"], l, 0)
 	if p.faults > faults {
 		return // the rest would judge numbers that were not read
 	}
@@ -133,13 +135,15 @@ func (p *parser) rule(fs fields, r bucket.Rule) *bucket.Rule {
 	p.size(fs, &r)
 	p.adaptive(fs, &r)
 	p.standing(fs, &r)
-	if cost, ok := p.whole(fs["cost"], 1, bucket.MaxUnits); ok {
+	p.prices(fs["prices"], &r)
+	if cost, ok := p.amount(fs["cost"], r.Limit, 1); ok {
 		r.Cost = cost
 	}
 	if p.faults == faults && r.Capacity > 0 && r.Cost > r.Capacity {
 		for _, key := range []string{"cost", "burst", "max", "rate"} {
 			if fs[key].set() {
-				p.fail(fs[key].Line, "a cost of %d is more than the %d that the limit ever has, so no check would pass", r.Cost, r.Capacity)
+				p.fail(fs[key].Line, "a cost of %s is more than the %s that the limit ever has, so no check would pass",
+					r.Limit.Currency.Amount(r.Cost), r.Limit.Currency.Amount(r.Capacity))
 				break
 			}
 		}
@@ -183,7 +187,7 @@ func (p *parser) size(fs fields, r *bucket.Rule) {
 	}
 
 	burst := fs["burst"]
-	n, ok := p.whole(burst, 0, bucket.MaxUnits)
+	n, ok := p.amount(burst, l, 0)
 	switch {
 	case !ok:
 	case !l.Algorithm.Refills():
@@ -205,7 +209,7 @@ func (p *parser) rate(f field, l *bucket.Limit) (bucket.Rate, bool) {
 	if !ok {
 		return bucket.Rate{}, false
 	}
-	rate, err := ParseRate(text)
+	rate, err := ParseRateIn(l.Currency, text)
 	if err == nil {
 		err = CheckRate(l, rate)
 	}
@@ -222,7 +226,7 @@ func (p *parser) checkAllowance(l *bucket.Limit, f field) {
 	}
 	for _, r := range l.Rules {
 		if r.Capacity > 0 && l.Allowance > r.Capacity {
-			p.fail(f.Line, "allowance: %d is more than the %d that %s ever has", l.Allowance, r.Capacity, ruleName(r))
+			p.fail(f.Line, "allowance: %s is more than the %s that %s ever has", l.Currency.Amount(l.Allowance), l.Currency.Amount(r.Capacity), ruleName(r))
 			return
 		}
 	}

@@ -47,9 +47,7 @@ func ParseSuite(p *Policy, source []byte) (Suite, error) {
 	}
 	s := suiteParser{parser: parser{policy: p}, attributeNames: p.Attributes()}
 	for _, l := range p.Limits {
-		if l.Unit != "" {
-			s.unitNames = append(s.unitNames, l.Unit)
-		}
+		s.unitNames = append(s.unitNames, l.UnitNames()...)
 	}
 	root, mistakes := tree.ReadWithin(source, longestTopList)
 	for _, m := range mistakes {
@@ -315,8 +313,9 @@ func (s *suiteParser) expectations(step *Step, fs fields) {
 		}
 	}
 	for _, f := range s.entries(of(FactRemaining), "{api: 4}") {
-		units, _ := s.whole(f, 0, bucket.MaxUnits)
-		last(FactRemaining, s.limitNamed(f.Key, f), strconv.FormatInt(int64(units), 10))
+		l := cmp.Or(s.policy.Named(f.Key), new(bucket.Limit))
+		units, _ := s.amount(f, l, 0)
+		last(FactRemaining, s.limitNamed(f.Key, f), l.Currency.Amount(units))
 	}
 }
 

@@ -165,10 +165,10 @@ func CheckRate(l *bucket.Limit, r bucket.Rate) error {
 		return err
 	}
 	if (r.Period == bucket.Month || r.Period == bucket.Year) && l.Algorithm != bucket.FixedWindow {
-		return fmt.Errorf("%s follows the calendar, which a %s cannot; use algorithm: fixed_window, or a period in days such as %d/%dd",
-			r, l.Algorithm, r.Count, r.Period/bucket.Day)
+		return fmt.Errorf("%s follows the calendar, which a %s cannot; use algorithm: fixed_window, or a period in days such as %s/%dd",
+			l.Currency.Rate(r), l.Algorithm, l.Currency.Number(r.Count), r.Period/bucket.Day)
 	}
-	if l.Algorithm != bucket.SlidingLog || l.Unit != "" {
+	if l.Algorithm != bucket.SlidingLog || l.Unit != "" || l.Currency != "" {
 		return nil
 	}
 	scale, scaled := bucket.Unscaled, ""

@@ -87,9 +87,9 @@ func stricter(a, b *bucket.Rule) bool {
 		return !a.Unlimited
 	}
 	pace := func(r *bucket.Rule) float64 {
-		return float64(r.Rate.Count) / (float64(r.Cost) * float64(max(r.Rate.Period, 1)))
+		return float64(r.Rate.Count) / (dearness(r) * float64(max(r.Rate.Period, 1)))
 	}
-	atOnce := func(r *bucket.Rule) float64 { return float64(r.Capacity) / float64(r.Cost) }
+	atOnce := func(r *bucket.Rule) float64 { return float64(r.Capacity) / dearness(r) }
 	return cmp.Or(cmp.Compare(pace(a), pace(b)), cmp.Compare(atOnce(a), atOnce(b))) < 0
 }
 

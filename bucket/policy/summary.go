@@ -13,11 +13,14 @@ import (
 func (s *selector) summary() string {
 	l, own := s.limit, s.limit.Rules[0]
 	text := describeSize(own) + " (" + l.Algorithm.String() + ")"
+	if l.Currency != "" {
+		text += " in " + string(l.Currency)
+	}
 	if len(s.per) > 0 {
 		text += " per " + s.per.String()
 	}
 	// The same size, with every other key left out.
-	plain := &selector{per: s.per, limit: &bucket.Limit{Algorithm: l.Algorithm, Allowance: l.DefaultAllowance()}}
+	plain := &selector{per: s.per, limit: &bucket.Limit{Algorithm: l.Algorithm, Currency: l.Currency, Allowance: l.DefaultAllowance()}}
 	plain.limit.Rules = []*bucket.Rule{{
 		Limit: plain.limit, Rate: own.Rate, Capacity: own.Capacity, Unlimited: own.Unlimited, Cost: 1, Status: bucket.StatusTooManyRequests,
 	}}

@@ -111,7 +111,7 @@ func (r *testRun) decide(step *policy.Step, now bucket.Instant) (err error) {
 	r.book.Metering(now, func() {
 		switch step.Call {
 		case policy.Reserve:
-			made := r.book.Reserve(r.draws, now, step.TTL, &r.decision)
+			made := r.book.Reserve(r.draws, now, step.TTL, &r.decision).Of(&step.Check)
 			r.reservations[step.Reservation] = append(r.reservations[step.Reservation], made)
 		case policy.Charge:
 			r.book.Charge(r.draws, now, &r.decision)
@@ -178,7 +178,7 @@ func describeLimit(d *bucket.Decision, e policy.Expectation) string {
 	case d.Limits[i].Rule.Unlimited:
 		return "unlimited"
 	}
-	return strconv.FormatInt(int64(d.Limits[i].Remaining), 10)
+	return d.Limits[i].Rule.Limit.Currency.Amount(d.Limits[i].Remaining)
 }
 
 func sentence(d *bucket.Decision) string {

@@ -89,8 +89,8 @@ func newRecords(o *Options) *records {
 			}
 		}
 		for _, l := range p.Limits {
-			if l.Unit != "" {
-				add(Column{unitPrefix + l.Unit, []string{unitPrefix + l.Unit, l.Unit}}, false)
+			for _, unit := range l.UnitNames() {
+				add(Column{unitPrefix + unit, []string{unitPrefix + unit, unit}}, false)
 			}
 		}
 	}

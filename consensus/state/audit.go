@@ -41,7 +41,8 @@ func describeChange(e *AuditEntry, c *Command, before, after *View) (changed boo
 	switch {
 	case c.Override != nil:
 		was, is := before.Override(c.Override.key(), after.At), after.Override(c.Override.key(), after.At)
-		e.Before, e.After = overrideText(was), overrideText(is)
+		currency := after.currencyOf(c.Override.key().Limit)
+		e.Before, e.After = overrideText(currency, was), overrideText(currency, is)
 	case c.Sync != nil:
 		return describeSync(e, c.Sync, after)
 	case c.Depart != nil:
@@ -59,8 +60,15 @@ func describeChange(e *AuditEntry, c *Command, before, after *View) (changed boo
 	return e.Before != e.After
 }
 
+func (v *View) currencyOf(id bucket.LimitID) bucket.Currency {
+	if l := v.Policies.Known(id); l != nil {
+		return l.Currency
+	}
+	return ""
+}
+
 // overrideText has all of an override, so that two with the same text are the same.
-func overrideText(o *bucket.Override) string {
+func overrideText(currency bucket.Currency, o *bucket.Override) string {
 	if o == nil {
 		return ""
 	}
@@ -69,10 +77,10 @@ func overrideText(o *bucket.Override) string {
 		parts = append(parts, "blocked")
 	}
 	if o.Rate.Period != 0 {
-		parts = append(parts, "rate "+o.Rate.String())
+		parts = append(parts, "rate "+currency.Rate(o.Rate))
 	}
 	if o.Capacity != 0 {
-		parts = append(parts, fmt.Sprintf("capacity %d", o.Capacity))
+		parts = append(parts, "capacity "+currency.Amount(o.Capacity))
 	}
 	if o.StartsOn != 0 {
 		parts = append(parts, fmt.Sprintf("starts on day %d", o.StartsOn))
@@ -84,7 +92,7 @@ func overrideText(o *bucket.Override) string {
 		parts = append(parts, `note "`+o.Note+`"`)
 	}
 	if o.Beneath != nil {
-		parts = append(parts, "over ("+overrideText(o.Beneath)+")")
+		parts = append(parts, "over ("+overrideText(currency, o.Beneath)+")")
 	}
 	return strings.Join(parts, ", ")
 }

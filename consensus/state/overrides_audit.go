@@ -50,9 +50,10 @@ func describeSync(e *AuditEntry, piece *SyncPiece, after *View) (changed bool) {
 	}
 	e.Before, e.After = fmt.Sprintf("%d with their own numbers", s.Counts.Had), s.Counts.String()
 	e.Details = nil
+	currency := after.currencyOf(piece.Limit)
 	room := maxAuditDetails - maxAuditText // The rest is for the line that says what is left out.
 	for _, c := range after.overrides.lastSynced {
-		d := AuditDetail{Subject: c.Subject.String(), Before: overrideText(c.Before), After: overrideText(c.After)}
+		d := AuditDetail{Subject: c.Subject.String(), Before: overrideText(currency, c.Before), After: overrideText(currency, c.After)}
 		room -= d.bytes()
 		if room < 0 {
 			break

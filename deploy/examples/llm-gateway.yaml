@@ -1,16 +1,16 @@
 # yaml-language-server: $schema=../../bucket/policy/policy.schema.json
 #
 # A gateway in front of language models: requests, tokens and open streams for
-# each API key, under the provider's own ceiling.
+# each API key, and a budget for each tenant, under the provider's own ceiling.
 #
 # Reserve the prompt's tokens plus the most that the reply may have:
 #
-#   POST /v1/reserve {"attributes": {"api_key": "k-1", "tier": "pro", "model": "large-2"},
-#                     "units": {"tokens": 5000}, "ttl_ms": 120000}
+#   POST /v1/reserve {"attributes": {"api_key": "k-1", "tenant": "acme", "tier": "pro", "model": "large-2"},
+#                     "units": {"tokens": 5000, "input_tokens": 1000, "output_tokens": 4000}, "ttl_ms": 120000}
 #
 # When the reply ends, settle what it really used. That frees the stream too:
 #
-#   POST /v1/settle {"reservation": "...", "units": {"tokens": 1830}}
+#   POST /v1/settle {"reservation": "...", "units": {"tokens": 1830, "output_tokens": 830}}
 version: 1
 identify: {paths: loose} # for limits on paths: /A and /a/ are /a too
 
@@ -37,6 +37,16 @@ limits:
     variants:
       - {name: pro, match: {tier: pro}, max: 32}
     message: Too many replies are being written for this key at once.
+
+  - name: budget
+    per: tenant
+    algorithm: fixed_window
+    currency: USD
+    rate: 50.00/month
+    status: 402
+    prices: {input_tokens: 3.00/1000000, output_tokens: 15.00/1000000}
+    variants:
+      - {name: small, match: {model: small*}, prices: {input_tokens: 0.15/1000000, output_tokens: 0.60/1000000}}
 
   # What the provider allows the whole gateway, for each model.
   - name: provider

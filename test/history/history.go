@@ -146,6 +146,8 @@ type Draw struct {
 	// Subject is the same for two draws only if they are sure to share an owner.
 	Subject string
 	Units   int64
+	// Counts is set under a rule with prices. Units is then the amount that the answer gave, if any.
+	Counts *Counts
 	// Denied says that the answer listed this limit as not allowed.
 	Denied bool
 	// Shown says that the answer listed it at all. It is read only in Outside.

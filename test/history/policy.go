@@ -69,6 +69,8 @@ type Rule struct {
 	StartsOn int
 	// Cost multiplies what a call draws. Zero is 1.
 	Cost int64
+	// Prices, if set, make the numbers billionths of a currency. The limit needs HasUnit.
+	Prices *Prices
 	// Lists is nil in a plain rule. It is a pointer so that rules can be compared with ==.
 	Lists *Lists
 }

@@ -10,11 +10,15 @@ import (
 // Verify returns the ways in which h breaks the promise, earliest first: of each
 // part, the first proof on each bucket. It fails if h makes no sense.
 func (h *History) Verify() ([]Violation, error) {
-	if err := h.validate(); err != nil {
+	found := &findings{seen: map[Violation]bool{}}
+	h, err := h.withPrices(found)
+	if err == nil {
+		err = h.validate()
+	}
+	if err != nil {
 		return nil, err
 	}
 	h = h.withStepsBack()
-	found := &findings{seen: map[Violation]bool{}}
 	newVerifier(h, found).answers()
 	for _, b := range h.branches() {
 		newVerifier(b, found).buckets()

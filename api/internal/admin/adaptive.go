@@ -69,8 +69,8 @@ func adaptiveOf(a *node.Adaptive) *varcov1.AdaptiveLimit {
 	for _, r := range l.Rules {
 		if within := r.Adaptive; within != nil {
 			out.Rules = append(out.Rules, &varcov1.AdaptiveRule{
-				Variant: r.Variant, PolicyRate: r.Rate.String(), Min: within.Min.String(), Max: within.Max.String(),
-				Rate: r.Rate.Under(within.Confine(a.Scale)),
+				Variant: r.Variant, PolicyRate: l.Currency.Rate(r.Rate), Min: l.Currency.Rate(within.Min), Max: l.Currency.Rate(within.Max),
+				Rate: l.Currency.RateUnder(r.Rate, within.Confine(a.Scale)),
 			})
 		}
 	}
@@ -94,7 +94,7 @@ func adaptiveOf(a *node.Adaptive) *varcov1.AdaptiveLimit {
 // explainRate adds what scales a bucket's rate.
 func explainRate(b *varcov1.Bucket, info *node.BucketInfo) {
 	if info.Scale != 0 && info.Scale != bucket.Unscaled {
-		b.RateInForce = info.Rate.Under(info.Scale)
+		b.RateInForce = bucket.Currency(b.Currency).RateUnder(info.Rate, info.Scale)
 	}
 	if r := info.Repute; r != nil {
 		b.Reputation = &varcov1.Reputation{

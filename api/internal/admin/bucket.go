@@ -69,9 +69,14 @@ func (s *Service) Grant(ctx context.Context, r *varcov1.GrantRequest) (*varcov1.
 	if err != nil {
 		return nil, err
 	}
+	units, err := readAmount("units", s.currencyOf(r.Limit), r.Units, r.UnitsText)
+	if err != nil {
+		return nil, err
+	}
+	r.Units = int64(units) // for the log
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	grant := node.Grant{ID: r.Id, Units: bucket.Units(r.Units), Expires: expires, Note: r.Note}
+	grant := node.Grant{ID: r.Id, Units: units, Expires: expires, Note: r.Note}
 	info, applied, err := s.Node.Grant(ctx, r.Limit, attributes, grant)
 	if applied || err != nil {
 		s.auditSubject(ctx, "bucket grant", err, r.Limit, r.Attributes, fields(r, "id", "units", "expires_at", "note")...)
@@ -120,9 +125,10 @@ func (s *Service) attributes(given map[string]string) []bucket.Attribute {
 }
 
 func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
+	currency := s.currencyOf(info.Limit)
 	b := &varcov1.Bucket{
 		Limit: info.Limit, Variant: info.Variant, Subject: info.Subject.String(), Owner: info.Owner, Home: info.Home,
-		Rate: rateText(info.Rate), Unlimited: info.Unlimited, Capacity: int64(info.Capacity),
+		Currency: string(currency), Rate: rateText(currency, info.Rate), Unlimited: info.Unlimited, Capacity: int64(info.Capacity),
 		Remaining: int64(info.Remaining), Used: int64(info.Used), Held: int64(info.Held), Debt: int64(info.Debt),
 		ResetMs: call.Millis(info.Reset), Stale: info.Stale, Lost: int64(info.Lost), OnlyInRegion: s.onlyInRegion(info.Limit),
 	}
@@ -136,11 +142,11 @@ func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
 	return b
 }
 
-func rateText(r bucket.Rate) string {
+func rateText(currency bucket.Currency, r bucket.Rate) string {
 	if r.Period == 0 {
 		return ""
 	}
-	return r.String()
+	return currency.Rate(r)
 }
 
 // maxYears keeps an expiry within what an Instant can hold.

@@ -69,6 +69,13 @@ func (s *Service) onlyInRegion(limit string) string {
 // readOverride leaves validation to the node, except for what a bucket.Override cannot show it:
 // whether a zero was sent or left out, and whether the capacity came as burst or as max.
 func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Override, error) {
+	if r.BurstText != "" {
+		burst, err := readAmount("burst", limit.Currency, 0, r.BurstText)
+		if err != nil {
+			return bucket.Override{}, err
+		}
+		r.Burst = new(int64(burst))
+	}
 	o := bucket.Override{Capacity: bucket.Units(r.GetBurst() + r.GetMax()), StartsOn: int(r.GetStartsOn()), Block: r.Block, Note: r.Note}
 	switch {
 	case r.Burst != nil && !limit.Algorithm.Refills():
@@ -76,7 +83,7 @@ func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Ov
 	case r.Max != nil && limit.Algorithm != bucket.Concurrency:
 		return o, bucket.Invalid("max", "is for concurrency limits, and %s is a %s limit", limit.Name, limit.Algorithm)
 	case r.Burst != nil && *r.Burst < 1:
-		return o, bucket.Invalid("burst", "must be from 1 to %d; to deny everything, use block", bucket.MaxUnits)
+		return o, bucket.Invalid("burst", "must be from %s to %s; to deny everything, use block", limit.Currency.Number(1), limit.Currency.Amount(bucket.MaxUnits))
 	case r.Max != nil && *r.Max < 1:
 		return o, bucket.Invalid("max", "must be from 1 to %d; to deny everything, use block", bucket.MaxHolds)
 	case r.StartsOn != nil && *r.StartsOn == 0:
@@ -84,7 +91,7 @@ func readOverride(r *varcov1.SetOverrideRequest, limit *bucket.Limit) (bucket.Ov
 	}
 	if r.Rate != "" {
 		var err error
-		o.Rate, err = call.ParseRate(r.Rate)
+		o.Rate, err = readRate(limit.Currency, r.Rate)
 		if err != nil {
 			return o, call.Within("rate", err)
 		}
@@ -174,8 +181,9 @@ func (s *Service) named(limit string) *bucket.Limit {
 }
 
 func (s *Service) overrideOf(info node.OverrideInfo) *varcov1.Override {
+	currency := s.currencyOf(info.Limit)
 	o := &varcov1.Override{
-		Limit: info.Limit, Subject: info.Subject.String(), Rate: rateText(info.Rate), StartsOn: int32(info.StartsOn),
+		Limit: info.Limit, Subject: info.Subject.String(), Currency: string(currency), Rate: rateText(currency, info.Rate), StartsOn: int32(info.StartsOn),
 		Block: info.Block, ExpiresAt: timestampOf(info.Expires), Note: info.Note,
 	}
 	if limit := s.named(info.Limit); limit != nil && limit.Algorithm == bucket.Concurrency {

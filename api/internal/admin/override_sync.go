@@ -120,6 +120,9 @@ func fileOptions(r *varcov1.SyncOverridesRequest, p *policy.Policy) (overridefil
 		return o, bucket.Invalid("timezone", "must be the name of a zone, such as Europe/Rome")
 	}
 	o.Clock = sheet.NewClock(zone, order)
+	if l := p.Named(r.Limit); l != nil {
+		o.Currency = l.Currency
+	}
 	o.Per, err = p.Per(r.Limit)
 	return o, err
 }

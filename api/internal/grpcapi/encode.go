@@ -81,6 +81,9 @@ func appendLimits(b []byte, d *bucket.Decision) []byte {
 		b = wire.AppendBool(b, 8, o.Rule.Limit.Shadow)
 		b = wire.AppendBool(b, 9, o.Rule.Limit.Hidden)
 		b = wire.AppendBool(b, 10, o.Rule.Unlimited)
+		if currency := o.Rule.Limit.Currency; currency != "" {
+			b = wire.AppendNumber(wire.AppendString(b, 11, string(currency)), 12, int64(o.Amount))
+		}
 		b = wire.Close(b, start)
 	}
 	for _, unit := range d.UnknownUnits {

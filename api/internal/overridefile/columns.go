@@ -40,11 +40,7 @@ var (
 // settings has the columns of any limit, under the names that `override set` has for them.
 var settings = []*column{
 	{name: "rate", fill: fillRate},
-	{name: "burst", amount: true, fill: func(r *reader, row *Row, cell string) error {
-		n, err := sheet.Whole(cell, r.thousands)
-		row.Set.Burst = &n
-		return err
-	}},
+	{name: "burst", amount: true, fill: fillBurst},
 	{name: "max", amount: true, fill: func(r *reader, row *Row, cell string) error {
 		n, err := sheet.Whole(cell, r.thousands)
 		row.Set.Max = &n
@@ -113,7 +109,11 @@ func verbatim(cell string) (text string, escaped bool) {
 // groupedRate has a count that is more than digits.
 var groupedRate = regexp.MustCompile(`^(\d+[^\d/a-zA-Z][^/a-zA-Z]*\d)(\s*/.*|\s+(?i:per)\s.*)$`)
 
-func fillRate(r *reader, row *Row, cell string) error {
+func fillRate(r *reader, row *Row, cell string) (err error) {
+	if r.Currency != "" {
+		row.Set.Rate, err = r.plainMoney(cell)
+		return err
+	}
 	row.Set.Rate = cell
 	if rest := strings.TrimLeft(cell, "0123456789"); strings.HasPrefix(rest, "/") {
 		return nil
@@ -124,6 +124,16 @@ func fillRate(r *reader, row *Row, cell string) error {
 	}
 	count, err := sheet.Whole(m[1], r.thousands)
 	row.Set.Rate = strconv.FormatInt(count, 10) + m[2]
+	return err
+}
+
+func fillBurst(r *reader, row *Row, cell string) (err error) {
+	if r.Currency != "" {
+		row.Set.BurstText, err = r.plainMoney(cell)
+		return err
+	}
+	n, err := sheet.Whole(cell, r.thousands)
+	row.Set.Burst = &n
 	return err
 }
 

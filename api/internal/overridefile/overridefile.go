@@ -28,6 +28,8 @@ const (
 type Options struct {
 	// Per is the limit's: for each part of a subject, the attributes that can be it.
 	Per [][]string
+	// Currency is the limit's. With one, rates and bursts are money.
+	Currency bucket.Currency
 	// Ignore names columns that are not read. Any other that is unknown is refused, since a misspelt
 	// "expires" would otherwise make an override last for ever.
 	Ignore []string

@@ -113,6 +113,10 @@ func appendPolicy(b []byte, _ *bucket.Decision, o *bucket.Outcome) []byte {
 		return append(b, `;qu="concurrent-requests"`...)
 	}
 	b = appendInteger(append(b, ";w="...), max(1, call.Seconds(Window(o))))
+	if limit.Currency != "" {
+		// The draft's quotas are integers, so money stays in billionths, and its unit says so.
+		return append(append(append(b, `;varco-unit="nano-`...), limit.Currency...), '"')
+	}
 	if limit.Unit != "" {
 		b = appendQuoted(append(b, ";varco-unit="...), limit.Unit)
 	}

@@ -26,7 +26,7 @@ func OpenAIHeaders(h HeaderSetter, d *bucket.Decision, scratch []byte) []byte {
 		var least *bucket.Outcome
 		for i := range d.Limits {
 			o := &d.Limits[i]
-			if limit := o.Rule.Limit; shown(o) && limit.Unit == names.unit && limit.Algorithm != bucket.Concurrency &&
+			if limit := o.Rule.Limit; shown(o) && limit.Unit == names.unit && limit.Currency == "" && limit.Algorithm != bucket.Concurrency &&
 				(least == nil || o.Remaining < least.Remaining) {
 				least = o
 			}

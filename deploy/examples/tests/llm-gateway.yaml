@@ -15,6 +15,14 @@ tests:
       - {after: 119s, reserve: next, units: {tokens: 10}, expect: denied, retry_after: 1s}
       - {after: 1s, reserve: next, units: {tokens: 10}, expect: allowed}
 
+  - name: a tenant pays for what its replies used, at each model's prices
+    attributes: {tenant: acme, model: large-2}
+    checks:
+      - {reserve: reply, units: {input_tokens: 1000, output_tokens: 4000}, expect: allowed, remaining: {budget: 49.937}}
+      - {settle: reply, units: {output_tokens: 800}}
+      - {units: {input_tokens: 1000000}, attributes: {model: small-1}, expect: allowed, remaining: {budget: 49.835}}
+      - {units: {output_tokens: 3330000}, expect: denied, status: 402}
+
   - name: a large model's tokens count four times
     attributes: {api_key: k-1, model: large-2}
     checks:

@@ -99,7 +99,7 @@ func (s *Service) Grant(ctx context.Context, limit string, attrs []bucket.Attrib
 		return Info{}, false, err
 	}
 	credit := bucket.Credit{ID: bucket.CreditNamed(g.ID), Left: g.Units, Expires: bucket.Never}
-	note := fmt.Sprintf("amount %d, id %s", g.Units, g.ID)
+	note := fmt.Sprintf("amount %s, id %s", d.Rule.Limit.Currency.Amount(g.Units), g.ID)
 	if !g.Expires.IsZero() {
 		note += ", until " + g.Expires.UTC().Format(time.RFC3339)
 		credit.Expires = clock.Postpone(bucket.At(g.Expires), s.Replica.Lead())
@@ -117,7 +117,7 @@ func (s *Service) validGrant(d bucket.Draw, g Grant) error {
 	case g.ID == "" || len(g.ID) > bucket.MaxNameBytes:
 		return bucket.Invalid("id", "must have from 1 to %d bytes; it makes a grant that is sent again count once", bucket.MaxNameBytes)
 	case g.Units < 1 || g.Units > bucket.MaxUnits:
-		return bucket.Invalid("units", "must be from 1 to %d", bucket.MaxUnits)
+		return bucket.Invalid("units", "must be from %s to %s", limit.Currency.Number(1), limit.Currency.Amount(bucket.MaxUnits))
 	case limit.Algorithm == bucket.Concurrency:
 		return bucket.Invalid("limit", "%q counts slots, which are not spent: give the subject more with an override", limit.Name)
 	case d.Rule.Counting(own) == nil:

@@ -24,7 +24,9 @@ func (s *Service) counts(unit string) bool {
 	if known == nil || known.policy != p {
 		known = &countedUnits{policy: p, names: map[string]bool{}}
 		for _, l := range p.Limits {
-			known.names[l.Unit] = true
+			for _, name := range l.UnitNames() {
+				known.names[name] = true
+			}
 		}
 		s.units.Store(known)
 	}
@@ -46,11 +48,15 @@ func (s *Service) nameUnknownUnits(c *bucket.Check, d *bucket.Decision) {
 // misnamedUnit refuses a settlement that has a unit which no limit counts, and lacks one
 // that is held: a misspelling would be charged as held, without a word.
 func (s *Service) misnamedUnit(reservation string, used []bucket.Amount) error {
-	unknown := slices.IndexFunc(used, func(a bucket.Amount) bool { return !s.counts(a.Unit) })
+	if !slices.ContainsFunc(used, func(a bucket.Amount) bool { return !s.counts(a.Unit) }) {
+		return nil
+	}
+	held, priced := heldUnits(s.Replica.View(), reservation)
+	unknown := slices.IndexFunc(used, func(a bucket.Amount) bool { return !s.counts(a.Unit) && !slices.Contains(priced, a.Unit) })
 	if unknown < 0 {
 		return nil
 	}
-	for _, unit := range heldUnits(s.Replica.View(), reservation) {
+	for _, unit := range held {
 		if !slices.ContainsFunc(used, func(a bucket.Amount) bool { return a.Unit == unit }) {
 			return bucket.Invalid("units."+used[unknown].Unit, "no limit counts this unit, and the reservation's own, %q, is left out", unit)
 		}
@@ -58,14 +64,26 @@ func (s *Service) misnamedUnit(reservation string, used []bucket.Amount) error {
 	return nil
 }
 
-// heldUnits returns none for a reservation that is not valid, which the router refuses.
-func heldUnits(v *state.View, reservation string) (units []string) {
-	if t, err := ticket.Open(v.Key, reservation); err == nil {
-		for _, part := range t.Parts {
-			if l := v.Policies.InForce(part.Key.Limit); l != nil && l.Unit != "" {
-				units = append(units, l.Unit)
+// heldUnits returns the units that a reservation holds, and those that it has prices for, which the
+// policy may since have dropped. It returns none for one that is not valid, which the router refuses.
+func heldUnits(v *state.View, reservation string) (held, priced []string) {
+	t, err := ticket.Open(v.Key, reservation)
+	if err != nil {
+		return nil, nil
+	}
+	for _, part := range t.Parts {
+		if l := v.Policies.InForce(part.Key.Limit); l != nil && l.Unit != "" {
+			held = append(held, l.Unit)
+		}
+		if part.Quote == nil {
+			continue
+		}
+		for i, price := range part.Quote.Prices.All() {
+			priced = append(priced, price.Unit)
+			if part.Quote.Reserved[i] > 0 {
+				held = append(held, price.Unit)
 			}
 		}
 	}
-	return units
+	return held, priced
 }

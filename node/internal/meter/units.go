@@ -41,7 +41,9 @@ func (u *unknownUnits) read(p *policy.Policy) map[string]uint64 {
 	defer u.mu.Unlock()
 	if p != nil {
 		for _, l := range p.Limits {
-			delete(u.counts, l.Unit)
+			for _, name := range l.UnitNames() {
+				delete(u.counts, name)
+			}
 		}
 	}
 	counts := map[string]uint64{}

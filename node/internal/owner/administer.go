@@ -2,7 +2,6 @@ package owner
 
 import (
 	"encoding/json"
-	"fmt"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -58,7 +57,7 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 		}
 	case op.Revoke:
 		revoked := c.Bucket.Revoke(x.Credit.ID)
-		x.Passed, entry.Note = revoked > 0, fmt.Sprintf("amount %d", revoked)
+		x.Passed, entry.Note = revoked > 0, "amount "+c.Rule.Limit.Currency.Amount(revoked)
 	default: // Loading the bucket has retuned it.
 		x.Passed = true
 	}

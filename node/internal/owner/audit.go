@@ -108,13 +108,14 @@ func audit(x *op.Op, v *state.View, c *bucket.Cell, at *place, e state.AuditEntr
 // balanceText says how a cell's bucket stands.
 func balanceText(c *bucket.Cell) string {
 	in := op.InspectionOf(&c.Bucket, c.Rule)
-	text := fmt.Sprintf("used %d, remaining %d", in.Used, in.Remaining)
+	currency := c.Rule.Limit.Currency
+	text := fmt.Sprintf("used %s, remaining %s", currency.Amount(in.Used), currency.Amount(in.Remaining))
 	var credit bucket.Units
 	for _, each := range in.Credits {
 		credit += each.Left
 	}
 	if credit > 0 {
-		text += fmt.Sprintf(", credit %d", credit)
+		text += ", credit " + currency.Amount(credit)
 	}
 	return text
 }
@@ -142,7 +143,7 @@ func (o *Owner) spend(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	for i := range w.cells {
 		// A bucket that has had this charge's ID before has no cost by now.
 		if c, at := &w.cells[i], &w.places[i]; isRefund(*c) && at.changes {
-			audit(x, v, c, at, state.AuditEntry{Action: state.ActionRefund, Before: before[i], Note: fmt.Sprintf("amount %d", -c.Cost)})
+			audit(x, v, c, at, state.AuditEntry{Action: state.ActionRefund, Before: before[i], Note: "amount " + c.Rule.Limit.Currency.Amount(-c.Cost)})
 		}
 	}
 	return wait

@@ -155,8 +155,9 @@ func exhausts(c *bucket.Check, d *bucket.Decision, o bucket.Outcome) bool {
 	case l.Algorithm == bucket.Concurrency:
 		// A reservation that is denied has no name, so there the limit's own denial must do.
 		return d.Reservation != "" || !o.Allowed
-	case l.Unit != "":
-		return slices.ContainsFunc(c.Units, func(a bucket.Amount) bool { return a.Unit == l.Unit && a.Units > 0 })
+	case l.CountsUnits():
+		counted := o.Rule.UnitNames()
+		return slices.ContainsFunc(c.Units, func(a bucket.Amount) bool { return a.Units > 0 && slices.Contains(counted, a.Unit) })
 	}
 	return true
 }

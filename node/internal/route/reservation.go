@@ -23,7 +23,7 @@ func (j *job) ticket(c *call) string {
 		if !d.Rule.Limit.Holds() || j.sources[i] == fromHere {
 			continue
 		}
-		t.Parts = append(t.Parts, ticket.Part{Key: d.Key(), Rule: d.Rule.Ref(), Leased: leased})
+		t.Parts = append(t.Parts, ticket.Part{Key: d.Key(), Rule: d.Rule.Ref(), Leased: leased, Quote: d.Rule.Prices.Quote(j.check.Units)})
 		if leased {
 			t.Issuer = c.router.Self
 		}
@@ -61,8 +61,8 @@ func (r *Router) Amend(ctx context.Context, reservation string, used []bucket.Am
 	if err != nil || t.Hold.IsBlock() {
 		return Amended{}, bucket.Invalid("reservation", "%v", ticket.ErrInvalid)
 	}
-	return r.amendTicket(ctx, t, ttl, func(_ *ticket.Part, rule *bucket.Rule) (bucket.Units, error) {
-		return rule.Settled(used)
+	return r.amendTicket(ctx, t, ttl, func(part *ticket.Part, rule *bucket.Rule) (bucket.Units, error) {
+		return rule.SettledAt(part.Quote, used)
 	})
 }
 

@@ -45,6 +45,8 @@ type Part struct {
 	Leased bool
 	// Each is what one check of a block costs.
 	Each bucket.Units
+	// Quote is set under a rule with prices.
+	Quote *bucket.Quote
 }
 
 // Seal returns t as a string.
@@ -55,7 +57,10 @@ func (t *Ticket) Seal(key []byte) string {
 	}
 	body = wire.Int(wire.Bytes(wire.Hash(body, t.Hold), t.Issuer), t.Checks)
 	for _, p := range t.Parts {
-		body = wire.Flags(wire.Int(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Each), p.Leased)
+		body = wire.Flags(wire.Int(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Each), p.Leased, p.Quote != nil)
+		if p.Quote != nil {
+			body = appendQuote(body, p.Quote)
+		}
 	}
 	return encoding.EncodeToString(append(body, sign(key, body)...))
 }
@@ -78,7 +83,11 @@ func Open(key []byte, sealed string) (*Ticket, error) {
 	t := &Ticket{Deadline: deadline, Hold: bucket.HoldID(r.Hash()), Issuer: state.MemberID(r.Bytes()), Checks: r.Int()}
 	for r.More() {
 		p := Part{Key: r.Key(), Rule: r.RuleRef(), Each: r.Units()}
-		r.Flags(&p.Leased)
+		var quoted bool
+		r.Flags(&p.Leased, &quoted)
+		if quoted {
+			p.Quote = readQuote(&r)
+		}
 		t.Parts = append(t.Parts, p)
 	}
 	if r.End() != nil {

@@ -62,6 +62,8 @@ type Limit struct {
 	Home        bucket.Region `json:"home,omitzero"`
 	Allowance   bucket.Units  `json:"allowance,omitzero"`
 	Unit        string        `json:"unit,omitzero"`
+	// Currency makes every amount of the limit billionths of it.
+	Currency bucket.Currency `json:"currency,omitzero"`
 	// Zone is an IANA name, or empty for UTC.
 	Zone       string      `json:"zone,omitzero"`
 	Schedule   []Scaling   `json:"schedule,omitempty"`
@@ -122,9 +124,17 @@ type Rule struct {
 	Cost      bucket.Units  `json:"cost"`
 	Status    bucket.Status `json:"status"`
 	Message   string        `json:"-"`
+	Prices    []Price       `json:"-"`
 
 	Weight   bucket.Weight   `json:"weight,omitzero"`
 	Priority bucket.Priority `json:"priority,omitzero"`
+}
+
+// Price is a [bucket.Price]. Lists are sorted by unit.
+type Price struct {
+	Unit   string       `json:"unit"`
+	Amount bucket.Units `json:"amount"`
+	Per    bucket.Units `json:"per"`
 }
 
 // Rate is a [bucket.Rate].

@@ -12,6 +12,7 @@ type packedPolicy struct {
 
 	Messages     []string          `json:"messages,omitempty"`
 	Rules        []packedRule      `json:"rules,omitempty"`
+	PriceLists   [][]Price         `json:"price_lists,omitempty"`
 	ValueLists   [][]Value         `json:"value_lists,omitempty"`
 	VariantLists [][]packedVariant `json:"variant_lists,omitempty"`
 }
@@ -36,6 +37,7 @@ type packedVariant struct {
 type packedRule struct {
 	Rule
 	Message place `json:"message,omitzero"`
+	Prices  place `json:"prices,omitzero"`
 }
 
 type packedFilter struct {
@@ -65,10 +67,11 @@ func (t *table[K, T]) add(key K, entry T) place {
 	return t.places[key]
 }
 
-// A packer fills the tables of one policy. The key of a list is its JSON.
+// A packer fills the tables of one policy. The key of a rule or a list is its JSON.
 type packer struct {
 	messages     table[string, string]
-	rules        table[Rule, packedRule]
+	rules        table[string, packedRule]
+	priceLists   table[string, []Price]
 	valueLists   table[string, []Value]
 	variantLists table[string, []packedVariant]
 }
@@ -87,6 +90,7 @@ func pack(p *Policy) *packedPolicy {
 	}
 	packed.Messages = k.messages.entries
 	packed.Rules = k.rules.entries
+	packed.PriceLists = k.priceLists.entries
 	packed.ValueLists = k.valueLists.entries
 	packed.VariantLists = k.variantLists.entries
 	return packed
@@ -112,7 +116,10 @@ func (k *packer) rule(r Rule) place {
 	if r.Message != "" {
 		packed.Message = k.messages.add(r.Message, r.Message)
 	}
-	return k.rules.add(r, packed)
+	if r.Prices != nil {
+		packed.Prices = k.priceLists.add(string(marshal(r.Prices)), r.Prices)
+	}
+	return k.rules.add(string(marshal(packed)), packed)
 }
 
 func (k *packer) filter(f Filter) packedFilter {

@@ -52,6 +52,8 @@ func (u *unpacker) limit(packed packedLimit) Limit {
 	for _, at := range packed.Rules {
 		r := entry(u, u.from.Rules, at)
 		r.Rule.Message = entry(u, u.from.Messages, r.Message)
+		r.Rule.Prices = entry(u, u.from.PriceLists, r.Prices)
+		u.parts += len(r.Rule.Prices)
 		l.Rules = append(l.Rules, r.Rule)
 	}
 	for _, v := range entry(u, u.from.VariantLists, packed.Variants) {

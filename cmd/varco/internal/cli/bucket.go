@@ -61,7 +61,7 @@ func oneBucket(method bucketMethod, cmd *cobra.Command) *cobra.Command {
 func grantCommand() *cobra.Command {
 	var (
 		id, note string
-		units    whole
+		units    typedAmount
 		expires  expiry
 	)
 	cmd := remoteCommand(defaultTimeout, &cobra.Command{
@@ -70,14 +70,15 @@ func grantCommand() *cobra.Command {
 		Long: `Give a subject credit. It is spent after the regular quota, and kept across windows.
 
 A bucket takes each --id once, so a grant is safe to repeat.`,
-		Example: `  varco bucket grant plan tenant=acme --units 5000 --id invoice-1042 --expires 90d`,
-		Args:    arguments(1, many),
+		Example: `  varco bucket grant plan tenant=acme --units 5000 --id invoice-1042 --expires 90d
+  varco bucket grant budget tenant=acme --units 12.50 --id invoice-1043    # under a limit with a currency`,
+		Args: arguments(1, many),
 	}, func(ctx context.Context, r *remote, args []string) error {
 		attributes, err := attributesOf(args[1:])
 		if err != nil {
 			return err
 		}
-		request := &varcov1.GrantRequest{Limit: args[0], Attributes: attributes, Id: id, Units: int64(units), ExpiresAt: expires.at, Note: note}
+		request := &varcov1.GrantRequest{Limit: args[0], Attributes: attributes, Id: id, Units: units.count(), UnitsText: string(units), ExpiresAt: expires.at, Note: note}
 		granted, err := r.admin.Grant(ctx, request)
 		if err != nil {
 			return err
@@ -88,7 +89,7 @@ A bucket takes each --id once, so a grant is safe to repeat.`,
 		defer r.warnOnlyIn(granted.Bucket.GetOnlyInRegion(), args[0])
 		return r.print(granted, func(w io.Writer) {
 			if granted.Applied {
-				say(w, "Granted %d.", units)
+				say(w, "Granted %s.", units.in(granted.Bucket.GetCurrency()))
 			} else {
 				say(w, "Nothing changed: %s was granted already.", id)
 			}
@@ -96,7 +97,7 @@ A bucket takes each --id once, so a grant is safe to repeat.`,
 			printBucket(w, granted.Bucket)
 		})
 	})
-	cmd.Flags().Var(&units, "units", "how much credit (required)")
+	cmd.Flags().Var(&units, "units", "how much credit: a count, or money under a limit with a currency (required)")
 	cmd.Flags().StringVar(&id, "id", "", "what makes this grant unique, such as the payment's `id` (required)")
 	cmd.Flags().StringVar(&note, "note", "", "`text` that 'bucket get' shows beside the grant")
 	expires.register(cmd)
@@ -132,11 +133,12 @@ To give the right amount instead, grant it under another id.`,
 			return err
 		}
 		return r.print(done, func(w io.Writer) {
+			amount := func(n int64) string { return amountIn(done.Bucket.GetCurrency(), n) }
 			switch c := done.Credit; {
 			case done.Applied && c.Granted > 0:
-				say(w, "Took back %d of %d; %d had been spent.", c.Revoked, c.Granted, c.Spent)
+				say(w, "Took back %s of %s; %s had been spent.", amount(c.Revoked), amount(c.Granted), amount(c.Spent))
 			case done.Applied:
-				say(w, "Took back %d. The grant is too old to say how much had been spent.", c.Revoked)
+				say(w, "Took back %s. The grant is too old to say how much had been spent.", amount(c.Revoked))
 			case c.Revoked > 0:
 				say(w, "Nothing changed: %s was revoked already.", id)
 			default:
@@ -158,16 +160,16 @@ To give the right amount instead, grant it under another id.`,
 	})
 }
 
-func creditText(c *varcov1.Credit) string {
-	text := fmt.Sprintf("%d, expires %s", c.Remaining, moment(c.ExpiresAt))
+func creditText(currency string, c *varcov1.Credit) string {
+	text := fmt.Sprintf("%s, expires %s", amountIn(currency, c.Remaining), moment(c.ExpiresAt))
 	if c.Revoked > 0 {
-		text = fmt.Sprintf("0, revoked with %d left", c.Revoked)
+		text = fmt.Sprintf("%s, revoked with %s left", amountIn(currency, 0), amountIn(currency, c.Revoked))
 	}
 	if c.GrantId != "" {
 		text += fmt.Sprintf("; id %s", c.GrantId)
 	}
 	if c.Granted > 0 {
-		text += fmt.Sprintf("; %d of %d spent", c.Spent, c.Granted)
+		text += fmt.Sprintf("; %s of %s spent", amountIn(currency, c.Spent), amountIn(currency, c.Granted))
 	}
 	if c.Note != "" {
 		text += "; " + c.Note
@@ -176,6 +178,7 @@ func creditText(c *varcov1.Credit) string {
 }
 
 func printBucket(w io.Writer, b *varcov1.Bucket) {
+	amount := func(n int64) string { return amountIn(b.Currency, n) }
 	var t table
 	t.row("Limit", b.Limit)
 	if b.Variant != "" {
@@ -196,24 +199,24 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 			t.row("Rate", b.Rate)
 		}
 		rateRows(&t, b)
-		t.row("Capacity", b.Capacity)
-		t.row("Used", b.Used)
+		t.row("Capacity", amount(b.Capacity))
+		t.row("Used", amount(b.Used))
 		if b.Lost > 0 {
-			t.row("Of which", fmt.Sprintf("up to %d charged for a lost node, not for checks", b.Lost))
+			t.row("Of which", fmt.Sprintf("up to %s charged for a lost node, not for checks", amount(b.Lost)))
 		}
-		t.row("Remaining", b.Remaining)
+		t.row("Remaining", amount(b.Remaining))
 	}
 	if b.Held > 0 {
-		t.row("Held", b.Held)
+		t.row("Held", amount(b.Held))
 	}
 	if b.Debt > 0 {
-		t.row("Debt", b.Debt)
+		t.row("Debt", amount(b.Debt))
 	}
 	if b.ResetMs > 0 {
 		t.row("Full in", span(b.ResetMs))
 	}
 	for _, c := range b.Credits {
-		t.row("Credit", creditText(c))
+		t.row("Credit", creditText(b.Currency, c))
 	}
 	if o := b.Override; o != nil {
 		t.row("Override", fmt.Sprintf("%s, expires %s", effect(o), moment(o.ExpiresAt)))

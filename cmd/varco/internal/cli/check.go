@@ -103,11 +103,18 @@ func printDecision(w io.Writer, d *varcov1.Decision) {
 		if l.Unlimited {
 			t.row(name, yesNo(l.Allowed), "unlimited", "-")
 		} else {
-			t.row(name, yesNo(l.Allowed), strings.TrimSpace(fmt.Sprint(l.Remaining, " of ", l.Limit, " ", l.Unit)), span(l.ResetMs))
+			t.row(name, yesNo(l.Allowed), remainingText(l), span(l.ResetMs))
 		}
 	}
 	fmt.Fprintln(w)
 	t.print(w)
+}
+
+func remainingText(l *varcov1.Limit) string {
+	if l.Currency == "" {
+		return strings.TrimSpace(fmt.Sprint(l.Remaining, " of ", l.Limit, " ", l.Unit))
+	}
+	return fmt.Sprintf("%s of %s; this costs %s", amountIn(l.Currency, l.Remaining), amountIn(l.Currency, l.Limit), amountIn(l.Currency, l.Amount))
 }
 
 // decisionOf turns an answer back into what the HTTP API's own encoder takes.
@@ -134,10 +141,10 @@ func decisionOf(answer *varcov1.Decision) *bucket.Decision {
 		}
 	}
 	for _, l := range answer.Limits {
-		limit := &bucket.Limit{Name: l.Name, Unit: l.Unit, Shadow: l.Shadow, Hidden: l.Hidden}
+		limit := &bucket.Limit{Name: l.Name, Unit: l.Unit, Currency: bucket.Currency(l.Currency), Shadow: l.Shadow, Hidden: l.Hidden}
 		d.Limits = append(d.Limits, bucket.Outcome{
 			Rule:    &bucket.Rule{Limit: limit, Variant: l.Variant, Unlimited: l.Unlimited},
-			Allowed: l.Allowed, Capacity: bucket.Units(l.Limit),
+			Allowed: l.Allowed, Capacity: bucket.Units(l.Limit), Amount: bucket.Units(l.Amount),
 			Standing: bucket.Standing{Remaining: bucket.Units(l.Remaining), Reset: millis(l.ResetMs)},
 		})
 	}

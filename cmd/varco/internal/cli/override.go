@@ -21,9 +21,10 @@ func overrideCommand() *cobra.Command {
 
 func overrideSetCommand() *cobra.Command {
 	var (
-		request                varcov1.SetOverrideRequest
-		burst, slots, startsOn whole
-		expires                expiry
+		request         varcov1.SetOverrideRequest
+		burst           typedAmount
+		slots, startsOn whole
+		expires         expiry
 	)
 	cmd := &cobra.Command{
 		Use:   "set LIMIT [NAME=VALUE...]",
@@ -38,7 +39,7 @@ that are set during a block go beneath it, and the block stays.`,
 		Args: arguments(1, many),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&request.Rate, "rate", "", "its own `rate`, such as 500/minute")
+	flags.StringVar(&request.Rate, "rate", "", "its own `rate`, such as 500/minute, or 80.00/month under a limit with a currency")
 	flags.Var(&burst, "burst", "its own burst, under a token or leaky bucket")
 	flags.Var(&slots, "max", "its own number of slots, under a concurrency limit")
 	flags.Var(&startsOn, "starts-on", "its own billing day, under a monthly window")
@@ -52,7 +53,7 @@ that are set during a block go beneath it, and the block stays.`,
 			return err
 		}
 		if flags.Changed("burst") {
-			request.Burst = new(int64(burst))
+			request.Burst, request.BurstText = new(burst.count()), string(burst)
 		}
 		if flags.Changed("max") {
 			request.Max = new(int64(slots))
@@ -70,14 +71,16 @@ that are set during a block go beneath it, and the block stays.`,
 		}
 		return r.print(o, func(w io.Writer) {
 			printOverrides(w, o)
-			printReplaced(w, o.Replaced)
+			printReplaced(w, o)
 		})
 	})
 }
 
-func printReplaced(w io.Writer, layers []*varcov1.ReplacedOverride) {
-	for _, l := range layers {
-		was := &varcov1.Override{Rate: l.Rate, Burst: l.Burst, Max: l.Max, StartsOn: l.StartsOn, Block: l.Block, ExpiresAt: l.ExpiresAt, Note: l.Note}
+func printReplaced(w io.Writer, o *varcov1.Override) {
+	for _, l := range o.Replaced {
+		was := &varcov1.Override{
+			Currency: o.Currency, Rate: l.Rate, Burst: l.Burst, Max: l.Max, StartsOn: l.StartsOn, Block: l.Block, ExpiresAt: l.ExpiresAt, Note: l.Note,
+		}
 		say(w, "It replaces, as a whole: %s.", inFull(was))
 	}
 }
@@ -181,7 +184,7 @@ func beneath(o *varcov1.Override) *varcov1.Override {
 	if b == nil {
 		return nil
 	}
-	return &varcov1.Override{Rate: b.Rate, Burst: b.Burst, Max: b.Max, StartsOn: b.StartsOn, ExpiresAt: b.ExpiresAt, Note: b.Note}
+	return &varcov1.Override{Currency: o.Currency, Rate: b.Rate, Burst: b.Burst, Max: b.Max, StartsOn: b.StartsOn, ExpiresAt: b.ExpiresAt, Note: b.Note}
 }
 
 func effect(o *varcov1.Override) string {
@@ -192,8 +195,11 @@ func effect(o *varcov1.Override) string {
 	if o.Rate != "" {
 		parts = append(parts, o.Rate)
 	}
+	if o.Rate != "" && o.Currency != "" {
+		parts[len(parts)-1] += " in " + o.Currency
+	}
 	if o.Burst != 0 {
-		parts = append(parts, fmt.Sprint("burst ", o.Burst))
+		parts = append(parts, "burst "+amountIn(o.Currency, o.Burst))
 	}
 	if o.Max != 0 {
 		parts = append(parts, fmt.Sprint("max ", o.Max))

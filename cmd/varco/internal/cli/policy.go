@@ -170,7 +170,7 @@ func explainCommand() *cobra.Command {
 				return err
 			}
 			for _, amount := range check.Units {
-				if !slices.ContainsFunc(p.Limits, func(l *bucket.Limit) bool { return l.Unit == amount.Unit }) {
+				if !slices.ContainsFunc(p.Limits, func(l *bucket.Limit) bool { return slices.Contains(l.UnitNames(), amount.Unit) }) {
 					warnOfUnit(cmd.ErrOrStderr(), amount.Unit)
 				}
 			}
