@@ -122,6 +122,10 @@ func (r *run) requestFor(amount int64, targets ...target) (q request) {
 		if l.HasUnit {
 			draw.Units = amount
 		}
+		if l.priced {
+			draw.Counts = pricedCounts(amount)
+			q.check.Units = amountsOf(draw.Counts)
+		}
 		q.draws = append(q.draws, draw)
 	}
 	return q
@@ -196,6 +200,9 @@ func answer(o *history.Op, d *bucket.Decision) {
 		for i := range o.Draws {
 			if o.Draws[i].Limit == outcome.Rule.Limit.Name {
 				o.Draws[i].Denied = !outcome.Allowed
+				if o.Draws[i].Counts != nil {
+					o.Draws[i].Units = int64(outcome.Amount)
+				}
 			}
 		}
 		for i := range o.Outside {
@@ -263,6 +270,9 @@ func (r *run) reserve(d dice, c client) {
 		if len(q.check.Units) > 0 && !d.oneIn(5) {
 			budget := c.limits[slices.IndexFunc(c.limits, func(l *limit) bool { return l.HasUnit })]
 			settle.Draws = []history.Draw{{Limit: budget.Name, Units: d.Int64N(c.most * 3 / 2)}}
+			if budget.priced {
+				settle.Draws[0].Counts = settledCounts(d, c.most*3/2)
+			}
 		}
 		r.amend(d, settle)
 	}
@@ -274,6 +284,9 @@ func (r *run) amend(d dice, o history.Op) {
 		var used []bucket.Amount
 		for _, draw := range o.Draws {
 			used = append(used, bucket.Amount{Unit: "tokens", Units: bucket.Units(draw.Units)})
+			if draw.Counts != nil {
+				used = amountsOf(draw.Counts)
+			}
 		}
 		amended, err := p.amend(ctx, o.Reservation, used, o.TTL)
 		ops[0].Answer, ops[0].Degraded = history.Unchanged, amended.Degraded

@@ -48,6 +48,7 @@ func (w *workload) vary(d dice) {
 		}
 	}
 	w.clients = append(w.clients, client{limits: w.varied(), every: 400 * ms, operates: true})
+	w.addBudget(d)
 }
 
 func (w *workload) varied() []*limit {
@@ -142,6 +143,9 @@ func (w *workload) revise(d dice) (rules []history.Rule) {
 			r.Allowance = pick(d, 0, r.Count/4, r.Count/2)
 		}
 		r.Allowance = min(r.Allowance, r.Count)
+		if l.priced {
+			r.Prices = pick(d, tariffs...)
+		}
 		if l.Algorithm == history.AnchoredWindow {
 			r.Allowance = 0
 		}
@@ -186,7 +190,7 @@ func (w *workload) policy(part string, revision int, rules []history.Rule) strin
 		if l.Shared && w.homes[i] != "" {
 			text.WriteString(", home: " + w.homes[i])
 		}
-		if l.HasUnit {
+		if l.HasUnit && !l.priced {
 			text.WriteString(", unit: tokens")
 		}
 		text.WriteString("}\n")
@@ -198,6 +202,9 @@ func (w *workload) policy(part string, revision int, rules []history.Rule) strin
 func (l *limit) ruleKeys(r history.Rule) string {
 	if l.Algorithm == history.Concurrency {
 		return fmt.Sprintf(", max: %d", r.Count)
+	}
+	if l.priced {
+		return l.moneyKeys(r)
 	}
 	keys := fmt.Sprintf("%s, allowance: %d", l.numberKeys(ownNumbers(r)), r.Allowance)
 	var variants, schedule []string

@@ -32,6 +32,8 @@ type limit struct {
 	terms func(dice) history.Variant
 	// variants has the names that calls may give, after the empty one of its own rule.
 	variants []string
+	// priced says that it counts money, by its rules' prices.
+	priced bool
 }
 
 // client sends one kind of call, whether or not the last was answered.
