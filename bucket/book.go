@@ -17,6 +17,8 @@ type Book struct {
 	sweepAt int
 	// lastHold is the ID of the last reservation.
 	lastHold HoldID
+	shares   Shares
+	accounts Accounts
 
 	cells    []Cell
 	verdicts []Verdict
@@ -31,13 +33,13 @@ func (b *Book) Len() int { return b.table.Len() }
 // Decide answers a check. A time earlier than one before it counts as that one.
 func (b *Book) Decide(draws []Draw, now Instant, d *Decision) {
 	b.load(draws, now)
-	b.apply(draws, Judge(b.cells), &Act{}, d)
+	b.apply(draws, b.judge(), &Act{}, d)
 }
 
 // Charge takes usage after the fact, or refunds it.
 func (b *Book) Charge(draws []Draw, now Instant, d *Decision) {
 	b.load(draws, now)
-	Judge(b.cells)
+	b.judge()
 	Waive(b.cells)
 	b.apply(draws, true, &Act{}, d)
 }
@@ -60,7 +62,7 @@ func (r Reservation) Of(c *Check) Reservation {
 func (b *Book) Reserve(draws []Draw, now Instant, ttl time.Duration, d *Decision) Reservation {
 	b.load(draws, now)
 	b.lastHold += HoldIDStep
-	b.apply(draws, Judge(b.cells), &Act{Hold: b.lastHold, ReserveUntil: b.now.Add(ttl)}, d)
+	b.apply(draws, b.judge(), &Act{Hold: b.lastHold, ReserveUntil: b.now.Add(ttl)}, d)
 	return Reservation{hold: b.lastHold, draws: slices.Clone(draws)}
 }
 
@@ -76,7 +78,10 @@ func (b *Book) Settle(r Reservation, used []Amount, now Instant) error {
 		if s, ok := b.table.Find(d.Key()); ok {
 			var bucket Bucket
 			b.table.Load(s, &bucket)
-			bucket.Amend(d.Rule, Amendment{Hold: r.hold, Used: units, At: b.now})
+			a := Amendment{Hold: r.hold, Used: units, At: b.now}
+			if bucket.Amend(d.Rule, a) {
+				b.shares.Amend(d.Key(), a)
+			}
 			b.table.Store(s, &bucket)
 		}
 	}
@@ -98,12 +103,25 @@ func (b *Book) load(draws []Draw, now Instant) {
 	}
 }
 
+// judge gives the cells their verdicts, by their buckets and then by their shares.
+func (b *Book) judge() (passed bool) {
+	passed = Judge(b.cells)
+	for i := range b.cells {
+		c := &b.cells[i]
+		b.shares.Judge(c, &b.accounts)
+		b.shares.Ask(c, false)
+		passed = passed && (c.Verdict.Reason == Fits || c.Rule.Limit.Shadow)
+	}
+	return passed
+}
+
 // apply takes what the judged cells take, and stores them.
 func (b *Book) apply(draws []Draw, passed bool, act *Act, d *Decision) {
 	for i := range b.cells {
 		if c := &b.cells[i]; c.Rule.Limit.Reputation != nil {
 			c.Observe(true)
 		}
+		b.shares.Take(&b.cells[i], passed, act)
 	}
 	Apply(b.cells, passed, act)
 	for i := range b.cells {
@@ -144,5 +162,9 @@ func (b *Book) sweep() {
 			b.table.Delete(s)
 		}
 	}
+	b.shares.Sweep(b.now, func(key Key) bool {
+		_, listed := b.table.Find(key)
+		return listed
+	})
 	b.sweepAt = max(2*b.table.Len(), 64)
 }

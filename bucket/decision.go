@@ -39,10 +39,12 @@ const (
 	Blocked Subreason = iota + 1
 	// Spent is a rule that never refills, and has too little left. The reason is TooLarge.
 	Spent
+	// OverShare is a fair limit that has the units, but keeps them for other tenants. The reason is Exhausted.
+	OverShare
 )
 
 // String returns the name that the API uses, which is empty for none.
-func (s Subreason) String() string { return [...]string{"", "blocked", "spent"}[s] }
+func (s Subreason) String() string { return [...]string{"", "blocked", "spent", "over_share"}[s] }
 
 // PartitionedRetry is when a caller should try again after Partitioned.
 const PartitionedRetry = time.Second
@@ -125,6 +127,9 @@ type Outcome struct {
 	// Rule gives the limit and variant. If it is Unlimited, the figures are zero.
 	Rule    *Rule
 	Subject Subject
+	// Tenant is the draw's, and OverShare says that the limit denied it for its share.
+	Tenant    Tenant
+	OverShare bool
 	// Allowed is false for a shadow limit that would have denied.
 	Allowed  bool
 	Capacity Units
@@ -159,6 +164,7 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 		v := &verdicts[i]
 		o := Outcome{Rule: draws[i].Rule, Subject: draws[i].Subject, Allowed: v.Reason == Fits, Capacity: v.Capacity, Window: v.Window, Standing: v.Before}
 		o.Credit, o.Amount = v.Credit, cmp.Or(draws[i].Need, draws[i].Cost)
+		o.Tenant, o.OverShare = draws[i].Tenant, v.Subreason == OverShare
 		if d.Allowed || o.Rule.Limit.ChargeAlways {
 			o.Standing = v.After
 		}
@@ -193,7 +199,7 @@ func outranks(r *Rule, v *Verdict, overRule *Rule, over *Verdict) bool {
 }
 
 func statusOf(r *Rule, v *Verdict) Status {
-	if r.Status == StatusPaymentRequired && v.Reason != Partitioned {
+	if r.Status == StatusPaymentRequired && v.Reason != Partitioned && v.Subreason != OverShare {
 		return StatusPaymentRequired
 	}
 	return StatusTooManyRequests
@@ -208,6 +214,8 @@ func detail(r *Rule, v *Verdict) string {
 		return "Access is blocked for now."
 	case v.Subreason == Blocked:
 		return "Access is blocked."
+	case v.Subreason == OverShare && (r.Message == "" || r.Status != StatusTooManyRequests): // No quota is used up.
+		return "Too many requests: this is more than your share for now."
 	case r.Message != "":
 		return r.Message
 	case v.Subreason == Spent && v.Before.Remaining > 0:

@@ -22,8 +22,9 @@ type Subreason string
 
 // The subreasons.
 const (
-	Blocked Subreason = "blocked" // by an operator: until RetryAfter, or if that is zero, until it is lifted
-	Spent   Subreason = "spent"   // a quota that does not renew has too little left
+	Blocked   Subreason = "blocked"    // by an operator: until RetryAfter, or if that is zero, until it is lifted
+	Spent     Subreason = "spent"      // a quota that does not renew has too little left
+	OverShare Subreason = "over_share" // a fair limit keeps what it has left for other tenants
 )
 
 // Reservation names what a Reserve holds. It is opaque, and any client may settle it.

@@ -75,7 +75,8 @@ func (o *Op) AppendResponse(to []byte) []byte {
 		hasNext := o.Protocol >= 2 && (v.Before.Next != v.Before.Reset || v.After.Next != v.After.Reset)
 		hasCredit := o.Protocol >= 2 && v.Credit > 0
 		blocked, spent := v.Subreason == bucket.Blocked, v.Subreason == bucket.Spent // Protocol 1 skips these flags.
-		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext, blocked, spent, hasCredit), v.Capacity), v.Window)
+		overShare := v.Subreason == bucket.OverShare
+		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext, blocked, spent, hasCredit, overShare), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
 		if hasNext {
 			to = wire.Int(wire.Int(to, v.Before.Next), v.After.Next)
@@ -93,12 +94,15 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 	r.Flags(&o.Passed, &o.Settled)
 	for range r.Len() {
 		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.TooLarge) + 1))}
-		var hasNext, blocked, spent, hasCredit bool
-		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &blocked, &spent, &hasCredit)
-		if blocked {
+		var hasNext, blocked, spent, hasCredit, overShare bool
+		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &blocked, &spent, &hasCredit, &overShare)
+		switch {
+		case blocked:
 			v.Subreason = bucket.Blocked
-		} else if spent {
+		case spent:
 			v.Subreason = bucket.Spent
+		case overShare:
+			v.Subreason = bucket.OverShare
 		}
 		v.Capacity, v.Window, v.Before, v.After = r.Units(), r.Duration(), readStanding(r), readStanding(r)
 		v.Retry, v.Delay = r.Duration(), r.Duration()

@@ -72,6 +72,7 @@ func (o *Owner) amend(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Ame
 	if !b.Amend(r, a) {
 		return false
 	}
+	p.shares.Amend(key, a)
 	o.store(&at, b, true)
 	return true
 }

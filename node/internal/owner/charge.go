@@ -40,6 +40,7 @@ func (o *Owner) chargeOnce(x *op.Op, w *work, now clock.Reading) (wait *waiter) 
 		}
 	}
 	o.observe(x.Kind, w)
+	w.takeShares(true, &bucket.Act{})
 	bucket.Apply(w.cells, true, &bucket.Act{})
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]

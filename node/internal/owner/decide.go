@@ -201,6 +201,7 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 		x.Granted = sizeBlock(w, x.Checks)
 	}
 	x.Passed = bucket.Judge(w.cells)
+	x.Passed = o.judgeShares(x, w)
 	switch x.Kind {
 	case op.Spend:
 		bucket.Waive(w.cells)
@@ -287,6 +288,7 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 			}
 		}
 	}
+	w.takeShares(x.Passed, &act)
 	bucket.Apply(w.cells, x.Passed, &act)
 	for i := range w.cells {
 		if at := &w.places[i]; at.changes || at.moved || at.observed {
@@ -302,6 +304,7 @@ func (o *Owner) conclude(x *op.Op) {
 	for i := range x.Draws {
 		key := x.Draws[i].Key
 		p := &o.partitions[key.Subject.Partition()]
+		p.shares.Conclude(key, x.Hold, x.Ending)
 		for _, key := range [...]bucket.Key{key, key.Overflow()} {
 			o.finishHold(p, key, func(b *bucket.Bucket) bool { return b.Conclude(x.Hold, x.Ending, p.now) })
 		}

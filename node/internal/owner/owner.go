@@ -45,6 +45,7 @@ type Owner struct {
 	// overflow buckets.
 	unrecorded, overflows atomic.Int64
 	room                  room
+	accounts              bucket.Accounts
 
 	committer committer
 	waiters   waiters

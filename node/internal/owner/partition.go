@@ -43,6 +43,8 @@ type tenure struct {
 	since  bucket.Instant
 	meters map[bucket.LimitID]*adapt.Meter
 	table  bucket.Table[promise.Ledger]
+	// shares has what the tenants of its fair buckets owe. The next owner starts without.
+	shares bucket.Shares
 	// duplicates is about how many of those the replica has just the same, or soon will.
 	duplicates int
 	// dirty lists the buckets whose records are due.
@@ -67,6 +69,7 @@ type tenure struct {
 
 func (o *Owner) reset(p *partition, to promise.Tenure) {
 	o.unrecorded.Add(-p.unrecorded)
+	p.shares.Clear()
 	p.now, p.tenure = 0, tenure{Tenure: to, since: o.Now().Wall}
 }
 

@@ -94,6 +94,7 @@ func (s *Sweeper) Sweep(by bucket.Instant) bool {
 			next = s.sweepFrom(p, next, by)
 		}
 		s.owner.trimBases(p)
+		p.sweepShares(by)
 		p.trim()
 	})
 }

@@ -18,6 +18,8 @@ const (
 	floodAfter = 8
 	// denialSlots bounds the memory. A flood that loses its slot just travels again.
 	denialSlots = 4096
+	// tenantSlots is how many of those the tenants of one fair bucket are spread over.
+	tenantSlots = 64
 )
 
 // denials remembers the buckets that a flood is being denied by, so that it neither
@@ -47,14 +49,19 @@ type denial struct {
 type drawKey struct {
 	key      bucket.Key
 	rule     bucket.RuleRef
+	tenant   bucket.Tenant
 	revision state.RevisionNumber
 }
 
 func drawKeyOf(d *bucket.Draw, v *state.View) drawKey {
-	return drawKey{key: d.Key(), rule: d.Rule.Ref(), revision: v.Policies.Number}
+	return drawKey{key: d.Key(), rule: d.Rule.Ref(), tenant: d.Tenant, revision: v.Policies.Number}
 }
 
 func slotOf(k bucket.Key) uint64 { return (k.Subject.Lo ^ uint64(k.Limit)) % denialSlots }
+
+func tenantsSlot(k bucket.Key, t bucket.Tenant) uint64 {
+	return (slotOf(k) + uint64(t)%tenantSlots) % denialSlots
+}
 
 // note takes an owner's verdict on a check that was sent no sooner than the given time.
 // A denial that holds caused may end at any moment, so it is not remembered. Nor is one
@@ -68,7 +75,7 @@ func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, 
 		lasts = min(lasts, verdict.Retry)
 	}
 	fresh := denial{drawKey: drawKeyOf(d, v), need: d.Need, verdict: *verdict, at: sent.Mono, until: sent.Mono + lasts, lapses: sent.Wall.Add(lasts)}
-	s := &ds.slots[slotOf(fresh.drawKey.key)]
+	s := &ds.slots[tenantsSlot(d.Key(), d.Tenant)]
 	s.Lock()
 	if s.drawKey == fresh.drawKey && sent.Mono-s.at <= 2*rememberFor {
 		fresh.count = s.count
@@ -83,7 +90,7 @@ func (ds *denials) note(d *bucket.Draw, v *state.View, verdict *bucket.Verdict, 
 
 // recall reports whether a draw is still denied, and gives the verdict if so.
 func (ds *denials) recall(d *bucket.Draw, v *state.View, now clock.Reading, verdict *bucket.Verdict) bool {
-	s := &ds.slots[slotOf(d.Key())]
+	s := &ds.slots[tenantsSlot(d.Key(), d.Tenant)]
 	s.Lock()
 	defer s.Unlock()
 	if s.count < floodAfter || now.Mono >= s.until || now.Wall >= s.lapses || s.drawKey != drawKeyOf(d, v) || d.Need < s.need ||
@@ -99,10 +106,12 @@ func (ds *denials) recall(d *bucket.Draw, v *state.View, now clock.Reading, verd
 
 // forget drops what is remembered of a bucket that this node has just changed.
 func (ds *denials) forget(key bucket.Key) {
-	s := &ds.slots[slotOf(key)]
-	s.Lock()
-	defer s.Unlock()
-	if s.drawKey.key == key {
-		s.denial = denial{}
+	for t := range bucket.Tenant(tenantSlots) {
+		s := &ds.slots[tenantsSlot(key, t)]
+		s.Lock()
+		if s.drawKey.key == key {
+			s.denial = denial{}
+		}
+		s.Unlock()
 	}
 }

@@ -135,7 +135,7 @@ func decisionOf(answer *varcov1.Decision) *bucket.Decision {
 			d.Reason = reason
 		}
 	}
-	for subreason := bucket.Blocked; subreason <= bucket.Spent; subreason++ {
+	for subreason := bucket.Blocked; subreason <= bucket.OverShare; subreason++ {
 		if subreason.String() == answer.Subreason {
 			d.Subreason = subreason
 		}
