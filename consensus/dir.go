@@ -268,6 +268,9 @@ func (d *Dir) MoveFault() error {
 // Appends may still succeed.
 func (d *Dir) UpkeepFault() error { return d.store.upkeepFault() }
 
+// Free returns how many more bytes fit on the directory's disk.
+func (d *Dir) Free() (uint64, error) { return d.fs.Free(d.path) }
+
 // Note returns the text of a note, and whether there is one.
 func (d *Dir) Note(name string) (string, bool) {
 	text, err := os.ReadFile(filepath.Join(d.path, name))

@@ -146,7 +146,8 @@ func (n *Node) assembleFeatures() {
 	n.census = meter.NewCensus(n.owner.Survey)
 	n.upgrade = &upgrade.Tracker{View: r.View, Servers: n.group.Servers, Seen: n.gossip.Members}
 	n.probes = &probe.Service{Replica: r, Upgrade: n.upgrade, Peers: n.peers}
-	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
+	n.denials = n.newDenials()
+	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Journal: n.denials.Journal, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
 	n.adaptive = &adaptive.Service{Replica: r, Owner: n.owner}
 	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.buckets = &buckets.Service{Replica: r, Router: n.router, Upgrade: n.upgrade}
@@ -163,6 +164,7 @@ func (n *Node) assembleFeatures() {
 	n.calls = rpc.Server{}
 	r.Register(n.calls)
 	n.audit.Register(n.calls)
+	n.denials.Register(n.calls)
 	n.meter.Register(n.calls)
 	n.overrides.Register(n.calls)
 	n.probes.Register(n.calls)

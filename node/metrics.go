@@ -65,6 +65,8 @@ type Vitals struct {
 	// LogMoveFault says that the log cannot be moved into segments, and LogUpkeepFault that a
 	// segment cannot be prepared or removed.
 	LogMoveFault, LogUpkeepFault bool
+	// JournalFault says that the journal of denials cannot be written.
+	JournalFault bool
 	// Commits is how long each round of records took to be committed, and CommitWaits how
 	// long checks waited for one. FailedWaits counts those that waited in vain.
 	Commits, CommitWaits Durations
@@ -81,7 +83,7 @@ func (n *Node) Vitals() Vitals {
 	return Vitals{
 		Deltas: deltas, UnmatchedDeltas: unmatched,
 		Leased: c.Outage.Partitions, Overflows: c.Overflows, Skew: c.Skew, DiskFault: c.DiskFault != nil,
-		LogMoveFault: c.MoveFault != nil, LogUpkeepFault: c.UpkeepFault != nil,
+		LogMoveFault: c.MoveFault != nil, LogUpkeepFault: c.UpkeepFault != nil, JournalFault: n.denials.Journal.Failing(),
 		Commits: n.owner.Commits.Read(), CommitWaits: n.owner.Waits.Read(), FailedWaits: n.owner.FailedWaits.Load(),
 	}
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/checks"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/health"
+	"github.com/varco-limiter/varco/node/internal/journal"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
 	"github.com/varco-limiter/varco/node/internal/meter"
@@ -86,6 +87,7 @@ type Node struct {
 	audit      *audit.Service
 	buckets    *buckets.Service
 	notify     *notify.Service
+	denials    *journal.Service
 	overrides  *override.Service
 	policyFile rollout.File
 	probes     *probe.Service
@@ -178,7 +180,7 @@ func (n *Node) run(listener net.Listener) {
 	n.mesh.Serve(listener)
 	n.group.Run()
 	for _, task := range []func(context.Context){
-		n.member.Run, n.health.Run, n.regions.Run, n.adaptive.Run, n.notify.Run, n.meter.Run, n.census.Run,
+		n.member.Run, n.health.Run, n.regions.Run, n.adaptive.Run, n.notify.Run, n.meter.Run, n.census.Run, n.denials.Journal.Run,
 		n.owner.Commit, n.owner.Expire, n.leases.Guard, n.router.Relay,
 		func(ctx context.Context) { n.owner.Sweeper().Run(ctx, n.agreement.Time, n.leases.Sweep) },
 		func(ctx context.Context) { n.leases.Report(ctx, func() bool { return !n.Stale() }) },

@@ -34,6 +34,7 @@ func (n *Node) close(planned bool) error {
 	n.router.ReturnBlocks()
 	if planned {
 		n.leases.Close()
+		n.denials.Journal.Close()
 		n.gossip.Close()
 	} else {
 		n.gossip.Kill()

@@ -24,6 +24,7 @@ const (
 type Service struct {
 	varcov1.UnimplementedAdminServer
 	varcov1.UnimplementedAuditServer
+	varcov1.UnimplementedDenialsServer
 	varcov1.UnimplementedGrantsServer
 	varcov1.UnimplementedProbesServer
 	varcov1.UnimplementedOverridesServer

@@ -21,6 +21,7 @@ import (
 var Services = []*grpc.ServiceDesc{
 	&varcov1.Admin_ServiceDesc,
 	&varcov1.Audit_ServiceDesc,
+	&varcov1.Denials_ServiceDesc,
 	&varcov1.Grants_ServiceDesc,
 	&varcov1.Probes_ServiceDesc,
 	&varcov1.Overrides_ServiceDesc,

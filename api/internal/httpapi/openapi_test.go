@@ -296,6 +296,8 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	d.check(json.Unmarshal(admin("audit/list", `{"since": "2020-01-01T00:00:00Z", "until": "2099-01-01T00:00:00Z", "page_size": 2}`), &page))
 	admin("audit/list", `{"page_token": "`+page.Next+`", "by": "no token", "action": "bucket", `+calls+"}")
 	admin("audit/list", `{"subject": "`+last.Subject+`"}`)
+	admin("why", `{"at": "now", "timezone": "Europe/Rome", `+calls+"}")
+	admin("why", `{"subject": "`+last.Subject+`", "since": "8d", "until": "now"}`)
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/debug/pprof/{path}heap", "/openapi.json"} {
 		d.send(path, "", 200)
 	}

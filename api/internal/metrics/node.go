@@ -82,6 +82,7 @@ func (s scrape) region(n *node.Node, ready bool) {
 	s.gauge("varco_disk_failing", "Whether this node cannot write to its data directory.")(truth(vitals.DiskFault))
 	s.gauge("varco_log_move_failing", "Whether this node has tried in vain to move its log into segments.")(truth(vitals.LogMoveFault))
 	s.gauge("varco_log_upkeep_failing", "Whether this node cannot prepare or remove a segment of its log.")(truth(vitals.LogUpkeepFault))
+	s.gauge("varco_journal_failing", "Whether this node cannot write its journal of denials.")(truth(vitals.JournalFault))
 	s.upgrade(status.Upgrade)
 	s.members(&status)
 	s.otherRegions(status.Regions)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
+	"github.com/varco-limiter/varco/node/internal/journal"
 	"github.com/varco-limiter/varco/node/internal/meter"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/replica"
@@ -25,6 +26,7 @@ type Service struct {
 	Replica *replica.Replica
 	Router  *route.Router
 	Meter   *meter.Meter
+	Journal *journal.Journal
 	Upgrade *upgrade.Tracker
 	Probes  *probe.Watcher
 	// Observe, if set, is shown every check and reservation that was decided.
@@ -140,6 +142,7 @@ func (s *Service) decideAndCount(ctx context.Context, ask route.Ask, c *bucket.C
 // count is where every decision on a check or a reservation passes.
 func (s *Service) count(c *bucket.Check, d *bucket.Decision) {
 	s.Meter.Count(c, d)
+	s.Journal.Note(c, d)
 	s.Probes.See(c, d)
 	if s.Observe != nil {
 		s.Observe(c, d)
