@@ -50,6 +50,8 @@ type account struct {
 	holds int
 	// pressure rises with each slot that it is denied, and falls with each that it gets.
 	pressure int
+	// usual is a moving average of the slots that it held at its calls.
+	usual float64
 }
 
 func (k *class) add(t Tenant) *account {

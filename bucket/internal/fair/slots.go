@@ -15,6 +15,9 @@ const (
 // A tenant is pressing once its denials are ahead of its grants by so many. They are counted up to twice that.
 const pressing = 4
 
+// usualOver is about how many calls a tenant's usual number of slots is taken over.
+const usualOver = 16
+
 // OverSlots reports whether a call on a concurrency limit is over its tenant's share.
 //
 // A call may have one of the slots that are kept free only if others hold too many: that is, if it would
@@ -38,14 +41,16 @@ func (p *Pool) OverSlots(c *Call) bool {
 	}
 	level := float64(c.Need) / float64(c.Weight)
 	if a != nil {
-		level = float64(a.held+c.Need) / float64(c.Weight)
+		level += a.countedSlots() / float64(c.Weight)
 	}
 	// There are no more accounts than holds, which every check on the bucket adds up anyway.
 	for _, rival := range k.accounts {
 		if lacking <= 0 {
 			break
 		}
-		lacking -= max(float64(rival.held-int64(level*float64(rival.weight)+roundUp)), 0)
+		if rival != a {
+			lacking -= max(float64(rival.held-int64(level*float64(rival.weight)+roundUp)), 0)
+		}
 	}
 	return lacking > 0
 }
@@ -84,12 +89,8 @@ func (c *company) besides(t Tenant, now time.Duration) bool {
 func (p *Pool) AskedSlots(c *Call, waits, denied bool) {
 	p.lastCall = c.At
 	k, _ := p.class(c.Priority)
-	switch a, _ := p.find(k, c.Tenant); {
-	case a == nil:
-	case denied:
-		a.pressure = min(a.pressure+1, 2*pressing)
-	default:
-		a.pressure = max(a.pressure-1, 0)
+	if a, _ := p.find(k, c.Tenant); a != nil {
+		a.noteCall(denied)
 	}
 	if waits {
 		return
@@ -98,4 +99,24 @@ func (p *Pool) AskedSlots(c *Call, waits, denied bool) {
 		k.company.otherAt = k.company.lastAt
 	}
 	k.company.last, k.company.lastAt = c.Tenant, c.At
+}
+
+// countedSlots returns how many slots a is taken to have. Calls come in clusters, and one of those
+// should not count a modest tenant among the greedy. So one that is seldom denied counts with its usual
+// number, or half of what it has if that is more.
+func (a *account) countedSlots() float64 {
+	held := float64(a.held)
+	if a.pressure > 1 {
+		return held
+	}
+	return min(held, max(a.usual, held/2))
+}
+
+func (a *account) noteCall(denied bool) {
+	a.usual += (float64(a.held) - a.usual) / usualOver
+	if denied {
+		a.pressure = min(a.pressure+1, 2*pressing)
+	} else {
+		a.pressure = max(a.pressure-1, 0)
+	}
 }
