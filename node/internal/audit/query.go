@@ -51,7 +51,6 @@ type excerpt struct {
 	Entries []*state.AuditEntry `json:"entries"`
 	More    bool                `json:"more,omitempty"`
 	Gaps    []Gap               `json:"gaps,omitempty"`
-	Stale   bool                `json:"stale,omitempty"`
 }
 
 // search answers q from a region's trail.
