@@ -32,10 +32,11 @@ func (id HoldID) IsBlock() bool { return id&blockHold != 0 }
 const BlockHeld = 2 * BlockLasts
 
 // GivesBlocks reports whether r's buckets may. A token bucket does, and a window that is
-// longer than a block. The others' answers depend on each check's turn, as a fair limit's do.
+// longer than a block. The others' answers depend on each check's turn, as do those of a
+// fair limit, and of one with bans.
 func (r *Rule) GivesBlocks() bool {
 	l := r.Limit
-	if r.Allowance() < minBlockAllowance || !r.counts() || l.Shadow || l.ChargeAlways || l.Fair {
+	if r.Allowance() < minBlockAllowance || !r.counts() || l.Shadow || l.ChargeAlways || l.Ban != nil || l.Fair {
 		return false
 	}
 	return algorithms[l.Algorithm].blocks && (!l.Algorithm.Aligned() || r.Rate.Period > BlockHeld)

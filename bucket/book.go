@@ -121,6 +121,9 @@ func (b *Book) apply(draws []Draw, passed bool, act *Act, d *Decision) {
 		if c := &b.cells[i]; c.Rule.Limit.Reputation != nil {
 			c.Observe(true)
 		}
+		if !passed {
+			b.cells[i].StartBan(Offence{})
+		}
 		b.shares.Take(&b.cells[i], passed, act)
 	}
 	Apply(b.cells, passed, act)

@@ -17,7 +17,7 @@ type Bucket struct {
 	Credits []Credit
 	// Conduct is zero but under a limit with a reputation.
 	Conduct Conduct
-	// Past is nil unless the subject's rule has changed, or it has had a charge with an ID.
+	// Past is nil unless the subject's rule has changed, or it has had a ban or a charge with an ID.
 	Past *Past
 }
 
@@ -133,12 +133,13 @@ func (b *Bucket) spend(r *Rule, n, room Units) {
 	b.add(r, n)
 }
 
-// Reset forgets what was used, in every period, and what reputation was lost. Holds and credit
+// Reset forgets what was used, in every period, what reputation was lost, and any ban. Holds and credit
 // stay: they belong to calls in progress, and to whoever paid.
 func (b *Bucket) Reset(r *Rule) {
 	b.add(r, -maxDebt)
 	if b.Past != nil {
-		b.editPast().Dropped = Floor{}
+		p := b.editPast()
+		p.Dropped, p.Ban, p.Unproven = Floor{}, Ban{}, 0
 		b.dropEmptyPast()
 	}
 	b.Conduct.forgive(r.Limit.Reputation)
@@ -156,6 +157,7 @@ func (b *Bucket) Merge(r *Rule, other Bucket) {
 	if b.NeedsFormat2() {
 		b.mergePeriods(r, &other)
 		b.mergeReceipts(&other)
+		b.mergeBan(&other)
 	}
 	c := r.counter()
 	b.Tally = c.merge(b.Tally, c.retune(other.Tally, r, b.Rate))

@@ -36,7 +36,7 @@ func (a *Act) Pools(c *Cell) bool {
 }
 
 // Bucketless reports whether r gives its verdict without looking at a bucket.
-func (r *Rule) Bucketless() bool { return r.Unlimited || r.banned }
+func (r *Rule) Bucketless() bool { return r.Unlimited || r.blocked }
 
 // neverRefills reports whether r gives its burst once, as 0/s does.
 func (r *Rule) neverRefills() bool { return r.Limit.Algorithm.Refills() && r.Rate.Count == 0 }
@@ -58,9 +58,9 @@ func (c *Cell) Judge() {
 	r, b, v := c.Rule, &c.Bucket, &c.Verdict
 	if r.Bucketless() {
 		*v = (Verdict{})
-		if r.banned {
-			v.Reason, v.Subreason, v.Retry = TooLarge, Blocked, r.bannedFor
-			v.Before = Standing{Reset: r.bannedFor, Next: r.bannedFor}
+		if r.blocked {
+			v.Reason, v.Subreason, v.Retry = TooLarge, Blocked, r.blockedFor
+			v.Before = Standing{Reset: r.blockedFor, Next: r.blockedFor}
 			v.After = v.Before
 		}
 		return
@@ -88,6 +88,9 @@ func (c *Cell) Judge() {
 	case r.Limit.Algorithm.Delays():
 		v.Delay = standing.Reset
 	}
+	if b.Banned(r.Limit) {
+		c.enforceBan()
+	}
 }
 
 // Takes returns how many units c would take or hold, and whether it would change
@@ -95,7 +98,7 @@ func (c *Cell) Judge() {
 func (c *Cell) Takes(passed bool, act *Act) (n Units, changes bool) {
 	l := c.Rule.Limit
 	switch admitted := passed && c.Verdict.Reason == Fits; {
-	case c.Rule.Bucketless(), !admitted && !l.ChargeAlways:
+	case c.Rule.Bucketless(), !admitted && (!l.ChargeAlways || c.Bucket.Banned(l)):
 		return 0, false
 	case passed && act.Reserves(c):
 		return c.Cost, true
@@ -106,7 +109,7 @@ func (c *Cell) Takes(passed bool, act *Act) (n Units, changes bool) {
 }
 
 // Apply takes the units of a check that was judged. A denied check takes none,
-// except from limits that always charge.
+// except from limits that always charge and have not banned its subject.
 func Apply(cells []Cell, passed bool, act *Act) {
 	for i := range cells {
 		c := &cells[i]
@@ -147,7 +150,7 @@ func (c *Cell) rejudge() {
 }
 
 // Waive makes every cell pass whatever its bucket says. It is for a charge, which reports use that has
-// already happened. A banned subject has no bucket in its cell, so it is not counted.
+// already happened. A blocked subject has no bucket in its cell, so it is not counted.
 func Waive(cells []Cell) {
 	for i := range cells {
 		v := &cells[i].Verdict

@@ -12,22 +12,31 @@ type Status uint16
 const (
 	StatusOK              Status = 200
 	StatusPaymentRequired Status = 402
+	StatusForbidden       Status = 403
 	StatusTooManyRequests Status = 429
 )
 
 // Reason is why a check was denied.
 type Reason uint8
 
-// The reasons, from the least to the most final.
+// The reasons.
 const (
 	Fits        Reason = iota // not denied
 	Partitioned               // no owner is in reach, and no lease may or can serve it
 	Exhausted                 // it passes later
 	TooLarge                  // it never passes
+	Banned                    // its subject has run into the limit, and it passes after the ban
 )
 
 // String returns the name that the API uses, which is empty for Fits.
-func (r Reason) String() string { return [...]string{"", "partitioned", "exhausted", "too_large"}[r] }
+func (r Reason) String() string {
+	return [...]string{"", "partitioned", "exhausted", "too_large", "banned"}[r]
+}
+
+var finality = [...]uint8{Partitioned: 1, Exhausted: 2, Banned: 3, TooLarge: 4}
+
+// MoreFinalThan reports whether r is the reason to give for a check that is denied for both.
+func (r Reason) MoreFinalThan(other Reason) bool { return finality[r] > finality[other] }
 
 // Subreason tells apart the denials that share a Reason. A client that knows only the reasons still
 // does the right thing: it waits after Exhausted, and gives up after TooLarge.
@@ -80,6 +89,8 @@ type Verdict struct {
 	// Watched says that the owner is counting such denials towards a reputation, so
 	// nobody may repeat this one in its place.
 	Watched bool
+	// BanBegan says that this very check got its subject banned.
+	BanBegan bool
 	// Degraded says that the verdict is not the owner's.
 	Degraded bool
 }
@@ -102,7 +113,7 @@ type Decision struct {
 	// Detail is the text for the person who was refused.
 	Detail string
 	// RetryAfter is the earliest that the same check would pass. It is zero
-	// unless Reason is Exhausted or Partitioned.
+	// unless Reason is Exhausted, Banned or Partitioned.
 	RetryAfter time.Duration
 	// Delay is how long an allowed request should wait, for a leaky bucket.
 	Delay    time.Duration
@@ -131,8 +142,10 @@ type Outcome struct {
 	Tenant    Tenant
 	OverShare bool
 	// Allowed is false for a shadow limit that would have denied.
-	Allowed  bool
-	Capacity Units
+	Allowed bool
+	// Banned says that the limit denied for a ban, and BanBegan that this check began it.
+	Banned, BanBegan bool
+	Capacity         Units
 	// Credit is what the subject had of it before the check.
 	Credit Units
 	Window time.Duration
@@ -155,7 +168,10 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 		if draws[i].Rule.Limit.Shadow {
 			continue
 		}
-		d.Delay, d.RetryAfter, d.Reason = max(d.Delay, v.Delay), max(d.RetryAfter, v.Retry), max(d.Reason, v.told())
+		d.Delay, d.RetryAfter = max(d.Delay, v.Delay), max(d.RetryAfter, v.Retry)
+		if v.told().MoreFinalThan(d.Reason) {
+			d.Reason = v.told()
+		}
 		if v.Reason != Fits && (d.Allowed || outranks(draws[i].Rule, v, draws[d.Cause].Rule, &verdicts[d.Cause])) {
 			d.Allowed, d.Cause = false, i
 		}
@@ -165,6 +181,7 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 		o := Outcome{Rule: draws[i].Rule, Subject: draws[i].Subject, Allowed: v.Reason == Fits, Capacity: v.Capacity, Window: v.Window, Standing: v.Before}
 		o.Credit, o.Amount = v.Credit, cmp.Or(draws[i].Need, draws[i].Cost)
 		o.Tenant, o.OverShare = draws[i].Tenant, v.Subreason == OverShare
+		o.Banned, o.BanBegan = v.Reason == Banned, v.BanBegan
 		if d.Allowed || o.Rule.Limit.ChargeAlways {
 			o.Standing = v.After
 		}
@@ -183,14 +200,14 @@ func (d *Decision) Combine(draws []Draw, verdicts []Verdict) {
 	}
 }
 
-// outranks picks the denial to report: a 402, then the more final reason, then
+// outranks picks the denial to report: a 402, then a 403, then the more final reason, then
 // a block, then the longer wait.
 func outranks(r *Rule, v *Verdict, overRule *Rule, over *Verdict) bool {
-	if status := statusOf(r, v); status != statusOf(overRule, over) {
-		return status == StatusPaymentRequired
+	if status, overStatus := statusOf(r, v), statusOf(overRule, over); status != overStatus {
+		return status < overStatus
 	}
 	if v.told() != over.told() {
-		return v.told() > over.told()
+		return v.told().MoreFinalThan(over.told())
 	}
 	if blocked := v.Subreason == Blocked; blocked != (over.Subreason == Blocked) {
 		return blocked
@@ -198,9 +215,14 @@ func outranks(r *Rule, v *Verdict, overRule *Rule, over *Verdict) bool {
 	return v.Retry > over.Retry
 }
 
+// HasOwnStatus reports whether r denies with 402 or 403, which an outage must never cause.
+func (r *Rule) HasOwnStatus() bool {
+	return r.Status == StatusPaymentRequired || r.Status == StatusForbidden
+}
+
 func statusOf(r *Rule, v *Verdict) Status {
-	if r.Status == StatusPaymentRequired && v.Reason != Partitioned && v.Subreason != OverShare {
-		return StatusPaymentRequired
+	if r.HasOwnStatus() && v.Reason != Partitioned && v.Subreason != OverShare {
+		return r.Status
 	}
 	return StatusTooManyRequests
 }
@@ -218,6 +240,8 @@ func detail(r *Rule, v *Verdict) string {
 		return "Too many requests: this is more than your share for now."
 	case r.Message != "":
 		return r.Message
+	case v.Reason == Banned:
+		return "Too many requests. Access is suspended for now."
 	case v.Subreason == Spent && v.Before.Remaining > 0:
 		return "The request is more than is left, and the quota does not renew."
 	case v.Subreason == Spent && v.Capacity == 0:

@@ -23,6 +23,6 @@
 //     excess.go for token buckets, and policychange.go for a new policy.
 //  8. A bucket is dropped only when [Bucket.Full] says that a new one would answer the same.
 //
-// "Block" has two meanings. An override's block bans a subject (override.go). A hot bucket's block is a
-// batch of units that another node spends (block.go).
+// "Block" has two meanings. An override's block shuts a subject out (override.go). A hot bucket's block is a
+// batch of units that another node spends (block.go). A ban is neither: a limit imposes it by itself (ban.go).
 package bucket

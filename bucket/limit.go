@@ -41,6 +41,8 @@ type Limit struct {
 	// Tuning is set if demand moves the rate of some rule, and Reputation if conduct does.
 	Tuning     *Tuning
 	Reputation *Reputation
+	// Ban is set if a subject that runs into the limit is denied for a while.
+	Ban *BanRule
 
 	Shadow, Hidden, ChargeAlways, CallerRate bool
 	// Fair says that each bucket is shared among tenants, by their rules' weights and priorities.
@@ -87,10 +89,10 @@ type Rule struct {
 	Weight   Weight
 	Priority Priority
 
-	// banned is set by an override's Block. Unlike a capacity of zero, it denies a subject with credit too.
-	banned bool
-	// bannedFor is how long the ban has yet to last, or zero if it has no end.
-	bannedFor time.Duration
+	// blocked is set by an override's Block. Unlike a capacity of zero, it denies a subject with credit too.
+	blocked bool
+	// blockedFor is how long the block has yet to last, or zero if it has no end.
+	blockedFor time.Duration
 	// noAllowance says that units count for longer than under any rule of the policy. See Allowance.
 	noAllowance bool
 	pacing      pacing

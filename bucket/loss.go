@@ -22,6 +22,7 @@ func (b *Bucket) Lose(r *Rule, at Instant, allowance Units) {
 	}
 	b.advanceKeepingRule(r, at)
 	b.Tally = r.lose(b.Tally, allowance, capacity)
+	b.noteUnproven(r.Limit, min(allowance, b.Used))
 	if b.Past == nil {
 		return
 	}

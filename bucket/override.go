@@ -98,7 +98,7 @@ func (o *Override) Equal(other *Override) bool {
 func (o *Override) OnAt(r *Rule, now Instant) *Rule {
 	own := o.On(r)
 	if o.Block && o.Expires != 0 {
-		own.bannedFor = max(o.Expires.Sub(now), time.Nanosecond)
+		own.blockedFor = max(o.Expires.Sub(now), time.Nanosecond)
 	}
 	return own
 }
@@ -126,13 +126,13 @@ func (o *Override) On(r *Rule) *Rule {
 		own.overrideEnds = o.Expires
 	}
 	if o.Block {
-		own.Capacity, own.Unlimited, own.banned = 0, false, true
+		own.Capacity, own.Unlimited, own.blocked = 0, false, true
 	}
 	return own.withAllowanceChecked()
 }
 
 // Counting returns the rule to keep a subject's bucket under when no check is at stake, as for a
-// settlement or a grant. That is r with the override, which may be nil, ignoring a ban. An unlimited rule
+// settlement or a grant. That is r with the override, which may be nil, ignoring a block. An unlimited rule
 // has no bucket, so the limit's first limited rule stands in for it, or nil if there is none.
 func (r *Rule) Counting(o *Override) *Rule {
 	if numbers := o.NumbersAlone(); numbers != nil {

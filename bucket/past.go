@@ -26,6 +26,10 @@ type Past struct {
 	Forgiven Instant
 	// Charges has the charges with an ID that a retry must still find, oldest first.
 	Charges []Receipt
+	// Ban is the latest, while it is remembered. Unproven is the most of a token bucket's Used that
+	// was charged for lost owners, and is kept only under a limit with bans.
+	Ban      Ban
+	Unproven Units
 	// Whole says that the bucket includes all that the regions shared. See Bucket.MarkShared.
 	Whole bool
 	// SharedHolds names the holds that the old home's bucket has too.
@@ -48,7 +52,7 @@ func (b *Bucket) editPast() *Past {
 func (b *Bucket) dropEmptyPast() {
 	p := b.Past
 	if p != nil && len(p.Periods)+len(p.Charges)+len(p.SharedHolds) == 0 && p.Current == (PeriodNotes{}) && p.Dropped == (Floor{}) &&
-		p.Excess.Used == 0 && p.Debt == 0 && p.OverrideEnds == 0 && p.Forgiven == 0 && !p.Whole {
+		p.Excess.Used == 0 && p.Debt == 0 && p.OverrideEnds == 0 && p.Forgiven == 0 && !p.Whole && p.Ban.Count == 0 && p.Unproven == 0 {
 		b.Past = nil
 	}
 }
@@ -68,7 +72,7 @@ func (p *Past) clone() *Past {
 
 // counts reports whether p has anything that a bucket must be kept for.
 func (p *Past) counts(r *Rule) bool {
-	return p.Dropped.Units > 0 || len(p.Charges) > 0 ||
+	return p.Dropped.Units > 0 || len(p.Charges) > 0 || p.Ban.Count > 0 ||
 		slices.ContainsFunc(p.Periods, func(period Period) bool { return r.counter().used(period.Tally, r) > 0 })
 }
 
@@ -87,6 +91,7 @@ func (b *Bucket) elapseWithPast(r *Rule, to Instant) {
 	}
 	b.payOffDebt()
 	b.expireReceipts()
+	b.fadeBan()
 	b.dropEmptyPast()
 }
 

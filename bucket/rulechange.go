@@ -76,8 +76,8 @@ func (t params) updatedTo(variant params) params {
 	return t
 }
 
-// switchTo puts b under r, from b's own time. A rule of zero, such as a ban, leaves b under its old rule,
-// so that what was used before the ban goes on refilling during it.
+// switchTo puts b under r, from b's own time. A rule of zero, such as a block, leaves b under its old rule,
+// so that what was used before the block goes on refilling during it.
 func (b *Bucket) switchTo(r *Rule) {
 	if r.resting || !r.counts() {
 		return

@@ -14,6 +14,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/adaptive"
 	"github.com/varco-limiter/varco/node/internal/audit"
+	"github.com/varco-limiter/varco/node/internal/bans"
 	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/buckets"
 	"github.com/varco-limiter/varco/node/internal/checks"
@@ -150,6 +151,7 @@ func (n *Node) assembleFeatures() {
 	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Journal: n.denials.Journal, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
 	n.adaptive = &adaptive.Service{Replica: r, Owner: n.owner}
 	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
+	n.bans = &bans.Service{Replica: r, Router: n.router}
 	n.buckets = &buckets.Service{Replica: r, Router: n.router, Upgrade: n.upgrade}
 	n.notify = &notify.Service{Replica: r, Receivers: n.cfg.Receivers}
 	n.overrides = &override.Service{Replica: r, Router: n.router, Peers: n.peers}

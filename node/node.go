@@ -25,6 +25,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/adaptive"
 	"github.com/varco-limiter/varco/node/internal/audit"
+	"github.com/varco-limiter/varco/node/internal/bans"
 	"github.com/varco-limiter/varco/node/internal/belong"
 	"github.com/varco-limiter/varco/node/internal/buckets"
 	"github.com/varco-limiter/varco/node/internal/checks"
@@ -88,6 +89,7 @@ type Node struct {
 	buckets    *buckets.Service
 	notify     *notify.Service
 	denials    *journal.Service
+	bans       *bans.Service
 	overrides  *override.Service
 	policyFile rollout.File
 	probes     *probe.Service

@@ -15,6 +15,7 @@ const (
 	Exhausted   Reason = "exhausted"   // it passes after RetryAfter
 	TooLarge    Reason = "too_large"   // it never passes
 	Partitioned Reason = "partitioned" // a bucket's owner, or every node, is out of reach
+	Banned      Reason = "banned"      // its subject has run into a limit with bans; it passes after RetryAfter
 )
 
 // Subreason tells apart the denials that share a Reason. Most have none.
@@ -41,7 +42,7 @@ type Decision struct {
 	// FromBlock says that it was decided in this process. Limits is then as of the
 	// block's grant, with all of the block taken out.
 	FromBlock bool
-	// Status is the HTTP status for the end user: 200, 429 or 402.
+	// Status is the HTTP status for the end user: 200, 429, 402 or 403.
 	Status int
 	// Reason and Detail are set on a denial. Detail is for the person who was refused.
 	Reason    Reason

@@ -15,6 +15,7 @@ x-shared:
   gateway-answers: &gateway-answers
     "200": {$ref: "#/components/responses/Pass"}
     "402": {$ref: "#/components/responses/Refused"}
+    "403": {$ref: "#/components/responses/RefusedOrForbidden"}
     "429": {$ref: "#/components/responses/Refused"}
     "503": {$ref: "#/components/responses/Unavailable"}
     default: {$ref: "#/components/responses/Error"}
@@ -56,8 +57,8 @@ x-shared:
     maximum: 86400000
   reason: &reason
     type: string
-    description: "exhausted: it passes later. too_large: it never fits. partitioned: no owner is in reach."
-    enum: [exhausted, too_large, partitioned]
+    description: "exhausted: it passes later. banned: it passes after its subject's ban. too_large: it never fits. partitioned: no owner is in reach."
+    enum: [exhausted, too_large, partitioned, banned]
   subreason: &subreason
     type: string
     description: "On some denials. blocked: by an operator, until the time to retry if there is one. spent: a quota that does not renew. More may be added."
@@ -89,6 +90,7 @@ paths:
         <<: *errors
         "200": {$ref: "#/components/responses/Allowed"}
         "402": {$ref: "#/components/responses/Denied"}
+        "403": {$ref: "#/components/responses/DeniedOrForbidden"}
         "429": {$ref: "#/components/responses/Denied"}
   /v1/check/batch:
     post:
@@ -121,6 +123,7 @@ paths:
         <<: *errors
         "200": {$ref: "#/components/responses/Allowed"}
         "402": {$ref: "#/components/responses/Denied"}
+        "403": {$ref: "#/components/responses/DeniedOrForbidden"}
         "429": {$ref: "#/components/responses/Denied"}
   /v1/settle:
     post:
@@ -374,7 +377,7 @@ components:
       required: [allowed, status, retry_after_ms, delay_ms, degraded, limits]
       properties:
         allowed: {type: boolean}
-        status: {type: integer, enum: [200, 402, 429]}
+        status: {type: integer, enum: [200, 402, 403, 429]}
         reason: *reason
         subreason: *subreason
         detail: {type: string, description: The text for the person who was refused.}
@@ -472,7 +475,7 @@ components:
       properties:
         type: {type: string, format: uri}
         title: {type: string}
-        status: {type: integer, enum: [402, 429]}
+        status: {type: integer, enum: [402, 403, 429]}
         detail: {type: string}
         reason: *reason
         subreason: *subreason
@@ -503,6 +506,14 @@ components:
       description: The answer for the end user.
       headers: {<<: [*limit-headers, *openai-headers], Retry-After: {$ref: "#/components/headers/Retry-After"}}
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Refusal"}}}
+    DeniedOrForbidden:
+      description: A limit with status 403 denied the request, and the body has "allowed". Otherwise it is as for Forbidden.
+      headers: {<<: *limit-headers, Retry-After: {$ref: "#/components/headers/Retry-After"}}
+      content: {application/problem+json: {schema: {anyOf: [{$ref: "#/components/schemas/Decision"}, {$ref: "#/components/schemas/Problem"}]}}}
+    RefusedOrForbidden:
+      description: The answer for the end user, from a limit with status 403, and the body has "reason". Otherwise it is as for Forbidden.
+      headers: {<<: [*limit-headers, *openai-headers], Retry-After: {$ref: "#/components/headers/Retry-After"}}
+      content: {application/problem+json: {schema: {anyOf: [{$ref: "#/components/schemas/Refusal"}, {$ref: "#/components/schemas/Problem"}]}}}
     Invalid: {<<: *problem, description: "The request is not valid, and took nothing."}
     Unknown:
       <<: *problem

@@ -59,9 +59,11 @@ var classes = map[string]class{
 	"/v1/admin/policy/history": {any: rights.Read, whole: true},
 	"/v1/admin/bucket/get":     {any: rights.Read},
 	"/v1/admin/bucket/replica": {any: rights.Read},
+	"/v1/admin/ban/list":       {any: rights.Read},
 	"/v1/admin/override/list":  {any: rights.Read},
 	"/v1/admin/adaptive/list":  {any: rights.Read},
 
+	"/v1/admin/ban/lift":        {any: rights.Support},
 	"/v1/admin/bucket/reset":    {any: rights.Support},
 	"/v1/admin/bucket/revoke":   {any: rights.Support},
 	"/v1/admin/bucket/grant":    {any: rights.Support},

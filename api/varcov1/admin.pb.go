@@ -855,7 +855,9 @@ type TrafficResponse struct {
 	// answered, since that member started. In policy order.
 	UnmetLimits []string `protobuf:"bytes,5,rep,name=unmet_limits,json=unmetLimits,proto3" json:"unmet_limits,omitempty"`
 	// The units that calls have named and that no limit counts, in order of name.
-	UnknownUnits  []*UnknownUnit `protobuf:"bytes,6,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
+	UnknownUnits []*UnknownUnit `protobuf:"bytes,6,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
+	// For each limit with bans, in order of name.
+	Bans          []*BanCount `protobuf:"bytes,30,rep,name=bans,proto3" json:"bans,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -928,6 +930,13 @@ func (x *TrafficResponse) GetUnmetLimits() []string {
 func (x *TrafficResponse) GetUnknownUnits() []*UnknownUnit {
 	if x != nil {
 		return x.UnknownUnits
+	}
+	return nil
+}
+
+func (x *TrafficResponse) GetBans() []*BanCount {
+	if x != nil {
+		return x.Bans
 	}
 	return nil
 }
@@ -2238,7 +2247,9 @@ type Bucket struct {
 	// For a limit without a home, in a cluster of several regions: the one region that this holds in.
 	OnlyInRegion string `protobuf:"bytes,24,opt,name=only_in_region,json=onlyInRegion,proto3" json:"only_in_region,omitempty"`
 	// For a limit of money: its code, such as "USD". The figures, and those of its credits, are then whole billionths of that.
-	Currency      string `protobuf:"bytes,25,opt,name=currency,proto3" json:"currency,omitempty"`
+	Currency string `protobuf:"bytes,25,opt,name=currency,proto3" json:"currency,omitempty"`
+	// The ban that is in force, or that still counts towards the next.
+	Ban           *Ban `protobuf:"bytes,30,opt,name=ban,proto3" json:"ban,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2420,6 +2431,171 @@ func (x *Bucket) GetCurrency() string {
 	return ""
 }
 
+func (x *Bucket) GetBan() *Ban {
+	if x != nil {
+		return x.Ban
+	}
+	return nil
+}
+
+// One subject's ban under one limit.
+type Ban struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The subject's hash, in hexadecimal.
+	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Its attributes, with secrets masked: "tenant=acme api_key=****". Empty once the ban has ended.
+	Whose   string `protobuf:"bytes,3,opt,name=whose,proto3" json:"whose,omitempty"`
+	InForce bool   `protobuf:"varint,4,opt,name=in_force,json=inForce,proto3" json:"in_force,omitempty"`
+	// 1 for a first ban, 2 for the next, and so on.
+	Count int64                  `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=until,proto3" json:"until,omitempty"`
+	// When it stops making the next one longer.
+	ForgottenAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=forgotten_at,json=forgottenAt,proto3" json:"forgotten_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ban) Reset() {
+	*x = Ban{}
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ban) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ban) ProtoMessage() {}
+
+func (x *Ban) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ban.ProtoReflect.Descriptor instead.
+func (*Ban) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Ban) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *Ban) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Ban) GetWhose() string {
+	if x != nil {
+		return x.Whose
+	}
+	return ""
+}
+
+func (x *Ban) GetInForce() bool {
+	if x != nil {
+		return x.InForce
+	}
+	return false
+}
+
+func (x *Ban) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Ban) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Ban) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *Ban) GetForgottenAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ForgottenAt
+	}
+	return nil
+}
+
+// How many subjects one limit has banned.
+type BanCount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	InForce       int64                  `protobuf:"varint,2,opt,name=in_force,json=inForce,proto3" json:"in_force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BanCount) Reset() {
+	*x = BanCount{}
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BanCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BanCount) ProtoMessage() {}
+
+func (x *BanCount) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BanCount.ProtoReflect.Descriptor instead.
+func (*BanCount) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *BanCount) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *BanCount) GetInForce() int64 {
+	if x != nil {
+		return x.InForce
+	}
+	return 0
+}
+
 // Why a subject's rate is scaled as it is.
 type Reputation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2443,7 +2619,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2455,7 +2631,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2468,7 +2644,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -2555,7 +2731,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2567,7 +2743,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2580,7 +2756,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Credit) GetId() string {
@@ -2659,7 +2835,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2671,7 +2847,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2684,7 +2860,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -2747,7 +2923,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2759,7 +2935,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2772,7 +2948,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -2816,7 +2992,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2828,7 +3004,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2841,7 +3017,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Override) GetLimit() string {
@@ -2950,7 +3126,7 @@ type OverrideBeneath struct {
 
 func (x *OverrideBeneath) Reset() {
 	*x = OverrideBeneath{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2962,7 +3138,7 @@ func (x *OverrideBeneath) String() string {
 func (*OverrideBeneath) ProtoMessage() {}
 
 func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2975,7 +3151,7 @@ func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideBeneath.ProtoReflect.Descriptor instead.
 func (*OverrideBeneath) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *OverrideBeneath) GetRate() string {
@@ -3036,7 +3212,7 @@ type ReplacedOverride struct {
 
 func (x *ReplacedOverride) Reset() {
 	*x = ReplacedOverride{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3048,7 +3224,7 @@ func (x *ReplacedOverride) String() string {
 func (*ReplacedOverride) ProtoMessage() {}
 
 func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3061,7 +3237,7 @@ func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplacedOverride.ProtoReflect.Descriptor instead.
 func (*ReplacedOverride) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ReplacedOverride) GetRate() string {
@@ -3139,7 +3315,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3151,7 +3327,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3164,7 +3340,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -3251,7 +3427,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3263,7 +3439,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3276,7 +3452,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -3313,7 +3489,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3325,7 +3501,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3338,7 +3514,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -3377,7 +3553,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3389,7 +3565,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3402,7 +3578,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -3447,7 +3623,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3459,7 +3635,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3472,7 +3648,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -3513,7 +3689,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3525,7 +3701,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3538,7 +3714,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -3558,7 +3734,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3570,7 +3746,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3583,7 +3759,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -3624,7 +3800,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3636,7 +3812,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3649,7 +3825,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -3737,7 +3913,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3749,7 +3925,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3762,7 +3938,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -3814,7 +3990,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3826,7 +4002,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3839,7 +4015,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -3888,7 +4064,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3900,7 +4076,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3913,7 +4089,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -3952,7 +4128,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3964,7 +4140,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3977,7 +4153,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -4026,7 +4202,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4038,7 +4214,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4051,7 +4227,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -4077,7 +4253,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4089,7 +4265,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4102,7 +4278,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -4123,7 +4299,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4135,7 +4311,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4148,7 +4324,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -4174,7 +4350,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4186,7 +4362,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4199,7 +4375,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -4219,7 +4395,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4231,7 +4407,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4244,7 +4420,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -4264,7 +4440,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4276,7 +4452,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4289,7 +4465,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -4309,7 +4485,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4321,7 +4497,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4334,7 +4510,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -4356,7 +4532,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4368,7 +4544,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4381,7 +4557,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -4409,7 +4585,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4421,7 +4597,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4434,7 +4610,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -4579,14 +4755,15 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05level\x18\t \x01(\x05R\x05level\"B\n" +
 	"\x0eTrafficRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1a\n" +
-	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\x98\x02\n" +
+	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\xc0\x02\n" +
 	"\x0fTrafficResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12+\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x15.varco.v1.NodeTrafficR\x05nodes\x12+\n" +
 	"\x05rules\x18\x03 \x03(\v2\x15.varco.v1.RuleTrafficR\x05rules\x124\n" +
 	"\bsubjects\x18\x04 \x03(\v2\x18.varco.v1.SubjectTrafficR\bsubjects\x12!\n" +
 	"\funmet_limits\x18\x05 \x03(\tR\vunmetLimits\x12:\n" +
-	"\runknown_units\x18\x06 \x03(\v2\x15.varco.v1.UnknownUnitR\funknownUnits\"9\n" +
+	"\runknown_units\x18\x06 \x03(\v2\x15.varco.v1.UnknownUnitR\funknownUnits\x12&\n" +
+	"\x04bans\x18\x1e \x03(\v2\x12.varco.v1.BanCountR\x04bans\"9\n" +
 	"\vUnknownUnit\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x16\n" +
 	"\x06checks\x18\x02 \x01(\x04R\x06checks\"\xea\x01\n" +
@@ -4697,7 +4874,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x05\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -4722,7 +4899,20 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"reputation\x12\x12\n" +
 	"\x04lost\x18\x17 \x01(\x03R\x04lost\x12$\n" +
 	"\x0eonly_in_region\x18\x18 \x01(\tR\fonlyInRegion\x12\x1a\n" +
-	"\bcurrency\x18\x19 \x01(\tR\bcurrency\"\xa1\x02\n" +
+	"\bcurrency\x18\x19 \x01(\tR\bcurrency\x12\x1f\n" +
+	"\x03ban\x18\x1e \x01(\v2\r.varco.v1.BanR\x03ban\"\x9f\x02\n" +
+	"\x03Ban\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
+	"\x05whose\x18\x03 \x01(\tR\x05whose\x12\x19\n" +
+	"\bin_force\x18\x04 \x01(\bR\ainForce\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\x03R\x05count\x120\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12=\n" +
+	"\fforgotten_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vforgottenAt\";\n" +
+	"\bBanCount\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x19\n" +
+	"\bin_force\x18\x02 \x01(\x03R\ainForce\"\xa1\x02\n" +
 	"\n" +
 	"Reputation\x12\x14\n" +
 	"\x05scale\x18\x01 \x01(\x01R\x05scale\x12\x16\n" +
@@ -4949,7 +5139,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -4979,40 +5169,42 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*RollbackPolicyResponse)(nil),     // 25: varco.v1.RollbackPolicyResponse
 	(*BucketRequest)(nil),              // 26: varco.v1.BucketRequest
 	(*Bucket)(nil),                     // 27: varco.v1.Bucket
-	(*Reputation)(nil),                 // 28: varco.v1.Reputation
-	(*Credit)(nil),                     // 29: varco.v1.Credit
-	(*GrantRequest)(nil),               // 30: varco.v1.GrantRequest
-	(*GrantResponse)(nil),              // 31: varco.v1.GrantResponse
-	(*Override)(nil),                   // 32: varco.v1.Override
-	(*OverrideBeneath)(nil),            // 33: varco.v1.OverrideBeneath
-	(*ReplacedOverride)(nil),           // 34: varco.v1.ReplacedOverride
-	(*SetOverrideRequest)(nil),         // 35: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 36: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 37: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 38: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 39: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 40: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 41: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 42: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 43: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 44: varco.v1.Demand
-	(*Forecast)(nil),                   // 45: varco.v1.Forecast
-	(*RateChange)(nil),                 // 46: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 47: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 48: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 49: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 50: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 51: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 52: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 53: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 54: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 55: varco.v1.RestoreSnapshotResponse
-	nil,                                // 56: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 57: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 58: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 59: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 60: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 61: google.protobuf.MethodOptions
+	(*Ban)(nil),                        // 28: varco.v1.Ban
+	(*BanCount)(nil),                   // 29: varco.v1.BanCount
+	(*Reputation)(nil),                 // 30: varco.v1.Reputation
+	(*Credit)(nil),                     // 31: varco.v1.Credit
+	(*GrantRequest)(nil),               // 32: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 33: varco.v1.GrantResponse
+	(*Override)(nil),                   // 34: varco.v1.Override
+	(*OverrideBeneath)(nil),            // 35: varco.v1.OverrideBeneath
+	(*ReplacedOverride)(nil),           // 36: varco.v1.ReplacedOverride
+	(*SetOverrideRequest)(nil),         // 37: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 38: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 39: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 40: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 41: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 42: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 43: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 44: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 45: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 46: varco.v1.Demand
+	(*Forecast)(nil),                   // 47: varco.v1.Forecast
+	(*RateChange)(nil),                 // 48: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 49: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 50: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 51: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 52: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 53: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 54: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 55: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 56: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 57: varco.v1.RestoreSnapshotResponse
+	nil,                                // 58: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 59: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 60: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 61: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 62: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 63: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -5025,95 +5217,100 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	12, // 7: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
 	13, // 8: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
 	10, // 9: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	60, // 10: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	14, // 11: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	14, // 12: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	19, // 13: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
-	14, // 14: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
-	14, // 15: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	7,  // 16: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	22, // 17: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	23, // 18: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	60, // 19: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	14, // 20: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	7,  // 21: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	22, // 22: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	56, // 23: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	29, // 24: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	32, // 25: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	28, // 26: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	60, // 27: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	60, // 28: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	60, // 29: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	57, // 30: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	60, // 31: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	27, // 32: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	60, // 33: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	33, // 34: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
-	34, // 35: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
-	60, // 36: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
-	60, // 37: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
-	58, // 38: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	60, // 39: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 40: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	59, // 41: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	32, // 42: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
-	42, // 43: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	43, // 44: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	44, // 45: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	45, // 46: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	46, // 47: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	60, // 48: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	60, // 49: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	42, // 50: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	61, // 51: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	61, // 52: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	61, // 53: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 54: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	8,  // 55: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	15, // 56: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	17, // 57: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	20, // 58: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	24, // 59: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	26, // 60: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	26, // 61: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	26, // 62: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	30, // 63: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	35, // 64: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	36, // 65: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	38, // 66: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	40, // 67: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	47, // 68: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	48, // 69: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	50, // 70: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	50, // 71: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	52, // 72: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	54, // 73: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 74: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	9,  // 75: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	16, // 76: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	18, // 77: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	21, // 78: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	25, // 79: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	27, // 80: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	27, // 81: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	27, // 82: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	31, // 83: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	32, // 84: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	37, // 85: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	39, // 86: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	41, // 87: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	49, // 88: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	49, // 89: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	51, // 90: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	51, // 91: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	53, // 92: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	55, // 93: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	74, // [74:94] is the sub-list for method output_type
-	54, // [54:74] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	51, // [51:54] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	29, // 10: varco.v1.TrafficResponse.bans:type_name -> varco.v1.BanCount
+	62, // 11: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	14, // 12: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	14, // 13: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	19, // 14: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
+	14, // 15: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
+	14, // 16: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 17: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	22, // 18: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	23, // 19: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	62, // 20: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	14, // 21: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 22: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	22, // 23: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	58, // 24: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	31, // 25: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	34, // 26: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	30, // 27: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	28, // 28: varco.v1.Bucket.ban:type_name -> varco.v1.Ban
+	62, // 29: varco.v1.Ban.since:type_name -> google.protobuf.Timestamp
+	62, // 30: varco.v1.Ban.until:type_name -> google.protobuf.Timestamp
+	62, // 31: varco.v1.Ban.forgotten_at:type_name -> google.protobuf.Timestamp
+	62, // 32: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	62, // 33: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	62, // 34: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	59, // 35: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	62, // 36: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	27, // 37: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	62, // 38: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	35, // 39: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
+	36, // 40: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
+	62, // 41: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
+	62, // 42: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
+	60, // 43: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	62, // 44: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	34, // 45: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	61, // 46: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	34, // 47: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
+	44, // 48: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	45, // 49: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	46, // 50: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	47, // 51: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	48, // 52: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	62, // 53: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	62, // 54: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	44, // 55: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	63, // 56: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	63, // 57: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	63, // 58: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 59: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	8,  // 60: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	15, // 61: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	17, // 62: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	20, // 63: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	24, // 64: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	26, // 65: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	26, // 66: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	26, // 67: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	32, // 68: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	37, // 69: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	38, // 70: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	40, // 71: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	42, // 72: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	49, // 73: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	50, // 74: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	52, // 75: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	52, // 76: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	54, // 77: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	56, // 78: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 79: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	9,  // 80: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	16, // 81: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	18, // 82: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	21, // 83: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	25, // 84: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	27, // 85: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	27, // 86: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	27, // 87: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	33, // 88: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	34, // 89: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	39, // 90: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	41, // 91: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	43, // 92: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	51, // 93: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	51, // 94: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	53, // 95: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	53, // 96: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	55, // 97: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	57, // 98: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	79, // [79:99] is the sub-list for method output_type
+	59, // [59:79] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	56, // [56:59] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -5123,14 +5320,14 @@ func file_varco_v1_admin_proto_init() {
 	}
 	file_varco_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_varco_v1_admin_proto_msgTypes[20].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[35].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[37].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   60,
+			NumMessages:   62,
 			NumExtensions: 3,
 			NumServices:   1,
 		},

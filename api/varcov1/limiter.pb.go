@@ -530,9 +530,9 @@ func (x *ChargeRequest) GetId() string {
 type Decision struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Allowed bool                   `protobuf:"varint,1,opt,name=allowed,proto3" json:"allowed,omitempty"`
-	// The HTTP status for the end user: 200, 429 or 402.
+	// The HTTP status for the end user: 200, 429, 402 or 403.
 	Status int32 `protobuf:"varint,2,opt,name=status,proto3" json:"status,omitempty"`
-	// On a denial: "exhausted", "too_large" or "partitioned".
+	// On a denial: "exhausted", "banned", "too_large" or "partitioned".
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// On some denials: "blocked" by an operator, or "spent", for a quota that does not renew. A block
 	// that ends is "exhausted", with its end as the time to retry. The others are "too_large".

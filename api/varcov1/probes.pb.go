@@ -207,7 +207,7 @@ type Sighting struct {
 	// The letters and digits that followed the mark.
 	Label      string              `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
 	Attributes []*SightedAttribute `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty"`
-	// The answer: 200, 429 or 402.
+	// The answer: 200, 429, 402 or 403.
 	Status int32 `protobuf:"varint,4,opt,name=status,proto3" json:"status,omitempty"`
 	// The first 64 limits that it met.
 	Limits        []*SightedLimit `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`

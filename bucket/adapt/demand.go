@@ -38,7 +38,7 @@ type ask struct {
 // Counts reports whether c, which was judged, is demand: it asks for something that
 // the limit could give.
 func Counts(c *bucket.Cell) bool {
-	return !c.Rule.Bucketless() && c.Verdict.Reason != bucket.TooLarge
+	return !c.Rule.Bucketless() && c.Verdict.Reason != bucket.TooLarge && c.Verdict.Reason != bucket.Banned
 }
 
 // Add counts a cell of an adaptive limit, at its bucket's time. Being denied counts only

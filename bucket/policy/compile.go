@@ -90,6 +90,7 @@ func (s *selector) form() compiled.Limit {
 		Schedule:     each(l.Schedule, scalingForm),
 		Tuning:       (*compiled.Tuning)(l.Tuning),
 		Reputation:   (*compiled.Reputation)(l.Reputation),
+		Ban:          (*compiled.Ban)(l.Ban),
 		Shadow:       l.Shadow,
 		Hidden:       l.Hidden,
 		ChargeAlways: l.ChargeAlways,

@@ -177,6 +177,7 @@ func (s *selector) settings(before *selector) []setting {
 		zoneSetting(l),
 		{key: "schedule", shown: describeSchedule(l.Schedule)},
 		reputationSetting(l.Reputation),
+		banSetting(l.Ban),
 		s.fairSetting(),
 		{key: "shadow", shown: strconv.FormatBool(l.Shadow)},
 		{key: "hidden", shown: strconv.FormatBool(l.Hidden)},

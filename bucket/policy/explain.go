@@ -132,6 +132,9 @@ func describeDraw(d *bucket.Draw, whose string) string {
 		text += "; a schedule scales the rate"
 	}
 	text += describeMoves(rule)
+	if l.Bans() {
+		text += "; running into it bans " + describeBan(l.Ban)
+	}
 	if l.Home != "" {
 		text += "; counted for all regions at its home, " + string(l.Home)
 	}

@@ -106,6 +106,7 @@ func loadLimit(form compiled.Limit) *bucket.Limit {
 		Currency:     form.Currency,
 		Schedule:     each(form.Schedule, loadScaling),
 		Reputation:   (*bucket.Reputation)(form.Reputation),
+		Ban:          (*bucket.BanRule)(form.Ban),
 		Shadow:       form.Shadow,
 		Hidden:       form.Hidden,
 		ChargeAlways: form.ChargeAlways,

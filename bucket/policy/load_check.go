@@ -133,6 +133,8 @@ func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) s
 		return "adaptive"
 	case l.Reputation != nil && (!movable || !soundReputation(l.Reputation)):
 		return "reputation"
+	case l.Ban != nil && !soundBan(l.Ban):
+		return "ban"
 	case len(l.Rules) != len(l.Variants)+1, !soundVariants(l.Variants):
 		return "variant"
 	case !all(l.Rules, func(r compiled.Rule) bool { return soundRule(r, algorithm) }):
@@ -185,7 +187,7 @@ func soundRule(r compiled.Rule, algorithm bucket.Algorithm) bool {
 	switch {
 	case !inRange(r.Capacity, 0, bucket.MaxUnits), !inRange(r.Cost, 1, bucket.MaxUnits), !inRange(r.StartsOn, 0, 31):
 		return false
-	case r.Status != bucket.StatusTooManyRequests && r.Status != bucket.StatusPaymentRequired:
+	case r.Status != bucket.StatusTooManyRequests && r.Status != bucket.StatusPaymentRequired && r.Status != bucket.StatusForbidden:
 		return false
 	case r.Unlimited:
 		return r.Rate == compiled.Rate{} && r.Capacity == 0

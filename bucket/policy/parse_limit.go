@@ -47,6 +47,7 @@ func (p *parser) limit(item field) {
 	}
 	p.checkAlgorithmKeys(l, fs)
 	l.Reputation = p.reputation(fs["reputation"], l)
+	l.Ban = p.ban(fs["ban"], s)
 	p.fair(s, fs["fair"])
 
 	l.Rules = []*bucket.Rule{p.rule(fs, bucket.Rule{Limit: l, Cost: 1, Status: bucket.StatusTooManyRequests})}
@@ -151,8 +152,8 @@ func (p *parser) rule(fs fields, r bucket.Rule) *bucket.Rule {
 	if day, ok := p.whole(fs["starts_on"], 1, 31); ok {
 		r.StartsOn = int(day)
 	}
-	if i, ok := p.word(fs["status"], "429", "402"); ok {
-		r.Status = [...]bucket.Status{bucket.StatusTooManyRequests, bucket.StatusPaymentRequired}[i]
+	if i, ok := p.word(fs["status"], "429", "402", "403"); ok {
+		r.Status = [...]bucket.Status{bucket.StatusTooManyRequests, bucket.StatusPaymentRequired, bucket.StatusForbidden}[i]
 	}
 	if fs["message"].set() {
 		r.Message = p.message(fs["message"])

@@ -125,7 +125,13 @@ func past(to []byte, p *bucket.Past) []byte {
 	to = Int(Int(notes(to, p.Current), p.Dropped.Units), p.Dropped.Until)
 	to = Rate(Int(Int(to, p.Excess.Used), p.Excess.Rest), p.Excess.Rate)
 	hasSharedHolds := len(p.SharedHolds) > 0
-	to = Flags(Int(to, p.OverrideEnds), p.Whole, hasSharedHolds, p.Debt > 0, p.Forgiven != 0)
+	to = Flags(Int(to, p.OverrideEnds), p.Whole, hasSharedHolds, p.Debt > 0, p.Forgiven != 0, p.Ban.Count > 0, p.Unproven > 0)
+	if ban := &p.Ban; ban.Count > 0 {
+		to = Bytes(Int(Int(Int(Int(to, ban.Count), ban.Since), ban.Until-ban.Since), ban.Forgotten-ban.Until), ban.Whose)
+	}
+	if p.Unproven > 0 {
+		to = Int(to, p.Unproven)
+	}
 	if p.Forgiven != 0 {
 		to = Int(to, p.Forgiven)
 	}
@@ -159,8 +165,14 @@ func (r *Reader) past() *bucket.Past {
 	p.Dropped = bucket.Floor{Units: r.Units(), Until: r.Instant()}
 	p.Excess = bucket.Level{Used: r.Units(), Rest: r.Int(), Rate: r.Rate()}
 	p.OverrideEnds = r.Instant()
-	var hasSharedHolds, hasDebt, forgiven bool
-	r.Flags(&p.Whole, &hasSharedHolds, &hasDebt, &forgiven)
+	var hasSharedHolds, hasDebt, forgiven, hasBan, hasUnproven bool
+	r.Flags(&p.Whole, &hasSharedHolds, &hasDebt, &forgiven, &hasBan, &hasUnproven)
+	if hasBan {
+		p.Ban = r.ban()
+	}
+	if hasUnproven {
+		p.Unproven = r.Units()
+	}
 	if forgiven {
 		p.Forgiven = r.Instant()
 	}
@@ -177,6 +189,17 @@ func (r *Reader) past() *bucket.Past {
 		return bucket.Receipt{ID: id, Expires: last}
 	})
 	return p
+}
+
+func (r *Reader) ban() bucket.Ban {
+	ban := bucket.Ban{Count: int(r.Int()), Since: r.Instant()}
+	ban.Until = ban.Since + r.Instant()
+	ban.Forgotten = ban.Until + r.Instant()
+	ban.Whose = string(r.Bytes())
+	if ban.Count < 1 {
+		r.Fail()
+	}
+	return ban
 }
 
 func notes(to []byte, n bucket.PeriodNotes) []byte { return Int(Flags(to, n.Started), n.Shared) }

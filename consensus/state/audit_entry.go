@@ -27,6 +27,7 @@ type Action string
 const (
 	ActionGrant  Action = "bucket grant"
 	ActionRevoke Action = "bucket revoke"
+	ActionLift   Action = "ban lift"
 	ActionReset  Action = "bucket reset"
 	ActionRefund Action = "refund"
 )

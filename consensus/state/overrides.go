@@ -8,7 +8,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// overridesFeature is the subjects that have their own rate, or are banned.
+// overridesFeature is the subjects that have their own rate, or are blocked.
 var overridesFeature = feature{
 	saved: []string{"overrides"},
 	apply: func(_ *Machine, v *View, c *Command) (Refusal, error) {

@@ -29,11 +29,13 @@ limits:
     hidden: true # do not tell a guesser how many tries are left
     message: Too many failed sign-ins. Try again later.
 
-  # Trying many accounts from one address.
+  # Trying many accounts from one address. One that goes on past the limit is banned, for
+  # longer each time. The account has no ban, or anyone could lock its owner out for a day.
   - name: address-failures
     match: {action: sign-in}
     per: ip
     rate: 20/hour
+    ban: {for: 2h, factor: 2, max: 24h, forget: 7d}
     unit: failures
     algorithm: sliding_log
     on_partition: deny

@@ -44,6 +44,8 @@ func (r *run) act(d dice, c client) {
 		r.spendBlock(d, c)
 	case c.charges:
 		r.charge(d, c)
+	case c.lifts:
+		r.lift(d, c.limits[0])
 	case c.operates:
 		r.operate(d, pick(d, c.limits...))
 	default:
@@ -159,7 +161,7 @@ func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *
 				if err != nil {
 					o.Answer, o.Degraded, o.Error = history.Failed, false, err.Error()
 					for i := range o.Draws {
-						o.Draws[i].Denied = false
+						o.Draws[i].Denied, o.Draws[i].Banned = false, false
 					}
 					for i := range o.Outside {
 						o.Outside[i].Denied, o.Outside[i].Shown = false, false
@@ -190,7 +192,7 @@ func (r *run) placed(p *process, draws []history.Draw) []history.Draw {
 
 var answers = map[bucket.Reason]history.Answer{
 	bucket.Fits: history.Allowed, bucket.Exhausted: history.Exhausted,
-	bucket.Partitioned: history.Partitioned, bucket.TooLarge: history.TooLarge,
+	bucket.Partitioned: history.Partitioned, bucket.TooLarge: history.TooLarge, bucket.Banned: history.Banned,
 }
 
 func answer(o *history.Op, d *bucket.Decision) {
@@ -199,7 +201,7 @@ func answer(o *history.Op, d *bucket.Decision) {
 	for _, outcome := range d.Limits {
 		for i := range o.Draws {
 			if o.Draws[i].Limit == outcome.Rule.Limit.Name {
-				o.Draws[i].Denied = !outcome.Allowed
+				o.Draws[i].Denied, o.Draws[i].Banned = !outcome.Allowed, outcome.Banned
 				if o.Draws[i].Counts != nil {
 					o.Draws[i].Units = int64(outcome.Amount)
 				}

@@ -98,6 +98,16 @@ var mutants = []struct {
 		breaks: history.StaysConfined,
 	},
 	{
+		name: "no doubt about a loss before a ban", file: "bucket/ban.go",
+		old: "case short <= 0, short <= b.Lost(c.Rule, o.Losses):", new: "case short <= 0:",
+		breaks: history.BansAreEarned,
+	},
+	{
+		name: "no ban without an owner", file: "node/internal/lease/decide.go",
+		old: "case actual.Bucket.Banned(rule.Limit) && !leased(actual):", new: "case false:",
+		breaks: history.StaysBanned,
+	},
+	{
 		name: "no flush before a change of home", file: "consensus/state/custody.go",
 		old: `v.Turning[p] = o.Owner != ""`, new: `v.Turning[p] = o.Owner == "nobody"`,
 		breaks: history.WithinLimit, test: "TestRegionSeeds",

@@ -48,6 +48,7 @@ func (w *workload) vary(d dice) {
 		}
 	}
 	w.clients = append(w.clients, client{limits: w.varied(), every: 400 * ms, operates: true})
+	w.addBans(d)
 	w.addBudget(d)
 }
 
@@ -187,6 +188,7 @@ func (w *workload) policy(part string, revision int, rules []history.Rule) strin
 		}
 		fmt.Fprintf(&text, `  - {name: %s, match: {%[1]s: "*"}, per: %s, algorithm: %s, on_partition: %s`, l.Name, l.per, l.Algorithm, l.OnPartition)
 		text.WriteString(l.ruleKeys(rules[i]))
+		text.WriteString(l.banKeys())
 		if l.Shared && w.homes[i] != "" {
 			text.WriteString(", home: " + w.homes[i])
 		}

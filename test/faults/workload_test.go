@@ -54,6 +54,8 @@ type client struct {
 	blocks bool
 	// charges says that it reports use after the fact, and refunds it.
 	charges bool
+	// lifts says that it lifts bans.
+	lifts bool
 	// operates says that it is an operator, who works on one of its limits at a time.
 	operates bool
 }

@@ -53,6 +53,7 @@ func TestGateways(t *testing.T) {
 	stage("what Varco is told", whatVarcoIsTold)
 	stage("429", tooManyRequests)
 	stage("402", paymentRequired)
+	stage("a ban with 403", bannedWith403)
 	stage("a hidden limit", hiddenLimit)
 	stage("bodies", bodies)
 	stage("odd headers", oddHeaders)
@@ -163,6 +164,12 @@ func paymentRequired(u user) {
 	u.hears(a, "RateLimit", `"plan";r=0;*`)
 	u.hears(a, "x-ratelimit-remaining-tokens", "9000")
 	u.passes("GET /report.html", "", "X-Api-Key: two")
+}
+
+func bannedWith403(u user) {
+	u.passes("GET /guarded", "")
+	a, _ := u.refused(403, "GET /guarded", "")
+	u.hears(a, "Retry-After", "86400")
 }
 
 func hiddenLimit(u user) {

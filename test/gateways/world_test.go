@@ -44,6 +44,7 @@ limits:
     variants: [{name: vip, match: {tier: vip}, rate: 5/30d}]
   - {name: login, match: {method: POST, path: /login}, per: [host, ip], rate: 2/30d, message: '` + message + `'}
   - {name: plan, match: {path: /report.html}, per: [host, api_key], rate: 1/30d, status: 402, message: Top up.}
+  - {name: guarded, match: {path: /guarded}, per: host, rate: 1/hour, status: 403, ban: 1d}
   - {name: tpm, match: {path: /report.html}, per: [host, api_key], rate: 9000/30d, unit: tokens}
   - {name: secret, match: {path: /quiet}, per: host, rate: 1/30d, hidden: true}
   - {name: smooth, match: {path: /smooth}, per: host, rate: 2/s, burst: 3, algorithm: leaky_bucket}

@@ -18,13 +18,18 @@ type inquiry struct {
 	scratch   []charge
 }
 
+func (v *verifier) inquiryInto(l *ledger, course rules) *inquiry {
+	q := &inquiry{ledger: l, model: model{limit: l.limit, rules: course, start: v.Start, skew: v.Skew}, carries: v.carriesOf(l.limit, course)}
+	q.everyRule = v.rulesOf(l.tenures, nil)
+	return q
+}
+
 // denials checks that each of an owner's denials has an explanation: the subject was blocked,
 // or the units were admitted, in flight, of unknown outcome, or charged for a lost node.
 func (v *verifier) denials(l *ledger, course rules) {
-	q := &inquiry{ledger: l, model: model{limit: l.limit, rules: course, start: v.Start, skew: v.Skew}, carries: v.carriesOf(l.limit, course)}
-	q.everyRule = v.rulesOf(l.tenures, nil)
+	q := v.inquiryInto(l, course)
 	for i, r := range l.refusals {
-		if r.op.Degraded || r.op.doubtful || r.op.Answer != Exhausted && r.op.Answer != TooLarge {
+		if r.op.Degraded || r.op.doubtful || r.draw.Banned || !slices.Contains([]Answer{Exhausted, TooLarge, Banned}, r.op.Answer) {
 			continue
 		}
 		s := span{decidedSince(l.refusals[:i], r), r.op.Return}

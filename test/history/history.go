@@ -75,10 +75,12 @@ const (
 	DeleteOverride
 	// Revoke ends the grant that has its ID.
 	Revoke
+	// Lift is a Reset if the subject is banned, and otherwise Unchanged.
+	Lift
 )
 
 func (v Verb) String() string {
-	return [...]string{"check", "reserve", "settle", "extend", "charge", "grant", "reset", "set override", "delete override", "revoke"}[v]
+	return [...]string{"check", "reserve", "settle", "extend", "charge", "grant", "reset", "set override", "delete override", "revoke", "lift"}[v]
 }
 
 // Answer is how a call ended.
@@ -93,10 +95,11 @@ const (
 	TooLarge
 	Changed   // a settle, an extend or an operator's call took effect
 	Unchanged // it was late or repeated
+	Banned
 )
 
 func (a Answer) String() string {
-	return [...]string{"failed", "allowed", "exhausted", "partitioned", "too_large", "changed", "unchanged"}[a]
+	return [...]string{"failed", "allowed", "exhausted", "partitioned", "too_large", "changed", "unchanged", "banned"}[a]
 }
 
 // Op is one call and its answer. Each check of a batch is an Op.
@@ -150,6 +153,8 @@ type Draw struct {
 	Counts *Counts
 	// Denied says that the answer listed this limit as not allowed.
 	Denied bool
+	// Banned says that it was for a ban.
+	Banned bool
 	// Shown says that the answer listed it at all. It is read only in Outside.
 	Shown bool
 	// Variant names the one that the call's attributes fit, if any.
@@ -265,6 +270,8 @@ const (
 	ExactWhenWell Promise = "without a fault, every answer is an owner's"
 	AnswersInTime Promise = "a live node answers in time"
 	StaysBlocked  Promise = "a subject that is blocked is denied"
+	StaysBanned   Promise = "a subject that is banned is denied"
+	BansAreEarned Promise = "only running into the limit gets a subject banned"
 	StaysConfined Promise = "a confined call draws only on its own limits"
 	CountsOnce    Promise = "a grant or a charge with an id counts once"
 	SettlesOnce   Promise = "a reservation lasts until its deadline and settles once"

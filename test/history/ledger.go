@@ -92,7 +92,7 @@ func newLedger(t *timeline, calls []drawing, reservations map[string]*reservatio
 			l.enterGrant(t, o, d)
 		case o.Verb == Revoke:
 			l.enterRevocation(t, o)
-		case o.Verb == Reset, o.Verb == Charge && d.Units < 0:
+		case o.resets(), o.Verb == Charge && d.Units < 0:
 			l.enterRefund(t, o, d)
 		case o.Verb == Check, o.Verb == Reserve, o.Verb == Charge:
 			l.enter(t, o, d, reservations[o.Reservation])
@@ -198,8 +198,12 @@ func (l *ledger) close(t *timeline) {
 		l.addBlocks(t)
 	}
 	slices.SortStableFunc(l.sure, func(a, b sure) int { return cmp.Compare(b.ends, a.ends) })
-	slices.SortStableFunc(l.possible, func(a, b possible) int { return cmp.Compare(b.ends, a.ends) })
+	l.sortPossible()
 	slices.SortStableFunc(l.refusals, func(a, b drawing) int { return cmp.Compare(a.op.Call, b.op.Call) })
+}
+
+func (l *ledger) sortPossible() {
+	slices.SortStableFunc(l.possible, func(a, b possible) int { return cmp.Compare(b.ends, a.ends) })
 }
 
 // addBlocks adds the blocks that may be out at any time, and those that a fault

@@ -49,6 +49,8 @@ type Limit struct {
 	Blocks bool
 	// Shared says that it has a home. A subject of any other is named apart in each region.
 	Shared bool
+	// Ban is nil for a limit without bans.
+	Ban *Ban
 	// Rules has the numbers of each revision. Between them they cover the run,
 	// and they overlap while nodes may disagree.
 	Rules []Rule

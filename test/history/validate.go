@@ -39,7 +39,7 @@ func (h *History) validate() error {
 
 // validateOp also adds the op's units to what each bucket has drawn.
 func (h *History) validateOp(o *Op, drawn map[[2]string]int64) error {
-	denial := o.Answer == Exhausted || o.Answer == Partitioned || o.Answer == TooLarge
+	denial := o.Answer == Exhausted || o.Answer == Partitioned || o.Answer == TooLarge || o.Answer == Banned
 	switch {
 	case o.Return < o.Call:
 		return errors.New("it returns before its call")

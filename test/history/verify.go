@@ -91,6 +91,7 @@ func (v *verifier) buckets() {
 		l := newLedger(v.timeline, calls, v.reservations)
 		course := v.courseOf(l)
 		v.blocked(l, calls)
+		v.bansHold(l, calls)
 		v.grantedOnce(l, calls)
 		for _, c := range l.counts() {
 			v.admissions(l, c, course)
@@ -100,6 +101,7 @@ func (v *verifier) buckets() {
 		}
 		if !v.Crowded {
 			v.denials(l, course)
+			v.bansAreEarned(l, calls, course)
 		}
 	}
 }
@@ -156,7 +158,7 @@ func (v *verifier) answer(o *Op, amended *reservation) {
 	}
 	for _, d := range o.Draws {
 		row := v.limit(d.Limit).OnPartition
-		if row == Deny && o.Answer == Allowed && !v.limit(d.Limit).mayBeUnlimited(d.Variant) || row == Allow && d.Denied && o.Answer != TooLarge && !o.Blocked {
+		if row == Deny && o.Answer == Allowed && !v.limit(d.Limit).mayBeUnlimited(d.Variant) || row == Allow && d.Denied && o.Answer != TooLarge && !o.Blocked && !d.Banned {
 			v.broken(FollowsPolicy, nil, o.Return, "%v, though %s says %s", o, d.Limit, row)
 		}
 	}

@@ -25,6 +25,7 @@ type Service struct {
 	varcov1.UnimplementedAdminServer
 	varcov1.UnimplementedAuditServer
 	varcov1.UnimplementedDenialsServer
+	varcov1.UnimplementedBansServer
 	varcov1.UnimplementedGrantsServer
 	varcov1.UnimplementedProbesServer
 	varcov1.UnimplementedOverridesServer

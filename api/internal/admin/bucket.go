@@ -133,6 +133,7 @@ func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
 		ResetMs: call.Millis(info.Reset), Stale: info.Stale, Lost: int64(info.Lost), OnlyInRegion: s.onlyInRegion(info.Limit),
 	}
 	explainRate(b, &info)
+	b.Ban = banOf(node.BanInfo{Limit: info.Limit, Subject: info.Subject, Ban: info.Ban}, info.Banned)
 	for _, c := range info.Credits {
 		b.Credits = append(b.Credits, creditOf(c))
 	}

@@ -127,21 +127,28 @@ func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideR
 	return response, nil
 }
 
-func (s *Service) subjectOf(r *varcov1.DeleteOverrideRequest) (bucket.Subject, error) {
-	if r.Subject == "" {
-		attributes, err := s.subjectToChange(r.Limit, r.Attributes, passing)
+// aboutSubject is a request that names a subject by its attributes or by its hash.
+type aboutSubject interface {
+	GetLimit() string
+	GetAttributes() map[string]string
+	GetSubject() string
+}
+
+func (s *Service) subjectOf(r aboutSubject) (bucket.Subject, error) {
+	if r.GetSubject() == "" {
+		attributes, err := s.subjectToChange(r.GetLimit(), r.GetAttributes(), passing)
 		if err != nil {
 			return bucket.Subject{}, err
 		}
-		draw, err := s.selected(r.Limit, attributes)
+		draw, err := s.selected(r.GetLimit(), attributes)
 		return draw.Subject, err
 	}
-	if len(r.Attributes) > 0 {
+	if len(r.GetAttributes()) > 0 {
 		return bucket.Subject{}, bucket.Invalid("subject", "give this or the attributes, not both")
 	}
-	subject, ok := parseSubject(r.Subject)
+	subject, ok := parseSubject(r.GetSubject())
 	if !ok {
-		return subject, bucket.Invalid("subject", "must be 32 hexadecimal digits, as the list of overrides shows it")
+		return subject, bucket.Invalid("subject", "must be 32 hexadecimal digits, as a list of overrides or bans shows it")
 	}
 	return subject, nil
 }

@@ -16,7 +16,7 @@ const maxOverridePage = 10_000
 
 // ListOverrides lists the overrides of the limits that the caller may see.
 func (s *Service) ListOverrides(ctx context.Context, r *varcov1.ListOverridesRequest) (*varcov1.ListOverridesResponse, error) {
-	query, err := readPage(r)
+	query, err := readPage(r.PageSize, r.PageToken)
 	if err != nil {
 		return nil, err
 	}
@@ -34,22 +34,24 @@ func (s *Service) ListOverrides(ctx context.Context, r *varcov1.ListOverridesReq
 	}
 	if more {
 		last := page[len(page)-1]
-		response.NextPageToken = last.Subject.String() + "." + last.Limit
+		response.NextPageToken = pageToken(last.Limit, last.Subject)
 	}
 	return response, nil
 }
 
-// readPage reads which page is wanted. A token names the last override of the page before, so any
+func pageToken(limit string, last bucket.Subject) string { return last.String() + "." + limit }
+
+// readPage reads which page is wanted. A token names the last bucket of the page before, so any
 // node can go on from it, at any time.
-func readPage(r *varcov1.ListOverridesRequest) (node.OverrideQuery, error) {
-	query := node.OverrideQuery{Size: min(int(r.PageSize), maxOverridePage)}
-	if r.PageSize < 0 {
-		return query, bucket.Invalid("page_size", "must be from 1 to %d, or left out for all", maxOverridePage)
+func readPage(size int32, token string) (node.OverrideQuery, error) {
+	query := node.OverrideQuery{Size: min(int(size), maxOverridePage)}
+	if size < 0 {
+		return query, bucket.Invalid("page_size", "must be from 1 to %d, or left out", maxOverridePage)
 	}
-	if r.PageToken == "" {
+	if token == "" {
 		return query, nil
 	}
-	hash, limit, _ := strings.Cut(r.PageToken, ".")
+	hash, limit, _ := strings.Cut(token, ".")
 	subject, ok := parseSubject(hash)
 	if !ok || limit == "" {
 		return query, bucket.Invalid("page_token", "must be the next_page_token of an earlier answer")

@@ -31,6 +31,7 @@ func (s *Service) Traffic(ctx context.Context, r *varcov1.TrafficRequest) (*varc
 	response := addUp(members, r)
 	response.UnmetLimits, response.UnknownUnits = unmetByAll(members, r.Limit), unknownUnits(members)
 	response.Region = s.Node.Status().Region
+	response.Bans = s.bansInForce(ctx, r.Limit)
 	return response, nil
 }
 

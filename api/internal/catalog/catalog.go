@@ -22,6 +22,7 @@ var Services = []*grpc.ServiceDesc{
 	&varcov1.Admin_ServiceDesc,
 	&varcov1.Audit_ServiceDesc,
 	&varcov1.Denials_ServiceDesc,
+	&varcov1.Bans_ServiceDesc,
 	&varcov1.Grants_ServiceDesc,
 	&varcov1.Probes_ServiceDesc,
 	&varcov1.Overrides_ServiceDesc,

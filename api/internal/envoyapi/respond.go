@@ -52,12 +52,12 @@ func merge(decisions []bucket.Decision) *bucket.Decision {
 				whole.Limits[at] = o
 			}
 		}
-		if !d.Allowed && (worst == nil || d.Reason > worst.Reason || d.Reason == worst.Reason && d.RetryAfter > worst.RetryAfter) {
+		if !d.Allowed && (worst == nil || d.Reason.MoreFinalThan(worst.Reason) || d.Reason == worst.Reason && d.RetryAfter > worst.RetryAfter) {
 			worst = d
 		}
 	}
 	if worst != nil {
-		// The protocol has no status: Envoy's is 429, even for a limit that says 402.
+		// The protocol has no status: Envoy's is 429, even for a limit that says 402 or 403.
 		whole.Allowed, whole.Status = false, bucket.StatusTooManyRequests
 		whole.Reason, whole.Subreason, whole.Detail, whole.RetryAfter = worst.Reason, worst.Subreason, worst.Detail, worst.RetryAfter
 		whole.Cause = places[worst.Limits[worst.Cause].Rule.Limit.ID]

@@ -281,6 +281,20 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("policy/rollback", `{"part": "pay"}`)
 	admin("policy/get", `{"part": "pay"}`)
 	admin("policy/history", `{"part": "pay", "list_parts": true}`)
+	admin("policy/apply", `{"source": `+strconv.Quote(describedPolicy+"  - {name: login, per: who, rate: 1/day, status: 403, ban: 2d}\nparts: {pay: {match: {service: pay}}}")+`}`)
+	for _, who := range []string{"a", "b"} {
+		d.send("/v1/check", `{"attributes": {"who": "`+who+`"}}`, 200)
+		d.send("/v1/check", `{"attributes": {"who": "`+who+`"}}`, 403)
+		d.send("/v1/reserve", `{"attributes": {"who": "`+who+`"}}`, 403)
+	}
+	var bans struct {
+		Bans []struct{ Subject string }
+		Next string `json:"next_page_token"`
+	}
+	d.check(json.Unmarshal(admin("ban/list", `{"limit": "login", "page_size": 1}`), &bans))
+	admin("ban/list", `{"attributes": {"who": "a"}, "page_token": "`+bans.Next+`"}`)
+	admin("ban/lift", `{"limit": "login", "subject": "`+bans.Bans[0].Subject+`", "note": "n"}`)
+	admin("ban/lift", `{"limit": "login", "attributes": {"who": "c"}}`)
 	snapshot := admin("snapshot/save", `{"allow_stale": true}`)
 	d.send("/v1/admin/snapshot/restore?force=true", string(snapshot), 200)
 	trail.after("/v1/admin/snapshot/restore")

@@ -21,6 +21,7 @@ func (s scrape) checks(n *node.Node) {
 	decisions(float64(t.Total.Exhausted), "exhausted")
 	decisions(float64(t.Total.TooLarge), "too_large")
 	decisions(float64(t.Total.Partitioned), "partitioned")
+	decisions(float64(t.Total.Banned), "banned")
 	decisions(float64(t.Total.Failed), "failed")
 	s.counter("varco_forwarded_checks_total", "Checks for which another node was asked.")(float64(t.Total.Forwarded))
 	s.counter("varco_degraded_checks_total", "Checks answered by on_partition, with no owner in reach.")(float64(t.Total.Degraded))
@@ -35,6 +36,7 @@ func (s scrape) checks(n *node.Node) {
 	for unit, count := range t.UnknownUnits {
 		unknown(float64(count), unit)
 	}
+	s.bans(n, &t)
 	s.histogram("varco_check_seconds", "Time to decide a check, forwarding and commits included. Sampled under load.", n.Latency())
 }
 

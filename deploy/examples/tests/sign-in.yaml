@@ -15,6 +15,17 @@ tests:
       - {after: 14m, reserve: guess, units: {failures: 1}, attributes: {ip: 198.51.100.4}, expect: denied, denied_by: account-failures}
       - {after: 1m, reserve: guess, units: {failures: 1}, expect: allowed}
 
+  - name: an address that goes on guessing is banned, and for longer the second time
+    attributes: {action: sign-in, ip: 203.0.113.7}
+    checks:
+      - {reserve: guess, times: 20, units: {failures: 1}, expect: allowed}
+      - {settle: guess, units: {failures: 1}}
+      - {reserve: guess, units: {failures: 1}, expect: denied, reason: banned, retry_after: 2h}
+      - {after: 90m, reserve: guess, units: {failures: 1}, expect: denied, reason: banned, retry_after: 30m}
+      - {after: 30m, reserve: guess, times: 20, units: {failures: 1}, expect: allowed}
+      - {settle: guess, units: {failures: 1}}
+      - {reserve: guess, units: {failures: 1}, expect: denied, reason: banned, retry_after: 4h}
+
   - name: three codes an hour for a phone, each at its price
     attributes: {action: sms, phone: "+390655501234"}
     checks:

@@ -10,7 +10,7 @@ import (
 
 // actions has every action that an entry can have. A test compares it with the manual.
 var actions = []string{
-	"adaptive freeze", "adaptive resume", "bucket grant", "bucket reset", "bucket revoke", "node drain", "node remove",
+	"adaptive freeze", "adaptive resume", "ban lift", "bucket grant", "bucket reset", "bucket revoke", "node drain", "node remove",
 	"override delete", "override set", "override sync", "policy apply", "policy rollback", "refund",
 	"snapshot restore", "snapshot save", "token create", "token revoke",
 }

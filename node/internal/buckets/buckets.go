@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/node/internal/bans"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
 	"github.com/varco-limiter/varco/node/internal/override"
@@ -38,6 +39,9 @@ type Info struct {
 	Repute *bucket.Repute
 	// Lost is the most of Used that was charged for a lost node, and that the subject may not have used.
 	Lost bucket.Units
+	// Ban is the one in force or remembered, if any, and Banned says which.
+	Ban    bucket.Ban
+	Banned bool
 	// Stale says that the owner is out of reach, and this is what the replica shows.
 	Stale bool
 }
@@ -127,7 +131,7 @@ func (s *Service) validGrant(d bucket.Draw, g Grant) error {
 	case g.Note == "":
 		return nil
 	}
-	if err := validNote(g.Note); err != nil {
+	if err := replica.ValidNote(g.Note); err != nil {
 		return err
 	}
 	return s.requireLevel2("a grant with a note", limit)
@@ -155,7 +159,7 @@ func (s *Service) describe(d bucket.Draw, b route.Inspected) Info {
 		Limit: d.Rule.Limit.Name, Variant: cmp.Or(b.Variant, d.Rule.Variant), Subject: d.Subject, Rate: b.Rate, Unlimited: b.Unlimited,
 		Capacity: b.Capacity, Remaining: b.Remaining, Used: b.Used, Held: b.Held, Debt: max(b.Used-b.Capacity, 0),
 		Reset: b.Reset, Credits: b.Credits, Override: v.Override(d.Key(), s.Replica.Time()), Stale: b.Stale,
-		Scale: b.Scale, Repute: b.Repute, Lost: b.Lost,
+		Scale: b.Scale, Repute: b.Repute, Lost: b.Lost, Ban: b.Ban, Banned: b.Banned,
 	}
 	if lead := s.Replica.Lead(); lead > 0 {
 		postponeExpiries(&info, -lead)
@@ -179,4 +183,5 @@ func postponeExpiries(info *Info, by time.Duration) {
 		info.Credits[i].Expires = clock.Postpone(info.Credits[i].Expires, by)
 	}
 	info.Override = override.Postponed(info.Override, by)
+	info.Ban = bans.Postponed(info.Ban, by)
 }

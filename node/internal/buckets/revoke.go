@@ -3,7 +3,6 @@ package buckets
 import (
 	"context"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -30,7 +29,7 @@ func (s *Service) Revoke(ctx context.Context, limit string, attrs []bucket.Attri
 	if id == "" || len(id) > bucket.MaxNameBytes {
 		return Revocation{}, bucket.Invalid("id", "must be the id that the grant was given, of 1 to %d bytes", bucket.MaxNameBytes)
 	}
-	if err := validNote(note); err != nil {
+	if err := replica.ValidNote(note); err != nil {
 		return Revocation{}, err
 	}
 	if err := s.requireLevel2("revoking a grant", d.Rule.Limit); err != nil {
@@ -59,16 +58,6 @@ func (s *Service) requireLevel2(what string, l *bucket.Limit) error {
 		return s.Upgrade.Require(what, state.Level2, upgrade.EveryRegion)
 	}
 	return s.Upgrade.Require(what, state.Level2, upgrade.ThisRegion)
-}
-
-func validNote(note string) error {
-	switch {
-	case len(note) > replica.MaxNoteBytes:
-		return bucket.Invalid("note", "has %d bytes; the most is %d", len(note), replica.MaxNoteBytes)
-	case !utf8.ValidString(note):
-		return bucket.Invalid("note", "must be text in UTF-8")
-	}
-	return nil
 }
 
 // withNote adds an operator's note, if there is one, to what the audit trail says of a change.

@@ -122,6 +122,7 @@ func (l *Leases) judge(c, actual *bucket.Cell, share bucket.Share, usable bool) 
 	*c = *actual
 	switch {
 	case rule.Bucketless():
+	case actual.Bucket.Banned(rule.Limit) && !leased(actual): // A lease enforces a ban by itself.
 	case rule.Limit.OnPartition == bucket.Allow:
 		c.Verdict = promise.Allowed(&actual.Verdict)
 	case rule.Limit.OnPartition == bucket.Deny:

@@ -28,7 +28,9 @@ type Meter struct {
 	// stripes holds numbers of stripes. A pool is Go's one way to a processor's own data.
 	stripes   sync.Pool
 	decisions series
-	rules     atomic.Pointer[rules]
+	// fromBlocks counts those of the decisions that clients made. A stripe has no room for it.
+	fromBlocks series
+	rules      atomic.Pointer[rules]
 
 	calls, checks sampler
 	latency       Histogram
@@ -47,6 +49,7 @@ func New(inForce func() *policy.Policy) *Meter {
 	stripes, now := min(runtime.GOMAXPROCS(0), maxStripes), time.Now()
 	m := &Meter{policy: inForce, decisions: series{stripes: make([]stripe, stripes)}, marked: [2]time.Time{now, now}}
 	var dealt atomic.Uint32
+	m.fromBlocks.stripes = make([]stripe, 1)
 	m.stripes.New = func() any { return new(int(dealt.Add(1) % uint32(stripes))) }
 	m.rules.Store(new(rules).under(nil, stripes))
 	return m
@@ -90,6 +93,12 @@ func (m *Meter) Count(c *bucket.Check, d *bucket.Decision) {
 	for i := range d.Limits {
 		o := &d.Limits[i]
 		m.add(stripe, o.Rule, outcomeOf(o, d), 1)
+		if o.Banned {
+			m.add(stripe, o.Rule, banned, 1)
+		}
+		if o.BanBegan {
+			m.add(stripe, o.Rule, bansBegun, 1)
+		}
 	}
 	if weight := m.checks.pick(); weight > 0 {
 		m.heaviest.add(m.policy(), c, d, weight)
@@ -115,7 +124,7 @@ func (m *Meter) NoteBlock(c *bucket.Check, d *bucket.Decision) { m.heaviest.add(
 // CountBlock counts the checks that a client admitted from a block.
 func (m *Meter) CountBlock(draws []bucket.Draw, checks uint64) {
 	m.decisions.stripes[0][bucket.Fits].Add(checks)
-	m.decisions.stripes[0][fromBlocks].Add(checks)
+	m.fromBlocks.stripes[0][allowed].Add(checks)
 	for i := range draws {
 		m.add(0, draws[i].Rule, allowed, checks)
 		m.heaviest.addBlock(&draws[i], checks)
@@ -181,6 +190,7 @@ func (m *Meter) turn() {
 	defer m.mu.Unlock()
 	m.marked = [2]time.Time{m.marked[1], time.Now()}
 	m.decisions.mark()
+	m.fromBlocks.mark()
 	for _, s := range rs.listed {
 		s.mark()
 	}
@@ -197,7 +207,8 @@ func (m *Meter) Traffic() Traffic {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	total, recent := m.decisions.read()
-	t := Traffic{Window: time.Since(m.marked[0]), Total: total.decisions(), Recent: recent.decisions(), Heaviest: m.heaviest.read()}
+	totalFromBlocks, recentFromBlocks := m.fromBlocks.read()
+	t := Traffic{Window: time.Since(m.marked[0]), Total: total.decisions(totalFromBlocks), Recent: recent.decisions(recentFromBlocks), Heaviest: m.heaviest.read()}
 	t.Unmet, t.UnknownUnits = unmet, m.unknownUnits.read(rs.policy)
 	for _, s := range rs.listed {
 		total, recent := s.read()

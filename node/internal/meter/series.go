@@ -20,14 +20,16 @@ const (
 	denied
 	shadowDenied
 	deniedByOther
+	// These two are counted among denied as well.
+	banned
+	bansBegun
 )
 
 // The stripe of all decisions has a counter for each bucket.Reason, and then these.
 const (
-	failed = bucket.TooLarge + 1 + iota
+	failed = bucket.Banned + 1 + iota
 	forwarded
 	degraded
-	fromBlocks
 )
 
 func outcomeOf(o *bucket.Outcome, d *bucket.Decision) outcome {
@@ -46,13 +48,16 @@ func outcomeOf(o *bucket.Outcome, d *bucket.Decision) outcome {
 type sums [len(stripe{})]uint64
 
 func (s sums) outcomes() Outcomes {
-	return Outcomes{Allowed: s[allowed], Denied: s[denied], ShadowDenied: s[shadowDenied], DeniedByOther: s[deniedByOther]}
+	return Outcomes{
+		Allowed: s[allowed], Denied: s[denied], ShadowDenied: s[shadowDenied], DeniedByOther: s[deniedByOther],
+		Banned: s[banned], BansBegun: s[bansBegun],
+	}
 }
 
-func (s sums) decisions() Decisions {
+func (s sums) decisions(fromBlocks sums) Decisions {
 	return Decisions{
 		Allowed: s[bucket.Fits], Exhausted: s[bucket.Exhausted], TooLarge: s[bucket.TooLarge], Partitioned: s[bucket.Partitioned],
-		Failed: s[failed], Forwarded: s[forwarded], Degraded: s[degraded], FromBlocks: s[fromBlocks],
+		Banned: s[bucket.Banned], Failed: s[failed], Forwarded: s[forwarded], Degraded: s[degraded], FromBlocks: fromBlocks[allowed],
 	}
 }
 

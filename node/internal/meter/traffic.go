@@ -26,13 +26,13 @@ type Traffic struct {
 // Decisions counts checks, each once.
 type Decisions struct {
 	// Every check is one of these. One that failed got an error, and no decision.
-	Allowed, Exhausted, TooLarge, Partitioned, Failed uint64
+	Allowed, Exhausted, TooLarge, Partitioned, Banned, Failed uint64
 	// It may also be any of these. FromBlocks are those that clients admitted themselves.
 	Forwarded, Degraded, FromBlocks uint64
 }
 
 // Denied returns how many were denied, for any reason.
-func (d Decisions) Denied() uint64 { return d.Exhausted + d.TooLarge + d.Partitioned }
+func (d Decisions) Denied() uint64 { return d.Exhausted + d.TooLarge + d.Partitioned + d.Banned }
 
 // RuleName names a variant of a limit, or with no variant the limit's own rule.
 type RuleName struct{ Limit, Variant string }
@@ -50,6 +50,8 @@ type Outcomes struct {
 	ShadowDenied uint64
 	// DeniedByOther fitted this limit, and not another.
 	DeniedByOther uint64
+	// Banned is those of Denied that met a ban, and BansBegun those of them that began it.
+	Banned, BansBegun uint64
 }
 
 // Heavy is one bucket's recent checks, as a sample estimates them.

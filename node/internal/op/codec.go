@@ -14,12 +14,16 @@ import (
 func (o *Op) AppendRequest(to []byte) []byte {
 	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Kind == Revoke || o.Payload != nil || o.Origin != nil
 	traced := o.Span.Traced()
+	named := slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Whose != "" })
 	tenants := slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Tenant != 0 })
-	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0, tenants), o.Revision), o.Patience)
+	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0, named, tenants), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
 	for i := range o.Draws {
 		d := &o.Draws[i]
 		to = wire.Int(wire.Int(wire.RuleRef(wire.Key(to, d.Key), d.Ref), d.Need), d.Cost)
+		if named {
+			to = wire.Bytes(to, d.Whose)
+		}
 		if tenants {
 			to = wire.Hash(to, d.Tenant)
 		}
@@ -41,12 +45,15 @@ func (o *Op) AppendRequest(to []byte) []byte {
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
 func (o *Op) ReadRequest(r *wire.Reader) {
 	o.Clear()
-	var rare, traced, identified, tenants bool
+	var rare, traced, identified, named, tenants bool
 	o.Kind = Kind(r.Below(math.MaxUint8 + 1))
-	r.Flags(&o.Tentative, &rare, &traced, &identified, &tenants)
+	r.Flags(&o.Tentative, &rare, &traced, &identified, &named, &tenants)
 	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
 	for range r.Len() {
 		d := Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()}
+		if named {
+			d.Whose = string(r.Bytes())
+		}
 		if tenants {
 			d.Tenant = bucket.Tenant(r.Hash())
 		}
@@ -84,6 +91,9 @@ func (o *Op) AppendResponse(to []byte) []byte {
 		if hasCredit {
 			to = wire.Int(to, v.Credit)
 		}
+		if v.Reason == bucket.Banned {
+			to = wire.Flags(to, v.BanBegan)
+		}
 	}
 	return wire.Bytes(wire.Int(to, o.Granted), o.Payload)
 }
@@ -93,7 +103,7 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 	o.Outcome, o.Verdicts = Outcome(r.Below(int(outcomes))), o.Verdicts[:0]
 	r.Flags(&o.Passed, &o.Settled)
 	for range r.Len() {
-		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.TooLarge) + 1))}
+		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.Banned) + 1))}
 		var hasNext, blocked, spent, hasCredit, overShare bool
 		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &blocked, &spent, &hasCredit, &overShare)
 		switch {
@@ -111,6 +121,9 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 		}
 		if hasCredit {
 			v.Credit = r.Units()
+		}
+		if v.Reason == bucket.Banned {
+			r.Flags(&v.BanBegan)
 		}
 		o.Verdicts = append(o.Verdicts, v)
 	}

@@ -72,6 +72,10 @@ const (
 // Inspection. Repeated, it finds nothing left. It needs feature level 2. Its value leaves the calls room to grow.
 const Revoke Kind = 64
 
+// Lift is a kind that is about buckets. It is Reset for a subject that is banned, and changes no other.
+// It needs feature level 2.
+const Lift Kind = 69
+
 // Judges reports whether an op's answer has a verdict for each of its draws.
 func (k Kind) Judges() bool { return k == Check || k == Peek || k == Spend || k == Block }
 
@@ -109,6 +113,8 @@ type Draw struct {
 	Key        bucket.Key
 	Ref        bucket.RuleRef
 	Need, Cost bucket.Units
+	// Whose names the subject of a check under a limit with bans, in case it gets one.
+	Whose string
 	// Tenant needs feature level 2, as a fair limit does.
 	Tenant bucket.Tenant
 	// Rule saves the sender's own node from resolving Ref. It does not travel.
@@ -201,6 +207,9 @@ type Inspection struct {
 	Variant string `json:"variant,omitempty"`
 	// Lost is what bucket.Bucket.Lost returns.
 	Lost bucket.Units `json:"lost,omitempty"`
+	// Ban is the one in force or remembered, and Banned says which.
+	Ban    bucket.Ban `json:"ban,omitzero"`
+	Banned bool       `json:"banned,omitempty"`
 }
 
 // InspectionOf describes a bucket that has been advanced under r.
@@ -212,6 +221,9 @@ func InspectionOf(b *bucket.Bucket, r *bucket.Rule) Inspection {
 	in := Inspection{
 		Variant: r.Variant, Rate: r.Rate, Capacity: b.Capacity(r), Used: b.Counted(r), Held: b.Held(),
 		Remaining: s.Remaining, Reset: s.Reset, Credits: b.Credits, Repute: b.Repute(r),
+	}
+	if r.Limit.Bans() {
+		in.Ban, in.Banned = b.LastBan(), b.Banned(r.Limit)
 	}
 	if r.Limit.Algorithm.Refills() {
 		in.Scale = b.Scale(r)

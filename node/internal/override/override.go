@@ -1,4 +1,4 @@
-// Package override gives single subjects their own rate or billing day under a limit, or bans them:
+// Package override gives single subjects their own rate or billing day under a limit, or blocks them:
 // one subject at a time, or all those of a file at once.
 //
 // An override is in the log of the region that decides its limit. One that is set through another

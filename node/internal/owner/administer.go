@@ -38,8 +38,12 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	}
 	entry := state.AuditEntry{Action: actions[x.Kind], Before: balanceText(c)}
 	switch x.Kind {
-	case op.Reset:
-		x.Passed = true
+	case op.Reset, op.Lift:
+		// A lift forgets the use too, or the subject's next check would get it banned again.
+		x.Passed = x.Kind == op.Reset || c.Bucket.Banned(c.Rule.Limit)
+		if !x.Passed {
+			break
+		}
 		if len(losses) > 0 && v.Level() >= state.Level2 {
 			c.Bucket.ForgiveLosses()
 		}

@@ -3,6 +3,7 @@ package owner
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -15,7 +16,9 @@ import (
 const maxUnloggedAudit = 1 << 20
 
 // actions has the operator's ops that the audit trail keeps.
-var actions = map[op.Kind]state.Action{op.Reset: state.ActionReset, op.Grant: state.ActionGrant, op.Revoke: state.ActionRevoke}
+var actions = map[op.Kind]state.Action{
+	op.Reset: state.ActionReset, op.Grant: state.ActionGrant, op.Revoke: state.ActionRevoke, op.Lift: state.ActionLift,
+}
 
 // unloggedAudit has a partition's entries of the audit trail that are not known to be in the log.
 //
@@ -116,6 +119,9 @@ func balanceText(c *bucket.Cell) string {
 	}
 	if credit > 0 {
 		text += ", credit " + currency.Amount(credit)
+	}
+	if in.Banned {
+		text += ", banned until " + in.Ban.Until.Time().UTC().Format(time.RFC3339)
 	}
 	return text
 }

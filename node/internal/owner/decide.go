@@ -140,7 +140,7 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 		return o.check(x, v, w, now)
 	case op.Amend:
 		return o.amendAll(x, v, w, now)
-	case op.Inspect, op.Reset, op.Grant, op.Revoke, op.Retune:
+	case op.Inspect, op.Reset, op.Grant, op.Revoke, op.Lift, op.Retune:
 		return o.administer(x, v, &w.cells[0], &w.places[0])
 	}
 	x.Outcome, x.Payload = op.Refused, fmt.Appendf(nil, "an owner has no op of kind %d", x.Kind)
@@ -217,7 +217,13 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 		if learns {
 			o.observe(x.Kind, w)
 		}
+		if !x.Passed && x.Kind == op.Check {
+			o.startBans(x, w, now)
+		}
 		wait = o.take(x, w, now)
+	}
+	if !x.Passed && wait == nil {
+		wait = o.awaitBans(x, w, now)
 	}
 	x.Verdicts = x.Verdicts[:0]
 	for i := range w.cells {

@@ -51,7 +51,7 @@ func Halvings(outage, step time.Duration) int { return int(min(outage/step, 2)) 
 //     allowance, which the owner may have admitted unlogged. What is exhausted stays so.
 //  3. Its level outlives the outage, so a link that comes and goes gains nothing.
 //  4. If the member may have forgotten what it admitted, the lease starts empty.
-//  5. Running out of it never tells a caller to pay.
+//  5. Running out of it never tells a caller to pay, or that it is forbidden.
 type Lease struct {
 	// Used says that the member has the lease already. Bucket is then its level, and Share
 	// the one that it was last used under.
@@ -80,7 +80,7 @@ func (l *Lease) Judge(known *bucket.Cell, share bucket.Share, now bucket.Instant
 	case nothingLeft(&known.Verdict):
 		c.Verdict = known.Verdict
 	case c.Verdict.Reason == bucket.Fits && usable:
-	case c.Verdict.Reason == bucket.Exhausted && known.Rule.Status != bucket.StatusPaymentRequired:
+	case c.Verdict.Reason == bucket.Exhausted && !known.Rule.HasOwnStatus():
 		// The wait is the lease's own. The owner may be back sooner, but nobody can tell.
 	default:
 		c.Verdict = Partitioned(&known.Verdict)

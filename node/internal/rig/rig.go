@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
@@ -129,7 +130,13 @@ func (n *Node) Do(c state.Command) {
 // SetPolicy puts a policy in force.
 func (n *Node) SetPolicy(source string) {
 	n.t.Helper()
-	n.Do(state.Command{Policy: &state.SetPolicy{Source: []byte(source), Over: n.Replica.View().Policies.Number}})
+	p, err := policy.Parse([]byte(source))
+	Must(n.t, err)
+	set := &state.SetPolicy{Source: p.Source, Over: n.Replica.View().Policies.Number}
+	if state.PolicyLevel(p) > state.Level1 {
+		set.Compiled = p.Compiled()
+	}
+	n.Do(state.Command{Policy: set})
 }
 
 // AddMember adds a member that owns nothing, and that this node cannot reach.

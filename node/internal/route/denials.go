@@ -99,6 +99,7 @@ func (ds *denials) recall(d *bucket.Draw, v *state.View, now clock.Reading, verd
 	}
 	age := max(now.Mono-s.at, 0)
 	*verdict = s.verdict
+	verdict.BanBegan = false
 	verdict.Retry, verdict.Before.Reset = max(verdict.Retry-age, 0), max(verdict.Before.Reset-age, 0)
 	verdict.Before.Next = max(verdict.Before.Next-age, 0)
 	return true

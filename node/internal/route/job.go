@@ -106,6 +106,9 @@ func (j *job) start(c *call, now clock.Reading) {
 		default:
 			l := j.legTo(to)
 			l.Draws, l.draws = append(l.Draws, op.DrawOf(d)), append(l.draws, i)
+			if c.Kind == op.Check && d.Rule.Limit.Bans() {
+				l.Draws[len(l.Draws)-1].Whose = policyOf(c.view).Label(d.Rule.Limit, j.check.Attributes)
+			}
 		}
 	}
 	tentative := c.Kind == op.Check && promise.NeedsHolds(len(j.legs), j.vetoed)

@@ -69,6 +69,7 @@ type Limit struct {
 	Schedule   []Scaling   `json:"schedule,omitempty"`
 	Tuning     *Tuning     `json:"tuning,omitempty"`
 	Reputation *Reputation `json:"reputation,omitempty"`
+	Ban        *Ban        `json:"ban,omitempty"`
 
 	Shadow       bool `json:"shadow,omitzero"`
 	Hidden       bool `json:"hidden,omitzero"`
@@ -164,6 +165,14 @@ type Reputation struct {
 	Min      bucket.Scale  `json:"min"`
 	Max      bucket.Scale  `json:"max"`
 	HalfLife time.Duration `json:"half_life_ns"`
+}
+
+// Ban is a [bucket.BanRule].
+type Ban struct {
+	For    time.Duration `json:"for_ns"`
+	Factor bucket.Scale  `json:"factor"`
+	Max    time.Duration `json:"max_ns"`
+	Forget time.Duration `json:"forget_ns,omitzero"`
 }
 
 // Scaling is a [bucket.Scaling].

@@ -218,6 +218,9 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 	for _, c := range b.Credits {
 		t.row("Credit", creditText(b.Currency, c))
 	}
+	if b.Ban != nil {
+		t.row("Ban", banText(b.Ban))
+	}
 	if o := b.Override; o != nil {
 		t.row("Override", fmt.Sprintf("%s, expires %s", effect(o), moment(o.ExpiresAt)))
 		if under := beneath(o); under != nil {

@@ -130,7 +130,7 @@ func decisionOf(answer *varcov1.Decision) *bucket.Decision {
 		RetryAfter: millis(answer.RetryAfterMs), Delay: millis(answer.DelayMs), Degraded: answer.Degraded,
 		UnknownUnits: answer.UnknownUnits,
 	}
-	for reason := bucket.Fits; reason <= bucket.TooLarge; reason++ {
+	for reason := bucket.Fits; reason <= bucket.Banned; reason++ {
 		if reason.String() == answer.Reason {
 			d.Reason = reason
 		}

@@ -122,6 +122,7 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 		names []string
 	}{
 		{"Not counted, for want of an answer", unheard},
+		{"Bans in force", banCounts(t.Bans)},
 		{"Met by no check since they were applied", t.UnmetLimits},
 		{"Units that no limit counts", units},
 	} {

@@ -75,7 +75,7 @@ func (c *httpCaller) call(subjects []uint64) (counts Counts, err error) {
 	// Inside a JSON string these quotes would be escaped, so a search is enough.
 	status, body := c.response.StatusCode(), c.response.Body()
 	allowed := bytes.Contains(body, []byte(`"allowed":true,"status":200`))
-	if allowed || status == fasthttp.StatusTooManyRequests || status == fasthttp.StatusPaymentRequired {
+	if allowed || bytes.Contains(body, []byte(`"allowed":false`)) { // By its status, a denial could be a refused token.
 		counts.count(allowed, bytes.Contains(body, []byte(`"degraded":true`)), !bytes.Contains(body, []byte(`"limits":[]`)))
 		return counts, nil
 	}
