@@ -1,6 +1,7 @@
 package apijson
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ func AppendMessage(b []byte, m proto.Message) []byte {
 		field := fields.Get(i)
 		b = append(appendString(b, string(field.Name())), ':')
 		switch {
+		case field.IsMap():
+			b = appendMap(b, message.Get(field).Map())
 		case field.IsList():
 			b = appendList(b, message.Get(field).List())
 		case field.HasPresence() && !message.Has(field):
@@ -47,6 +50,23 @@ func appendList(b []byte, list protoreflect.List) []byte {
 		b = appendValue(b, list.Get(i))
 	}
 	return append(b, ']')
+}
+
+// appendMap writes the entries in the order of their keys, which are strings.
+func appendMap(b []byte, entries protoreflect.Map) []byte {
+	var keys []string
+	for key := range entries.Range {
+		keys = append(keys, key.String())
+	}
+	slices.Sort(keys)
+	b = append(b, '{')
+	for i, key := range keys {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = appendValue(append(appendString(b, key), ':'), entries.Get(protoreflect.ValueOfString(key).MapKey()))
+	}
+	return append(b, '}')
 }
 
 func appendValue(b []byte, value protoreflect.Value) []byte {

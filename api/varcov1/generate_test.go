@@ -57,7 +57,7 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 
 func TestTheGeneratorRefusesWhatHTTPCannotServe(t *testing.T) {
 	_, output, err := generate(t, "service Admin {", `
-		message Odd { float share = 1; Odd inner = 2; map<string, string> labels = 3; }
+		message Odd { float share = 1; Odd inner = 2; map<int32, string> labels = 3; }
 		service Admin {
 		  // Pathless does it.
 		  rpc Pathless(StatusRequest) returns (StatusResponse);
@@ -68,7 +68,7 @@ func TestTheGeneratorRefusesWhatHTTPCannotServe(t *testing.T) {
 		  rpc Tail(Revision) returns (stream Member) { option (http_path) = "/v1/admin/tail"; }`)
 	for _, want := range []string{
 		"Admin.Pathless: give it { option (http_path)", "Admin.Status: Twin has the path", "Admin.Silent: give it a comment",
-		"Odd.share: the HTTP API has no float", "Odd: it contains itself", "Odd.labels: the HTTP API has maps only in requests",
+		"Odd.share: the HTTP API has no float", "Odd: it contains itself", "Odd.labels: the HTTP API has maps only with strings",
 		"Member: over HTTP a stream is a file", "Revision: it is in both a request and an answer",
 	} {
 		if err == nil || !strings.Contains(string(output), want) {

@@ -56,9 +56,9 @@ func (d *document) field(f protoreflect.FieldDescriptor, way direction) object {
 	switch {
 	case f.ContainingOneof() != nil && !f.ContainingOneof().IsSynthetic():
 		d.refuse(f, "the HTTP API has no oneof: use optional fields")
-	case f.IsMap() && (way == answer || f.MapKey().Kind() != protoreflect.StringKind):
-		d.refuse(f, "the HTTP API has maps only in requests, with strings as keys: use a repeated message")
-	case f.IsMap() && f.Name() == "attributes":
+	case f.IsMap() && f.MapKey().Kind() != protoreflect.StringKind:
+		d.refuse(f, "the HTTP API has maps only with strings as keys: use a repeated message")
+	case f.IsMap() && f.Name() == "attributes" && way != answer:
 		return ref("schemas", "Attributes")
 	case f.IsMap():
 		return described(f, object{"type": "object", "additionalProperties": d.value(f.MapValue(), way)})

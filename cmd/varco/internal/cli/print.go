@@ -66,23 +66,27 @@ func say(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, printable(fmt.Sprintf(format, args...)))
 }
 
-// printJSON prints compact JSON indented. JSON may hold control characters above
-// ASCII as they are, so those are escaped here.
+// printJSON prints compact JSON indented.
 func printJSON(w io.Writer, compact []byte) error {
 	var indented bytes.Buffer
 	if err := json.Indent(&indented, compact, "", "  "); err != nil {
 		return err
 	}
+	fmt.Fprintln(w, printableJSON(indented.String()))
+	return nil
+}
+
+// printableJSON escapes the control characters above ASCII, which JSON may hold as they are.
+func printableJSON(text string) string {
 	var b strings.Builder
-	for _, r := range indented.String() {
+	for _, r := range text {
 		if r > '~' && isControl(r) {
 			fmt.Fprintf(&b, `\u%04x`, r)
 		} else {
 			b.WriteRune(r)
 		}
 	}
-	fmt.Fprintln(w, b.String())
-	return nil
+	return b.String()
 }
 
 func printValue(w io.Writer, v any) error {
