@@ -35,6 +35,8 @@ type Limit struct {
 	// Currency makes the limit's units billionths of it. Priced says that some rule has Prices.
 	Currency Currency
 	Priced   bool
+	// KeepUsage is how long what each subject used is kept. With zero it is not counted.
+	KeepUsage time.Duration
 	// Zone places windows and the schedule. Nil is UTC.
 	Zone     *time.Location
 	Schedule Schedule

@@ -91,6 +91,7 @@ func (s *selector) form() compiled.Limit {
 		Tuning:       (*compiled.Tuning)(l.Tuning),
 		Reputation:   (*compiled.Reputation)(l.Reputation),
 		Ban:          (*compiled.Ban)(l.Ban),
+		KeepUsage:    l.KeepUsage,
 		Shadow:       l.Shadow,
 		Hidden:       l.Hidden,
 		ChargeAlways: l.ChargeAlways,

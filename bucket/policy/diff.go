@@ -185,6 +185,7 @@ func (s *selector) settings(before *selector) []setting {
 		{key: "caller_rate", shown: strconv.FormatBool(l.CallerRate)},
 		{key: "on_partition", shown: l.OnPartition.String()},
 		{key: "allowance", shown: l.Currency.Number(l.Allowance)},
+		usageSetting(l, before.limit),
 		homeSetting(l),
 		s.replacesSetting(),
 	})

@@ -18,7 +18,7 @@ var (
 	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "parts", "fallback", "identify", "forward_auth"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit", "currency",
-		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation", "ban", "fair",
+		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation", "usage", "ban", "fair",
 	})}
 	variantSection  = section{"a variant", slices.Concat(ruleKeys, []string{"share"})}
 	scalingSection  = section{name: "a schedule entry", keys: []string{"during", "scale"}}
@@ -27,7 +27,7 @@ var (
 
 	sections = []*section{
 		&limitSection, &variantSection, &scalingSection, &duringSection, &fallbackSection, &policySection,
-		&identifySection, &jwtSection, &forwardAuthSection, &adaptiveSection, &reputationSection, &declarationSection, &banSection, &fairSection,
+		&identifySection, &jwtSection, &forwardAuthSection, &adaptiveSection, &reputationSection, &declarationSection, &usageSection, &banSection, &fairSection,
 	}
 )
 

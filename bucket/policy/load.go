@@ -107,6 +107,7 @@ func loadLimit(form compiled.Limit) *bucket.Limit {
 		Schedule:     each(form.Schedule, loadScaling),
 		Reputation:   (*bucket.Reputation)(form.Reputation),
 		Ban:          (*bucket.BanRule)(form.Ban),
+		KeepUsage:    form.KeepUsage,
 		Shadow:       form.Shadow,
 		Hidden:       form.Hidden,
 		ChargeAlways: form.ChargeAlways,

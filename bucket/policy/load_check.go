@@ -123,6 +123,8 @@ func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) s
 		return "currency"
 	case !all(l.Rules, func(r compiled.Rule) bool { return soundPrices(r.Prices, l.Currency) }):
 		return "price"
+	case !inRange(l.KeepUsage, 0, bucket.MaxKeepUsage):
+		return "usage"
 	case l.Zone != "" && Zone(l.Zone) == nil:
 		return "timezone"
 	case !all(l.Schedule, soundScaling), len(l.Schedule) > 0 && !hasRate:

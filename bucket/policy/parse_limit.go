@@ -33,6 +33,7 @@ func (p *parser) limit(item field) {
 		Currency:     p.currency(fs["currency"]),
 		Zone:         p.zone(fs["timezone"]),
 		Schedule:     p.schedule(fs["schedule"]),
+		KeepUsage:    p.usage(fs["usage"]),
 		Shadow:       p.flag(fs["shadow"]),
 		Hidden:       p.flag(fs["hidden"]),
 		ChargeAlways: charges[charge] == "always",
@@ -74,6 +75,7 @@ func (p *parser) limit(item field) {
 	p.checkStartsOn(fs["starts_on"], l.Rules...)
 	p.warnUnreachable(s, lines)
 	p.doubtLimit(s, fs, lines)
+	p.doubtReadableSecrets(s, fs)
 }
 
 func (p *parser) requiredName(item field, fs fields, s *section) string {
@@ -85,7 +87,7 @@ func (p *parser) requiredName(item field, fs fields, s *section) string {
 
 // checkAlgorithmKeys finds the keys of a limit that its algorithm has no use for.
 func (p *parser) checkAlgorithmKeys(l *bucket.Limit, fs fields) {
-	if l.Zone != nil && !l.Algorithm.Aligned() && !fs["schedule"].set() && !fs["adaptive"].set() {
+	if l.Zone != nil && !l.Algorithm.Aligned() && l.KeepUsage == 0 && !fs["schedule"].set() && !fs["adaptive"].set() {
 		p.warn(fs["timezone"].Line, "timezone: has no effect on a %s limit without a schedule", l.Algorithm)
 	}
 	if l.Algorithm != bucket.Concurrency {

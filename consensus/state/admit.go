@@ -37,6 +37,8 @@ func (p Proposal) needs() (needs, raises Level, err error) {
 		needs, err = Commit(p).needs()
 	case kindReport:
 		needs, err = Report(p).needs()
+	case kindUsage:
+		needs, err = UsageReport(p).needs()
 	case kindCommand:
 		var c Command
 		if err := decodeJSON(p[1:], &c); err != nil {

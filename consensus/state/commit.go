@@ -1,6 +1,8 @@
 package state
 
 import (
+	"cmp"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/wire"
 )
@@ -15,6 +17,9 @@ type Part struct {
 	Basis  Basis
 	// Audit has the entries that [AppendAudit] wrote.
 	Audit []byte
+	// Usage has the batches that [AppendUsage] wrote. Batches is how many, and does not travel.
+	Usage   []byte
+	Batches int
 	// Release gives the partition up once the records are in: to Heir if that
 	// member is still eligible, else to nobody.
 	Release bool
@@ -22,7 +27,7 @@ type Part struct {
 }
 
 // Size returns about how many bytes p takes in a commit.
-func (p *Part) Size() int { return len(p.Records) + len(p.Deltas) + len(p.Audit) }
+func (p *Part) Size() int { return len(p.Records) + len(p.Deltas) + len(p.Audit) + len(p.Usage) }
 
 // Commit carries records from their owner. One that is repeated, or arrives after a later one, or
 // after its [Basis] has passed, is refused whole. A part whose epoch has passed is left out.
@@ -42,8 +47,8 @@ func (c Commit) Following() Commit {
 
 // Add appends a part.
 func (c Commit) Add(p *Part) Commit {
-	hasDeltas, hasAudit := len(p.Deltas) > 0, len(p.Audit) > 0
-	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release, hasDeltas, hasAudit)
+	hasDeltas, hasAudit, hasUsage := len(p.Deltas) > 0, len(p.Audit) > 0, len(p.Usage) > 0
+	c = wire.Flags(wire.Int(wire.Int(c, p.Partition), p.Epoch), p.Release, hasDeltas, hasAudit, hasUsage)
 	c = wire.Bytes(wire.Bytes(c, p.Heir), p.Records)
 	if hasDeltas {
 		c = wire.Bytes(wire.Int(wire.Int(c, p.Basis.Revision), p.Basis.Until), p.Deltas)
@@ -51,19 +56,25 @@ func (c Commit) Add(p *Part) Commit {
 	if hasAudit {
 		c = wire.Bytes(c, p.Audit)
 	}
+	if hasUsage {
+		c = wire.Bytes(c, p.Usage)
+	}
 	return c
 }
 
 func readPart(r *wire.Reader) Part {
 	p := Part{Partition: bucket.Partition(r.Below(bucket.Partitions)), Epoch: Epoch(r.Int())}
-	var hasDeltas, hasAudit bool
-	r.Flags(&p.Release, &hasDeltas, &hasAudit)
+	var hasDeltas, hasAudit, hasUsage bool
+	r.Flags(&p.Release, &hasDeltas, &hasAudit, &hasUsage)
 	p.Heir, p.Records = MemberID(r.Bytes()), r.Bytes()
 	if hasDeltas {
 		p.Basis, p.Deltas = Basis{Revision: RevisionNumber(r.Int()), Until: r.Instant()}, r.Bytes()
 	}
 	if hasAudit {
 		p.Audit = r.Bytes()
+	}
+	if hasUsage {
+		p.Usage = r.Bytes()
 	}
 	return p
 }
@@ -76,10 +87,10 @@ func (c Commit) needs() (level Level, _ error) {
 	r := wire.Read(c[1:])
 	for readSender(&r); r.More(); {
 		part := readPart(&r)
-		if part.Deltas != nil || part.Audit != nil {
+		if part.Deltas != nil || part.Audit != nil || part.Usage != nil {
 			level = Level2
 		}
-		if err := checkDeltas(part.Deltas); err != nil {
+		if err := cmp.Or(checkDeltas(part.Deltas), checkUsage(part.Usage)); err != nil {
 			return 0, err
 		}
 		if _, err := readAudit(part.Audit); err != nil {
@@ -145,7 +156,7 @@ func (m *Machine) commit(at bucket.Instant, c Commit) (result Result, err error)
 		next.setOwner(p.Partition, p.Heir)
 	}
 	err = r.End()
-	in := intake{view: v, index: m.applying}
+	in := intake{view: v, index: m.applying, at: at}
 	for p := 0; p < bucket.Partitions && err == nil; p++ {
 		if len(parts[p]) > 0 {
 			err = m.shards[p].store(&in, v.Owners[p].Epoch, parts[p])

@@ -30,6 +30,7 @@ const (
 	// kindFollowing is a commit too: see [Commit.Following].
 	kindFollowing = 'f'
 	kindReport    = 'l'
+	kindUsage     = 'u'
 )
 
 // IsCommit reports whether p is a [Commit].

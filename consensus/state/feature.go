@@ -38,7 +38,7 @@ var features []*feature
 func init() {
 	features = []*feature{
 		&auditFeature, &identityFeature, &membersFeature, &ownershipFeature, &policyFeature, &levelFeature,
-		&overridesFeature, &custodyFeature, &regionsFeature, &adaptiveFeature, &tokensFeature, &warningsFeature, &restoreFeature,
+		&overridesFeature, &custodyFeature, &regionsFeature, &adaptiveFeature, &tokensFeature, &usageFeature, &warningsFeature, &restoreFeature,
 	}
 }
 

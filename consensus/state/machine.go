@@ -110,6 +110,8 @@ func (m *Machine) apply(entry []byte) (Result, error) {
 		return m.commit(at, Commit(proposal))
 	case kindReport:
 		return m.report(at, body)
+	case kindUsage:
+		return m.reportUsage(at, body)
 	case kindCommand:
 		c, err := m.prepared.command(proposal)
 		if err != nil {

@@ -34,6 +34,7 @@ func (record *Record) read(r *wire.Reader) {
 type intake struct {
 	view  *View
 	index Index
+	at    bucket.Instant
 	// shared says that other regions copy some of its records.
 	shared bool
 	// deltas counts those that were applied, and unmatched those that did not fit.
@@ -50,7 +51,7 @@ const prefetched = 16
 func (s *Shard) store(in *intake, epoch Epoch, parts []Part) (err error) {
 	s.change(in.index, func() {
 		for i := 0; i < len(parts) && err == nil; i++ {
-			err = cmp.Or(s.storeWhole(in, epoch, parts[i].Records), s.storeDeltas(in, epoch, parts[i].Deltas))
+			err = cmp.Or(s.storeWhole(in, epoch, parts[i].Records), s.storeDeltas(in, epoch, parts[i].Deltas), s.storeUsage(in, epoch, parts[i].Usage))
 		}
 	})
 	return err

@@ -101,18 +101,27 @@ func readUsage(r *wire.Reader) Usage {
 	return u
 }
 
-func (m *Machine) report(at bucket.Instant, body []byte) (Result, error) {
-	r := wire.Read(body)
-	from, sequence := readSender(&r)
+// takeReport reads a report's sender, and returns a draft that has had the report, or why it is refused.
+func (m *Machine) takeReport(at bucket.Instant, r *wire.Reader) (*View, Refusal) {
+	from, sequence := readSender(r)
 	v := m.View().draft(m.applying, at)
 	member := v.Running(from)
 	if member == nil {
-		return Result{Refusal: NotFound}, nil
+		return nil, NotFound
 	}
 	if sequence <= member.Reported {
-		return Result{Refusal: Stale}, nil
+		return nil, Stale
 	}
 	member.Reported = sequence
+	return v, ""
+}
+
+func (m *Machine) report(at bucket.Instant, body []byte) (Result, error) {
+	r := wire.Read(body)
+	v, refusal := m.takeReport(at, &r)
+	if refusal != "" {
+		return Result{Refusal: refusal}, nil
+	}
 
 	var usage [bucket.Partitions][]Usage
 	for r.More() {

@@ -90,6 +90,7 @@ func (c *contents) renumber(saved *View, o Ownership, entry Index) Epoch {
 			reports[i].ID = firstReport(entry) + ReportID(key.Subject.Lo%reportsPerEntry)
 		}
 	}
+	c.usage.Renumber(uint64(entry))
 	c.index, c.journal = entry, journal{from: entry}
 	return last
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/usage"
 )
 
 // Shard is one partition's part of a replica. It is safe for concurrent use.
@@ -34,6 +35,7 @@ type contents struct {
 	// awaited counts the keys of reported by limit.
 	awaited map[bucket.LimitID]int
 	journal journal
+	usage   usage.Book
 }
 
 type loss struct {
@@ -258,9 +260,9 @@ func (c *contents) addLoss(id bucket.LimitID, l loss) {
 	c.losses[id] = append(c.losses[id], l)
 }
 
-func (s *Shard) report(index Index, usage []Usage) {
+func (s *Shard) report(index Index, reports []Usage) {
 	s.change(index, func() {
-		for _, u := range usage {
+		for _, u := range reports {
 			s.addReport(Reported{ID: firstReport(index), Usage: u})
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/usage"
 	"github.com/varco-limiter/varco/bucket/wire"
 )
 
@@ -200,6 +201,9 @@ func (s *Shard) encode(to []byte) []byte {
 			to = wire.Int(wire.Int(wire.Int(to, l.epoch), l.At), l.Allowance)
 		}
 	}
+	if !s.usage.Empty() {
+		to = s.usage.Append(wire.Int(to, usageMark))
+	}
 	for _, reports := range s.reported {
 		for i := range reports {
 			to = appendUsage(wire.Int(to, reports[i].ID), &reports[i].Usage)
@@ -223,7 +227,11 @@ func (c *contents) decode(block []byte) error {
 		}
 	}
 	for r.More() {
-		c.addReport(Reported{ID: ReportID(r.Int()), Usage: readUsage(&r)})
+		if id := ReportID(r.Int()); id == usageMark {
+			c.usage = usage.ReadBook(&r)
+		} else {
+			c.addReport(Reported{ID: id, Usage: readUsage(&r)})
+		}
 	}
 	return r.End()
 }

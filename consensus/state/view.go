@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/usage"
 	"github.com/varco-limiter/varco/bucket/warning"
 )
 
@@ -76,6 +77,9 @@ type View struct {
 	Warnings Warnings                         `json:"warnings,omitzero"`
 	Couriers map[MemberID][]warning.Channel   `json:"couriers,omitempty"`
 	Channels map[warning.Channel]ChannelState `json:"channels,omitempty"`
+
+	// Meters has the limits that have usage, or whose usage is still kept.
+	Meters usage.Meters `json:"meters,omitempty"`
 
 	Policies  *Policies `json:"-"`
 	overrides *overrides

@@ -39,6 +39,7 @@ limits:
     unit: tokens
     shadow: true
     hidden: true
+    usage: {keep: 400d}
     charge: always
     caller_rate: true
     variants: [{name: late, match: {plan: late}, starts_on: 28}]

@@ -152,7 +152,7 @@ func (m *Monitor) Problems() problem.List {
 		all.Add("stranger "+stranger.ID, "%s", stranger.Problem)
 	}
 	return slices.Concat(all, upgrade.LevelProblems(c.View, seen), regions.Problems(c.View, r.Region, r.Time(), c.Stale),
-		rollout.Problems(c.View.Policies, r.Time()), notify.StatusOf(c.View, r.Time()).Problems())
+		rollout.Problems(c.View.Policies, r.Time()), notify.StatusOf(c.View, r.Time()).Problems(), usageProblems(r.Machine))
 }
 
 func (m *Monitor) startup() *Startup {

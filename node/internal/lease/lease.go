@@ -51,6 +51,7 @@ type Leases struct {
 	// leaving says that the node is about to stop.
 	leaving atomic.Bool
 	gate    gate
+	billing billing
 
 	mu sync.Mutex
 

@@ -20,12 +20,13 @@ const (
 )
 
 // Report sends the usage that is owed through the log, until ctx ends. A report is
-// repeated unchanged until its result is known, and the log takes it once.
+// repeated unchanged until its result is known, and the log takes it once. Reports of what
+// is billed take turns with those for the owners.
 func (l *Leases) Report(ctx context.Context, inTouch func() bool) {
 	ticker := time.NewTicker(reportEvery)
 	defer ticker.Stop()
 	var sequence state.Sequence
-	var report state.Report
+	var report state.Proposal
 	for {
 		select {
 		case <-ctx.Done():
@@ -33,16 +34,22 @@ func (l *Leases) Report(ctx context.Context, inTouch func() bool) {
 		case <-ticker.C:
 		}
 		// While cut off, usage is better left where it can still be added to.
-		for inTouch() && ctx.Err() == nil {
+		for billed := false; inTouch() && ctx.Err() == nil; {
 			if report == nil {
-				report = l.nextReport(sequence + 1)
+				if !billed {
+					report = state.Proposal(l.nextUsageReport(sequence + 1))
+				}
+				billed = report != nil
+				if !billed {
+					report = state.Proposal(l.nextReport(sequence + 1))
+				}
 				if report == nil {
 					break
 				}
 				sequence++
 			}
 			attempt, cancel := context.WithTimeout(ctx, state.Term)
-			result, err := l.Propose(attempt, state.Proposal(report))
+			result, err := l.Propose(attempt, report)
 			cancel()
 			if err != nil || result.Refusal == state.NotFound {
 				break
@@ -52,7 +59,7 @@ func (l *Leases) Report(ctx context.Context, inTouch func() bool) {
 			l.mu.Lock()
 			l.sending = false
 			l.mu.Unlock()
-			if !full {
+			if !full && !billed {
 				break
 			}
 		}
@@ -99,5 +106,5 @@ func (l *Leases) Leave() { l.leaving.Store(true) }
 func (l *Leases) Owing() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.owed) > 0 || l.sending
+	return len(l.owed) > 0 || l.sending || l.billing.pending()
 }

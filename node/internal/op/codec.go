@@ -16,7 +16,7 @@ func (o *Op) AppendRequest(to []byte) []byte {
 	traced := o.Span.Traced()
 	named := slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Whose != "" })
 	tenants := slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Tenant != 0 })
-	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0, named, tenants), o.Revision), o.Patience)
+	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0, named, tenants, len(o.Values) > 0), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
 	for i := range o.Draws {
 		d := &o.Draws[i]
@@ -27,6 +27,9 @@ func (o *Op) AppendRequest(to []byte) []byte {
 		if tenants {
 			to = wire.Hash(to, d.Tenant)
 		}
+	}
+	if len(o.Values) > 0 {
+		to = wire.Bytes(to, o.Values)
 	}
 	if traced {
 		to = o.Span.append(to)
@@ -45,9 +48,9 @@ func (o *Op) AppendRequest(to []byte) []byte {
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
 func (o *Op) ReadRequest(r *wire.Reader) {
 	o.Clear()
-	var rare, traced, identified, named, tenants bool
+	var rare, traced, identified, named, tenants, hasValues bool
 	o.Kind = Kind(r.Below(math.MaxUint8 + 1))
-	r.Flags(&o.Tentative, &rare, &traced, &identified, &named, &tenants)
+	r.Flags(&o.Tentative, &rare, &traced, &identified, &named, &tenants, &hasValues)
 	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
 	for range r.Len() {
 		d := Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()}
@@ -58,6 +61,9 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 			d.Tenant = bucket.Tenant(r.Hash())
 		}
 		o.Draws = append(o.Draws, d)
+	}
+	if hasValues {
+		o.Values = append(o.Values, r.Bytes()...)
 	}
 	if traced {
 		o.Span.read(r)

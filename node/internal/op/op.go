@@ -152,6 +152,10 @@ type Request struct {
 	Span   Span
 	// Origin goes with a change that the audit trail keeps.
 	Origin *Origin
+	// Values has those of the subjects that have usage: see PackValues. An op that stays on its node has
+	// their Source instead, which may be read only until it is decided.
+	Values []byte
+	Source Source
 }
 
 // Response is the answering half.
@@ -164,6 +168,8 @@ type Response struct {
 	Verdicts []bucket.Verdict
 	// Granted is how many checks a block has.
 	Granted int64
+	// Billed says that the owner has counted usage for it. It does not travel.
+	Billed bool
 }
 
 // Op is one request and, later, its response.
@@ -187,7 +193,7 @@ type Sink interface{ Finish(*Op) }
 
 // Clear empties o for another use, keeping its slices and its sink.
 func (o *Op) Clear() {
-	o.Request, o.Response, o.Payload = Request{Draws: o.Draws[:0]}, Response{Verdicts: o.Verdicts[:0]}, nil
+	o.Request, o.Response, o.Payload = Request{Draws: o.Draws[:0], Values: o.Values[:0]}, Response{Verdicts: o.Verdicts[:0]}, nil
 }
 
 // Inspection is one bucket in full.

@@ -15,22 +15,24 @@ func (o *Owner) amendAll(x *op.Op, v *state.View, w *work, now clock.Reading) *w
 	wait := &waiter{op: x}
 	for i := range w.cells {
 		c, p := &w.cells[i], w.places[i].partition
-		rule := c.Rule.Counting(v.Override(c.Key(), now.Wall))
-		if rule == nil {
-			continue
-		}
 		a := bucket.Amendment{Hold: x.Hold, Used: c.Cost, At: p.now}
 		if x.TTL > 0 {
 			a.Deadline = now.Wall.Add(x.TTL)
 		}
+		rule, held := c.Rule.Counting(v.Override(c.Key(), now.Wall)), false
 		for _, key := range [...]bucket.Key{c.Key(), c.Key().Overflow()} {
-			if o.amend(p, key, rule, a) {
-				x.Passed = true
+			if rule != nil && o.amend(p, key, rule, a) {
+				x.Passed, held = true, true
 				wait.add(&place{partition: p, key: key})
 				if l := rule.Limit; l.Tuning != nil && x.Hold.IsBlock() && c.Cost > 0 {
 					p.meter(l.ID).Spent(l, c.Subject, c.Cost, p.now)
 				}
 			}
+		}
+		if c.Rule.Limit.KeepUsage > 0 && (held || o.heldForUsage(p, c, x.Hold)) {
+			x.Passed = true
+			o.billAmendment(p, c.Key(), v.Overridden(c.Rule, c.Subject, now.Wall), a)
+			wait.add(&place{partition: p, key: c.Key()})
 		}
 	}
 	if !x.Passed {
@@ -69,9 +71,11 @@ func (o *Owner) amend(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Ame
 	if key == key.Overflow() {
 		r = r.Crowded(b.Rate)
 	}
+	credits := creditsAt(*b, r, a.At)
 	if !b.Amend(r, a) {
 		return false
 	}
+	o.billCredit(p, key, r, spentSince(b, credits))
 	p.shares.Amend(key, a)
 	o.store(&at, b, true)
 	return true

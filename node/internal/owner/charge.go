@@ -41,7 +41,10 @@ func (o *Owner) chargeOnce(x *op.Op, w *work, now clock.Reading) (wait *waiter) 
 	}
 	o.observe(x.Kind, w)
 	w.takeShares(true, &bucket.Act{})
-	bucket.Apply(w.cells, true, &bucket.Act{})
+	if w.billed() {
+		wait = &waiter{op: x}
+	}
+	o.applyAndBill(x, w, &bucket.Act{}, wait)
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		if !at.changes {

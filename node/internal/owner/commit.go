@@ -55,6 +55,7 @@ func (o *Owner) failing(now clock.Reading) bool {
 // the next: the busier the node, the larger the groups.
 func (o *Owner) Commit(ctx context.Context) {
 	defer o.committer.senders.Wait()
+	o.committer.senders.Go(func() { o.logUsageInTime(ctx) })
 	timer := time.NewTimer(linger)
 	defer timer.Stop()
 	for again := false; o.awaitDue(ctx, timer, again); {

@@ -21,6 +21,8 @@ const tentativeFor = 2 * time.Second
 type work struct {
 	cells  []bucket.Cell
 	places []place
+	// values is the scratch for one subject's.
+	values []byte
 }
 
 // scratch keeps a work in each processor's cache. One in each partition would cross
@@ -78,6 +80,9 @@ func (o *Owner) confirm(term *promise.Term, decided ...*op.Op) {
 	for _, x := range decided {
 		if x.Outcome == op.Done {
 			x.Outcome = op.NoOwner
+			if x.Billed { // The term may yet be renewed, and its usage logged.
+				x.Outcome = op.Unknown
+			}
 		}
 	}
 }
@@ -113,8 +118,10 @@ func (o *Owner) lock(ids []bucket.Partition, draws []op.Draw) []bucket.Partition
 }
 
 func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.Term, now clock.Reading) *waiter {
-	if x.Kind == op.Conclude {
+	if x.Kind == op.Conclude || x.Kind == op.Confirm {
 		o.conclude(x)
+	}
+	if x.Kind == op.Conclude {
 		return nil
 	}
 	// The view is read under the lock. A flush for a new policy takes each lock in turn, so every
@@ -138,6 +145,8 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 	switch x.Kind {
 	case op.Check, op.Peek, op.Spend, op.Block:
 		return o.check(x, v, w, now)
+	case op.Confirm:
+		return o.billConfirmed(x, v, w, now)
 	case op.Amend:
 		return o.amendAll(x, v, w, now)
 	case op.Inspect, op.Reset, op.Grant, op.Revoke, op.Lift, op.Retune:
@@ -269,6 +278,8 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 	for i := 0; i < len(w.cells) && x.Passed && !act.Pending; i++ {
 		act.Pending = w.places[i].ledger.NeedsCommit(&w.cells[i], &act)
 	}
+	billed := w.billed()
+	act.Pending = act.Pending || billed && x.Passed && usageNeedsCommit(x, w, &act)
 	if act.Pending {
 		if o.failing(now) {
 			x.Outcome = op.NoOwner
@@ -295,7 +306,11 @@ func (o *Owner) take(x *op.Op, w *work, now clock.Reading) (wait *waiter) {
 		}
 	}
 	w.takeShares(x.Passed, &act)
-	bucket.Apply(w.cells, x.Passed, &act)
+	if billed {
+		o.applyAndBill(x, w, &act, wait)
+	} else {
+		bucket.Apply(w.cells, x.Passed, &act)
+	}
 	for i := range w.cells {
 		if at := &w.places[i]; at.changes || at.moved || at.observed {
 			o.store(at, &w.cells[i].Bucket, at.due)
@@ -324,7 +339,9 @@ func (o *Owner) finishHold(p *partition, key bucket.Key, finish func(*bucket.Buc
 	}
 	b := &p.spare
 	p.table.Load(slot, b)
+	credits := recordedCredits(b)
 	outdated := finish(b)
+	o.unbillCredit(p, key, b, credits)
 	p.table.Store(slot, b)
 	if outdated {
 		o.markDirty(p, slot)

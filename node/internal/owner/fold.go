@@ -23,6 +23,7 @@ func (o *Owner) foldReports(p *partition, v *state.View) {
 	for key, reports := range p.shard.Reports(v.Decides) {
 		last := &reports[len(reports)-1]
 		if l, fresh := v.Policies.Known(key.Limit), reports.After(p.folded[key]); l != nil && len(fresh) > 0 {
+			o.billReported(p, key, fresh, v.Overridden(l.Resolve(last.Rule), key.Subject, p.now))
 			o.fold(p, key, fresh, l.Resolve(last.Rule).Counting(v.Override(key, p.now)))
 		}
 		folded[key] = last.ID
@@ -44,7 +45,9 @@ func (o *Owner) fold(p *partition, key bucket.Key, reports state.Reports, r *buc
 			o.amend(p, key.Overflow(), r, a)
 		}
 	}
+	credits := p.creditsBefore(reports, key, r)
 	o.load(p, &c, &at, reports, false)
 	reports.Merge(&c.Bucket, r)
+	o.billCredit(p, key, r, spentSince(&c.Bucket, credits))
 	o.store(&at, &c.Bucket, true)
 }

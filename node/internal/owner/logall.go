@@ -40,8 +40,9 @@ func (o *Owner) awaitRound(ctx context.Context) bool {
 	return o.await(&waiter{op: x}, o.Now()) && done.Wait(ctx) == nil && x.Outcome == op.Done
 }
 
-// markChanges makes a record due for every bucket that differs from its last.
+// markChanges makes a record due for every bucket that differs from its last, and all usage.
 func (o *Owner) markChanges(p *partition) {
+	o.makeUsageDue(p)
 	for slot := range bucket.Slot(p.table.Len()) {
 		if p.table.Note(slot).Changed() {
 			o.markDirty(p, slot)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/adapt"
+	"github.com/varco-limiter/varco/bucket/usage"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/promise"
 )
@@ -57,6 +58,9 @@ type tenure struct {
 	audit      unloggedAudit
 	unrecorded int64
 	stoppedAt  time.Duration
+	// tabs has the usage that is in no batch yet.
+	tabs    usage.Tabs
+	billing unloggedUsage
 	// followed is the last view that it served under, and retunings has the changes of rule that
 	// the syncs up to then have left to make.
 	followed  state.Index
@@ -89,6 +93,8 @@ type place struct {
 	observed, rescored bool
 	// changes says that the check changes the bucket, and due that a record must follow.
 	changes, due bool
+	// tab is the subject's, once it has been needed.
+	tab *usage.Tab
 }
 
 // find loads the bucket of a key from the table or else the replica, and reports
@@ -177,6 +183,11 @@ func (o *Owner) markDirty(p *partition, s bucket.Slot) {
 		return
 	}
 	p.dirty = append(p.dirty, p.table.Key(s))
+	o.wake(p)
+}
+
+// wake has the committer look at a partition.
+func (o *Owner) wake(p *partition) {
 	if !p.busy.Swap(true) {
 		signal(o.committer.work)
 	}

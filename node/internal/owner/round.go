@@ -102,7 +102,7 @@ func (o *Owner) gather(p *partition, r *round) {
 		return
 	}
 	release := o.prepareRelease(p, r, r.began)
-	if len(p.dirty) == 0 && !release {
+	if len(p.dirty) == 0 && !release && !p.hasUsageDue() {
 		return
 	}
 	if release {
@@ -119,6 +119,7 @@ func (o *Owner) gather(p *partition, r *round) {
 		r.markSent(key, p.table.Note(slot), p.audit.attach(key, &part))
 	}
 	p.dirty = p.dirty[:0]
+	r.gatherUsage(p, &part)
 	if release {
 		part.Release, part.Heir = true, p.successor
 	}
@@ -204,6 +205,7 @@ func (o *Owner) account(r *round, ok bool) {
 				o.markDirty(p, slot)
 			}
 		}
+		o.accountUsage(p, &part, ok)
 		if p.Epoch == part.Epoch && part.Release {
 			p.busy.Store(!ok)
 			if ok {

@@ -50,6 +50,8 @@ type call struct {
 	batch   owner.Batch
 	// open has the indexes of the jobs that have no answer yet.
 	open []int
+	// confirmations are yet to be sent.
+	confirmations []confirmation
 }
 
 // Decide answers one check.
@@ -162,6 +164,9 @@ func (c *call) attempt(ctx context.Context, now clock.Reading) (_ clock.Reading,
 			}
 		}
 		c.flush()
+		if len(c.confirmations) > 0 {
+			c.confirm(now)
+		}
 		if err != nil {
 			return now, err
 		}
@@ -174,6 +179,7 @@ func (c *call) abandon(group []int) {
 	<-c.done
 	now := c.router.Now()
 	for _, i := range group {
+		c.jobs[i].check = nil // It is the caller's again.
 		c.jobs[i].conclude(c, bucket.Abandoned, now)
 	}
 	c.flush()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/op"
 )
 
 // blockSlots bounds the hot buckets that a node keeps blocks of, and their goroutines.
@@ -59,17 +60,20 @@ type spent struct {
 	hotBucket *hotBucket
 	hold      bucket.HoldID
 	units     bucket.Units
+	draw      int
 }
 
 // giveBack undoes the spending if another limit denied the check. The block's units are
-// held either way, so this refund, unlike one to a bucket, admits nothing extra.
-func (s *spent) giveBack() {
+// held either way, so this refund, unlike one to a bucket, admits nothing extra. It reports
+// false if the block has been settled meanwhile.
+func (s *spent) giveBack() bool {
 	p := s.hotBucket
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.hold == s.hold {
 		p.left += s.units
 	}
+	return p.hold == s.hold
 }
 
 // spendBlock takes a draw from a block, if there is one, and counts it as demand.
@@ -104,7 +108,7 @@ func (j *job) spendBlock(c *call, i int, now clock.Reading) bool {
 	v.Before.Remaining += p.left
 	p.left -= d.Cost
 	v.After.Remaining += p.left
-	j.verdicts[i], j.spent = v, append(j.spent, spent{p, p.hold, d.Cost})
+	j.verdicts[i], j.spent = v, append(j.spent, spent{p, p.hold, d.Cost, i})
 	if half := bucket.Units(p.prepaid.checks / 2); p.left <= half && p.left+d.Cost > half {
 		select {
 		case p.low <- struct{}{}:
@@ -140,7 +144,7 @@ func (r *Router) refill(p *hotBucket, d bucket.Draw, low chan struct{}) {
 
 		var next prepaid
 		if hot && !r.closing() {
-			next, _ = r.askBlock(ctx, []bucket.Draw{d}, int64(min(want, float64(bucket.MaxUnits))))
+			next, _ = r.askBlock(ctx, []bucket.Draw{d}, op.Source{}, int64(min(want, float64(bucket.MaxUnits))))
 		}
 		p.mu.Lock()
 		old := p.block

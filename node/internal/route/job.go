@@ -11,6 +11,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/op"
+	"github.com/varco-limiter/varco/node/internal/peer"
 	"github.com/varco-limiter/varco/node/internal/promise"
 )
 
@@ -39,6 +40,10 @@ type job struct {
 	contended int
 	// vetoed says that an owner denied an earlier attempt, and charged for it.
 	vetoed bool
+	// billed says that some of its limits have usage. If so, applied and epochs are as of when it last went out.
+	billed  bool
+	applied state.Index
+	epochs  *peer.Owners
 }
 
 type source uint8
@@ -82,6 +87,7 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 	n := len(j.draws)
 	j.verdicts, j.sources = slices.Grow(j.verdicts[:0], n)[:n], slices.Grow(j.sources[:0], n)[:n]
 	clear(j.sources)
+	j.billed = anyBilled(j.draws)
 	j.check, j.decision, j.contended, j.vetoed = check, d, 0, false
 	return err
 }
@@ -98,7 +104,7 @@ func (j *job) start(c *call, now clock.Reading) {
 		d := &j.draws[i]
 		switch to := r.tableOf(latest, d.Rule.Limit.ID).Owner(d.Subject.Partition()); {
 		case j.sources[i] != unanswered:
-		case d.Rule.Unlimited && c.view.Override(d.Key(), now.Wall) == nil:
+		case d.Rule.Unlimited && d.Rule.Limit.KeepUsage == 0 && c.view.Override(d.Key(), now.Wall) == nil:
 			j.verdicts[i], j.sources[i] = bucket.Verdict{}, fromHere
 		case c.WithoutOwners: // It stays unanswered, for the leases.
 		case to != r.Self && c.Ask == Ask{Kind: op.Check} && j.spendBlock(c, i, now):
@@ -122,6 +128,9 @@ func (j *job) start(c *call, now clock.Reading) {
 		if c.Charge != 0 {
 			// No lease answers in its place, so it waits as long as an operator's change does.
 			l.Charge, l.Patience = c.Charge, state.Term
+		}
+		if j.billed {
+			j.name(c, l)
 		}
 		c.send(l.to, &l.Op, now)
 	}
@@ -293,6 +302,9 @@ func (j *job) fallBack(c *call, vetoed bool) bool {
 		request.PerIP = &perIP
 	}
 	verdicts, passed := r.Leases.Decide(&request)
+	if j.billed && !request.Peek {
+		j.billLeased(c, &request.Act, passed)
+	}
 	for i := range j.draws {
 		if j.sources[i] == unanswered {
 			j.verdicts[i], j.sources[i], verdicts = verdicts[0], fromLease, verdicts[1:]
@@ -308,7 +320,12 @@ func (j *job) fallBack(c *call, vetoed bool) bool {
 // conclude tells the owners that hold the check's units how it came out.
 func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
 	for i := 0; i < len(j.spent) && ending != bucket.Admitted; i++ {
-		j.spent[i].giveBack()
+		if s := &j.spent[i]; !s.giveBack() {
+			j.unbill(c, s.draw)
+		}
+	}
+	if j.billed {
+		j.billDoubts(c)
 	}
 	if j.hold == 0 {
 		return
@@ -324,7 +341,7 @@ func (j *job) conclude(c *call, ending bucket.Ending, now clock.Reading) {
 				c.router.Leases.Amend(d.Key, d.Rule, bucket.Amendment{Hold: j.hold})
 			}
 		}
-		if granted && l.Tentative {
+		if granted && l.Tentative && (!j.billed || !j.confirmLater(c, l, ending)) {
 			l.Kind, l.Ending = op.Conclude, ending
 			c.send(l.to, &l.Op, now)
 		}
@@ -349,6 +366,9 @@ func (j *job) answer(c *call) {
 		if !d.Allowed && c.Kind == op.Check && j.sources[i] == fromOwner && (len(j.legs) > 1 || j.legs[0].to != r.Self) {
 			r.denials.note(draw, c.view, &j.verdicts[i], clock.Reading{Wall: c.began.Wall, Mono: j.sent})
 		}
+	}
+	if j.billed && !d.Allowed && c.Kind == op.Check {
+		j.billDenial(c)
 	}
 	if d.Allowed && c.TTL > 0 {
 		d.Reservation = j.ticket(c)

@@ -24,7 +24,7 @@ type prepaid struct {
 
 // askBlock asks each draw's owner for a block of up to want checks, and has as many as the
 // smallest. What a larger one holds beyond that comes back when it is settled.
-func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) (prepaid, error) {
+func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, from op.Source, want int64) (prepaid, error) {
 	g := prepaid{checks: want, hold: r.nextHold().Block(), asked: r.Now(), verdicts: make([]bucket.Verdict, len(draws))}
 	g.ticket = &ticket.Ticket{Hold: g.hold}
 	v := r.Owner.View()
@@ -35,11 +35,14 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, want int64) 
 			g.ticket.Parts = append(g.ticket.Parts, ticket.Part{Key: d.Key, Rule: d.Ref})
 			continue
 		}
-		d.Rule = nil // It may be of an older revision than v.
 		request := op.Request{
 			Kind: op.Block, Revision: v.Policies.Number, Patience: r.Patience / 2, Draws: []op.Draw{d},
 			Hold: g.hold, TTL: bucket.BlockHeld, Checks: g.checks,
 		}
+		if d.Rule.Limit.KeepUsage > 0 {
+			request.PackValues(from)
+		}
+		request.Draws[0].Rule = nil // It may be of an older revision than v.
 		// It is not sent twice, which could leave two holds of one ID.
 		x, err := r.tell(context.WithoutCancel(ctx), r.OwnerOf(d.Key), request, r.Now())
 		if err != nil {
@@ -81,10 +84,12 @@ func (r *Router) TakeBlock(ctx context.Context, check *bucket.Check, want int64,
 		return 0, "", err
 	}
 	draws = check.Confine(draws)
-	if slices.ContainsFunc(draws, func(d bucket.Draw) bool { return !d.Rule.Unlimited && (d.Cost <= 0 || !d.Rule.GivesBlocks()) }) {
+	// An unlimited rule has no hold to return, so with usage each of its checks must reach the owner.
+	counted := func(d bucket.Draw) bool { return !d.Rule.Unlimited || d.Rule.Limit.KeepUsage > 0 }
+	if slices.ContainsFunc(draws, func(d bucket.Draw) bool { return counted(d) && (d.Cost <= 0 || !d.Rule.GivesBlocks()) }) {
 		return 0, "", nil
 	}
-	g, err := r.askBlock(ctx, draws, want)
+	g, err := r.askBlock(ctx, draws, op.Source{Policy: policyOf(v), Check: check}, want)
 	if g.checks == 0 {
 		return 0, "", err
 	}

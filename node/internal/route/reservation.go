@@ -66,10 +66,10 @@ func (r *Router) Amend(ctx context.Context, reservation string, used []bucket.Am
 	})
 }
 
-// usage returns what was used of one part of a ticket.
-type usage func(*ticket.Part, *bucket.Rule) (bucket.Units, error)
+// usedOf returns what was used of one part of a ticket.
+type usedOf func(*ticket.Part, *bucket.Rule) (bucket.Units, error)
 
-func (r *Router) amendTicket(ctx context.Context, t *ticket.Ticket, ttl time.Duration, used usage) (Amended, error) {
+func (r *Router) amendTicket(ctx context.Context, t *ticket.Ticket, ttl time.Duration, used usedOf) (Amended, error) {
 	amendments, err := amendmentsOf(t, r.Owner.View(), used, ttl)
 	if err != nil {
 		return Amended{}, err
@@ -103,7 +103,7 @@ func (r *Router) amendTicket(ctx context.Context, t *ticket.Ticket, ttl time.Dur
 }
 
 // amendmentsOf groups a ticket's parts by partition and custody, which no handover can split.
-func amendmentsOf(t *ticket.Ticket, v *state.View, used usage, ttl time.Duration) (all []*amendment, err error) {
+func amendmentsOf(t *ticket.Ticket, v *state.View, used usedOf, ttl time.Duration) (all []*amendment, err error) {
 	for _, part := range t.Parts {
 		limit := v.Policies.Known(part.Key.Limit)
 		if limit == nil {
