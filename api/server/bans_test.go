@@ -40,7 +40,7 @@ func TestEveryWayInTellsOfABan(t *testing.T) {
 	}
 	c := must(client.New(client.Config{Addrs: []string{a.ports.GRPC()}, Timeout: time.Minute}))
 	defer c.Close()
-	got := must(c.Check(t.Context(), client.Request{Attributes: attributes}))
+	got := must(c.Check(t.Context(), client.Request{Attributes: []client.Attribute{{Name: "ip", Value: "127.0.0.1"}}}))
 	if got.Reason != client.Banned || got.Status != 403 || got.RetryAfter <= time.Hour {
 		t.Errorf("the Go client got %+v", got)
 	}

@@ -63,7 +63,7 @@ func TestABanOutlivesItsOwnerAndHoldsWhereItIsCutOff(t *testing.T) {
 		want(c, "banned on a node that is cut off", d.Reason == bucket.Banned && d.Degraded, true)
 		heal()
 
-		c.crash(nodes[0])
+		c.crash(nodes[0], false)
 		time.Sleep(recovery)
 		d = c.check(nodes[1], name, 1)
 		want(c, "banned by the next owner", d.Reason == bucket.Banned && !d.Degraded, true)

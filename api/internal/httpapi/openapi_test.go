@@ -281,7 +281,13 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("policy/rollback", `{"part": "pay"}`)
 	admin("policy/get", `{"part": "pay"}`)
 	admin("policy/history", `{"part": "pay", "list_parts": true}`)
-	admin("policy/apply", `{"source": `+strconv.Quote(describedPolicy+"  - {name: login, per: who, rate: 1/day, status: 403, ban: 2d}\nparts: {pay: {match: {service: pay}}}")+`}`)
+	const forbidding = `  - {name: login, per: who, rate: 1/day, status: 403, ban: 2d}
+  - {name: closed, match: {path: /closed}, rate: 0/day, status: 403}
+parts: {pay: {match: {service: pay}}}`
+	admin("policy/apply", `{"source": `+strconv.Quote(describedPolicy+forbidding)+`}`)
+	d.send("/v1/auth", "", 403, "X-Forwarded-Uri", "/closed")
+	d.send("/v1/auth/{path}closed", "", 403)
+	d.send("/v1/auth/envoy/{path}closed", "", 403)
 	for _, who := range []string{"a", "b"} {
 		d.send("/v1/check", `{"attributes": {"who": "`+who+`"}}`, 200)
 		d.send("/v1/check", `{"attributes": {"who": "`+who+`"}}`, 403)
