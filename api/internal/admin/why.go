@@ -36,7 +36,7 @@ func (s *Service) Why(ctx context.Context, r *varcov1.WhyRequest) (*varcov1.WhyR
 		return nil, err
 	}
 	question := &why.Question{
-		Period: period, Who: who.name, Lacking: who.lacking, Counted: len(who.limits) > 0 || len(r.Attributes) == 0,
+		Period: period, Who: who.name, Lacking: who.lacking, Counted: len(who.limits)+len(who.sharing) > 0 || len(r.Attributes) == 0,
 		Oldest: now.Add(-node.DenialsKept).Truncate(time.Minute),
 	}
 	response := &varcov1.WhyResponse{Since: timestamppb.New(period.Since), Until: timestamppb.New(period.Until), Timezone: period.Zone.String()}

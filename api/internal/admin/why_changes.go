@@ -19,7 +19,7 @@ const changesWithin, changesBeside = 20, 2
 // changesAround returns the changes to a subject and to its limits, oldest first. One from before
 // the period may be the cause of a denial, and one from after it the cure.
 func (s *Service) changesAround(ctx context.Context, who *subjects, period why.Period, denials []*varcov1.Denial) (changes []*varcov1.AuditEntry, unread []*varcov1.UnreadRegion, _ error) {
-	limits, hashes := slices.Clone(who.limits), []string{}
+	limits, hashes := slices.Concat(who.limits, who.sharing), []string{}
 	for _, d := range denials {
 		limits, hashes = append(limits, d.Limit), append(hashes, d.Subject)
 	}

@@ -26,6 +26,8 @@ type subjects struct {
 	byFingerprint map[node.Fingerprint]labelled
 	// limits has those in force that count by the given attributes, and lacking what the others count by.
 	limits, lacking []string
+	// sharing has the fair limits, of which the attributes name a tenant.
+	sharing []string
 	// pattern is the request's limit, and scope has the limits that the caller may know of.
 	pattern string
 	scope   rights.Scope
@@ -94,7 +96,21 @@ func (s *Service) subjectsOf(caller access.Caller, r *varcov1.WhyRequest) (*subj
 	}
 	w.name = cmp.Or(labelOf(all), why.Everyone)
 	w.add(policy.SubjectOf(all), w.name)
+	w.addTenants(p, attributes)
 	return w, nil
+}
+
+// addTenants adds the tenant that the attributes are under each fair limit. Most have been added as subjects.
+func (w *subjects) addTenants(p *policy.Policy, attributes []bucket.Attribute) {
+	for _, l := range p.Limits {
+		if !l.Fair || !w.chooses(l.Name) {
+			continue
+		}
+		if draw, err := p.Select(l.Name, attributes); err == nil && draw.Tenant != 0 {
+			w.add(bucket.Subject{Hi: uint64(draw.Tenant)}, w.name)
+			w.sharing = append(w.sharing, l.Name)
+		}
+	}
 }
 
 // addCounted adds the subject that the attributes have under each limit in force.

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
 )
 
 // Everyone is the label of the one bucket of a limit without `per`.
@@ -190,13 +191,13 @@ func (t *teller) hints(r *varcov1.WhyResponse) {
 		}
 	}
 	for _, b := range r.Buckets {
-		switch {
+		switch currency := bucket.Currency(b.Currency); {
 		case b.Override.GetBlock():
 			t.say(hint, "It is now blocked under %s.", b.Limit)
 		case b.Unlimited:
 			t.say(hint, "It is now unlimited under %s.", b.Limit)
 		default:
-			t.say(hint, "It now has %d of %d left under %s.", b.Remaining, b.Capacity, b.Limit)
+			t.say(hint, "It now has %s of %s left under %s.", currency.Amount(bucket.Units(b.Remaining)), currency.Amount(bucket.Units(b.Capacity)), b.Limit)
 		}
 	}
 	if !t.Counted {

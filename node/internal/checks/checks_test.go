@@ -13,7 +13,6 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/checks"
 	"github.com/varco-limiter/varco/node/internal/fail"
-	"github.com/varco-limiter/varco/node/internal/journal"
 	"github.com/varco-limiter/varco/node/internal/meter"
 	"github.com/varco-limiter/varco/node/internal/rig"
 )
@@ -24,8 +23,7 @@ const limits = `limits:
   - {name: busy, per: app, rate: 100000/s}`
 
 func service(n *rig.Node) *checks.Service {
-	denials := journal.New(journal.Config{View: n.Replica.View, ClockTime: n.Replica.ClockTime})
-	return &checks.Service{Journal: denials, Replica: n.Replica, Router: n.Router, Meter: meter.New(n.Replica.Policy), Upgrade: n.Upgrade, Probes: new(probe.Watcher)}
+	return &checks.Service{Replica: n.Replica, Router: n.Router, Meter: meter.New(n.Replica.Policy), Upgrade: n.Upgrade, Probes: new(probe.Watcher)}
 }
 
 func tokens(unit string, n bucket.Units) []bucket.Amount {

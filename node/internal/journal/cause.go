@@ -1,7 +1,7 @@
 package journal
 
 import (
-	"strconv"
+	"cmp"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -9,11 +9,11 @@ import (
 	"github.com/varco-limiter/varco/bucket/wire"
 )
 
-// Fingerprint is all that the journal keeps of a subject: half of its hash.
+// Fingerprint is all that the journal keeps of a subject: half of its hash, as a fair limit keeps of a tenant.
 type Fingerprint uint64
 
 // FingerprintOf returns a subject's.
-func FingerprintOf(s bucket.Subject) Fingerprint { return Fingerprint(s.Lo) }
+func FingerprintOf(s bucket.Subject) Fingerprint { return Fingerprint(s.Tenant()) }
 
 // unnamed stands for the subjects that a flood left no room for.
 const unnamed Fingerprint = 0
@@ -103,17 +103,19 @@ func rateText(r *bucket.Rule, capacity bucket.Units) string {
 	if r.Unlimited {
 		return "unlimited"
 	}
-	text := r.Rate.String()
+	rate := r.Rate
+	if !l.Algorithm.Refills() {
+		rate.Count = capacity
+	}
+	text := l.Currency.Rate(rate)
 	switch {
 	case l.Algorithm == bucket.Concurrency:
-		text = strconv.FormatInt(int64(capacity), 10) + " at a time"
-	case !l.Algorithm.Refills():
-		text = bucket.Rate{Count: capacity, Period: r.Rate.Period}.String()
-	case capacity != r.Rate.Count:
-		text += ", burst " + strconv.FormatInt(int64(capacity), 10)
+		text = l.Currency.Number(capacity) + " at a time"
+	case capacity != rate.Count:
+		text += ", burst " + l.Currency.Number(capacity)
 	}
-	if l.Unit != "" {
-		text += ", in " + l.Unit
+	if unit := cmp.Or(string(l.Currency), l.Unit); unit != "" {
+		text += ", in " + unit
 	}
 	if r.FromCaller {
 		text += ", as the caller asked"

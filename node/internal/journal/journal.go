@@ -74,12 +74,12 @@ func New(cfg Config) *Journal {
 	return j
 }
 
-// Note counts a decision if it is a denial. It takes no lock and reads no clock.
+// Note counts a decision if it is a denial. It takes no lock and reads no clock. A nil journal counts nothing.
 //
-// The denial goes to the subject of the limit that denied. It also goes, as an indirect one, to the
-// check's other subjects: a tenant's checks may be denied for the address that they came from.
+// The denial goes to the subject of the limit that denied, and under a fair limit to its tenant. It also goes,
+// as an indirect one, to the check's other subjects: a user may be denied for the address that they came from.
 func (j *Journal) Note(c *bucket.Check, d *bucket.Decision) {
-	if d.Allowed || d.Cause < 0 {
+	if d.Allowed || d.Cause < 0 || j == nil {
 		return
 	}
 	t, cause := j.live.Load(), &d.Limits[d.Cause]
@@ -88,9 +88,13 @@ func (j *Journal) Note(c *bucket.Check, d *bucket.Decision) {
 		reason: d.Reason, subreason: d.Subreason, degraded: d.Degraded, waiting: c.Wait > 0,
 	}
 	t.count(&k, cause)
+	if cause.Tenant != 0 && cause.Tenant != cause.Subject.Tenant() {
+		k.subject = Fingerprint(cause.Tenant)
+		t.count(&k, cause)
+	}
 	for i := range d.Limits {
 		subject := d.Limits[i].Subject
-		if subject != cause.Subject && subject != everyone && isFirstOfSubject(d.Limits, i) {
+		if subject != cause.Subject && subject != everyone && subject.Tenant() != cause.Tenant && isFirstOfSubject(d.Limits, i) {
 			k.subject, k.indirect = FingerprintOf(subject), true
 			t.count(&k, cause)
 		}

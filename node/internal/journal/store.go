@@ -20,7 +20,7 @@ const (
 	// roomyBytes is the size up to which a journal takes large minutes.
 	roomyBytes       = 64 << 20
 	largeMinuteBytes = 128 << 10
-	smallMinuteBytes = 19 << 10
+	smallMinuteBytes = 18 << 10
 )
 
 // The Raft log shares the disk, and comes first.
