@@ -201,7 +201,7 @@ func (s *Shares) Ask(c *Cell, waits bool) {
 	case c.Rule.Limit.Algorithm == Concurrency:
 		t.AskedSlots(&call, waits, c.Verdict.Reason != Fits)
 	default:
-		t.AskedTokens(&call)
+		t.AskedTokens(&call, waits, c.Verdict.Reason != Fits)
 	}
 }
 

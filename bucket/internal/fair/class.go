@@ -3,6 +3,7 @@ package fair
 import (
 	"container/heap"
 	"math"
+	"time"
 )
 
 const (
@@ -34,7 +35,9 @@ type class struct {
 	held                  int64
 	debt                  float64
 
-	company    company
+	// askedAt is the time of its last call that did not wait.
+	askedAt    time.Duration
+	habits     habits
 	passedOver passedOver
 }
 
@@ -48,8 +51,6 @@ type account struct {
 	// held is the units of so many holds.
 	held  int64
 	holds int
-	// pressure rises with each slot that it is denied, and falls with each that it gets.
-	pressure int
 	// usual is a moving average of the slots that it held at its calls.
 	usual float64
 }

@@ -106,6 +106,17 @@ func (p *Pool) closeIfClear(a *account) {
 	}
 }
 
+// asked notes a call and its answer, and returns its class.
+func (p *Pool) asked(c *Call, waits, denied bool) *class {
+	k, _ := p.class(c.Priority)
+	p.lastCall = c.At
+	if !waits {
+		k.askedAt = c.At
+	}
+	k.habits.note(c, waits, denied)
+	return k
+}
+
 // Charge adds to what a caller owes. A negative n is a refund, which clears at most its own debt.
 func (p *Pool) Charge(c Caller, n int64) {
 	a := p.open(c)

@@ -1,6 +1,9 @@
 package fair
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// loneFactor is how many times what stays free a tenant may owe while it has no rival. So it can
@@ -8,6 +11,8 @@ const (
 	loneFactor = 4
 	// backgroundPart is how much of the burst the priorities below zero may owe and hold.
 	backgroundPart = 0.05
+	// modestPart is how much of the burst greedy tenants leave while a modest one is calling.
+	modestPart = 0.2
 )
 
 // Refill is how much the bucket must refill before a call that is over its share can pass.
@@ -21,6 +26,8 @@ type Refill struct {
 // A call is within it if its tenant owes nothing, or would then owe no more than stays free, scaled by
 // its weight against the mean. This is the dynamic threshold of shared-memory switches. N greedy tenants
 // of any weights settle at owing N/(N+1) of the burst, and the rest is there for whoever owes less.
+// Where N of their calls are more than the burst, they would empty it owing one call each. So they
+// take the bucket to be a little emptier than it is, for the sake of modest ones.
 // Nothing is wasted meanwhile: a bucket that is not full loses no refill.
 func (p *Pool) OverTokens(c *Call) (wait Refill, over bool) {
 	k, above := p.class(c.Priority)
@@ -28,16 +35,21 @@ func (p *Pool) OverTokens(c *Call) (wait Refill, over bool) {
 	free := float64(c.Available)
 	if c.Priority < 0 {
 		free = backgroundRoom(c, k, above)
+	} else {
+		free -= k.keptForModest(c, a)
 	}
 	var ahead float64 // The refill repays this first.
 	for _, higher := range above {
 		ahead += higher.debt
 	}
 	if a == nil {
-		if c.Priority >= 0 || free > 0 {
-			return Refill{}, false
+		lacking := float64(c.Need) - free
+		if c.Priority < 0 { // One call may be larger than all the room there is for its kind.
+			lacking = 1 - math.Ceil(free)
+		} else {
+			ahead = 0
 		}
-		return Refill{Likely: max(ahead-free, 1), Least: max(-free, 1)}, true
+		return Refill{Likely: ahead + lacking, Least: lacking}, lacking > 0
 	}
 
 	tenants, weight := k.with(a, c.Weight)
@@ -66,6 +78,20 @@ func (p *Pool) OverTokens(c *Call) (wait Refill, over bool) {
 		wait.Likely = wait.Least
 	}
 	return wait, true
+}
+
+// keptForModest returns how much of the bucket a call must leave to modest tenants. It is the same for
+// all who owe much, pressing or not, or those who are not would run up debts and get the refill.
+func (k *class) keptForModest(c *Call, a *account) float64 {
+	if len(k.habits.pressures) == 0 || !k.habits.modestBesides(c) {
+		return 0
+	}
+	pressure := k.habits.pressure(c)
+	if a == nil && pressure < pressing || a != nil && pressure <= pressing/3 && a.debt()+float64(a.held) <= float64(2*c.Need) {
+		return 0
+	}
+	// The bucket must not fill before the call fits, or refill would be lost.
+	return min(modestPart*float64(c.Capacity), float64(max(c.Capacity-c.Need, 0)/2))
 }
 
 // backgroundRoom returns what is free for a priority below zero. The refill repays such debts last, so
@@ -97,10 +123,9 @@ func (o *passedOver) room(c *Call, sameClass bool) float64 {
 	return float64(o.need)
 }
 
-// AskedTokens notes a call on a token bucket, whatever its answer. It comes before Charge or Hold.
-func (p *Pool) AskedTokens(c *Call) {
-	p.lastCall = c.At
-	k, _ := p.class(c.Priority)
+// AskedTokens notes a call on a token bucket, and its answer. It comes before Charge or Hold.
+func (p *Pool) AskedTokens(c *Call, waits, denied bool) {
+	k := p.asked(c, waits, denied)
 	o := &k.passedOver
 	switch {
 	case c.Need <= c.Available:
