@@ -169,7 +169,7 @@ func TestMistakesInALimit(t *testing.T) {
 		"rate: 1/s; cost: 0":                       "from 1 to",
 		"rate: 5/s; cost: 6":                       "no check would pass",
 		"rate: 5/s; allowance: 6":                  "allowance: 6 is more than the 5 that the limit",
-		"rate: 1/s; status: 503":                   `expected 429 or 402, found "503"`,
+		"rate: 1/s; status: 503":                   `expected 429, 402 or 403, found "503"`,
 		"rate: 1/s; on_partition: open":            "expected lease, deny or allow",
 		"rate: 1/s; charge: never":                 "expected allowed or always",
 		"rate: 1/s; shadow: maybe":                 "expected true or false",
