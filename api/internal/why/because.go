@@ -17,6 +17,7 @@ var becauses = map[string]string{
 	"blocked":     "an operator had blocked it",
 	"spent":       "too little was left of a quota that does not renew",
 	"over_share":  "it was over its fair share",
+	"queued":      "the units were kept for checks that were waiting ahead of it",
 	"queue_full":  "too many checks were waiting already",
 }
 
@@ -24,7 +25,7 @@ var becauses = map[string]string{
 func because(d *varcov1.Denial) string {
 	name := cmp.Or(d.Subreason, d.Reason)
 	text := cmp.Or(becauses[name], "the reason was "+strings.ReplaceAll(name, "_", " "))
-	if d.Waiting && (name == "exhausted" || name == "over_share") {
+	if d.Waiting && (name == "exhausted" || name == "over_share" || name == "queued") {
 		return "it could not be served within its wait, since " + text
 	}
 	return text

@@ -42,6 +42,9 @@ func PeriodOf(r *varcov1.WhyRequest, now time.Time) (Period, error) {
 	if err == nil && first.After(now.Add(around)) {
 		err = errors.New("it is in the future, where it is now " + now.In(first.Location()).Format(minuteLayout) + " " + first.Location().String())
 	}
+	if err == nil && first.Unix() <= 0 {
+		err = errors.New("it is before 1970, and denials are kept for seven days")
+	}
 	if err != nil {
 		return Period{}, bucket.Invalid(field, "%.80q: %v", text, err)
 	}

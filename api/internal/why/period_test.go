@@ -54,6 +54,7 @@ func TestAPeriodIsWholeMinutesOrAClearError(t *testing.T) {
 		`"est" is not a clear time zone`: {At: "14:05 EST"},
 		`timezone: "mars/olympus" is`:    {Timezone: "Mars/Olympus"},
 		"is now 2027-01-15 09:30 UTC":    {At: "2027-01-15 14:05"},
+		"before 1970":                    {At: "0027-01-14"},
 		"no such time":                   {At: "25:00"},
 		`since: "soon": expected a time`: {Since: "soon"},
 		`at: "2027-02-30": expected`:     {At: "2027-02-30"},

@@ -12,8 +12,8 @@ import (
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
-func minute(n time.Duration) *timestamppb.Timestamp {
-	return timestamppb.New(time.Date(2027, 1, 14, 13, 0, 0, 0, time.UTC).Add(n * time.Minute))
+func minute(n int) *timestamppb.Timestamp {
+	return timestamppb.New(time.Date(2027, 1, 14, 13, n, 0, 0, time.UTC))
 }
 
 func tells(t *testing.T, r *varcov1.WhyResponse, want string) {

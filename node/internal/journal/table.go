@@ -50,6 +50,13 @@ type key struct {
 	indirect  bool
 }
 
+// is compares field by field. The == operator would call a function for every denial.
+func (k *key) is(other *key) bool {
+	return k.subject == other.subject && k.limit == other.limit && k.capacity == other.capacity && k.variant == other.variant &&
+		k.reason == other.reason && k.subreason == other.subreason &&
+		k.degraded == other.degraded && k.waiting == other.waiting && k.indirect == other.indirect
+}
+
 type row struct {
 	key
 	// These are as the first denial had them. Denied is the subject of the limit that denied.
@@ -108,7 +115,7 @@ func (t *table) find(k *key) *row {
 		if held == 0 {
 			return nil
 		}
-		if r := &t.rows[(held-1)%tableRows]; held&^0xffff == tag && r.key == *k {
+		if r := &t.rows[(held-1)%tableRows]; held&^0xffff == tag && r.is(k) {
 			return r
 		}
 	}
