@@ -37,6 +37,8 @@ type Limit struct {
 	Priced   bool
 	// KeepUsage is how long what each subject used is kept. With zero it is not counted.
 	KeepUsage time.Duration
+	// Notify has, in rising order, the shares of a window's capacity at which a subject gets a warning.
+	Notify []Percent
 	// Zone places windows and the schedule. Nil is UTC.
 	Zone     *time.Location
 	Schedule Schedule

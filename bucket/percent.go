@@ -3,6 +3,7 @@ package bucket
 import (
 	"math/bits"
 	"strconv"
+	"time"
 )
 
 // Percent is a share of a rule's capacity. With credit or debt, a subject can use more than 100.
@@ -16,3 +17,6 @@ func (p Percent) ReachedBy(used, capacity Units) bool {
 	markHi, markLo := bits.Mul64(uint64(capacity), uint64(p))
 	return usedHi > markHi || usedHi == markHi && usedLo >= markLo
 }
+
+// MinNotifyPeriod is the shortest window in which a limit's Notify warns.
+const MinNotifyPeriod = time.Minute

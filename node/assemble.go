@@ -153,7 +153,7 @@ func (n *Node) assembleFeatures() {
 	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.bans = &bans.Service{Replica: r, Router: n.router}
 	n.buckets = &buckets.Service{Replica: r, Router: n.router, Upgrade: n.upgrade}
-	n.notify = &notify.Service{Replica: r, Receivers: n.cfg.Receivers}
+	n.notify = &notify.Service{Replica: r, Receivers: n.cfg.Receivers, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.overrides = &override.Service{Replica: r, Router: n.router, Peers: n.peers}
 	n.rollout = &rollout.Service{Replica: r, Upgrade: n.upgrade, Peers: n.mesh}
 	n.roster = &roster.Service{Replica: r, Group: n.group, Reaches: n.mesh.Reaches, Doomed: n.doomed}
@@ -168,6 +168,7 @@ func (n *Node) assembleFeatures() {
 	n.audit.Register(n.calls)
 	n.denials.Register(n.calls)
 	n.meter.Register(n.calls)
+	n.notify.Register(n.calls)
 	n.overrides.Register(n.calls)
 	n.probes.Register(n.calls)
 	n.regions.Register(n.calls)

@@ -92,6 +92,7 @@ func (s *selector) form() compiled.Limit {
 		Reputation:   (*compiled.Reputation)(l.Reputation),
 		Ban:          (*compiled.Ban)(l.Ban),
 		KeepUsage:    l.KeepUsage,
+		Notify:       l.Notify,
 		Shadow:       l.Shadow,
 		Hidden:       l.Hidden,
 		ChargeAlways: l.ChargeAlways,

@@ -179,6 +179,7 @@ func (s *selector) settings(before *selector) []setting {
 		reputationSetting(l.Reputation),
 		banSetting(l.Ban),
 		s.fairSetting(),
+		notifySetting(l),
 		{key: "shadow", shown: strconv.FormatBool(l.Shadow)},
 		{key: "hidden", shown: strconv.FormatBool(l.Hidden)},
 		{key: "charge", shown: charge},

@@ -18,7 +18,7 @@ var (
 	policySection = section{name: "a policy", keys: []string{"version", "regions", "limits", "parts", "fallback", "identify", "forward_auth"}}
 	limitSection  = section{"a limit", slices.Concat(ruleKeys, []string{
 		"per", "algorithm", "variants", "timezone", "schedule", "unit", "currency",
-		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation", "usage", "ban", "fair",
+		"shadow", "hidden", "charge", "caller_rate", "on_partition", "allowance", "replaces", "home", "reputation", "usage", "notify", "ban", "fair",
 	})}
 	variantSection  = section{"a variant", slices.Concat(ruleKeys, []string{"share"})}
 	scalingSection  = section{name: "a schedule entry", keys: []string{"during", "scale"}}

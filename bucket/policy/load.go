@@ -108,6 +108,7 @@ func loadLimit(form compiled.Limit) *bucket.Limit {
 		Reputation:   (*bucket.Reputation)(form.Reputation),
 		Ban:          (*bucket.BanRule)(form.Ban),
 		KeepUsage:    form.KeepUsage,
+		Notify:       form.Notify,
 		Shadow:       form.Shadow,
 		Hidden:       form.Hidden,
 		ChargeAlways: form.ChargeAlways,

@@ -125,6 +125,8 @@ func faultInLimit(l compiled.Limit, p *compiled.Policy, names map[string]bool) s
 		return "price"
 	case !inRange(l.KeepUsage, 0, bucket.MaxKeepUsage):
 		return "usage"
+	case !slices.IsSorted(l.Notify), slices.Contains(l.Notify, 0), len(l.Notify) > 0 && l.KeepUsage == 0:
+		return "notify"
 	case l.Zone != "" && Zone(l.Zone) == nil:
 		return "timezone"
 	case !all(l.Schedule, soundScaling), len(l.Schedule) > 0 && !hasRate:

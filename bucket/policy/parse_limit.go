@@ -61,6 +61,7 @@ func (p *parser) limit(item field) {
 	}
 	lines := p.variants(s, fs["variants"])
 	p.tune(s, fs)
+	p.notify(fs["notify"], l)
 	p.finishFair(s, fs["fair"])
 	p.checkMoney(l, fs)
 	allowance, given := p.amount(fs["allowance"], l, 0)

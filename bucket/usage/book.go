@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -139,10 +140,14 @@ func (s *sheet) post(e *Entry, values []byte, in *Arrival) *account {
 		a.follow(e.Terms.cycle(), day.date)
 	}
 	a.days.add(day.date, e.Counts)
+	if e.Terms.Period == 0 {
+		return a // What an unlimited variant admits uses up none of the plan.
+	}
 	if w := a.window(e, day, &s.calendar); w != nil {
 		w.Used, w.FromCredit = sum(w.Used, e.Used), sum(w.FromCredit, e.FromCredit)
 		if e.Used > 0 || e.Refused > 0 {
-			w.Capacity, w.Variant, w.Refused = e.Terms.Capacity, e.Terms.Variant, e.Refused
+			// A denial comes from another node than the use before it, and may reach the log first.
+			w.Capacity, w.Variant, w.Refused = e.Terms.Capacity, e.Terms.Variant, cmp.Or(e.Refused, w.Refused)
 		}
 	}
 	return a

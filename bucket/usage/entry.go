@@ -61,7 +61,7 @@ type Terms struct {
 }
 
 // minWindow is the shortest window whose use is followed. Each takes an entry of its own.
-const minWindow = time.Minute
+const minWindow = bucket.MinNotifyPeriod
 
 // termsOf returns the terms of r, but for the WindowEnd.
 func termsOf(r *bucket.Rule) Terms {

@@ -101,16 +101,15 @@ func CompareRows(a, b Row) int {
 	return cmp.Or(CompareSubjects(a.Subject, b.Subject), a.Start.Compare(b.Start), a.End.Compare(b.End), cmp.Compare(a.Currency, b.Currency))
 }
 
-// Window is what a subject has used of its rule's window: the fixed window, if that lasts a minute or
-// more, and otherwise the month.
+// Window is what a subject has used of its rule's window: a fixed window that lasts a minute or more.
+// Use under any other rule is in none.
 type Window struct {
 	Start, End       bucket.Instant
 	Used, FromCredit bucket.Units
-	// Capacity and Variant are those of the rule that was last met in it, with any override. The
-	// capacity of an unlimited rule is zero.
+	// Capacity and Variant are those of the rule that was last met in it, with any override.
 	Capacity bucket.Units
 	Variant  bucket.VariantID
-	// Refused is the need of the last check that an owner denied for lack of units.
+	// Refused is the need of the last check that an owner denied with the window nearly used up.
 	Refused bucket.Units
 }
 

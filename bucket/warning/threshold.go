@@ -13,9 +13,9 @@ type Use struct {
 	Refused bucket.Units
 }
 
-// nearlyAll is how much a subject must have used before a denial says that it has run out. Below
+// NearlyAll is how much a subject must have used before a denial says that it has run out. Below
 // that, the check was large, and smaller ones still pass.
-const nearlyAll bucket.Percent = 90
+const NearlyAll bucket.Percent = 90
 
 // Reaches reports whether u is at or past a threshold.
 //
@@ -25,6 +25,6 @@ func (u Use) Reaches(threshold bucket.Percent) bool {
 	if u.Capacity <= 0 {
 		return false
 	}
-	ranOut := u.Refused > 0 && u.Refused > u.Capacity-u.Used && nearlyAll.ReachedBy(u.Used, u.Capacity)
+	ranOut := u.Refused > 0 && u.Refused > u.Capacity-u.Used && NearlyAll.ReachedBy(u.Used, u.Capacity)
 	return threshold.ReachedBy(u.Used, u.Capacity) || ranOut && threshold <= 100
 }

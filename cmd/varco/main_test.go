@@ -32,6 +32,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"varco": main
 //	mmdb FILE COUNTRY        write a GeoIP database
 //	certify CA NAME...       write CA.pem, and for each name NAME.pem and NAME.key
 //	kafka …                  a fake broker: see kafka_test.go
+//	receiver NAME FILE       a webhook's receiver: see webhook_test.go
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
@@ -46,6 +47,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"start": start, "await": await, "signal": signal, "exits": exits, "until": until, "code": code, "certify": certify, "kafka": kafka,
+			"receiver": receiver,
 			"mmdb": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(os.WriteFile(ts.MkAbs(args[0]), geoiptest.Database(args[1], true), 0o600))
 			},

@@ -72,6 +72,8 @@ type View struct {
 	Tokens        Tokens `json:"tokens,omitzero"`
 	TokensChanged Index  `json:"tokens_changed,omitempty"`
 
+	// Notifying has the limits in force that have thresholds.
+	Notifying map[bucket.LimitID]Thresholds `json:"notifying,omitempty"`
 	// Warnings has those that have fired. Couriers has the channels that each member can deliver them
 	// to, and Channels how each of those stands.
 	Warnings Warnings                         `json:"warnings,omitzero"`

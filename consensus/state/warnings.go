@@ -14,7 +14,7 @@ import (
 // and it leaves the queue only by an entry that follows its delivery.
 var warningsFeature = feature{
 	saved: []string{"Warnings"},
-	local: []string{"Couriers", "Channels"},
+	local: []string{"Notifying", "Couriers", "Channels"},
 	apply: func(_ *Machine, v *View, c *Command) (Refusal, error) {
 		switch {
 		case c.Warn == nil:
@@ -33,6 +33,9 @@ var warningsFeature = feature{
 		return Level2, nil
 	},
 	afterCommand: func(_ *Machine, v, before *View) {
+		if v.Policies != before.Policies {
+			v.followThresholds()
+		}
 		v.dropFormerCouriers()
 		if hour := bucket.Instant(time.Hour); v.At/hour != before.At/hour {
 			v.Warnings.expire(v.At)
@@ -53,9 +56,10 @@ const (
 	MaxWaitingWarnings = 25_000
 	// MaxWarningMarks bounds the warnings that are remembered as fired, at 16 bytes each.
 	MaxWarningMarks = 1_000_000
-	// WarningPatience is how long a warning waits in the queue, and how long after the end of its
-	// window it may still fire. It outlasts a receiver that is down for a weekend.
+	// WarningPatience is how long a warning waits in the queue. It outlasts a receiver that is down for a weekend.
 	WarningPatience = 3 * bucket.Day
+	// leastGrace is how long after even the shortest window its warnings may fire, as after an outage.
+	leastGrace = 10 * time.Minute
 )
 
 // Warn is one of three changes to the warnings.
@@ -87,14 +91,44 @@ func (w *Warnings) Room() int {
 	return max(min(MaxWaitingWarnings-len(w.Queue), MaxWarningMarks-w.Marks.Len()), 0)
 }
 
-// WarningLapses returns when it is too late for a warning about a window. Its mark lasts as long.
-func WarningLapses(windowEnd bucket.Instant) bucket.Instant { return windowEnd.Add(WarningPatience) }
+// WarningLapses returns when it is too late for a warning about a window. Its mark lasts until then, so
+// a short window gets little grace, or the marks of thousands of them would pile up.
+func WarningLapses(start, end bucket.Instant) bucket.Instant {
+	return end.Add(min(max(end.Sub(start), leastGrace), WarningPatience))
+}
+
+// Thresholds are a limit's, and since when it has had just those. A window that ended earlier makes
+// no warning, so that a new threshold does not write to customers about last month.
+type Thresholds struct {
+	Percents []bucket.Percent `json:"percents"`
+	Since    bucket.Instant   `json:"since"`
+}
+
+func (v *View) followThresholds() {
+	before := v.Notifying
+	v.Notifying = nil
+	if v.Policies.Current == nil {
+		return
+	}
+	for _, l := range v.Policies.Current.Limits {
+		if len(l.Notify) == 0 {
+			continue
+		}
+		if v.Notifying == nil {
+			v.Notifying = map[bucket.LimitID]Thresholds{}
+		}
+		v.Notifying[l.ID] = before[l.ID]
+		if !slices.Equal(before[l.ID].Percents, l.Notify) {
+			v.Notifying[l.ID] = Thresholds{Percents: l.Notify, Since: v.At}
+		}
+	}
+}
 
 func (w *Warnings) fire(events []warning.Event, now bucket.Instant) Refusal {
 	var fresh []mark
 	room, queue := w.Room(), slices.Clip(w.Queue)
 	for _, e := range events {
-		m := markOf(e.ID, WarningLapses(bucket.At(e.WindowEnd)))
+		m := markOf(e.ID, WarningLapses(bucket.At(e.WindowStart), bucket.At(e.WindowEnd)))
 		if m.until <= now || w.Marks.Has(e.ID) || slices.Contains(fresh, m) {
 			continue
 		}

@@ -54,7 +54,7 @@ type Enlist struct {
 	Channels []warning.Channel `json:"channels,omitempty"`
 }
 
-// Delivery is the outcome of one round of a courier's. If it is lost, the round is sent again.
+// Delivery is the outcome of one round of a courier's. If its courier is lost first, the round is sent again.
 // Repeated or late, it delivers nothing twice, and at worst lengthens a pause.
 type Delivery struct {
 	Channel   warning.Channel `json:"channel"`

@@ -56,7 +56,7 @@ func warningID(n int) warning.ID {
 func fires(from, to int) Command {
 	w := &Warn{}
 	for n := from; n < to; n++ {
-		w.Fire = append(w.Fire, warning.Event{ID: warningID(n), WindowEnd: warnedWindowEnd.Time()})
+		w.Fire = append(w.Fire, warning.Event{ID: warningID(n), WindowStart: time.Unix(0, 0), WindowEnd: warnedWindowEnd.Time()})
 	}
 	return Command{Warn: w}
 }
@@ -114,7 +114,7 @@ func TestAWarningIsGivenUpAndForgottenButNeverFiresAgain(t *testing.T) {
 	r.now = r.now.Add(time.Hour)
 	r.want(Unchanged, fires(0, 1))
 	r.wantWaiting(0)
-	r.now = WarningLapses(warnedWindowEnd)
+	r.now = WarningLapses(0, warnedWindowEnd)
 	r.want(Unchanged, fires(0, 1))
 	r.want(Unchanged, fires(0, 1))
 	if w := r.View().Warnings; w.Marks != nil || w.Fired != 1 || w.Expired != 1 {

@@ -160,6 +160,23 @@ groups:
           summary: "The clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} off its region's. Past 500ms it owns nothing."
           action: "Mend NTP on that machine."
 
+  - name: varco-warnings
+    rules:
+      - alert: VarcoWarningsLate
+        expr: max by (region) (varco_warnings_oldest_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "A warning to a customer has waited over 15 minutes in region {{ $labels.region }}. After three days it is given up."
+          action: "`varco status` names the channel and its last failure. Try the receiver with `varco webhook test`."
+
+      - alert: VarcoWarningsHeldBack
+        expr: min by (region) (varco_warnings_room) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Region {{ $labels.region }} has no room for more warnings, so new ones are held back."
+          action: "`varco status` says why. Mend the receiver, or take notify off a limit with very many subjects."
+
   # Only nodes with --kafka-brokers have these metrics.
   - name: varco-kafka
     rules:

@@ -286,6 +286,29 @@ tests:
               summary: "a is at a port's limit on connections, open calls or buffered bytes, and refuses more."
               action: "Its log names the limit. Look for a caller that leaks connections; otherwise add nodes."
 
+  - name: a receiver is down until the queue of warnings is full
+    interval: 1m
+    input_series:
+      - {series: 'varco_warnings_oldest_seconds{region="eu", instance="a"}', values: 0+60x30}
+      - {series: 'varco_warnings_room{region="eu", instance="a"}', values: 25000x19 0x10}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: VarcoWarningsLate}
+      - eval_time: 16m
+        alertname: VarcoWarningsLate
+        exp_alerts:
+          - exp_labels: {region: eu, severity: warning}
+            exp_annotations:
+              summary: "A warning to a customer has waited over 15 minutes in region eu. After three days it is given up."
+              action: "`varco status` names the channel and its last failure. Try the receiver with `varco webhook test`."
+      - {eval_time: 24m, alertname: VarcoWarningsHeldBack}
+      - eval_time: 25m
+        alertname: VarcoWarningsHeldBack
+        exp_alerts:
+          - exp_labels: {region: eu, severity: warning}
+            exp_annotations:
+              summary: "Region eu has no room for more warnings, so new ones are held back."
+              action: "`varco status` says why. Mend the receiver, or take notify off a limit with very many subjects."
+
   - name: a top-up is repeated, then one is skipped, then none is read
     interval: 1m
     input_series:

@@ -40,6 +40,7 @@ limits:
     shadow: true
     hidden: true
     usage: {keep: 400d}
+    notify: [80%, 100%]
     charge: always
     caller_rate: true
     variants: [{name: late, match: {plan: late}, starts_on: 28}]

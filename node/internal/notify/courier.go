@@ -38,12 +38,24 @@ func (s *Service) deliver(ctx context.Context, channel warning.Channel) {
 	for clock.Sleep(ctx, pollEvery) {
 		for due := s.due(channel); len(due) > 0; due = s.due(channel) {
 			outcome := s.sendRound(ctx, channel, due)
-			// A send that the node's own stop cut short is no failure of the receiver's.
-			if ctx.Err() != nil || !s.propose(ctx, &state.Warn{Delivery: outcome}) {
-				break
+			if !s.report(ctx, outcome) {
+				return
 			}
 		}
 	}
+}
+
+// report puts a round's outcome in the log, and returns false if ctx ends first. It keeps trying, since
+// otherwise every change of leader would have the round sent again.
+func (s *Service) report(ctx context.Context, outcome *state.Delivery) bool {
+	// A send that the node's own stop cut short is no failure of the receiver's, and is not reported.
+	for ctx.Err() == nil {
+		if s.propose(ctx, &state.Warn{Delivery: outcome}) {
+			return true
+		}
+		clock.Sleep(ctx, pollEvery)
+	}
+	return false
 }
 
 func (s *Service) due(channel warning.Channel) []*state.Waiting {

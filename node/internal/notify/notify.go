@@ -19,6 +19,7 @@ import (
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/replica"
+	"github.com/varco-limiter/varco/node/internal/rpc"
 )
 
 // pollEvery is how often the leader looks for new warnings, and a courier for those that are due.
@@ -29,6 +30,9 @@ type Service struct {
 	Replica *replica.Replica
 	// Receivers has the channels that this node can deliver to.
 	Receivers map[warning.Channel]warning.Receiver
+	Peers     rpc.Client
+	// Reaches reports whether this node has a working stream to another.
+	Reaches func(state.MemberID) bool
 }
 
 // Run works until ctx ends.
@@ -38,12 +42,25 @@ func (s *Service) Run(ctx context.Context) {
 	for channel := range s.Receivers {
 		couriers.Go(func() { s.deliver(ctx, channel) })
 	}
+	var w *watch
 	for clock.Sleep(ctx, pollEvery) {
 		v := s.Replica.View()
 		if v.Level() < state.Level2 || s.Replica.Stale() {
 			continue
 		}
 		s.enlist(ctx, v)
+		if len(v.Notifying) == 0 || !s.Replica.Leads() {
+			w = nil
+			continue
+		}
+		if w == nil || w.revision != v.Policies.Number {
+			w = &watch{revision: v.Policies.Number}
+		}
+		if now := s.Replica.Now().Mono; now >= w.askAt {
+			w.askAt = now + askAbroadEvery
+			s.askAbroad(ctx, v, w)
+		}
+		s.look(ctx, w)
 	}
 }
 

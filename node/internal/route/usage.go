@@ -3,6 +3,7 @@ package route
 import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/usage"
+	"github.com/varco-limiter/varco/bucket/warning"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
@@ -47,7 +48,7 @@ func (j *job) billDenial(c *call) {
 			continue
 		}
 		e := usage.Entry{Counts: usage.Counts{Denied: 1}}
-		if v.Reason == bucket.Exhausted && !v.Degraded && !v.Held {
+		if v.Reason == bucket.Exhausted && !v.Degraded && !v.Held && warning.NearlyAll.ReachedBy(v.Capacity-v.Before.Remaining, v.Capacity) {
 			e.Refused = d.Need
 		}
 		c.router.bill(d, j.source(c), e)

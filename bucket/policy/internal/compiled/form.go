@@ -63,8 +63,9 @@ type Limit struct {
 	Allowance   bucket.Units  `json:"allowance,omitzero"`
 	Unit        string        `json:"unit,omitzero"`
 	// Currency makes every amount of the limit billionths of it.
-	Currency  bucket.Currency `json:"currency,omitzero"`
-	KeepUsage time.Duration   `json:"keep_usage_ns,omitzero"`
+	Currency  bucket.Currency  `json:"currency,omitzero"`
+	KeepUsage time.Duration    `json:"keep_usage_ns,omitzero"`
+	Notify    []bucket.Percent `json:"notify,omitempty"`
 	// Zone is an IANA name, or empty for UTC.
 	Zone       string      `json:"zone,omitzero"`
 	Schedule   []Scaling   `json:"schedule,omitempty"`
