@@ -48,10 +48,15 @@ limits:
     variants:
       - {name: small, match: {model: small*}, prices: {input_tokens: 0.15/1000000, output_tokens: 0.60/1000000}}
 
-  # What the provider allows the whole gateway, for each model.
+  # What the provider allows the whole gateway, for each model. Tenants share it fairly,
+  # and calls with "kind": "batch" get only what the others leave.
   - name: provider
     per: model
     unit: tokens
     rate: 2000000/minute
+    fair: {by: tenant}
+    variants:
+      - {name: batch, match: {kind: batch}, priority: -1}
+      - {name: pro, match: {tier: pro}, weight: 3}
     hidden: true
     message: The model is busy. Try again shortly.

@@ -103,7 +103,7 @@ func (r *run) request(d dice, c client) request {
 	for _, l := range c.limits {
 		targets = append(targets, l.visit(d, subjects[l.per]))
 	}
-	return r.requestAs(d, c, 1+d.Int64N(c.most), targets...)
+	return r.requestAs(d, c, 1+d.Int64N(c.most), targets...).from(d, c.tenants)
 }
 
 // requestFor draws an amount of tokens if one of the limits counts them, or else
@@ -202,6 +202,7 @@ func answer(o *history.Op, d *bucket.Decision) {
 		for i := range o.Draws {
 			if o.Draws[i].Limit == outcome.Rule.Limit.Name {
 				o.Draws[i].Denied, o.Draws[i].Banned = !outcome.Allowed, outcome.Banned
+				o.Draws[i].OverShare = outcome.OverShare
 				if o.Draws[i].Counts != nil {
 					o.Draws[i].Units = int64(outcome.Amount)
 				}

@@ -172,7 +172,7 @@ func (r *run) charge(d dice, c client) {
 	if t.subject >= l.subjects/3 && d.oneIn(2) {
 		amount = -amount
 	}
-	q := r.requestAs(d, c, amount, t)
+	q := r.requestAs(d, c, amount, t).from(d, c.tenants)
 	if d.oneIn(2) {
 		q.check.ChargeID = fmt.Sprint("charge ", d.Uint32())
 	}

@@ -50,6 +50,7 @@ func (w *workload) vary(d dice) {
 	w.clients = append(w.clients, client{limits: w.varied(), every: 400 * ms, operates: true})
 	w.addBans(d)
 	w.addBudget(d)
+	w.addShares(d)
 }
 
 func (w *workload) varied() []*limit {
@@ -188,7 +189,7 @@ func (w *workload) policy(part string, revision int, rules []history.Rule) strin
 		}
 		fmt.Fprintf(&text, `  - {name: %s, match: {%[1]s: "*"}, per: %s, algorithm: %s, on_partition: %s`, l.Name, l.per, l.Algorithm, l.OnPartition)
 		text.WriteString(l.ruleKeys(rules[i]))
-		text.WriteString(l.banKeys())
+		text.WriteString(l.banKeys() + l.fairKeys())
 		if l.Shared && w.homes[i] != "" {
 			text.WriteString(", home: " + w.homes[i])
 		}

@@ -54,6 +54,8 @@ type client struct {
 	blocks bool
 	// charges says that it reports use after the fact, and refunds it.
 	charges bool
+	// tenants, if set, has those whose calls it sends.
+	tenants []string
 	// lifts says that it lifts bans.
 	lifts bool
 	// operates says that it is an operator, who works on one of its limits at a time.

@@ -29,7 +29,7 @@ func (v *verifier) inquiryInto(l *ledger, course rules) *inquiry {
 func (v *verifier) denials(l *ledger, course rules) {
 	q := v.inquiryInto(l, course)
 	for i, r := range l.refusals {
-		if r.op.Degraded || r.op.doubtful || r.draw.Banned || !slices.Contains([]Answer{Exhausted, TooLarge, Banned}, r.op.Answer) {
+		if r.op.Degraded || r.op.doubtful || r.draw.Banned || r.draw.OverShare || !slices.Contains([]Answer{Exhausted, TooLarge, Banned}, r.op.Answer) {
 			continue
 		}
 		s := span{decidedSince(l.refusals[:i], r), r.op.Return}
@@ -93,6 +93,9 @@ func decidedSince(earlier []drawing, r drawing) time.Duration {
 		lasts := remembered
 		if e.op.Answer == Exhausted {
 			lasts = min(lasts, e.op.RetryAfter)
+		}
+		if e.draw.Tenant != r.draw.Tenant { // A node repeats a fair limit's denial for one tenant only.
+			continue
 		}
 		if r.op.Call <= e.op.Return+lasts && e.op.Node == r.op.Node && e.draw.Units <= r.draw.Units {
 			since = min(since, e.op.Call)

@@ -155,6 +155,10 @@ type Draw struct {
 	Denied bool
 	// Banned says that it was for a ban.
 	Banned bool
+	// Tenant and Priority are the call's, and OverShare says that a fair limit denied it for its share.
+	Tenant    string
+	Priority  int
+	OverShare bool
 	// Shown says that the answer listed it at all. It is read only in Outside.
 	Shown bool
 	// Variant names the one that the call's attributes fit, if any.

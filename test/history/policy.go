@@ -47,6 +47,8 @@ type Limit struct {
 	// Blocks says that nodes or clients may take units ahead of the checks that
 	// spend them. Those are in flight: an allowance at most, for about a second.
 	Blocks bool
+	// Fair is set if its buckets are shared among tenants.
+	Fair *Fair
 	// Shared says that it has a home. A subject of any other is named apart in each region.
 	Shared bool
 	// Ban is nil for a limit without bans.

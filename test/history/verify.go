@@ -99,6 +99,7 @@ func (v *verifier) buckets() {
 				v.regionLeases(l, c)
 			}
 		}
+		v.shareDenials(l, calls, course)
 		if !v.Crowded {
 			v.denials(l, course)
 			v.bansAreEarned(l, calls, course)

@@ -34,7 +34,7 @@ func (p *Pool) OverSlots(c *Call) bool {
 	level := (a.countedSlots(pressure) + float64(c.Need)) / float64(c.Weight)
 	if pressure >= pressing {
 		least := min(max(2*kept/3, 1), kept)
-		if left < least || left == least && least == kept && k.poorerIsPressing(c, level) {
+		if left < least || left == least && least == kept && a != nil && k.poorerIsPressing(c, level) {
 			return true
 		}
 	}

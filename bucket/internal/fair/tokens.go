@@ -87,11 +87,17 @@ func (k *class) keptForModest(c *Call, a *account) float64 {
 		return 0
 	}
 	pressure := k.habits.pressure(c)
-	if a == nil && pressure < pressing || a != nil && pressure <= pressing/3 && a.debt()+float64(a.held) <= float64(2*c.Need) {
+	if a == nil && pressure < pressing || a != nil && pressure <= pressing/3 && k.owesLittle(a, c.Need) {
 		return 0
 	}
 	// The bucket must not fill before the call fits, or refill would be lost.
 	return min(modestPart*float64(c.Capacity), float64(max(c.Capacity-c.Need, 0)/2))
+}
+
+// owesLittle reports whether a owes and holds at most two calls, or half the mean for its weight.
+func (k *class) owesLittle(a *account, need int64) bool {
+	mean := (k.debt + float64(k.held)) * float64(a.weight) / float64(k.weight)
+	return a.debt()+float64(a.held) <= max(float64(2*need), mean/2)
 }
 
 // backgroundRoom returns what is free for a priority below zero. The refill repays such debts last, so

@@ -29,3 +29,17 @@ tests:
       - {reserve: reply, units: {tokens: 20000}, expect: allowed, variant: {tokens: large}, remaining: {tokens: 10000}}
       - {reserve: more, units: {tokens: 25000}, expect: denied, reason: too_large}
       - {reserve: more, units: {tokens: 25000}, attributes: {tier: pro}, expect: allowed, variant: {tokens: pro-large}}
+
+  - name: a greedy tenant leaves room at the provider for a modest one
+    attributes: {model: small-1}
+    checks:
+      - {attributes: {tenant: greedy}, times: 16, units: {tokens: 100000}, expect: allowed, remaining: {provider: 400000}}
+      - {attributes: {tenant: greedy}, units: {tokens: 100000}, expect: denied, denied_by: provider, retry_after: 3s}
+      - {attributes: {tenant: modest}, times: 12, units: {tokens: 5000}, expect: allowed}
+
+  - name: batch work leaves the provider's burst to the others
+    attributes: {model: small-1, tenant: acme}
+    checks:
+      - {attributes: {kind: batch}, times: 16, units: {tokens: 5000}, expect: allowed}
+      - {attributes: {kind: batch}, units: {tokens: 5000}, expect: denied, denied_by: provider}
+      - {times: 15, units: {tokens: 100000}, expect: allowed}
