@@ -97,7 +97,7 @@ func TestSchemaHasTheParsersKeysAndBounds(t *testing.T) {
 		&scalingSection: defined["scaling"], &duringSection: defined["during"], &fallbackSection: defined["fallback"],
 		&identifySection: defined["identify"], &jwtSection: defined["jwt"], &forwardAuthSection: defined["forward_auth"],
 		&adaptiveSection: defined["adaptive"], &reputationSection: defined["reputation"], &declarationSection: defined["part"],
-		&fairSection: defined["fair"], &banSection: defined["ban"],
+		&fairSection: defined["fair"], &usageSection: defined["limit"].Properties["usage"], &banSection: defined["ban"],
 	}
 	for _, s := range sections {
 		got, want := slices.Sorted(maps.Keys(shapes[s].Properties)), slices.Sorted(slices.Values(s.keys))
