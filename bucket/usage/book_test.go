@@ -20,8 +20,9 @@ type region struct {
 	testing.TB
 	Book
 	Arrival
-	tabs   Tabs
-	policy *policy.Policy
+	tabs      Tabs
+	partition bucket.Partition
+	policy    *policy.Policy
 }
 
 func instant(text string) bucket.Instant {
@@ -47,14 +48,16 @@ func (r *region) apply(limit string) {
 }
 
 func (r *region) key(user int) bucket.Key {
-	return bucket.Key{Limit: r.policy.Limits[0].ID, Subject: bucket.Subject{Lo: uint64(user)}}
+	return bucket.Key{Limit: r.policy.Limits[0].ID, Subject: bucket.Subject{Hi: uint64(r.partition), Lo: uint64(user)}}
 }
 
 func (r *region) rule() *bucket.Rule { return r.policy.Limits[0].Rules[0] }
 
 func (r *region) tab(user int) *Tab {
 	t := r.tabs.Of(r.key(user))
-	t.Name(AppendValue(nil, "user", fmt.Sprint("user-", user)))
+	if !t.Named() {
+		t.Name(AppendValue(nil, "user", fmt.Sprint("user-", user)))
+	}
 	return t
 }
 

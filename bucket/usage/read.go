@@ -118,6 +118,9 @@ func (q *Query) covers(start bucket.Date) bool {
 
 // addAccount adds a row for each day, which merged then adds up by span.
 func (r *Reading) addAccount(m *reader, subject bucket.Subject, a *account, expired []day) {
+	if a.days.last < r.query.From && expired == nil {
+		return
+	}
 	row := Row{Subject: subject, Attributes: a.values.Attributes(), Currency: m.Currency}
 	var start, end bucket.Date
 	add := func(d day) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/usage"
 )
 
 func TestEveryViewFieldBelongsToOneFeature(t *testing.T) {
@@ -81,19 +82,19 @@ func TestARestoreTakesTheSavedFieldsAndLeavesTheLocalOnes(t *testing.T) {
 // filledMachine has a view with something in every field, including any that is added later.
 func filledMachine(t *testing.T) *Machine {
 	m := NewMachine()
-	apply(t, m, Command{Policy: &SetPolicy{Source: []byte(`limits: [{name: l, rate: 100/s, adaptive: {min: 50/s, max: 200/s}, usage: {keep: 1d}}]`)}})
+	apply(t, m, Command{Policy: &SetPolicy{Source: []byte(`limits: [{name: l, rate: 100/s, adaptive: {min: 50/s, max: 200/s}}]`)}})
 	limit := m.View().Policies.Current.Limits[0].ID
 	apply(t, m, Command{Override: OverrideOf(bucket.Key{Limit: limit}, &bucket.Override{Note: "kept"})})
 	// A later first revision loses to the one in force, and is kept as missed.
 	apply(t, m, Command{Adopt: &Adopt{Revisions: []Revision{{Stamp: Stamp{Number: 1, At: bucket.Never}}}}})
 
 	v := m.View()
-	policies, tuned, meters := v.Policies, v.Tuned, v.Meters
+	policies, tuned := v.Policies, v.Tuned
 	v.Policies, v.Tuned = nil, nil
 	fill(reflect.ValueOf(v).Elem(), limit)
 	// These must make sense, or a restore would rightly change them.
 	v.Policies, v.Tuned, v.Homed[limit].From = policies, tuned, ""
-	v.Meters = meters
+	v.Meters[limit].Zones, v.Meters[limit].Ended = []usage.Zone{{Name: "UTC"}}, bucket.Never
 	return m
 }
 

@@ -41,15 +41,17 @@ func TestALostNodeAddsNothingToABill(t *testing.T) {
 // Most of these checks have two owners, one of which may deny them.
 func TestACrashLosesNoUsageAtAnAllowanceOfZero(t *testing.T) {
 	scenario(t, func(c *cluster) {
-		nodes := c.found(3, `limits:
+		c.found(3, `limits:
   - {name: l, per: user, rate: 1000/day, allowance: 0, usage: {keep: 9d}}
   - {name: other, per: key, rate: 1/day}`)
-		name := c.ownedBy(nodes[0], 1)[0]
+		nodes := c.roles()
+		leader, owner := nodes[0], nodes[1]
+		name := c.ownedBy(owner, 1)[0]
 		for i := range 41 {
-			c.decide(nodes[1], bucket.Check{Cost: 1, Attributes: append(user(name), bucket.Attribute{Name: "key", Value: fmt.Sprint(i / 2)})})
+			c.decide(leader, bucket.Check{Cost: 1, Attributes: append(user(name), bucket.Attribute{Name: "key", Value: fmt.Sprint(i / 2)})})
 		}
-		c.crash(nodes[0], true)
-		want(c, "a lease admits the check in flight", c.check(nodes[1], name, 1).Allowed, true)
+		c.crash(owner, true)
+		want(c, "a lease admits the check in flight", c.check(leader, name, 1).Allowed, true)
 		time.Sleep(recovery)
 		want(c, "usage", usageOf(name, nodes[2]), usage.Counts{Used: 22})
 	})

@@ -1,6 +1,8 @@
 package checks_test
 
 import (
+	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -80,6 +82,16 @@ func TestSettlementsAndChargesCountOnce(t *testing.T) {
 			rig.Equal(t, keys, bill(n), usage.Counts{Used: 40, Unconfirmed: 100})
 		})
 	}
+}
+
+func TestARefundOnAnUnlimitedPlanIsAudited(t *testing.T) {
+	rig.Run(t, billed("rate: unlimited"), func(t *testing.T, n *rig.Node) {
+		rig.Must(t, service(n).Charge(t.Context(), &bucket.Check{Attributes: rig.User("ada"), Cost: -5}, new(bucket.Decision)))
+		rig.Equal(t, "usage", logged(n), usage.Counts{Used: -5})
+		trail, err := json.Marshal(n.Log.Machine.Trail())
+		rig.Must(t, err)
+		rig.Equal(t, "audited", strings.Contains(string(trail), "amount 5"), true)
+	})
 }
 
 func TestABlockCountsWhatItsHolderSaysItUsed(t *testing.T) {

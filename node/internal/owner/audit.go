@@ -148,7 +148,11 @@ func (o *Owner) spend(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	}
 	for i := range w.cells {
 		// A bucket that has had this charge's ID before has no cost by now.
-		if c, at := &w.cells[i], &w.places[i]; isRefund(*c) && at.changes {
+		c, at := &w.cells[i], &w.places[i]
+		if isRefund(*c) && !at.changes && c.Rule.Limit.KeepUsage > 0 {
+			o.recordUnchanged(v, c, at)
+		}
+		if isRefund(*c) && at.changes {
 			audit(x, v, c, at, state.AuditEntry{Action: state.ActionRefund, Before: before[i], Note: "amount " + c.Rule.Limit.Currency.Amount(-c.Cost)})
 		}
 	}

@@ -1,6 +1,8 @@
 package owner
 
 import (
+	"cmp"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/usage"
 	"github.com/varco-limiter/varco/consensus/state"
@@ -188,6 +190,16 @@ func (o *Owner) heldForUsage(p *partition, c *bucket.Cell, id bucket.HoldID) boo
 	behind := o.Machine.Applied() < state.Index(o.committer.index.Load())
 	deadline := p.shard.HeldUntil(c.Key(), id)
 	return deadline > p.now || deadline == 0 && behind
+}
+
+// recordUnchanged makes a record due for a refund that changes only a bill, as under an unlimited rule.
+// Its entry in the audit trail needs one to go with.
+func (o *Owner) recordUnchanged(v *state.View, c *bucket.Cell, at *place) {
+	p := at.partition
+	rule := cmp.Or(c.Rule.Limit.Rules[0].Counting(v.Override(c.Key(), p.now)), forgotten)
+	p.find(c.Key(), rule, nil, &p.spare, at)
+	o.store(at, &p.spare, true)
+	at.changes = true
 }
 
 // billCredit counts the credit that a settlement or a report has spent.
