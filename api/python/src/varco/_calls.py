@@ -245,7 +245,7 @@ def extend(reservation: str, ttl: float = DEFAULT_TTL) -> Call[Amendment]:
 
 def _read_blocks(answer: Json, _resent: bool) -> list[Block]:
     return [
-        Block(block["checks"], block["token"], block["error"]["detail"] if block["error"] else "")
+        Block(block["checks"], block.get("token", ""), block.get("error", {}).get("detail", ""))
         for block in answer["blocks"]
     ]
 

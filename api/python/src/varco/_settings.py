@@ -62,6 +62,8 @@ def endpoints_of(
     listed = addrs.replace(",", " ").split() if isinstance(addrs, str) else list(addrs)
     if not listed:
         raise ValueError("addrs needs the address of a node")
+    if not isinstance(tls, ssl.SSLContext | bool):
+        raise ValueError("tls must be True or an ssl.SSLContext")
     # A token that was read from a file ends in a line break.
     token = (token or "").strip()
     if not re.fullmatch(r"[!-~]*", token):
