@@ -31,7 +31,7 @@ func AppendDecision(b []byte, d *bucket.Decision) []byte {
 	if d.Waited > 0 {
 		b = strconv.AppendInt(append(b, `,"waited_ms":`...), call.Millis(d.Waited), 10)
 	}
-	b = appendLimits(b, d)
+	b = appendLimits(b, d, false)
 	if d.Reservation != "" {
 		b = appendString(append(b, `,"reservation":`...), d.Reservation)
 	}
@@ -51,10 +51,10 @@ func appendSubreason(b []byte, d *bucket.Decision) []byte {
 // AppendLimits appends d as the answer of /v1/limits.
 func AppendLimits(b []byte, d *bucket.Decision) []byte {
 	b = strconv.AppendBool(append(b, `{"allowed":`...), d.Allowed)
-	return append(appendLimits(b, d), '}')
+	return append(appendLimits(b, d, true), '}')
 }
 
-func appendLimits(b []byte, d *bucket.Decision) []byte {
+func appendLimits(b []byte, d *bucket.Decision, withNext bool) []byte {
 	b = strconv.AppendBool(append(b, `,"degraded":`...), d.Degraded)
 	if len(d.UnknownUnits) > 0 {
 		names, _ := json.Marshal(d.UnknownUnits) // strings always marshal
@@ -65,18 +65,21 @@ func appendLimits(b []byte, d *bucket.Decision) []byte {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = appendOutcome(b, &d.Limits[i])
+		b = appendOutcome(b, &d.Limits[i], withNext)
 	}
 	return append(b, ']')
 }
 
-func appendOutcome(b []byte, o *bucket.Outcome) []byte {
+func appendOutcome(b []byte, o *bucket.Outcome, withNext bool) []byte {
 	limit := o.Rule.Limit
 	b = appendString(append(b, `{"name":`...), limit.Name)
 	b = strconv.AppendBool(append(b, `,"allowed":`...), o.Allowed)
 	b = strconv.AppendInt(append(b, `,"limit":`...), int64(o.Quota()), 10)
 	b = strconv.AppendInt(append(b, `,"remaining":`...), int64(o.Remaining), 10)
 	b = strconv.AppendInt(append(b, `,"reset_ms":`...), call.Millis(o.Reset), 10)
+	if withNext && o.Next > 0 {
+		b = strconv.AppendInt(append(b, `,"next_ms":`...), call.Millis(o.Next), 10)
+	}
 	if o.Rule.Variant != "" {
 		b = appendString(append(b, `,"variant":`...), o.Rule.Variant)
 	}

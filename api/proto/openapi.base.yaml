@@ -413,6 +413,7 @@ components:
         limit: {<<: *count, description: Its capacity and any credit.}
         remaining: {<<: *count, description: Whole units left after this check.}
         reset_ms: {<<: *count, description: The time until it is full.}
+        next_ms: {<<: *count, description: "Only from /v1/limits: the time until remaining next rises, if it will."}
         variant: {type: string, description: The variant that fitted.}
         unit: {type: string, description: "What it counts, if not requests."}
         currency: {type: string, description: "For a limit of money: its code, such as USD. Its figures are then whole billionths of that."}

@@ -706,7 +706,9 @@ type Limit struct {
 	// For a limit of money: its code, such as "USD". Its figures are then whole billionths of that.
 	Currency string `protobuf:"bytes,11,opt,name=currency,proto3" json:"currency,omitempty"`
 	// For a limit of money: what this call costs, or would have. It is negative for a refund.
-	Amount        int64 `protobuf:"varint,12,opt,name=amount,proto3" json:"amount,omitempty"`
+	Amount int64 `protobuf:"varint,12,opt,name=amount,proto3" json:"amount,omitempty"`
+	// Only from Limits: the time until remaining next rises; 0 if it will not.
+	NextMs        int64 `protobuf:"varint,13,opt,name=next_ms,json=nextMs,proto3" json:"next_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -821,6 +823,13 @@ func (x *Limit) GetCurrency() string {
 func (x *Limit) GetAmount() int64 {
 	if x != nil {
 		return x.Amount
+	}
+	return 0
+}
+
+func (x *Limit) GetNextMs() int64 {
+	if x != nil {
+		return x.NextMs
 	}
 	return 0
 }
@@ -1813,7 +1822,7 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\aheaders\x18\n" +
 	" \x03(\v2\x10.varco.v1.HeaderR\aheaders\x12#\n" +
 	"\runknown_units\x18\v \x03(\tR\funknownUnits\x12\x1b\n" +
-	"\twaited_ms\x18\r \x01(\x03R\bwaitedMs\"\xb4\x02\n" +
+	"\twaited_ms\x18\r \x01(\x03R\bwaitedMs\"\xcd\x02\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aallowed\x18\x02 \x01(\bR\aallowed\x12\x14\n" +
@@ -1827,7 +1836,8 @@ const file_varco_v1_limiter_proto_rawDesc = "" +
 	"\tunlimited\x18\n" +
 	" \x01(\bR\tunlimited\x12\x1a\n" +
 	"\bcurrency\x18\v \x01(\tR\bcurrency\x12\x16\n" +
-	"\x06amount\x18\f \x01(\x03R\x06amount\"\x94\x01\n" +
+	"\x06amount\x18\f \x01(\x03R\x06amount\x12\x17\n" +
+	"\anext_ms\x18\r \x01(\x03R\x06nextMs\"\x94\x01\n" +
 	"\x0eLimitsResponse\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x1a\n" +
 	"\bdegraded\x18\a \x01(\bR\bdegraded\x12'\n" +

@@ -19,7 +19,7 @@ func encodeAnswer(c *call.Call) {
 			b = wire.Close(appendDecision(b, c, i), start)
 		}
 	case call.Limits:
-		b = appendLimits(wire.AppendBool(b, 1, c.Decisions[0].Allowed), &c.Decisions[0])
+		b = appendLimits(wire.AppendBool(b, 1, c.Decisions[0].Allowed), &c.Decisions[0], true)
 	default:
 		b = appendDecision(b, c, 0)
 	}
@@ -58,14 +58,14 @@ func appendDecision(b []byte, c *call.Call, index int) []byte {
 	b = wire.AppendNumber(b, 5, call.Millis(d.RetryAfter))
 	b = wire.AppendNumber(b, 6, call.Millis(d.Delay))
 	b = wire.AppendNumber(b, 13, call.Millis(d.Waited))
-	b = wire.AppendString(appendLimits(b, d), 9, d.Reservation)
+	b = wire.AppendString(appendLimits(b, d, false), 9, d.Reservation)
 	if c.HasIncoming(index) {
 		b = appendHeaders(b, d, c.OpenAIHeaders)
 	}
 	return b
 }
 
-func appendLimits(b []byte, d *bucket.Decision) []byte {
+func appendLimits(b []byte, d *bucket.Decision, withNext bool) []byte {
 	b = wire.AppendBool(b, 7, d.Degraded)
 	for i := range d.Limits {
 		o := &d.Limits[i]
@@ -76,6 +76,9 @@ func appendLimits(b []byte, d *bucket.Decision) []byte {
 		b = wire.AppendNumber(b, 3, int64(o.Quota()))
 		b = wire.AppendNumber(b, 4, int64(o.Remaining))
 		b = wire.AppendNumber(b, 5, call.Millis(o.Reset))
+		if withNext {
+			b = wire.AppendNumber(b, 13, call.Millis(o.Next))
+		}
 		b = wire.AppendString(b, 6, o.Rule.Variant)
 		b = wire.AppendString(b, 7, o.Rule.Limit.Unit)
 		b = wire.AppendBool(b, 8, o.Rule.Limit.Shadow)
