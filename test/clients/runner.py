@@ -6,8 +6,6 @@ import sys
 from urllib.parse import unquote
 
 import varco
-import varco.asgi
-import varco.wsgi
 
 ERRORS = {
     varco.InvalidError: "invalid",

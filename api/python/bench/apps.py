@@ -8,9 +8,7 @@ import limits.storage
 import slowapi
 
 import varco
-import varco.asgi
 import varco.limits
-import varco.wsgi
 
 # Nothing is denied, since a denial is the cheaper answer.
 RATE = "1000000/minute"

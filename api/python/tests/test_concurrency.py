@@ -60,6 +60,17 @@ def test_a_check_that_is_cancelled_in_the_queue_is_not_sent(fake):
     assert fake.calls == [("/v1/check", {"attributes": {"user": "kept"}})]
 
 
+def test_a_check_goes_out_although_every_other_task_is_cancelled(fake):
+    async def work(client):
+        check = asyncio.create_task(client.check())
+        await asyncio.sleep(0)
+        for task in asyncio.all_tasks() - {check, asyncio.current_task()}:
+            task.cancel()
+        return await asyncio.wait_for(check, 60)
+
+    assert run(fake, work)
+
+
 def test_a_full_queue_refuses_at_once(fake, monkeypatch):
     monkeypatch.setattr(_batch, "MAX_QUEUED_CHECKS", 2)
     answers = run(fake, lambda c: asyncio.gather(*map(c.check, [{}] * 3), return_exceptions=True))

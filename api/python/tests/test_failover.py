@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import varco
+from conftest import POLICY
 from fake_node import ALLOWED, HANG_UP, SHED, allow
-from nodes import eventually
+from nodes import Cluster, eventually
 from varco._http import parse
 
 
@@ -23,6 +24,16 @@ def test_a_resent_check_says_so(connect, fakes):
     client = connect(first_gets(HANG_UP, fakes))
     assert client.check().resent
     assert not client.check().resent
+
+
+def test_a_connection_that_ended_while_idle_puts_no_charge_in_doubt(connect, binary, tmp_path):
+    with Cluster(binary, tmp_path, POLICY) as first:
+        client = connect(first.wait().addrs, silence=120)  # No heartbeat will find out in time.
+        assert client.charge(cost=1)
+        first.nodes[0].kill()
+        with pytest.raises(varco.UnansweredError) as failure:
+            client.charge(cost=1)
+    assert not failure.value.maybe_counted
 
 
 def test_a_call_is_sent_at_most_three_times(connect, fake):

@@ -13,8 +13,6 @@ import werkzeug.test
 from starlette.testclient import TestClient, WebSocketDenialResponse
 
 import varco
-import varco.asgi
-import varco.wsgi
 
 django.conf.settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"])
 urlpatterns = [django.urls.re_path("", lambda _: django.http.HttpResponse("served"))]

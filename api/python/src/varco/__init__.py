@@ -5,6 +5,7 @@ promise that a check is counted only once: one whose node fails before answering
 and its decision then has `resent`.
 """
 
+from . import asgi, wsgi
 from ._answers import (
     Amendment,
     Block,
@@ -55,4 +56,6 @@ __all__ = [
     "Standing",
     "UnansweredError",
     "UsageRow",
+    "asgi",
+    "wsgi",
 ]

@@ -1,6 +1,6 @@
 """As much of HTTP/1.1 as a call needs: one request at a time on a connection that stays open.
 
-A general HTTP library takes several times the processor time of all the rest of a check.
+On http.client or aiohttp a check takes twice the processor time, and on httpx six times.
 """
 
 import contextlib
@@ -15,6 +15,8 @@ from typing import NamedTuple
 MAX_HEAD_BYTES = 64 << 10
 # This has room for a full batch that meets a thousand limits each.
 MAX_ANSWER_BYTES = 256 << 20
+# A firewall may forget a connection that is idle for longer, and tell neither end.
+LONGEST_IDLE = 60.0
 _READ_BYTES = 64 << 10
 
 # All but the first are for a head in lower case.
@@ -105,9 +107,11 @@ class Connection:
             self._socket = endpoint.tls.wrap_socket(self._socket, server_hostname=endpoint.host)
         # Or an abort could reach another socket that has been given the same descriptor.
         self._closing = threading.Lock()
+        self._last_used = time.monotonic()
 
     def exchange(self, request: bytes, timeout: float) -> Response:
-        deadline = time.monotonic() + timeout
+        self._last_used = time.monotonic()
+        deadline = self._last_used + timeout
         self._socket.settimeout(timeout)
         self._socket.sendall(request)
         received = bytearray()
@@ -120,6 +124,8 @@ class Connection:
 
     def is_usable(self) -> bool:
         """Tells an idle connection from one that has ended, on which a call would be in doubt."""
+        if time.monotonic() - self._last_used > LONGEST_IDLE:
+            return False
         self._socket.setblocking(False)
         try:
             self._socket.recv(1)

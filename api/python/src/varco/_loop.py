@@ -9,7 +9,7 @@ from typing import Any, cast
 from ._answers import ClosedError, Error, OverloadedError
 from ._batch import Outcome, Queue, Waiter, can_share
 from ._calls import Call, T
-from ._http import Response, parse, time_left
+from ._http import LONGEST_IDLE, Response, parse, time_left
 from ._nodes import Node, Region
 from ._route import Route
 
@@ -29,6 +29,7 @@ class _Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._received = bytearray()
         self._answer: asyncio.Future[Response] | None = None
+        self._last_used = time.monotonic()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -53,6 +54,7 @@ class _Connection(asyncio.Protocol):
             self._fail(error)
 
     async def exchange(self, request: bytes, timeout: float) -> Response:
+        self._last_used = time.monotonic()
         self._answer = self._loop.create_future()
         self._transport.write(request)
         timer = self._loop.call_later(timeout, self._time_out)
@@ -62,7 +64,8 @@ class _Connection(asyncio.Protocol):
             timer.cancel()
 
     def is_usable(self) -> bool:
-        return not self._transport.is_closing()
+        idle = time.monotonic() - self._last_used
+        return idle <= LONGEST_IDLE and not self._transport.is_closing()
 
     def abort(self) -> None:
         with contextlib.suppress(RuntimeError):  # The loop is closed.
@@ -92,7 +95,7 @@ class _Sender:
         self._calls = 0
         self._queue = Queue()
         self._senders: set[asyncio.Task[None]] = set()
-        self._sender_is_due = False
+        self._due: asyncio.Task[None] | None = None
         self._errands: set[asyncio.Task[Any]] = set()
         # asyncio.run cancels this as it ends, so a client may outlive its loop and leak nothing.
         self._keeper = self._loop.create_task(self._keep(), name="varco connections")
@@ -138,25 +141,28 @@ class _Sender:
 
     def _start_sender(self) -> None:
         # It first runs in the loop's next turn, so the checks of this turn share its batch.
-        if not self._sender_is_due and len(self._senders) < MAX_SENDERS:
-            self._sender_is_due = True
-            self._senders.add(self._loop.create_task(self._drain()))
+        if self._queue and not self._due and len(self._senders) < MAX_SENDERS:
+            self._due = self._loop.create_task(self._drain())
+            self._due.add_done_callback(self._sender_ended)
+            self._senders.add(self._due)
+
+    def _sender_ended(self, sender: asyncio.Task[None]) -> None:
+        self._senders.discard(sender)
+        if sender is self._due:  # It was cancelled before it began.
+            self._due = None
+        self._start_sender()
 
     async def _drain(self) -> None:
-        self._sender_is_due = False
-        try:
-            while batch := self._queue.take():
-                if self._queue:
-                    self._start_sender()
-                try:
-                    batch.deliver(await self._send_alone(batch.call(), batch.began))
-                except Exception as error:
-                    batch.fail(error)
-                except asyncio.CancelledError:
-                    batch.fail(ClosedError("the event loop is ending"))
-                    raise
-        finally:
-            self._senders.discard(cast(asyncio.Task[None], asyncio.current_task()))
+        self._due = None
+        while batch := self._queue.take():
+            self._start_sender()
+            try:
+                batch.deliver(await self._send_alone(batch.call(), batch.began))
+            except Exception as error:
+                batch.fail(error)
+            except asyncio.CancelledError:
+                batch.fail(ClosedError("the event loop is ending"))
+                raise
 
     async def _send_alone(self, call: Call[T], began: float) -> T:
         route = Route(self._region, call, began)
@@ -207,6 +213,7 @@ class _Sender:
             connection = idle.pop()
             if connection.is_usable():
                 return connection
+            connection.close()
         return None
 
     async def _connect(self, node: Node, deadline: float) -> _Connection:

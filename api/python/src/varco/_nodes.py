@@ -93,6 +93,7 @@ class _Watcher:
 
     def _beat_on_one_connection(self) -> None:
         endpoint, silence = self._node.endpoint, self._region.settings.silence
+        self._path = HEARTBEAT.path
         with closing(Connection(endpoint, silence)) as connection:
             while True:
                 self._hear(connection.exchange(endpoint.request(self._path, b""), silence))
