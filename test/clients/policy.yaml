@@ -9,4 +9,5 @@ limits:
   - {name: plan, per: customer, rate: 1/day, algorithm: sliding_log, status: 402, allowance: 0}
   - {name: key, per: api_key, match: {path: /api/*}, rate: 1/day, algorithm: sliding_log, allowance: 0, message: One a day.}
   - {name: secret, per: api_key, match: {path: /api/*}, rate: 1/day, algorithm: sliding_log, allowance: 0, hidden: true}
+  - {name: login, per: account, rate: 1/day, algorithm: sliding_log, status: 403, ban: {for: 1h}}
   - {name: outage, per: visitor, rate: 1000/s}

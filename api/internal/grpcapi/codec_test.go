@@ -141,23 +141,25 @@ func FuzzDecodeStream(f *testing.F) {
 func TestEncodeEveryField(t *testing.T) {
 	// The details cross the sizes at which a length takes another byte.
 	for _, size := range []int{1, 60, 70, 80, 20_000} {
-		limit := &bucket.Limit{Name: "tpm", Unit: "tokens", Shadow: true, Hidden: true}
+		limit := &bucket.Limit{Name: "tpm", Unit: "tokens", Currency: "USD", Shadow: true, Hidden: true}
 		d := bucket.Decision{
 			Allowed: true, Status: 402, Reason: bucket.TooLarge, Subreason: bucket.Spent, Detail: strings.Repeat("x", size), Degraded: true,
 			RetryAfter: 105*time.Millisecond + 1, Delay: 1, Waited: time.Second, Reservation: "r", UnknownUnits: []string{"token"},
 			Limits: []bucket.Outcome{{
-				Rule: &bucket.Rule{Limit: limit, Variant: "vip", Unlimited: true}, Allowed: true, Capacity: bucket.MaxUnits,
-				Standing: bucket.Standing{Remaining: 3, Reset: time.Second},
+				Rule: &bucket.Rule{Limit: limit, Variant: "vip", Unlimited: true}, Allowed: true, Capacity: bucket.MaxUnits, Amount: 7,
+				Standing: bucket.Standing{Remaining: 3, Reset: time.Second, Next: time.Millisecond},
 			}},
 		}
 		want := &varcov1.Decision{
 			Allowed: true, Status: 402, Reason: "too_large", Subreason: "spent", Detail: d.Detail, Degraded: true, RetryAfterMs: 106, DelayMs: 1, WaitedMs: 1000, Reservation: "r",
 			UnknownUnits: d.UnknownUnits,
-			Limits: []*varcov1.Limit{full(t, &varcov1.Limit{
+			Limits: []*varcov1.Limit{{
 				Name: "tpm", Allowed: true, Limit: int64(bucket.MaxUnits), Remaining: 3, ResetMs: 1000,
-				Variant: "vip", Unit: "tokens", Shadow: true, Hidden: true, Unlimited: true,
-			})},
+				Variant: "vip", Unit: "tokens", Shadow: true, Hidden: true, Unlimited: true, Currency: "USD", Amount: 7,
+			}},
 		}
+		left := proto.CloneOf(want.Limits[0])
+		left.NextMs = 1
 		// Only a check with an Incoming gets headers, and only a denial has any here.
 		denied, told := d, proto.CloneOf(want)
 		denied.Allowed, denied.Reason, told.Reason = false, bucket.Exhausted, "exhausted"
@@ -166,7 +168,7 @@ func TestEncodeEveryField(t *testing.T) {
 		for op, want := range map[call.Op]proto.Message{
 			call.Check:  want,
 			call.Batch:  full(t, &varcov1.CheckBatchResponse{Decisions: []*varcov1.Decision{want, told}}),
-			call.Limits: full(t, &varcov1.LimitsResponse{Allowed: true, Degraded: true, Limits: want.Limits, UnknownUnits: d.UnknownUnits}),
+			call.Limits: full(t, &varcov1.LimitsResponse{Allowed: true, Degraded: true, Limits: []*varcov1.Limit{full(t, left)}, UnknownUnits: d.UnknownUnits}),
 		} {
 			c := &call.Call{Op: op, Decisions: []bucket.Decision{d, denied}}
 			if op == call.Batch {

@@ -7,7 +7,7 @@ import pytest
 
 import varco
 from conftest import POLICY
-from fake_node import ALLOWED, HANG_UP, SHED, allow
+from fake_node import HANG_UP, SHED, allow
 from nodes import Cluster, eventually
 from varco._http import parse
 
@@ -100,11 +100,6 @@ def test_a_node_that_is_cut_off_is_the_last_resort(connect, fakes):
     fakes[0].stale = True
     await_heartbeats(fakes)
     assert client.check()
-
-
-def test_a_ban_is_a_decision_and_not_a_refused_token(connect, fake):
-    fake.answer = lambda *_: (403, ALLOWED | {"allowed": False, "status": 403, "reason": "banned"})
-    assert connect(fake.addr, when_unanswered="allow").check().reason == "banned"
 
 
 def test_a_wait_extends_the_timeout_and_is_not_waited_twice(connect, fakes):
