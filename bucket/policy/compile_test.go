@@ -40,7 +40,7 @@ func TestTheCorpusUsesEveryKey(t *testing.T) {
 	under := map[string]*section{
 		"limits": &limitSection, "variants": &variantSection, "schedule": &scalingSection, "during": &duringSection,
 		"fallback": &fallbackSection, "identify": &identifySection, "jwt": &jwtSection, "forward_auth": &forwardAuthSection,
-		"adaptive": &adaptiveSection, "reputation": &reputationSection, "fair": &fairSection, "usage": &usageSection,
+		"adaptive": &adaptiveSection, "reputation": &reputationSection, "fair": &fairSection, "ban": &banSection, "usage": &usageSection,
 	}
 	used := map[*section][]string{}
 	var walk func(*tree.Node, *section)
