@@ -37,12 +37,12 @@ func TestAnOverrideKeepsWhatWasUsedAndEndsWhenItSays(t *testing.T) {
 	})
 }
 
-func TestDeletingABan(t *testing.T) {
+func TestDeletingABlock(t *testing.T) {
 	rig.Run(t, plan, func(t *testing.T, n *rig.Node) {
 		s := service(n)
 		info, err := s.Set(t.Context(), "plan", rig.User("a"), bucket.Override{Block: true})
 		rig.Must(t, err)
-		rig.Equal(t, "passed while banned", n.Passes("a", 1), 0)
+		rig.Equal(t, "passed while blocked", n.Passes("a", 1), 0)
 		rig.Is(t, s.Delete(t.Context(), "other", info.Subject), fail.ErrNotFound)
 		rig.Must(t, s.Delete(t.Context(), "plan", info.Subject))
 		rig.Equal(t, "passed afterwards", n.Passes("a", 5), 3)
