@@ -8,6 +8,12 @@ import (
 // Book is every bucket of a policy in one process, with no cluster around it:
 // what a replay decides with.
 type Book struct {
+	// Gate, if set, may deny the judged cells of a check for those that wait. It returns whether the
+	// check still passes.
+	Gate func(cells []Cell, passed bool) bool
+	// MayWait says that a denial would only begin a wait, and so counts for nothing.
+	MayWait bool
+
 	// Each bucket's note is its limit's place in limits.
 	table  Table[int32]
 	limits []*Limit
@@ -33,7 +39,7 @@ func (b *Book) Len() int { return b.table.Len() }
 // Decide answers a check. A time earlier than one before it counts as that one.
 func (b *Book) Decide(draws []Draw, now Instant, d *Decision) {
 	b.load(draws, now)
-	b.apply(draws, b.judge(), &Act{}, d)
+	b.apply(draws, b.gate(b.judge()), &Act{}, d)
 }
 
 // Charge takes usage after the fact, or refunds it.
@@ -62,7 +68,7 @@ func (r Reservation) Of(c *Check) Reservation {
 func (b *Book) Reserve(draws []Draw, now Instant, ttl time.Duration, d *Decision) Reservation {
 	b.load(draws, now)
 	b.lastHold += HoldIDStep
-	b.apply(draws, b.judge(), &Act{Hold: b.lastHold, ReserveUntil: b.now.Add(ttl)}, d)
+	b.apply(draws, b.gate(b.judge()), &Act{Hold: b.lastHold, ReserveUntil: b.now.Add(ttl)}, d)
 	return Reservation{hold: b.lastHold, draws: slices.Clone(draws)}
 }
 
@@ -94,13 +100,29 @@ func (b *Book) load(draws []Draw, now Instant) {
 	b.cells, b.verdicts = b.cells[:0], b.verdicts[:0]
 	for i := range draws {
 		b.cells = append(b.cells, Cell{Draw: draws[i]})
-		if c := &b.cells[i]; !c.Rule.Bucketless() {
-			if s, ok := b.table.Find(c.Key()); ok {
-				b.table.Load(s, &c.Bucket)
-			}
-			c.Bucket.Advance(c.Rule, b.now)
-		}
+		b.Load(&b.cells[i], now)
 	}
+}
+
+// Load gives a new cell a copy of its draw's bucket, as it is at a time.
+func (b *Book) Load(c *Cell, now Instant) {
+	if c.Rule.Bucketless() {
+		return
+	}
+	if s, ok := b.table.Find(c.Key()); ok {
+		b.table.Load(s, &c.Bucket)
+	}
+	c.Bucket.Advance(c.Rule, max(b.now, now))
+}
+
+// Shares returns what the tenants of its fair buckets owe.
+func (b *Book) Shares() (*Shares, *Accounts) { return &b.shares, &b.accounts }
+
+func (b *Book) gate(passed bool) bool {
+	if b.Gate == nil {
+		return passed
+	}
+	return b.Gate(b.cells, passed)
 }
 
 // judge gives the cells their verdicts, by their buckets and then by their shares.
@@ -109,7 +131,7 @@ func (b *Book) judge() (passed bool) {
 	for i := range b.cells {
 		c := &b.cells[i]
 		b.shares.Judge(c, &b.accounts)
-		b.shares.Ask(c, false)
+		b.shares.Ask(c, b.MayWait)
 		passed = passed && (c.Verdict.Reason == Fits || c.Rule.Limit.Shadow)
 	}
 	return passed
@@ -117,7 +139,8 @@ func (b *Book) judge() (passed bool) {
 
 // apply takes what the judged cells take, and stores them.
 func (b *Book) apply(draws []Draw, passed bool, act *Act, d *Decision) {
-	for i := range b.cells {
+	counts := passed || !b.MayWait
+	for i := 0; counts && i < len(b.cells); i++ {
 		if c := &b.cells[i]; c.Rule.Limit.Reputation != nil {
 			c.Observe(true)
 		}
@@ -126,7 +149,9 @@ func (b *Book) apply(draws []Draw, passed bool, act *Act, d *Decision) {
 		}
 		b.shares.Take(&b.cells[i], passed, act)
 	}
-	Apply(b.cells, passed, act)
+	if counts {
+		Apply(b.cells, passed, act)
+	}
 	for i := range b.cells {
 		c := &b.cells[i]
 		if !c.Rule.Bucketless() {
@@ -135,12 +160,15 @@ func (b *Book) apply(draws []Draw, passed bool, act *Act, d *Decision) {
 		b.verdicts = append(b.verdicts, c.Verdict)
 	}
 	d.Combine(draws, b.verdicts)
+	if !counts {
+		b.cells = b.cells[:0]
+	}
 	if b.table.Len() >= b.sweepAt {
 		b.sweep()
 	}
 }
 
-// Cells returns those of the last check, until the next.
+// Cells returns those of the last check, until the next. A denial that counts for nothing has none.
 func (b *Book) Cells() []Cell { return b.cells }
 
 func (b *Book) place(l *Limit) int32 {

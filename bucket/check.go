@@ -34,6 +34,8 @@ type Check struct {
 	Rates []CallerRate
 	// Wait is how long a check or a reservation may wait for its turn, instead of being denied.
 	Wait time.Duration
+	// RoomToWait, if set, is called before the check waits, on any goroutine. False denies it as QueueFull.
+	RoomToWait func() bool
 	// ChargeID, if set, makes a charge or a refund count once in each bucket, however often it
 	// is sent within ChargeKept. Only a charge reads it.
 	ChargeID string

@@ -50,10 +50,19 @@ const (
 	Spent
 	// OverShare is a fair limit that has the units, but keeps them for other tenants. The reason is Exhausted.
 	OverShare
+	// Queued is a bucket that has the units, but keeps them for checks that wait. The reason is Exhausted.
+	Queued
+	// QueueFull is a check that could not wait, because too many do. The reason is Exhausted.
+	QueueFull
 )
 
+// keptForOthers reports whether the bucket had the units, so that no quota is used up.
+func (s Subreason) keptForOthers() bool { return s == OverShare || s == Queued }
+
 // String returns the name that the API uses, which is empty for none.
-func (s Subreason) String() string { return [...]string{"", "blocked", "spent", "over_share"}[s] }
+func (s Subreason) String() string {
+	return [...]string{"", "blocked", "spent", "over_share", "queued", "queue_full"}[s]
+}
 
 // PartitionedRetry is when a caller should try again after Partitioned.
 const PartitionedRetry = time.Second
@@ -221,7 +230,7 @@ func (r *Rule) HasOwnStatus() bool {
 }
 
 func statusOf(r *Rule, v *Verdict) Status {
-	if r.HasOwnStatus() && v.Reason != Partitioned && v.Subreason != OverShare {
+	if r.HasOwnStatus() && v.Reason != Partitioned && !v.Subreason.keptForOthers() {
 		return r.Status
 	}
 	return StatusTooManyRequests
@@ -238,6 +247,8 @@ func detail(r *Rule, v *Verdict) string {
 		return "Access is blocked."
 	case v.Subreason == OverShare && (r.Message == "" || r.Status != StatusTooManyRequests): // No quota is used up.
 		return "Too many requests: this is more than your share for now."
+	case v.Subreason == Queued && (r.Message == "" || r.Status != StatusTooManyRequests):
+		return "Too many requests: others are waiting ahead of this one."
 	case r.Message != "":
 		return r.Message
 	case v.Reason == Banned:

@@ -35,6 +35,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/snapshot"
 	"github.com/varco-limiter/varco/node/internal/tokens"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
+	"github.com/varco-limiter/varco/node/internal/wait"
 	"github.com/varco-limiter/varco/ring"
 )
 
@@ -144,11 +145,13 @@ func (n *Node) assembleCore() {
 func (n *Node) assembleFeatures() {
 	r := n.replica
 	n.meter = meter.New(r.Policy)
+	n.meter.Queues = n.owner.Queues
 	n.census = meter.NewCensus(n.owner.Survey)
 	n.upgrade = &upgrade.Tracker{View: r.View, Servers: n.group.Servers, Seen: n.gossip.Members}
 	n.probes = &probe.Service{Replica: r, Upgrade: n.upgrade, Peers: n.peers}
 	n.denials = n.newDenials()
-	n.checks = &checks.Service{Replica: r, Router: n.router, Meter: n.meter, Journal: n.denials.Journal, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
+	n.waits = wait.New(n.running, n.router)
+	n.checks = &checks.Service{Waits: n.waits, Replica: r, Router: n.router, Meter: n.meter, Journal: n.denials.Journal, Upgrade: n.upgrade, Probes: &n.probes.Watcher, Observe: n.cfg.Observe}
 	n.adaptive = &adaptive.Service{Replica: r, Owner: n.owner}
 	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.bans = &bans.Service{Replica: r, Router: n.router}

@@ -48,6 +48,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/snapshot"
 	"github.com/varco-limiter/varco/node/internal/tokens"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
+	"github.com/varco-limiter/varco/node/internal/wait"
 	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/ring"
 )
@@ -77,6 +78,7 @@ type Node struct {
 
 	// The path of a check.
 	checks *checks.Service
+	waits  *wait.Service
 	router *route.Router
 	owner  *owner.Owner
 	leases *lease.Leases

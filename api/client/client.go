@@ -77,6 +77,7 @@ type Config struct {
 	WhenUnanswered Fallback
 	// Timeout is how long a call may take, on all the nodes that it tries, before it
 	// is unanswered: 3 s by default. A context that ends sooner gives its own error.
+	// A request's Wait is added to it.
 	Timeout time.Duration
 	// Silence is how long a node may answer nothing, heartbeats included, before its
 	// calls go to another: 1 s by default.
@@ -96,6 +97,7 @@ type Config struct {
 // Client talks to one region. It is safe for concurrent use.
 type Client struct {
 	pool     *link.Pool
+	timeout  time.Duration
 	fallback Fallback
 	blocks   *blocks // nil without Config.Blocks
 }
@@ -137,7 +139,7 @@ func New(cfg Config) (*Client, error) {
 	}
 	conn.Close()
 
-	c := &Client{pool: link.Open(links), fallback: cfg.WhenUnanswered}
+	c := &Client{pool: link.Open(links), timeout: links.Timeout, fallback: cfg.WhenUnanswered}
 	if cfg.Blocks {
 		c.blocks = startBlocks(c.pool)
 	}
@@ -169,6 +171,9 @@ func (c *Client) Close() (err error) {
 
 // Check takes a request's cost from every limit that it meets, or from none.
 func (c *Client) Check(ctx context.Context, r Request) (Decision, error) {
+	if r.Wait != 0 {
+		return c.decideWaiting(ctx, varcov1.Limiter_Check_FullMethodName, r, 0)
+	}
 	// Nothing here escapes, so a check of usual size that a block decides allocates nothing.
 	var buffer [256]byte
 	check := r.appendTo(buffer[:0])
@@ -201,12 +206,7 @@ func (c *Client) ask(ctx context.Context, check []byte) (Decision, error) {
 // CheckBatch decides up to 1,000 checks in one call, each on its own, and never from
 // blocks. If one is invalid, none is decided.
 func (c *Client) CheckBatch(ctx context.Context, rs []Request) ([]Decision, error) {
-	var request, check []byte
-	for i := range rs {
-		check = rs[i].appendTo(check[:0])
-		request = link.AppendField(request, 1, check)
-	}
-	answer, err := invoke[varcov1.CheckBatchResponse](ctx, c, link.MaxTries, varcov1.Limiter_CheckBatch_FullMethodName, request)
+	answer, err := c.askBatch(ctx, rs)
 	if err != nil {
 		d, err := c.fallBack(err)
 		if err != nil {
@@ -233,6 +233,9 @@ func (c *Client) Limits(ctx context.Context, r Request) (Standing, error) {
 // Reserve is a check that holds its units and concurrency slots until Settle, or for
 // ttl (a minute if zero, a day at most), after which they are charged in full.
 func (c *Client) Reserve(ctx context.Context, r Request, ttl time.Duration) (Decision, error) {
+	if r.Wait != 0 {
+		return c.decideWaiting(ctx, varcov1.Limiter_Reserve_FullMethodName, r, ttl)
+	}
 	answer, err := invoke[varcov1.Decision](ctx, c, link.MaxTries, varcov1.Limiter_Reserve_FullMethodName, appendTTL(r.appendTo(nil), 5, ttl))
 	if err != nil {
 		return c.fallBack(err)

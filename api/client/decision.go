@@ -25,6 +25,8 @@ type Subreason string
 const (
 	Blocked   Subreason = "blocked"    // by an operator: until RetryAfter, or if that is zero, until it is lifted
 	Spent     Subreason = "spent"      // a quota that does not renew has too little left
+	Queued    Subreason = "queued"     // what is left is being kept for checks that wait
+	QueueFull Subreason = "queue_full" // it could not wait, because too many do
 	OverShare Subreason = "over_share" // a fair limit keeps what it has left for other tenants
 )
 
@@ -53,6 +55,8 @@ type Decision struct {
 	RetryAfter time.Duration
 	// Delay is how long an allowed request should wait, under a leaky bucket.
 	Delay time.Duration
+	// Waited is how long a request with a Wait waited for its turn.
+	Waited time.Duration
 	// Limits has every limit that was met, in policy order. Do not change it: the
 	// decisions from one block share it.
 	Limits []Limit
@@ -109,7 +113,7 @@ var retryInASecond = []*varcov1.Header{{Name: []byte("Retry-After"), Value: []by
 func decisionOf(d *varcov1.Decision) Decision {
 	return Decision{
 		Allowed: d.Allowed, Degraded: d.Degraded, Status: int(d.Status), Reason: Reason(d.Reason), Subreason: Subreason(d.Subreason),
-		Detail: d.Detail, RetryAfter: millis(d.RetryAfterMs), Delay: millis(d.DelayMs),
+		Detail: d.Detail, RetryAfter: millis(d.RetryAfterMs), Delay: millis(d.DelayMs), Waited: millis(d.WaitedMs),
 		Limits: limitsOf(d.Limits), Reservation: Reservation(d.Reservation), UnknownUnits: d.UnknownUnits, headers: d.Headers,
 	}
 }

@@ -22,6 +22,9 @@ type Request struct {
 	Units []Amount
 	// Rates are for limits that have caller_rate.
 	Rates []Rate
+	// Wait is how long a Check or a Reserve may wait for its turn instead of being denied: five
+	// minutes at most. One whose context ends first leaves the queue, and takes nothing.
+	Wait time.Duration
 
 	// incoming is the middleware's encoded Incoming.
 	incoming []byte

@@ -178,9 +178,10 @@ func (s *Server) ready() error {
 func (s *Server) Withdraw() { s.withdrawn.Store(true) }
 
 // Shutdown closes both ports, and lets the calls in flight finish until ctx ends.
-// Call it once.
+// Checks that wait for their turns are told to go to another node. Call it once.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.Withdraw()
+	s.node.EndWaits()
 	s.serving.Go(func() { s.http.Shutdown(ctx) })
 	s.serving.Go(func() { s.grpc.Shutdown(ctx) })
 	s.serving.Wait()

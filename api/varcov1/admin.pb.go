@@ -857,7 +857,11 @@ type TrafficResponse struct {
 	// The units that calls have named and that no limit counts, in order of name.
 	UnknownUnits []*UnknownUnit `protobuf:"bytes,6,rep,name=unknown_units,json=unknownUnits,proto3" json:"unknown_units,omitempty"`
 	// For each limit with bans, in order of name.
-	Bans          []*BanCount `protobuf:"bytes,30,rep,name=bans,proto3" json:"bans,omitempty"`
+	Bans []*BanCount `protobuf:"bytes,30,rep,name=bans,proto3" json:"bans,omitempty"`
+	// How many checks wait for their turns at the buckets that this region decides.
+	Waiting int64 `protobuf:"varint,7,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// The longest of those queues, as many as the request has subjects.
+	Queues        []*Queue `protobuf:"bytes,8,rep,name=queues,proto3" json:"queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -941,6 +945,134 @@ func (x *TrafficResponse) GetBans() []*BanCount {
 	return nil
 }
 
+func (x *TrafficResponse) GetWaiting() int64 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *TrafficResponse) GetQueues() []*Queue {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+// The checks that wait for one bucket.
+type Queue struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit string                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The hash of its subject, and that subject's attributes with secrets masked.
+	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	Whose   string `protobuf:"bytes,3,opt,name=whose,proto3" json:"whose,omitempty"`
+	// The member that owns the bucket.
+	Owner   string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	Waiters int64  `protobuf:"varint,5,opt,name=waiters,proto3" json:"waiters,omitempty"`
+	// How many tenants they are of; 1 unless the limit is fair.
+	Tenants int64 `protobuf:"varint,6,opt,name=tenants,proto3" json:"tenants,omitempty"`
+	// What they ask for together: billionths, if there is a currency.
+	Units    int64  `protobuf:"varint,7,opt,name=units,proto3" json:"units,omitempty"`
+	Currency string `protobuf:"bytes,8,opt,name=currency,proto3" json:"currency,omitempty"`
+	// How long the first of them has waited.
+	LongestMs     int64 `protobuf:"varint,9,opt,name=longest_ms,json=longestMs,proto3" json:"longest_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Queue) Reset() {
+	*x = Queue{}
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Queue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Queue) ProtoMessage() {}
+
+func (x *Queue) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Queue.ProtoReflect.Descriptor instead.
+func (*Queue) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Queue) GetLimit() string {
+	if x != nil {
+		return x.Limit
+	}
+	return ""
+}
+
+func (x *Queue) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Queue) GetWhose() string {
+	if x != nil {
+		return x.Whose
+	}
+	return ""
+}
+
+func (x *Queue) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Queue) GetWaiters() int64 {
+	if x != nil {
+		return x.Waiters
+	}
+	return 0
+}
+
+func (x *Queue) GetTenants() int64 {
+	if x != nil {
+		return x.Tenants
+	}
+	return 0
+}
+
+func (x *Queue) GetUnits() int64 {
+	if x != nil {
+		return x.Units
+	}
+	return 0
+}
+
+func (x *Queue) GetCurrency() string {
+	if x != nil {
+		return x.Currency
+	}
+	return ""
+}
+
+func (x *Queue) GetLongestMs() int64 {
+	if x != nil {
+		return x.LongestMs
+	}
+	return 0
+}
+
 // A unit that no limit counts, and so is most likely misspelt.
 type UnknownUnit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -953,7 +1085,7 @@ type UnknownUnit struct {
 
 func (x *UnknownUnit) Reset() {
 	*x = UnknownUnit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1097,7 @@ func (x *UnknownUnit) String() string {
 func (*UnknownUnit) ProtoMessage() {}
 
 func (x *UnknownUnit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[10]
+	mi := &file_varco_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1110,7 @@ func (x *UnknownUnit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnknownUnit.ProtoReflect.Descriptor instead.
 func (*UnknownUnit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UnknownUnit) GetUnit() string {
@@ -1011,7 +1143,7 @@ type NodeTraffic struct {
 
 func (x *NodeTraffic) Reset() {
 	*x = NodeTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1155,7 @@ func (x *NodeTraffic) String() string {
 func (*NodeTraffic) ProtoMessage() {}
 
 func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[11]
+	mi := &file_varco_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1168,7 @@ func (x *NodeTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraffic.ProtoReflect.Descriptor instead.
 func (*NodeTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeTraffic) GetName() string {
@@ -1109,7 +1241,7 @@ type RuleTraffic struct {
 
 func (x *RuleTraffic) Reset() {
 	*x = RuleTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1253,7 @@ func (x *RuleTraffic) String() string {
 func (*RuleTraffic) ProtoMessage() {}
 
 func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[12]
+	mi := &file_varco_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1266,7 @@ func (x *RuleTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTraffic.ProtoReflect.Descriptor instead.
 func (*RuleTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RuleTraffic) GetLimit() string {
@@ -1216,7 +1348,7 @@ type SubjectTraffic struct {
 
 func (x *SubjectTraffic) Reset() {
 	*x = SubjectTraffic{}
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1360,7 @@ func (x *SubjectTraffic) String() string {
 func (*SubjectTraffic) ProtoMessage() {}
 
 func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[13]
+	mi := &file_varco_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1373,7 @@ func (x *SubjectTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubjectTraffic.ProtoReflect.Descriptor instead.
 func (*SubjectTraffic) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SubjectTraffic) GetLimit() string {
@@ -1301,7 +1433,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1445,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[14]
+	mi := &file_varco_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1458,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -1399,7 +1531,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1411,7 +1543,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[15]
+	mi := &file_varco_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1556,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -1460,7 +1592,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1472,7 +1604,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[16]
+	mi := &file_varco_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,7 +1617,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -1521,7 +1653,7 @@ type PolicyHistoryRequest struct {
 
 func (x *PolicyHistoryRequest) Reset() {
 	*x = PolicyHistoryRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1665,7 @@ func (x *PolicyHistoryRequest) String() string {
 func (*PolicyHistoryRequest) ProtoMessage() {}
 
 func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[17]
+	mi := &file_varco_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1678,7 @@ func (x *PolicyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PolicyHistoryRequest) GetPart() string {
@@ -1575,7 +1707,7 @@ type PolicyHistoryResponse struct {
 
 func (x *PolicyHistoryResponse) Reset() {
 	*x = PolicyHistoryResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1719,7 @@ func (x *PolicyHistoryResponse) String() string {
 func (*PolicyHistoryResponse) ProtoMessage() {}
 
 func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[18]
+	mi := &file_varco_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1732,7 @@ func (x *PolicyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*PolicyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PolicyHistoryResponse) GetRevisions() []*Revision {
@@ -1646,7 +1778,7 @@ type PolicyPart struct {
 
 func (x *PolicyPart) Reset() {
 	*x = PolicyPart{}
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1790,7 @@ func (x *PolicyPart) String() string {
 func (*PolicyPart) ProtoMessage() {}
 
 func (x *PolicyPart) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[19]
+	mi := &file_varco_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1803,7 @@ func (x *PolicyPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyPart.ProtoReflect.Descriptor instead.
 func (*PolicyPart) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PolicyPart) GetName() string {
@@ -1740,7 +1872,7 @@ type ApplyPolicyRequest struct {
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +1884,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[20]
+	mi := &file_varco_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +1897,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApplyPolicyRequest) GetSource() []byte {
@@ -1817,7 +1949,7 @@ type ApplyPolicyResponse struct {
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1961,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[21]
+	mi := &file_varco_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +1974,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -1892,7 +2024,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +2036,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[22]
+	mi := &file_varco_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2049,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Move) GetLimit() string {
@@ -1956,7 +2088,7 @@ type Takeover struct {
 
 func (x *Takeover) Reset() {
 	*x = Takeover{}
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2100,7 @@ func (x *Takeover) String() string {
 func (*Takeover) ProtoMessage() {}
 
 func (x *Takeover) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[23]
+	mi := &file_varco_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2113,7 @@ func (x *Takeover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Takeover.ProtoReflect.Descriptor instead.
 func (*Takeover) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Takeover) GetLimit() string {
@@ -2031,7 +2163,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2043,7 +2175,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[24]
+	mi := &file_varco_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2056,7 +2188,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -2090,7 +2222,7 @@ type RollbackPolicyResponse struct {
 
 func (x *RollbackPolicyResponse) Reset() {
 	*x = RollbackPolicyResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2234,7 @@ func (x *RollbackPolicyResponse) String() string {
 func (*RollbackPolicyResponse) ProtoMessage() {}
 
 func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[25]
+	mi := &file_varco_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2247,7 @@ func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RollbackPolicyResponse) GetRevision() *Revision {
@@ -2172,7 +2304,7 @@ type BucketRequest struct {
 
 func (x *BucketRequest) Reset() {
 	*x = BucketRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2184,7 +2316,7 @@ func (x *BucketRequest) String() string {
 func (*BucketRequest) ProtoMessage() {}
 
 func (x *BucketRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[26]
+	mi := &file_varco_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2197,7 +2329,7 @@ func (x *BucketRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BucketRequest.ProtoReflect.Descriptor instead.
 func (*BucketRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *BucketRequest) GetLimit() string {
@@ -2256,7 +2388,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2268,7 +2400,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[27]
+	mi := &file_varco_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2281,7 +2413,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Bucket) GetLimit() string {
@@ -2459,7 +2591,7 @@ type Ban struct {
 
 func (x *Ban) Reset() {
 	*x = Ban{}
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2471,7 +2603,7 @@ func (x *Ban) String() string {
 func (*Ban) ProtoMessage() {}
 
 func (x *Ban) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[28]
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2484,7 +2616,7 @@ func (x *Ban) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ban.ProtoReflect.Descriptor instead.
 func (*Ban) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Ban) GetLimit() string {
@@ -2554,7 +2686,7 @@ type BanCount struct {
 
 func (x *BanCount) Reset() {
 	*x = BanCount{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2566,7 +2698,7 @@ func (x *BanCount) String() string {
 func (*BanCount) ProtoMessage() {}
 
 func (x *BanCount) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2579,7 +2711,7 @@ func (x *BanCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BanCount.ProtoReflect.Descriptor instead.
 func (*BanCount) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *BanCount) GetLimit() string {
@@ -2619,7 +2751,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2631,7 +2763,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2644,7 +2776,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -2731,7 +2863,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2743,7 +2875,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2756,7 +2888,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Credit) GetId() string {
@@ -2835,7 +2967,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2847,7 +2979,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2860,7 +2992,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -2923,7 +3055,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2935,7 +3067,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2948,7 +3080,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -2992,7 +3124,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3004,7 +3136,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3017,7 +3149,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Override) GetLimit() string {
@@ -3126,7 +3258,7 @@ type OverrideBeneath struct {
 
 func (x *OverrideBeneath) Reset() {
 	*x = OverrideBeneath{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3138,7 +3270,7 @@ func (x *OverrideBeneath) String() string {
 func (*OverrideBeneath) ProtoMessage() {}
 
 func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3151,7 +3283,7 @@ func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideBeneath.ProtoReflect.Descriptor instead.
 func (*OverrideBeneath) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *OverrideBeneath) GetRate() string {
@@ -3212,7 +3344,7 @@ type ReplacedOverride struct {
 
 func (x *ReplacedOverride) Reset() {
 	*x = ReplacedOverride{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3224,7 +3356,7 @@ func (x *ReplacedOverride) String() string {
 func (*ReplacedOverride) ProtoMessage() {}
 
 func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3237,7 +3369,7 @@ func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplacedOverride.ProtoReflect.Descriptor instead.
 func (*ReplacedOverride) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReplacedOverride) GetRate() string {
@@ -3315,7 +3447,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3327,7 +3459,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3340,7 +3472,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -3427,7 +3559,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3439,7 +3571,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3452,7 +3584,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -3489,7 +3621,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3501,7 +3633,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3514,7 +3646,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -3553,7 +3685,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3565,7 +3697,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3578,7 +3710,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -3623,7 +3755,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3635,7 +3767,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3648,7 +3780,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -3689,7 +3821,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3701,7 +3833,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3714,7 +3846,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -3734,7 +3866,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3746,7 +3878,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3759,7 +3891,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -3800,7 +3932,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3812,7 +3944,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3825,7 +3957,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -3913,7 +4045,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3925,7 +4057,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3938,7 +4070,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -3990,7 +4122,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4002,7 +4134,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4015,7 +4147,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -4064,7 +4196,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4076,7 +4208,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4089,7 +4221,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -4128,7 +4260,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4140,7 +4272,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4153,7 +4285,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -4202,7 +4334,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4214,7 +4346,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4227,7 +4359,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -4253,7 +4385,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4265,7 +4397,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4278,7 +4410,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -4299,7 +4431,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4311,7 +4443,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4324,7 +4456,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -4350,7 +4482,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4362,7 +4494,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4375,7 +4507,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -4395,7 +4527,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4407,7 +4539,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4420,7 +4552,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -4440,7 +4572,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4452,7 +4584,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4465,7 +4597,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -4485,7 +4617,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4497,7 +4629,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4510,7 +4642,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -4532,7 +4664,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[56]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4544,7 +4676,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[56]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4557,7 +4689,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{56}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -4585,7 +4717,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[57]
+	mi := &file_varco_v1_admin_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4597,7 +4729,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[57]
+	mi := &file_varco_v1_admin_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4610,7 +4742,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{57}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -4755,7 +4887,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05level\x18\t \x01(\x05R\x05level\"B\n" +
 	"\x0eTrafficRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1a\n" +
-	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\xc0\x02\n" +
+	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\x83\x03\n" +
 	"\x0fTrafficResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12+\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x15.varco.v1.NodeTrafficR\x05nodes\x12+\n" +
@@ -4763,7 +4895,20 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\bsubjects\x18\x04 \x03(\v2\x18.varco.v1.SubjectTrafficR\bsubjects\x12!\n" +
 	"\funmet_limits\x18\x05 \x03(\tR\vunmetLimits\x12:\n" +
 	"\runknown_units\x18\x06 \x03(\v2\x15.varco.v1.UnknownUnitR\funknownUnits\x12&\n" +
-	"\x04bans\x18\x1e \x03(\v2\x12.varco.v1.BanCountR\x04bans\"9\n" +
+	"\x04bans\x18\x1e \x03(\v2\x12.varco.v1.BanCountR\x04bans\x12\x18\n" +
+	"\awaiting\x18\a \x01(\x03R\awaiting\x12'\n" +
+	"\x06queues\x18\b \x03(\v2\x0f.varco.v1.QueueR\x06queues\"\xe8\x01\n" +
+	"\x05Queue\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
+	"\x05whose\x18\x03 \x01(\tR\x05whose\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x18\n" +
+	"\awaiters\x18\x05 \x01(\x03R\awaiters\x12\x18\n" +
+	"\atenants\x18\x06 \x01(\x03R\atenants\x12\x14\n" +
+	"\x05units\x18\a \x01(\x03R\x05units\x12\x1a\n" +
+	"\bcurrency\x18\b \x01(\tR\bcurrency\x12\x1d\n" +
+	"\n" +
+	"longest_ms\x18\t \x01(\x03R\tlongestMs\"9\n" +
 	"\vUnknownUnit\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\tR\x04unit\x12\x16\n" +
 	"\x06checks\x18\x02 \x01(\x04R\x06checks\"\xea\x01\n" +
@@ -5139,7 +5284,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -5151,60 +5296,61 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*Region)(nil),                     // 7: varco.v1.Region
 	(*TrafficRequest)(nil),             // 8: varco.v1.TrafficRequest
 	(*TrafficResponse)(nil),            // 9: varco.v1.TrafficResponse
-	(*UnknownUnit)(nil),                // 10: varco.v1.UnknownUnit
-	(*NodeTraffic)(nil),                // 11: varco.v1.NodeTraffic
-	(*RuleTraffic)(nil),                // 12: varco.v1.RuleTraffic
-	(*SubjectTraffic)(nil),             // 13: varco.v1.SubjectTraffic
-	(*Revision)(nil),                   // 14: varco.v1.Revision
-	(*GetPolicyRequest)(nil),           // 15: varco.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),          // 16: varco.v1.GetPolicyResponse
-	(*PolicyHistoryRequest)(nil),       // 17: varco.v1.PolicyHistoryRequest
-	(*PolicyHistoryResponse)(nil),      // 18: varco.v1.PolicyHistoryResponse
-	(*PolicyPart)(nil),                 // 19: varco.v1.PolicyPart
-	(*ApplyPolicyRequest)(nil),         // 20: varco.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),        // 21: varco.v1.ApplyPolicyResponse
-	(*Move)(nil),                       // 22: varco.v1.Move
-	(*Takeover)(nil),                   // 23: varco.v1.Takeover
-	(*RollbackPolicyRequest)(nil),      // 24: varco.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil),     // 25: varco.v1.RollbackPolicyResponse
-	(*BucketRequest)(nil),              // 26: varco.v1.BucketRequest
-	(*Bucket)(nil),                     // 27: varco.v1.Bucket
-	(*Ban)(nil),                        // 28: varco.v1.Ban
-	(*BanCount)(nil),                   // 29: varco.v1.BanCount
-	(*Reputation)(nil),                 // 30: varco.v1.Reputation
-	(*Credit)(nil),                     // 31: varco.v1.Credit
-	(*GrantRequest)(nil),               // 32: varco.v1.GrantRequest
-	(*GrantResponse)(nil),              // 33: varco.v1.GrantResponse
-	(*Override)(nil),                   // 34: varco.v1.Override
-	(*OverrideBeneath)(nil),            // 35: varco.v1.OverrideBeneath
-	(*ReplacedOverride)(nil),           // 36: varco.v1.ReplacedOverride
-	(*SetOverrideRequest)(nil),         // 37: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 38: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 39: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 40: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 41: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 42: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 43: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 44: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 45: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 46: varco.v1.Demand
-	(*Forecast)(nil),                   // 47: varco.v1.Forecast
-	(*RateChange)(nil),                 // 48: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 49: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 50: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 51: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 52: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 53: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 54: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 55: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 56: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 57: varco.v1.RestoreSnapshotResponse
-	nil,                                // 58: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 59: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 60: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 61: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 62: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 63: google.protobuf.MethodOptions
+	(*Queue)(nil),                      // 10: varco.v1.Queue
+	(*UnknownUnit)(nil),                // 11: varco.v1.UnknownUnit
+	(*NodeTraffic)(nil),                // 12: varco.v1.NodeTraffic
+	(*RuleTraffic)(nil),                // 13: varco.v1.RuleTraffic
+	(*SubjectTraffic)(nil),             // 14: varco.v1.SubjectTraffic
+	(*Revision)(nil),                   // 15: varco.v1.Revision
+	(*GetPolicyRequest)(nil),           // 16: varco.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),          // 17: varco.v1.GetPolicyResponse
+	(*PolicyHistoryRequest)(nil),       // 18: varco.v1.PolicyHistoryRequest
+	(*PolicyHistoryResponse)(nil),      // 19: varco.v1.PolicyHistoryResponse
+	(*PolicyPart)(nil),                 // 20: varco.v1.PolicyPart
+	(*ApplyPolicyRequest)(nil),         // 21: varco.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),        // 22: varco.v1.ApplyPolicyResponse
+	(*Move)(nil),                       // 23: varco.v1.Move
+	(*Takeover)(nil),                   // 24: varco.v1.Takeover
+	(*RollbackPolicyRequest)(nil),      // 25: varco.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),     // 26: varco.v1.RollbackPolicyResponse
+	(*BucketRequest)(nil),              // 27: varco.v1.BucketRequest
+	(*Bucket)(nil),                     // 28: varco.v1.Bucket
+	(*Ban)(nil),                        // 29: varco.v1.Ban
+	(*BanCount)(nil),                   // 30: varco.v1.BanCount
+	(*Reputation)(nil),                 // 31: varco.v1.Reputation
+	(*Credit)(nil),                     // 32: varco.v1.Credit
+	(*GrantRequest)(nil),               // 33: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 34: varco.v1.GrantResponse
+	(*Override)(nil),                   // 35: varco.v1.Override
+	(*OverrideBeneath)(nil),            // 36: varco.v1.OverrideBeneath
+	(*ReplacedOverride)(nil),           // 37: varco.v1.ReplacedOverride
+	(*SetOverrideRequest)(nil),         // 38: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 39: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 40: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 41: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 42: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 43: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 44: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 45: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 46: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 47: varco.v1.Demand
+	(*Forecast)(nil),                   // 48: varco.v1.Forecast
+	(*RateChange)(nil),                 // 49: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 50: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 51: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 52: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 53: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 54: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 55: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 56: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 57: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 58: varco.v1.RestoreSnapshotResponse
+	nil,                                // 59: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 60: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 61: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 62: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 63: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 64: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -5213,104 +5359,105 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	2,  // 3: varco.v1.StatusResponse.warnings:type_name -> varco.v1.Warnings
 	3,  // 4: varco.v1.Warnings.channels:type_name -> varco.v1.WarningChannel
 	5,  // 5: varco.v1.Upgrade.behind:type_name -> varco.v1.Behind
-	11, // 6: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
-	12, // 7: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
-	13, // 8: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
-	10, // 9: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	29, // 10: varco.v1.TrafficResponse.bans:type_name -> varco.v1.BanCount
-	62, // 11: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	14, // 12: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	14, // 13: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	19, // 14: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
-	14, // 15: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
-	14, // 16: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	7,  // 17: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	22, // 18: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	23, // 19: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	62, // 20: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	14, // 21: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	7,  // 22: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	22, // 23: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	58, // 24: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	31, // 25: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	34, // 26: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	30, // 27: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	28, // 28: varco.v1.Bucket.ban:type_name -> varco.v1.Ban
-	62, // 29: varco.v1.Ban.since:type_name -> google.protobuf.Timestamp
-	62, // 30: varco.v1.Ban.until:type_name -> google.protobuf.Timestamp
-	62, // 31: varco.v1.Ban.forgotten_at:type_name -> google.protobuf.Timestamp
-	62, // 32: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	62, // 33: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	62, // 34: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	59, // 35: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	62, // 36: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	27, // 37: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	62, // 38: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	35, // 39: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
-	36, // 40: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
-	62, // 41: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
-	62, // 42: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
-	60, // 43: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	62, // 44: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	34, // 45: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	61, // 46: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	34, // 47: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
-	44, // 48: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	45, // 49: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	46, // 50: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	47, // 51: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	48, // 52: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	62, // 53: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	62, // 54: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	44, // 55: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	63, // 56: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	63, // 57: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	63, // 58: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 59: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	8,  // 60: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	15, // 61: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	17, // 62: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	20, // 63: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	24, // 64: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	26, // 65: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	26, // 66: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	26, // 67: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	32, // 68: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	37, // 69: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	38, // 70: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	40, // 71: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	42, // 72: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	49, // 73: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	50, // 74: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	52, // 75: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	52, // 76: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	54, // 77: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	56, // 78: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 79: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	9,  // 80: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	16, // 81: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	18, // 82: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	21, // 83: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	25, // 84: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	27, // 85: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	27, // 86: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	27, // 87: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	33, // 88: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	34, // 89: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	39, // 90: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	41, // 91: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	43, // 92: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	51, // 93: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	51, // 94: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	53, // 95: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	53, // 96: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	55, // 97: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	57, // 98: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	79, // [79:99] is the sub-list for method output_type
-	59, // [59:79] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	56, // [56:59] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	12, // 6: varco.v1.TrafficResponse.nodes:type_name -> varco.v1.NodeTraffic
+	13, // 7: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
+	14, // 8: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
+	11, // 9: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
+	30, // 10: varco.v1.TrafficResponse.bans:type_name -> varco.v1.BanCount
+	10, // 11: varco.v1.TrafficResponse.queues:type_name -> varco.v1.Queue
+	63, // 12: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	15, // 13: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	15, // 14: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	20, // 15: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
+	15, // 16: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
+	15, // 17: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 18: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	23, // 19: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	24, // 20: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	63, // 21: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	15, // 22: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 23: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	23, // 24: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	59, // 25: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	32, // 26: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	35, // 27: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	31, // 28: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	29, // 29: varco.v1.Bucket.ban:type_name -> varco.v1.Ban
+	63, // 30: varco.v1.Ban.since:type_name -> google.protobuf.Timestamp
+	63, // 31: varco.v1.Ban.until:type_name -> google.protobuf.Timestamp
+	63, // 32: varco.v1.Ban.forgotten_at:type_name -> google.protobuf.Timestamp
+	63, // 33: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	63, // 34: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	63, // 35: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	60, // 36: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	63, // 37: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 38: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	63, // 39: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	36, // 40: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
+	37, // 41: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
+	63, // 42: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
+	63, // 43: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
+	61, // 44: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	63, // 45: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	35, // 46: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	62, // 47: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	35, // 48: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
+	45, // 49: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	46, // 50: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	47, // 51: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	48, // 52: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	49, // 53: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	63, // 54: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	63, // 55: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	45, // 56: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	64, // 57: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	64, // 58: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	64, // 59: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 60: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	8,  // 61: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	16, // 62: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	18, // 63: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	21, // 64: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	25, // 65: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	27, // 66: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	27, // 67: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	27, // 68: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	33, // 69: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	38, // 70: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	39, // 71: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	41, // 72: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	43, // 73: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	50, // 74: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	51, // 75: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	53, // 76: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	53, // 77: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	55, // 78: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	57, // 79: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 80: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	9,  // 81: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	17, // 82: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	19, // 83: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	22, // 84: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	26, // 85: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	28, // 86: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	28, // 87: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	28, // 88: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	34, // 89: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	35, // 90: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	40, // 91: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	42, // 92: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	44, // 93: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	52, // 94: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	52, // 95: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	54, // 96: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	54, // 97: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	56, // 98: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	58, // 99: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	80, // [80:100] is the sub-list for method output_type
+	60, // [60:80] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	57, // [57:60] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -5319,15 +5466,15 @@ func file_varco_v1_admin_proto_init() {
 		return
 	}
 	file_varco_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[20].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[37].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[21].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[38].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   62,
+			NumMessages:   63,
 			NumExtensions: 3,
 			NumServices:   1,
 		},

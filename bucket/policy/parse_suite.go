@@ -16,8 +16,8 @@ var (
 	suiteSection = section{name: "a file of tests", keys: []string{"tests", "start"}}
 	testSection  = section{name: "a test", keys: []string{"name", "checks", "attributes", "start"}}
 	stepSection  = section{name: "a check", keys: []string{
-		"expect", "times", "after", "attributes", "at", "every", "cost", "units", "rates", "reserve", "ttl", "settle", "charge",
-		"denied_by", "status", "reason", "message", "meets", "variant", "retry_after", "delay", "remaining",
+		"expect", "times", "after", "attributes", "at", "every", "cost", "units", "rates", "reserve", "ttl", "settle", "charge", "wait",
+		"denied_by", "status", "reason", "message", "meets", "variant", "retry_after", "delay", "waited", "remaining",
 	}}
 
 	// defaultStart is a Monday and the first of a month, so that every kind of window starts with it.
@@ -218,6 +218,10 @@ func (s *suiteParser) call(step *Step, fs fields) {
 	case charges:
 		step.Call = Charge
 	}
+	step.Check.Wait = s.duration(fs["wait"], 0, bucket.MaxWait, "a duration of up to 5m")
+	if fs["wait"].set() && (step.Call == Settle || step.Call == Charge) {
+		s.fail(fs["wait"].Line, "wait: a settle or a charge never waits")
+	}
 	if fs["ttl"].set() && !reserves {
 		s.fail(fs["ttl"].Line, "ttl: only a check with reserve has one")
 	}
@@ -307,7 +311,7 @@ func (s *suiteParser) expectations(step *Step, fs fields) {
 		}
 		each(FactVariant, s.limitNamed(f.Key, f), name)
 	}
-	for _, fact := range []Fact{FactRetryAfter, FactDelay} {
+	for _, fact := range []Fact{FactRetryAfter, FactDelay, FactWaited} {
 		if of(fact).set() {
 			last(fact, "", s.duration(of(fact), 0, latest.Sub(earliest), "a duration such as 500ms or 12s").String())
 		}

@@ -81,5 +81,6 @@ const (
 	FactVariant    Fact = "variant"
 	FactRetryAfter Fact = "retry_after"
 	FactDelay      Fact = "delay"
+	FactWaited     Fact = "waited"
 	FactRemaining  Fact = "remaining"
 )

@@ -40,30 +40,44 @@ func Compare(input *traffic.Reader, first, second *policy.Policy, options Option
 	var c Comparison
 	a, b := newEngine(first, options), newEngine(second, options)
 	affected := map[bucket.Subject]*Affected{}
-	blame := func(e *engine, r *traffic.Request) *Affected {
-		d := &e.draws[e.decision.Cause]
+	blame := func(e *engine, denial answer) *Affected {
+		d := &denial.draws[denial.decision.Cause]
 		if affected[d.Subject] == nil {
-			affected[d.Subject] = &Affected{Subject: e.policy.Whose(d, r.Under(e.policy).Check.Attributes, options.Reveal)}
+			affected[d.Subject] = &Affected{Subject: e.policy.Whose(d, denial.request.Check.Attributes, options.Reveal)}
 		}
 		return affected[d.Subject]
+	}
+	compare := func(before, after answer) error {
+		switch {
+		case before.decision.Allowed && !after.decision.Allowed:
+			c.NewlyDenied++
+			blame(b, after).NewlyDenied++
+		case after.decision.Allowed && !before.decision.Allowed:
+			c.NewlyAllowed++
+			blame(a, before).NewlyAllowed++
+		}
+		return cmp.Or(a.report(before), b.report(after))
 	}
 	stats, err := input.Each(func(r *traffic.Request) error {
 		if err := cmp.Or(a.match(r), b.match(r)); err != nil {
 			return err
 		}
-		if err := cmp.Or(a.decide(r), b.decide(r)); err != nil {
-			return err
+		// Under one policy a request may wait longer than under the other.
+		var answers [2]answer
+		collect := func(i int) func(answer) error {
+			return func(one answer) error {
+				answers[i] = one
+				if answers[1-i].request == nil {
+					return nil
+				}
+				return compare(answers[0], answers[1])
+			}
 		}
-		switch {
-		case a.decision.Allowed && !b.decision.Allowed:
-			c.NewlyDenied++
-			blame(b, r).NewlyDenied++
-		case b.decision.Allowed && !a.decision.Allowed:
-			c.NewlyAllowed++
-			blame(a, r).NewlyAllowed++
-		}
-		return nil
+		return cmp.Or(a.submit(r, collect(0)), b.submit(r, collect(1)))
 	})
+	if err == nil {
+		err = cmp.Or(a.runUntil(bucket.Never), b.runUntil(bucket.Never))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,9 @@
 package replay
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/adapt"
 	"github.com/varco-limiter/varco/bucket/policy"
@@ -12,7 +15,10 @@ type engine struct {
 	policy  *policy.Policy
 	options Options
 	book    *adapt.Book
+	room    *room
 	tally   *tally
+	// failure is the first error in answering a request that waited.
+	failure error
 
 	// These are the current request's.
 	draws    []bucket.Draw
@@ -21,7 +27,7 @@ type engine struct {
 
 func newEngine(p *policy.Policy, options Options) *engine {
 	e := &engine{policy: p, options: options, book: adapt.NewBook(p.Limits), tally: newTally(p, options.Reveal)}
-	e.book.Changed = e.tally.changed
+	e.book.Changed, e.room = e.tally.changed, newRoom(e.book)
 	return e
 }
 
@@ -31,12 +37,59 @@ func (e *engine) match(r *traffic.Request) (err error) {
 	return err
 }
 
-// decide decides the request that was matched last.
+// decide decides the request that was matched last, which has no wait.
 func (e *engine) decide(r *traffic.Request) error {
 	r = r.Under(e.policy)
-	e.book.Decide(e.draws, bucket.At(r.Time), &e.decision)
-	if err := e.tally.count(r, e.draws, &e.decision); err != nil || e.options.Decided == nil {
+	if err := e.runUntil(bucket.At(r.Time)); err != nil {
 		return err
 	}
-	return e.options.Decided(r, &e.decision)
+	e.book.Decide(e.draws, bucket.At(r.Time), &e.decision)
+	return e.tally.count(r, e.draws, &e.decision)
+}
+
+// An answer is one policy's decision of a request.
+type answer struct {
+	request  *traffic.Request
+	draws    []bucket.Draw
+	decision *bucket.Decision
+}
+
+// submit decides the request that was matched last, and calls answered once that is final. For
+// a request that waits, that is within a later call.
+func (e *engine) submit(r *traffic.Request, answered func(answer) error) error {
+	if r.Check.Wait == 0 {
+		if err := e.decide(r); err != nil {
+			return err
+		}
+		return answered(answer{r.Under(e.policy), e.draws, &e.decision})
+	}
+	kept := keep(r.Under(e.policy))
+	e.room.runUntil(bucket.At(r.Time))
+	e.room.admit(&waiter{draws: slices.Clone(e.draws), wait: r.Check.Wait, answered: func(w *waiter) {
+		if e.failure == nil {
+			e.failure = cmp.Or(e.tally.count(kept, w.draws, &w.decision), answered(answer{kept, w.draws, &w.decision}))
+		}
+	}})
+	return e.failure
+}
+
+// keep returns a copy of a request that outlasts the reader's next.
+func keep(r *traffic.Request) *traffic.Request {
+	c := r.Check
+	c.Attributes, c.Units, c.Rates = slices.Clone(c.Attributes), slices.Clone(c.Units), slices.Clone(c.Rates)
+	return &traffic.Request{File: r.File, Line: r.Line, Time: r.Time, Check: c}
+}
+
+// runUntil answers the requests whose waits end by a time.
+func (e *engine) runUntil(t bucket.Instant) error {
+	e.room.runUntil(t)
+	return e.failure
+}
+
+// report passes an answer on to Options.Decided.
+func (e *engine) report(a answer) error {
+	if e.options.Decided == nil {
+		return nil
+	}
+	return e.options.Decided(a.request, a.decision)
 }

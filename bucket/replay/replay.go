@@ -1,7 +1,7 @@
 // Package replay decides recorded traffic against a policy, or two, on the
 // traffic's own clock and with the code that a node uses.
 //
-// Its memory follows the number of subjects, not of requests.
+// Its memory follows the number of subjects and of requests that wait at once, not that of all requests.
 package replay
 
 import (
@@ -14,6 +14,7 @@ import (
 type Options struct {
 	// Decided, if set, gets each decision: in a comparison, the first policy's and
 	// then the second's. It may not keep its arguments. An error from it ends the replay.
+	// A request that waits comes once it is answered, and so after later ones.
 	Decided func(*traffic.Request, *bucket.Decision) error
 	// Reveal names subjects by their secrets, which are otherwise masked.
 	Reveal bool
@@ -28,12 +29,16 @@ type Summary struct {
 // Run decides every request.
 func Run(input *traffic.Reader, p *policy.Policy, options Options) (*Summary, error) {
 	e := newEngine(p, options)
+	report := e.report
 	stats, err := input.Each(func(r *traffic.Request) error {
 		if err := e.match(r); err != nil {
 			return err
 		}
-		return e.decide(r)
+		return e.submit(r, report)
 	})
+	if err == nil {
+		err = e.runUntil(bucket.Never)
+	}
 	if err != nil {
 		return nil, err
 	}

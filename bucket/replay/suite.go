@@ -45,15 +45,18 @@ type Difference struct {
 func RunTests(p *policy.Policy, suite policy.Suite, enrich func(*bucket.Check)) (results []TestResult) {
 	for _, test := range suite {
 		run := testRun{policy: p, book: adapt.NewBook(p.Limits), reservations: map[string][]bucket.Reservation{}}
+		run.room = newRoom(run.book)
 		result := TestResult{Name: test.Name}
 		for _, step := range test.Steps {
 			step.Check.Attributes = slices.Clip(step.Check.Attributes)
 			enrich(&step.Check)
-			for i := 0; i < step.Times && result.Failure == nil; i++ {
+			for i := 0; i < step.Times && run.failure == nil; i++ {
 				result.Calls++
-				result.Failure = run.call(&step, i)
+				run.call(&step, i)
 			}
 		}
+		run.room.runUntil(bucket.Never)
+		result.Failure = run.failure
 		results = append(results, result)
 	}
 	return results
@@ -65,13 +68,43 @@ type testRun struct {
 	reservations map[string][]bucket.Reservation
 	draws        []bucket.Draw
 	decision     bucket.Decision
+	room         *room
+	// failure is the first call that was not answered as expected.
+	failure *TestFailure
 }
 
-// call makes one of a step's calls, and returns nil if it went as expected.
-func (r *testRun) call(step *policy.Step, i int) *TestFailure {
-	at := step.At.Add(time.Duration(i) * step.Every)
-	failure := &TestFailure{Line: step.Line, Call: i + 1, Times: step.Times, At: at, Differences: []Difference{}}
-	if err := r.decide(step, bucket.At(at)); err != nil {
+// call makes one of a step's calls. The test goes on beside one that waits, which is judged once
+// it is answered.
+func (r *testRun) call(step *policy.Step, i int) {
+	now := bucket.At(timeOf(step, i))
+	r.room.runUntil(now)
+	answered := func(d *bucket.Decision, err error) { r.failure = cmp.Or(r.failure, judge(step, i, d, err)) }
+	if step.Check.Wait == 0 {
+		answered(&r.decision, r.decide(step, now))
+		if step.Call == policy.Settle || step.Call == policy.Charge {
+			r.room.wakeAll()
+		}
+		return
+	}
+	draws, err := r.policy.Match(&step.Check, nil)
+	if err != nil {
+		answered(nil, err)
+		return
+	}
+	r.room.admit(&waiter{draws: draws, ttl: step.TTL, wait: step.Check.Wait, answered: func(w *waiter) {
+		if step.Call == policy.Reserve {
+			r.reservations[step.Reservation] = append(r.reservations[step.Reservation], w.reservation.Of(&step.Check))
+		}
+		answered(&w.decision, nil)
+	}})
+}
+
+func timeOf(step *policy.Step, i int) time.Time { return step.At.Add(time.Duration(i) * step.Every) }
+
+// judge returns nil if one of a step's calls went as expected.
+func judge(step *policy.Step, i int, d *bucket.Decision, err error) *TestFailure {
+	failure := &TestFailure{Line: step.Line, Call: i + 1, Times: step.Times, At: timeOf(step, i), Differences: []Difference{}}
+	if err != nil {
 		failure.Decided = "refused: " + err.Error()
 		return failure
 	}
@@ -80,19 +113,19 @@ func (r *testRun) call(step *policy.Step, i int) *TestFailure {
 		expected = slices.Concat(expected, step.Last)
 	}
 	for _, e := range expected {
-		if got := describe(&r.decision, e); got != e.Value {
+		if got := describe(d, e); got != e.Value {
 			key := strings.TrimSuffix(string(e.Fact)+"."+e.Limit, ".")
 			failure.Differences = append(failure.Differences, Difference{key, cmp.Or(e.Value, "none"), cmp.Or(got, "none")})
 		}
 	}
 	// Whatever meets no limit is allowed, so that would pass and prove nothing.
-	if step.Call != policy.Settle && len(r.decision.Limits) == 0 && !step.NamesLimits() {
+	if step.Call != policy.Settle && len(d.Limits) == 0 && !step.NamesLimits() {
 		failure.Differences = append(failure.Differences, Difference{string(policy.FactMeets), "some limit (write meets: [] if none is meant)", "none"})
 	}
 	if len(failure.Differences) == 0 {
 		return nil
 	}
-	failure.Decided = strings.Join(append([]string{sentence(&r.decision)}, step.Unused...), "; ")
+	failure.Decided = strings.Join(append([]string{sentence(d)}, step.Unused...), "; ")
 	return failure
 }
 
@@ -157,6 +190,8 @@ func describe(d *bucket.Decision, e policy.Expectation) string {
 		return millis(d.RetryAfter)
 	case policy.FactDelay:
 		return millis(d.Delay)
+	case policy.FactWaited:
+		return millis(d.Waited)
 	case policy.FactMeets:
 		var names []string
 		for _, o := range d.Limits {
@@ -188,6 +223,9 @@ func sentence(d *bucket.Decision) string {
 	text := "allowed"
 	if !d.Allowed {
 		text = "denied by " + fact(policy.FactDeniedBy, "") + " (" + fact(policy.FactReason, "") + ")"
+	}
+	if d.Waited > 0 {
+		text += ", having waited " + fact(policy.FactWaited, "")
 	}
 	if d.RetryAfter > 0 {
 		text += ", retry after " + fact(policy.FactRetryAfter, "")

@@ -20,6 +20,11 @@ type Outcome struct {
 	Denied  int `json:"denied"`
 	// Unmatched is how many of the allowed requests met no limit.
 	Unmatched int `json:"unmatched"`
+	// Waited is how many of the allowed requests waited for their turns. LongestWaitMs is the longest
+	// of those waits, and TotalWaitMs their sum.
+	Waited        int   `json:"waited,omitempty"`
+	LongestWaitMs int64 `json:"longest_wait_ms,omitempty"`
+	TotalWaitMs   int64 `json:"total_wait_ms,omitempty"`
 	// Limits has every limit, in policy order.
 	Limits []LimitSummary `json:"limits"`
 	// MostDenied has the subjects that limits refused most often, most first.
@@ -153,6 +158,10 @@ func (t *tally) count(r *traffic.Request, draws []bucket.Draw, d *bucket.Decisio
 	}
 	if d.Allowed {
 		t.Allowed++
+	}
+	if d.Allowed && d.Waited > 0 {
+		waited := d.Waited.Milliseconds()
+		t.Waited, t.LongestWaitMs, t.TotalWaitMs = t.Waited+1, max(t.LongestWaitMs, waited), t.TotalWaitMs+waited
 	}
 	if t.tracked > traffic.MaxSubjects {
 		return errCrowd

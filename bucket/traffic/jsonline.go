@@ -29,6 +29,11 @@ func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
 			stamp, err = timeValue(value)
 		case "cost":
 			c.Cost, err = unitsValue(field, value)
+		case "wait_ms":
+			c.Wait, err = waitValue(string(value))
+			if err != nil {
+				err = bucket.Invalid(field, "%v", err)
+			}
 		case "attributes":
 			err = sheet.Members(field, value, func(name string, value json.RawMessage) error {
 				text, err := sheet.Text(field+"."+name, value)
@@ -48,7 +53,7 @@ func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
 				return err
 			})
 		default:
-			err = bucket.Invalid(field, "unknown field; expected time, attributes, cost, units or rates. Name other fields with --column")
+			err = bucket.Invalid(field, "unknown field; expected time, attributes, cost, units, rates or wait_ms. Name other fields with --column")
 		}
 		return err
 	})

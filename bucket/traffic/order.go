@@ -80,6 +80,7 @@ func (q *queued) append(b []byte) []byte {
 	}
 	number(int64(q.lateness))
 	number(int64(q.Check.Cost))
+	number(int64(q.Check.Wait))
 	number(int64(len(q.Check.Attributes)))
 	for _, a := range q.Check.Attributes {
 		text(a.Name)
@@ -118,6 +119,7 @@ func (q *queued) decode(record []byte) {
 	q.garbled = number() == 1
 	q.lateness = time.Duration(number())
 	c.Cost = bucket.Units(number())
+	c.Wait = time.Duration(number())
 	for range number() {
 		c.Attributes = append(c.Attributes, bucket.Attribute{Name: text(), Value: text()})
 	}

@@ -27,7 +27,7 @@ type Column struct {
 	from []string
 }
 
-// ParseColumn reads PART=COLUMN. The part is time, cost, units.NAME or an
+// ParseColumn reads PART=COLUMN. The part is time, cost, wait_ms, units.NAME or an
 // attribute. Columns joined by + are summed, or else joined by a space.
 // With none the part is not read: a column named cost may hold money.
 func ParseColumn(text string) (Column, error) {
@@ -82,9 +82,10 @@ func newRecords(o *Options) *records {
 	}
 	add(Column{"time", []string{"timestamp", "datetime", "time", "ts", "created_at", "date"}}, false)
 	add(Column{"cost", []string{"cost"}}, false)
+	add(Column{"wait_ms", []string{"wait_ms"}}, false)
 	for _, p := range o.For {
 		for _, name := range p.Attributes() {
-			if name != "time" && name != "cost" {
+			if name != "time" && name != "cost" && name != "wait_ms" {
 				add(Column{name, []string{name, "attributes." + name}}, false)
 			}
 		}
@@ -146,6 +147,8 @@ func (r *records) parse(rec record, c *bucket.Check) (stamp time.Time, err error
 		case len(r.texts) == 0:
 		case f.part == "cost":
 			c.Cost, err = sum(r.texts)
+		case f.part == "wait_ms":
+			c.Wait, err = waitValue(r.texts...)
 		case f.part == "ip":
 			c.Attributes = append(c.Attributes, bucket.Attribute{Name: f.part, Value: address(rec, f, strings.Join(r.texts, " "))})
 		case isUnit:
@@ -216,4 +219,13 @@ func sum(texts []string) (total bucket.Units, _ error) {
 		total += bucket.Units(n)
 	}
 	return total, nil
+}
+
+// waitValue reads a wait_ms.
+func waitValue(texts ...string) (time.Duration, error) {
+	ms, err := sum(texts)
+	if most := bucket.MaxWait.Milliseconds(); err == nil && int64(ms) > most {
+		return 0, fmt.Errorf("expected milliseconds from 0 to %d, found %d", most, ms)
+	}
+	return time.Duration(ms) * time.Millisecond, err
 }

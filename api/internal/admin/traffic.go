@@ -30,6 +30,7 @@ func (s *Service) Traffic(ctx context.Context, r *varcov1.TrafficRequest) (*varc
 	confineTraffic(ctx, members)
 	response := addUp(members, r)
 	response.UnmetLimits, response.UnknownUnits = unmetByAll(members, r.Limit), unknownUnits(members)
+	addQueues(ctx, response, members, r)
 	response.Region = s.Node.Status().Region
 	response.Bans = s.bansInForce(ctx, r.Limit)
 	return response, nil

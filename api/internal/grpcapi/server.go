@@ -19,6 +19,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/catalog"
 	"github.com/varco-limiter/varco/api/internal/listen"
+	"github.com/varco-limiter/varco/api/internal/shed"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -29,9 +30,10 @@ const (
 	streamWindow     = 1 << 20
 	connectionWindow = 4 << 20
 	// Each connection keeps this for good. A longer frame is read past it.
-	readBuffer       = 8 << 10
-	maxHeaderBytes   = 16 << 10
-	maxStreams       = 4096 // on one connection
+	readBuffer     = 8 << 10
+	maxHeaderBytes = 16 << 10
+	// maxStreams is for one connection. Its waiters must not keep out the settlements that they wait for.
+	maxStreams       = 4096 + shed.MaxWaiting
 	handshakeTimeout = 10 * time.Second
 	idleTimeout      = 5 * time.Minute // without any call
 )
@@ -51,7 +53,7 @@ func New(l listen.Port, gate *access.Gate, limiter *call.Limiter, admin varcov1.
 		transport = credentials.NewTLS(gate.TLS)
 	}
 	listener := listen.New(l, listen.Room(), nil, log)
-	calls := int32(max(maxCalls, min(limiter.Load.Limit(), math.MaxInt32)))
+	calls := int32(max(maxCalls, min(limiter.Load.Limit(), math.MaxInt32/2))) + shed.MaxWaiting
 	s := &Server{
 		listener: listener,
 		limiter:  limiter,

@@ -60,12 +60,20 @@ func (s *Server) decide(ctx context.Context, c *call.Call, ticket shed.Ticket) e
 	}
 	if err == nil {
 		c.TraceParent = s.limiter.Tracing.ParentIn(ctx)
-		err = s.limiter.Decide(ctx, c)
+		err = s.decideOrWait(ctx, c, &ticket, nil)
 	}
 	if err == nil {
 		encodeAnswer(c)
 	}
 	return err
+}
+
+// decideOrWait calls park, if it is set, before a check waits. gRPC ends ctx when the caller leaves.
+func (s *Server) decideOrWait(ctx context.Context, c *call.Call, ticket *shed.Ticket, park func() bool) error {
+	if c.MayWait() {
+		return s.limiter.DecideOrWait(ctx, c, ticket.Transfer(), park)
+	}
+	return s.limiter.Decide(ctx, c)
 }
 
 // bypass serves a method without its generated messages: answer reads a call's In and fills its

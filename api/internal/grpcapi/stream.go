@@ -19,7 +19,8 @@ import (
 )
 
 // maxStreamWorkers is how many messages of one stream are decided at a time.
-// Past it the stream is not read, and flow control holds the caller back.
+// Past it the stream is not read, and flow control holds the caller back. Messages
+// that wait for their turns do not count.
 const maxStreamWorkers = 32
 
 var errStopping = status.Error(codes.Unavailable, "this node is stopping: send what is unanswered to another")
@@ -81,7 +82,14 @@ func (cs *checkStream) addWorker() {
 }
 
 func (cs *checkStream) work() {
-	for {
+	// A worker whose message waits leaves its place to another, and ends with that message.
+	replaced := false
+	park := func() bool {
+		replaced = true
+		cs.workers.Go(cs.work)
+		return true
+	}
+	for !replaced {
 		cs.idle.Add(1)
 		select {
 		case <-cs.server.stopping:
@@ -93,16 +101,16 @@ func (cs *checkStream) work() {
 			if cs.idle.Add(-1) == 0 {
 				cs.addWorker()
 			}
-			cs.answer(c)
+			cs.answer(c, park)
 		}
 	}
 }
 
-func (cs *checkStream) answer(c *call.Call) {
+func (cs *checkStream) answer(c *call.Call, park func() bool) {
 	if isHeartbeat(c.In) {
 		cs.server.answerHeartbeat(cs.stream.Context(), c)
 	} else if ticket, err := cs.server.limiter.Enter(call.Batch, len(c.In)); err == nil {
-		cs.server.answerChecks(cs.stream.Context(), c, ticket)
+		cs.server.answerChecks(cs.stream.Context(), c, ticket, park)
 	} else {
 		c = cs.refuse(c, err)
 	}
@@ -136,12 +144,12 @@ func (cs *checkStream) refuse(c *call.Call, err error) *call.Call {
 	return answer
 }
 
-func (s *Server) answerChecks(ctx context.Context, c *call.Call, ticket shed.Ticket) {
+func (s *Server) answerChecks(ctx context.Context, c *call.Call, ticket shed.Ticket, park func() bool) {
 	defer ticket.Leave()
 	err := decodeCall(c, true)
 	ticket.Decoded(len(c.Checks))
 	if err == nil {
-		err = s.limiter.Decide(ctx, c)
+		err = s.decideOrWait(ctx, c, &ticket, park)
 	}
 	encodeStreamAnswer(c, streamID(c.In), err)
 }

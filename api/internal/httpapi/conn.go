@@ -26,6 +26,8 @@ type conn struct {
 	// busy says that Begin was called, and End has yet to be.
 	busy  bool
 	brake shed.Brake
+	// early is what arrived while a check waited.
+	early []byte
 }
 
 var errNoRoom = errors.New("this node holds too many large requests and answers: try another")
@@ -83,7 +85,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	if c.busy {
 		c.End()
 	}
-	n, err := c.Conn.Read(p)
+	n, err := c.receive(p)
 	c.busy = true
 	if !c.Begin() {
 		return 0, net.ErrClosed

@@ -110,7 +110,11 @@ func decide(gate *access.Gate, limiter *call.Limiter, op call.Op) route {
 		if err == nil {
 			sender, err = admitAmounts(gate, ctx, c)
 		}
-		if err == nil {
+		switch {
+		case err != nil:
+		case c.MayWait():
+			err = decideOrWait(sender, limiter, ctx, traced(limiter, ctx, c), ticket.Transfer())
+		default:
 			err = limiter.Decide(sender, traced(limiter, ctx, c))
 		}
 		if err != nil {

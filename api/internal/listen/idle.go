@@ -40,10 +40,11 @@ func (l *Listener) admit(c *Conn) bool {
 	c.lastUsed.Store(l.arrivals.Add(1))
 	l.mu.Lock()
 	var victim *Conn
-	if len(l.open) == l.max {
+	full := l.full()
+	if full {
 		victim = l.evict()
 	}
-	admitted := len(l.open) < l.max
+	admitted := !full || victim != nil
 	if admitted {
 		l.remember(c)
 	}
@@ -95,9 +96,13 @@ func (l *Listener) remember(c *Conn) {
 		l.clients[c.client] = connections{}
 	}
 	l.open[c], l.clients[c.client][c] = struct{}{}, struct{}{}
+	sockets.Add(1)
 }
 
 func (l *Listener) forget(c *Conn) {
+	if _, open := l.open[c]; open {
+		sockets.Add(-1)
+	}
 	delete(l.open, c)
 	delete(l.clients[c.client], c)
 	if len(l.clients[c.client]) == 0 {

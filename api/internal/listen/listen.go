@@ -12,7 +12,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -23,13 +22,7 @@ const MaxConnections = 10_000
 
 // Room is MaxConnections, or a third of the process's file descriptors if that is less:
 // two full ports must leave some for the log and for peers.
-func Room() int {
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
-		return MaxConnections
-	}
-	return int(min(files.Cur/3, MaxConnections))
-}
+func Room() int { return int(min(descriptors()/3, MaxConnections)) }
 
 const (
 	acceptPause = 100 * time.Millisecond
@@ -55,6 +48,9 @@ type Listener struct {
 	// Overloads counts what was refused or cut for want of room.
 	Overloads atomic.Uint64
 
+	// descriptors is how many files the process may have open.
+	descriptors int64
+
 	max      int
 	refusal  []byte
 	tls      *tls.Config
@@ -71,6 +67,8 @@ type Listener struct {
 	mu      sync.Mutex
 	open    connections
 	clients map[netip.Prefix]connections
+	// parked counts those of them whose checks wait.
+	parked int
 	// sweptAt is when slow connections were last looked for.
 	sweptAt time.Time
 }
@@ -81,7 +79,7 @@ func New(l Port, maxConns int, refusal []byte, log *slog.Logger) *Listener {
 	return &Listener{
 		Port: l, MaxHeld: MaxHeldBytes, SlowAfter: slowAfter, max: maxConns, refusal: refusal, log: log,
 		refusing: make(chan struct{}, maxRefusals), open: connections{}, clients: map[netip.Prefix]connections{},
-		warnings: rate.Sometimes{Interval: time.Minute},
+		warnings: rate.Sometimes{Interval: time.Minute}, descriptors: descriptors(),
 	}
 }
 

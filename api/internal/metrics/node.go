@@ -38,6 +38,22 @@ func (s scrape) checks(n *node.Node) {
 	}
 	s.bans(n, &t)
 	s.histogram("varco_check_seconds", "Time to decide a check, forwarding and commits included. Sampled under load.", n.Latency())
+	s.waits(n, t.Waiting)
+}
+
+func (s scrape) waits(n *node.Node, waiting map[string]int) {
+	if p := n.Policy(); p != nil {
+		waiters := s.gauge("varco_waiters", "Checks that wait for the buckets that this node owns.", "limit")
+		for _, l := range p.Limits {
+			waiters(float64(waiting[l.Name]), l.Name)
+		}
+	}
+	waits := n.Waits()
+	ended := s.counter("varco_waits_total", "Checks with a wait_ms that could not pass at once, by how that ended.", "end")
+	for end, count := range waits.Ended {
+		ended(float64(count), end)
+	}
+	s.histogram("varco_wait_seconds", "Time that checks waited for their turns, if they were served.", waits.Served)
 }
 
 // bands names the shares that node.FillBounds divide: "0-10%", "10-25%" and so on.

@@ -8,6 +8,8 @@
 // answer is sent. So a caller that sends or reads slowly holds no room. Nothing waits for room:
 // a queue would only make every answer late.
 //
+// A check that waits for its turn at a limit is no load while it sleeps, and has a bound of its own.
+//
 // Renewals, Raft, health checks and administration do not pass through here. Go's scheduler has no
 // priorities, so the way to put them first is to keep the line in front of them short.
 package shed
@@ -74,6 +76,7 @@ type Load struct {
 	OnShed func()
 
 	inFlight atomic.Int64
+	waiting  atomic.Int64
 	shed     [Classes]atomic.Uint64
 	returns  timetable
 }

@@ -19,12 +19,14 @@ import (
 	"github.com/varco-limiter/varco/node/internal/replica"
 	"github.com/varco-limiter/varco/node/internal/route"
 	"github.com/varco-limiter/varco/node/internal/upgrade"
+	"github.com/varco-limiter/varco/node/internal/wait"
 )
 
 // Service answers the calls that one node receives.
 type Service struct {
 	Replica *replica.Replica
 	Router  *route.Router
+	Waits   *wait.Service
 	Meter   *meter.Meter
 	Journal *journal.Journal
 	Upgrade *upgrade.Tracker
@@ -60,13 +62,15 @@ func (s *Service) decideAllAndCount(ctx context.Context, ask route.Ask, cs []buc
 		err = s.acceptBursts(&cs[i])
 	}
 	if err == nil {
-		err = route.Failure(s.Router.DecideAll(ctx, ask, cs, ds))
+		err = route.Failure(s.decideAll(ctx, ask, cs, ds))
 	}
 	if err != nil {
 		s.countFailure(len(cs), err)
 		return err
 	}
-	s.Meter.End(timing, len(cs))
+	if !slices.ContainsFunc(ds[:len(cs)], waited) {
+		s.Meter.End(timing, len(cs))
+	}
 	for i := range cs {
 		s.nameUnknownUnits(&cs[i], &ds[i])
 		s.count(&cs[i], &ds[i])
@@ -105,14 +109,7 @@ func (s *Service) acceptChargeID(c *bucket.Check) error {
 	if len(c.ChargeID) > bucket.MaxNameBytes {
 		return bucket.Invalid("id", "has %d bytes; the most is %d", len(c.ChargeID), bucket.MaxNameBytes)
 	}
-	reach := upgrade.ThisRegion
-	if v := s.Replica.View(); len(v.Homed) > 0 {
-		draws, _ := v.Policies.Current.MatchCharge(c, nil) // The router reports a fault in c.
-		if slices.ContainsFunc(draws, func(d bucket.Draw) bool { return d.Rule.Limit.Home != "" }) {
-			reach = upgrade.EveryRegion
-		}
-	}
-	return s.Upgrade.Require("a charge with an id", state.Level2, reach)
+	return s.Upgrade.Require("a charge with an id", state.Level2, s.reachOf(c))
 }
 
 // Decide answers a call without counting it.
@@ -120,7 +117,7 @@ func (s *Service) Decide(ctx context.Context, ask route.Ask, c *bucket.Check, d 
 	if err := s.accept(c); err != nil {
 		return err
 	}
-	if err := s.Router.Decide(ctx, ask, c, d); err != nil {
+	if err := s.decideOne(ctx, ask, c, d); err != nil {
 		return route.Failure(err)
 	}
 	s.nameUnknownUnits(c, d)
@@ -134,7 +131,9 @@ func (s *Service) decideAndCount(ctx context.Context, ask route.Ask, c *bucket.C
 		s.countFailure(1, err)
 		return err
 	}
-	s.Meter.End(timing, 1)
+	if d.Waited == 0 {
+		s.Meter.End(timing, 1)
+	}
 	s.count(c, d)
 	return nil
 }
@@ -149,9 +148,10 @@ func (s *Service) count(c *bucket.Check, d *bucket.Decision) {
 	}
 }
 
-// countFailure leaves out the checks that were not valid, which are no failure of the node's.
+// countFailure leaves out the checks that were not valid, and the waits that were cut short. Neither
+// is a failure of the node's.
 func (s *Service) countFailure(checks int, err error) {
-	if _, invalid := errors.AsType[*bucket.InputError](err); !invalid {
+	if _, invalid := errors.AsType[*bucket.InputError](err); !invalid && !errors.Is(err, wait.ErrAbandoned) {
 		s.Meter.CountFailed(checks)
 	}
 }

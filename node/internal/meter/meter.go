@@ -24,6 +24,9 @@ const (
 
 // Meter counts one node's checks. It is safe for concurrent use.
 type Meter struct {
+	// Queues, if set, returns those of the buckets that this node owns.
+	Queues func() []Queue
+
 	policy func() *policy.Policy
 	// stripes holds numbers of stripes. A pool is Go's one way to a processor's own data.
 	stripes   sync.Pool
@@ -204,11 +207,13 @@ func (m *Meter) Latency() Durations { return m.latency.Read() }
 func (m *Meter) Traffic() Traffic {
 	rs := m.follow()
 	unmet := m.unmet.update(rs)
+	waiting, queues := m.readQueues()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	total, recent := m.decisions.read()
 	totalFromBlocks, recentFromBlocks := m.fromBlocks.read()
 	t := Traffic{Window: time.Since(m.marked[0]), Total: total.decisions(totalFromBlocks), Recent: recent.decisions(recentFromBlocks), Heaviest: m.heaviest.read()}
+	t.Waiting, t.Queues = waiting, queues
 	t.Unmet, t.UnknownUnits = unmet, m.unknownUnits.read(rs.policy)
 	for _, s := range rs.listed {
 		total, recent := s.read()

@@ -21,6 +21,10 @@ type Traffic struct {
 	// UnknownUnits counts the calls that named a unit which no limit counts, by that name. Past 32
 	// names, the rest count as "(others)".
 	UnknownUnits map[string]uint64
+	// Waiting counts the checks that wait for this node's buckets, by the name of their limit, and Queues
+	// has the longest of those queues.
+	Waiting map[string]int
+	Queues  []Queue
 }
 
 // Decisions counts checks, each once.

@@ -13,10 +13,10 @@ import (
 // flag.
 func (o *Op) AppendRequest(to []byte) []byte {
 	rare := o.After != 0 || o.Hold != 0 || o.Kind == Grant || o.Kind == Revoke || o.Payload != nil || o.Origin != nil
-	traced := o.Span.Traced()
+	traced, waits := o.Span.Traced(), o.Waiting != Waiting{}
 	named := slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Whose != "" })
 	tenants := slices.ContainsFunc(o.Draws, func(d Draw) bool { return d.Tenant != 0 })
-	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0, named, tenants, len(o.Values) > 0), o.Revision), o.Patience)
+	to = wire.Int(wire.Int(wire.Flags(wire.Int(to, o.Kind), o.Tentative, rare, traced, o.Charge != 0, named, tenants, len(o.Values) > 0, waits), o.Revision), o.Patience)
 	to = wire.Int(to, len(o.Draws))
 	for i := range o.Draws {
 		d := &o.Draws[i]
@@ -34,6 +34,9 @@ func (o *Op) AppendRequest(to []byte) []byte {
 	if traced {
 		to = o.Span.append(to)
 	}
+	if waits {
+		to = o.Waiting.append(to)
+	}
 	if o.Charge != 0 {
 		to = wire.Hash(to, o.Charge)
 	}
@@ -48,9 +51,9 @@ func (o *Op) AppendRequest(to []byte) []byte {
 // ReadRequest makes o the request that r has next. It keeps none of r's bytes.
 func (o *Op) ReadRequest(r *wire.Reader) {
 	o.Clear()
-	var rare, traced, identified, named, tenants, hasValues bool
+	var rare, traced, identified, named, tenants, hasValues, waits bool
 	o.Kind = Kind(r.Below(math.MaxUint8 + 1))
-	r.Flags(&o.Tentative, &rare, &traced, &identified, &named, &tenants, &hasValues)
+	r.Flags(&o.Tentative, &rare, &traced, &identified, &named, &tenants, &hasValues, &waits)
 	o.Revision, o.Patience = state.RevisionNumber(r.Int()), r.Duration()
 	for range r.Len() {
 		d := Draw{Key: r.Key(), Ref: r.RuleRef(), Need: r.Units(), Cost: r.Units()}
@@ -68,6 +71,9 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 	if traced {
 		o.Span.read(r)
 	}
+	if waits {
+		o.Waiting.read(r)
+	}
 	if identified {
 		o.Charge = bucket.ChargeID(r.Hash())
 	}
@@ -82,14 +88,13 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 
 // AppendResponse encodes o's response.
 func (o *Op) AppendResponse(to []byte) []byte {
-	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed, o.Settled), len(o.Verdicts))
+	to = wire.Int(wire.Flags(wire.Int(to, o.Outcome), o.Passed, o.Settled, o.Queued), len(o.Verdicts))
 	for i := range o.Verdicts {
 		v := &o.Verdicts[i]
 		hasNext := o.Protocol >= 2 && (v.Before.Next != v.Before.Reset || v.After.Next != v.After.Reset)
 		hasCredit := o.Protocol >= 2 && v.Credit > 0
-		blocked, spent := v.Subreason == bucket.Blocked, v.Subreason == bucket.Spent // Protocol 1 skips these flags.
-		overShare := v.Subreason == bucket.OverShare
-		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext, blocked, spent, hasCredit, overShare), v.Capacity), v.Window)
+		sub := v.Subreason // Its bits go among the flags, which protocol 1 skips.
+		to = wire.Int(wire.Int(wire.Flags(wire.Int(to, v.Reason), v.Held, v.Contended, v.Watched, hasNext, sub&1 != 0, sub&2 != 0, hasCredit, sub&4 != 0), v.Capacity), v.Window)
 		to = wire.Int(wire.Int(appendStanding(appendStanding(to, v.Before), v.After), v.Retry), v.Delay)
 		if hasNext {
 			to = wire.Int(wire.Int(to, v.Before.Next), v.After.Next)
@@ -107,19 +112,13 @@ func (o *Op) AppendResponse(to []byte) []byte {
 // ReadResponse gives o the response that r has next. It keeps none of r's bytes.
 func (o *Op) ReadResponse(r *wire.Reader) {
 	o.Outcome, o.Verdicts = Outcome(r.Below(int(outcomes))), o.Verdicts[:0]
-	r.Flags(&o.Passed, &o.Settled)
+	r.Flags(&o.Passed, &o.Settled, &o.Queued)
 	for range r.Len() {
 		v := bucket.Verdict{Reason: bucket.Reason(r.Below(int(bucket.Banned) + 1))}
-		var hasNext, blocked, spent, hasCredit, overShare bool
-		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &blocked, &spent, &hasCredit, &overShare)
-		switch {
-		case blocked:
-			v.Subreason = bucket.Blocked
-		case spent:
-			v.Subreason = bucket.Spent
-		case overShare:
-			v.Subreason = bucket.OverShare
-		}
+		var hasNext, hasCredit bool
+		var sub [3]bool
+		r.Flags(&v.Held, &v.Contended, &v.Watched, &hasNext, &sub[0], &sub[1], &hasCredit, &sub[2])
+		v.Subreason = subreasonOf(sub)
 		v.Capacity, v.Window, v.Before, v.After = r.Units(), r.Duration(), readStanding(r), readStanding(r)
 		v.Retry, v.Delay = r.Duration(), r.Duration()
 		if hasNext {
@@ -137,6 +136,19 @@ func (o *Op) ReadResponse(r *wire.Reader) {
 	if o.Outcome == Done && o.Kind.Judges() && len(o.Verdicts) != len(o.Draws) {
 		r.Fail()
 	}
+}
+
+// subreasonOf takes one that this release does not know for none.
+func subreasonOf(bits [3]bool) (s bucket.Subreason) {
+	for i, set := range bits {
+		if set {
+			s |= 1 << i
+		}
+	}
+	if s > bucket.QueueFull {
+		return 0
+	}
+	return s
 }
 
 func appendStanding(to []byte, s bucket.Standing) []byte {

@@ -152,6 +152,7 @@ type Request struct {
 	Span   Span
 	// Origin goes with a change that the audit trail keeps.
 	Origin *Origin
+	Waiting
 	// Values has those of the subjects that have usage: see PackValues. An op that stays on its node has
 	// their Source instead, which may be read only until it is decided.
 	Values []byte
@@ -164,7 +165,9 @@ type Response struct {
 	// Passed says that a check fits, or that another kind of op changed something.
 	Passed bool
 	// Settled says that an Amend found no hold, and that the owner remembers settling it.
-	Settled  bool
+	Settled bool
+	// Queued says that a Wait has stood in the queue.
+	Queued   bool
 	Verdicts []bucket.Verdict
 	// Granted is how many checks a block has.
 	Granted int64
@@ -182,6 +185,8 @@ type Op struct {
 	Foreign bool
 	// Protocol is the version of the peer protocol that it came in, and is answered in.
 	Protocol int
+	// Sender ends with the stream that it came on. It is nil for this node's own.
+	Sender context.Context
 	// Due, if set, is when its sender stops waiting for a peer, on the monotonic clock.
 	Due time.Duration
 	// Sink is told of a response that was not ready at once. It must not block.

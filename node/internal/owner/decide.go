@@ -92,6 +92,9 @@ func (o *Owner) decide(x *op.Op, term *promise.Term, now clock.Reading) (ready b
 		x.Outcome = op.Refused
 		return true
 	}
+	if x.Kind == op.Wait || x.Kind == op.Leave {
+		return o.queue(x, term, now)
+	}
 	var few [8]bucket.Partition
 	w := scratch.Get().(*work)
 	locked := o.lock(few[:0], x.Draws)
@@ -141,6 +144,9 @@ func (o *Owner) do(x *op.Op, w *work, locked []bucket.Partition, term *promise.T
 		}
 		w.cells[i].Draw = bucket.Draw{Rule: resolve(v, x.Revision, d), Subject: d.Key.Subject, Need: d.Need, Cost: d.Cost, Tenant: d.Tenant}
 		w.places[i] = place{partition: p}
+		if p.lines != nil && x.Kind != op.Check && x.Kind != op.Peek {
+			p.wake(d.Key)
+		}
 	}
 	switch x.Kind {
 	case op.Check, op.Peek, op.Spend, op.Block:
@@ -195,10 +201,11 @@ func resolve(v *state.View, revision state.RevisionNumber, d *op.Draw) *bucket.R
 }
 
 func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *waiter {
-	crowded, learns := o.reached(o.MaxBuckets), false
+	crowded, learns, queues := o.reached(o.MaxBuckets), false, false
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		plain := c.Rule
+		queues = queues || at.partition.lines != nil
 		learns = learns || plain.Limit.Tuning != nil || plain.Limit.Reputation != nil
 		c.Rule = v.Overridden(plain, c.Subject, now.Wall)
 		if !c.Rule.Bucketless() {
@@ -211,6 +218,9 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	}
 	x.Passed = bucket.Judge(w.cells)
 	x.Passed = o.judgeShares(x, w)
+	if queues && x.Kind != op.Spend {
+		x.Passed = o.gate(x, w)
+	}
 	switch x.Kind {
 	case op.Spend:
 		bucket.Waive(w.cells)
@@ -222,6 +232,8 @@ func (o *Owner) check(x *op.Op, v *state.View, w *work, now clock.Reading) *wait
 	switch {
 	case x.Kind == op.Spend:
 		wait = o.spend(x, v, w, now)
+	case x.MayWait && !x.Passed:
+		o.postpone(w)
 	case x.Kind != op.Peek:
 		if learns {
 			o.observe(x.Kind, w)
@@ -343,6 +355,7 @@ func (o *Owner) finishHold(p *partition, key bucket.Key, finish func(*bucket.Buc
 	outdated := finish(b)
 	o.unbillCredit(p, key, b, credits)
 	p.table.Store(slot, b)
+	p.wake(key)
 	if outdated {
 		o.markDirty(p, slot)
 	}

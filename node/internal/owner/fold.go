@@ -25,6 +25,7 @@ func (o *Owner) foldReports(p *partition, v *state.View) {
 		if l, fresh := v.Policies.Known(key.Limit), reports.After(p.folded[key]); l != nil && len(fresh) > 0 {
 			o.billReported(p, key, fresh, v.Overridden(l.Resolve(last.Rule), key.Subject, p.now))
 			o.fold(p, key, fresh, l.Resolve(last.Rule).Counting(v.Override(key, p.now)))
+			p.wake(key)
 		}
 		folded[key] = last.ID
 	}

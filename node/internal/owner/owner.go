@@ -50,6 +50,7 @@ type Owner struct {
 	committer committer
 	waiters   waiters
 	settled   settledHolds
+	queues    queues
 
 	// Commits times the rounds that had records, and Waits the ops that waited for one.
 	Commits, Waits meter.Histogram
@@ -99,6 +100,7 @@ func (o *Owner) Follow(v *state.View, placement *Placement) {
 		}
 		p.mu.Unlock()
 	}
+	o.followQueues(before, v)
 	if v.Policies.Number != o.Flushed() {
 		signal(o.committer.work)
 	}

@@ -46,6 +46,8 @@ type tenure struct {
 	table  bucket.Table[promise.Ledger]
 	// shares has what the tenants of its fair buckets owe. The next owner starts without.
 	shares bucket.Shares
+	// lines has the queues of the buckets that checks wait for. It is nil if there are none.
+	lines map[bucket.Key]*line
 	// duplicates is about how many of those the replica has just the same, or soon will.
 	duplicates int
 	// dirty lists the buckets whose records are due.
@@ -74,6 +76,7 @@ type tenure struct {
 func (o *Owner) reset(p *partition, to promise.Tenure) {
 	o.unrecorded.Add(-p.unrecorded)
 	p.shares.Clear()
+	o.dismissIn(p, everyone)
 	p.now, p.tenure = 0, tenure{Tenure: to, since: o.Now().Wall}
 }
 

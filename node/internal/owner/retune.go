@@ -43,6 +43,7 @@ func (o *Owner) noteSyncs(p *partition, v *state.View) {
 			p.retunings = map[bucket.Key]retuning{}
 		}
 		p.retunings[key] = retuning{at, v.Override(key, at)}
+		p.wake(key)
 	}
 	p.followed = v.Index
 }

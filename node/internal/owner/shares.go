@@ -16,7 +16,7 @@ func (o *Owner) judgeShares(x *op.Op, w *work) (passed bool) {
 		}
 		at.partition.shares.Judge(c, &o.accounts)
 		if x.Kind != op.Peek {
-			at.partition.shares.Ask(c, false)
+			at.partition.shares.Ask(c, x.MayWait)
 		}
 		passed = passed && (c.Verdict.Reason == bucket.Fits || c.Rule.Limit.Shadow)
 	}

@@ -145,7 +145,7 @@ func (o *Owner) resolve(w *waiter, committed bool) {
 }
 
 // Expire fails the waiters whose patience has run out, until ctx ends, and then
-// all of them.
+// all of them. It also sends away the checks in its queues once the term has lapsed.
 func (o *Owner) Expire(ctx context.Context) {
 	ticker := time.NewTicker(o.Patience / 16)
 	defer ticker.Stop()
@@ -154,11 +154,15 @@ func (o *Owner) Expire(ctx context.Context) {
 		case <-ticker.C:
 			now := o.Now()
 			o.finish(false, func(w *waiter) bool { return now.Mono >= w.deadline })
+			if !o.InTerm(now) {
+				o.dismiss(everyone)
+			}
 		case <-ctx.Done():
 			o.waiters.mu.Lock()
 			o.waiters.closed = true
 			o.waiters.mu.Unlock()
 			o.finish(false, func(*waiter) bool { return true })
+			o.dismiss(everyone)
 			return
 		}
 	}

@@ -86,6 +86,8 @@ type session struct {
 	*outbox
 	mesh *Mesh
 	from *hello
+	// open ends when the session does.
+	open context.Context
 	// dismissed says that the peer has been told that it has left the region.
 	dismissed bool
 }
@@ -104,7 +106,9 @@ func (x *served) Finish(*op.Op) {
 }
 
 func (m *Mesh) session(conn net.Conn, from *hello) {
-	s := &session{outbox: newOutbox(conn), mesh: m, from: from}
+	open, end := context.WithCancel(m.ctx)
+	defer end()
+	s := &session{outbox: newOutbox(conn), mesh: m, from: from, open: open}
 	defer context.AfterFunc(m.ctx, s.close)()
 	var writer sync.WaitGroup
 	writer.Go(func() { s.write(false) })
@@ -179,6 +183,7 @@ func (s *session) read() error {
 		case frameRequest:
 			if x == nil {
 				x = &served{session: s}
+				x.Sender = s.open
 				x.Sink, x.Foreign, x.Protocol = x, s.from.Region != s.mesh.Region, s.from.Protocols.shared()
 			}
 			x.number = r.Below(maxInFlight)

@@ -40,6 +40,8 @@ type job struct {
 	contended int
 	// vetoed says that an owner denied an earlier attempt, and charged for it.
 	vetoed bool
+	// mayWait says that a denial would only begin a wait.
+	mayWait bool
 	// billed says that some of its limits have usage. If so, applied and epochs are as of when it last went out.
 	billed  bool
 	applied state.Index
@@ -89,6 +91,7 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 	clear(j.sources)
 	j.billed = anyBilled(j.draws)
 	j.check, j.decision, j.contended, j.vetoed = check, d, 0, false
+	j.mayWait = c.MayWait && check.Wait > 0
 	return err
 }
 
@@ -96,7 +99,7 @@ func (j *job) match(c *call, check *bucket.Check, d *bucket.Decision) (err error
 func (j *job) start(c *call, now clock.Reading) {
 	r := c.router
 	j.legs, j.spent, j.hold, j.sent = j.legs[:0], j.spent[:0], 0, now.Mono
-	if c.Kind == op.Check && int64(now.Mono) < r.denials.until.Load() && j.recall(c, now) {
+	if c.Kind == op.Check && int64(now.Mono) < r.denials.until.Load() && j.check.Wait == 0 && j.recall(c, now) {
 		return
 	}
 	latest := r.Owner.View() // A limit's home may have moved since the call began.
@@ -125,6 +128,7 @@ func (j *job) start(c *call, now clock.Reading) {
 		l := &j.legs[i]
 		l.Kind, l.Revision, l.Patience = c.Kind, c.view.Policies.Number, r.patience(now.Mono-c.began.Mono)
 		l.Hold, l.Tentative, l.TTL, l.Origin = j.hold, tentative, c.TTL, c.Origin
+		l.MayWait, l.Place = j.mayWait, c.Place
 		if c.Charge != 0 {
 			// No lease answers in its place, so it waits as long as an operator's change does.
 			l.Charge, l.Patience = c.Charge, state.Term
@@ -171,7 +175,7 @@ func (j *job) recall(c *call, now clock.Reading) (denied bool) {
 }
 
 func (j *job) alwaysCharges() bool {
-	return slices.ContainsFunc(j.draws, func(d bucket.Draw) bool { return d.Rule.Limit.ChargeAlways })
+	return !j.mayWait && slices.ContainsFunc(j.draws, func(d bucket.Draw) bool { return d.Rule.Limit.ChargeAlways })
 }
 
 // finish reads the owners' answers, and decides the check or says to try again.
@@ -181,6 +185,10 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 	if step == promise.Deny && c.Kind == op.Check && j.onlyContended() && now.Mono-c.began.Mono < c.router.Patience/2 {
 		j.contended++
 		step = promise.TryAgain
+	}
+	if step == promise.AskLeases && j.needsOwnersToWait(c) {
+		j.denyUnanswered(c)
+		step = promise.Deny
 	}
 	if step == promise.AskLeases {
 		if c.router.Leases.Enter() {
@@ -202,9 +210,12 @@ func (j *job) finish(c *call, now clock.Reading) (again bool, err error) {
 	case promise.AskLeases:
 		passed = j.fallBack(c, vote.Denied)
 	}
-	if passed {
+	switch {
+	case passed:
 		j.conclude(c, bucket.Admitted, now)
-	} else {
+	case j.mayWait:
+		j.conclude(c, bucket.Abandoned, now)
+	default:
 		j.conclude(c, bucket.Denied, now)
 	}
 	j.answer(c)
@@ -301,6 +312,11 @@ func (j *job) fallBack(c *call, vetoed bool) bool {
 	if perIP, ok := policyOf(c.view).PerIPDraw(j.check); ok && enforced && c.Kind == op.Check {
 		request.PerIP = &perIP
 	}
+	if j.mayWait { // Its denial must count for nothing, so it only takes once a look shows that it fits.
+		request.Peek = true
+		_, fits := r.Leases.Decide(&request)
+		request.Peek = !fits
+	}
 	verdicts, passed := r.Leases.Decide(&request)
 	if j.billed && !request.Peek {
 		j.billLeased(c, &request.Act, passed)
@@ -367,7 +383,7 @@ func (j *job) answer(c *call) {
 			r.denials.note(draw, c.view, &j.verdicts[i], clock.Reading{Wall: c.began.Wall, Mono: j.sent})
 		}
 	}
-	if j.billed && !d.Allowed && c.Kind == op.Check {
+	if j.billed && !d.Allowed && c.Kind == op.Check && !j.mayWait {
 		j.billDenial(c)
 	}
 	if d.Allowed && c.TTL > 0 {

@@ -33,7 +33,7 @@ func classOf(method string) class {
 	switch method {
 	case varcov1.Limiter_CheckBatch_FullMethodName, varcov1.Limiter_TakeBlocks_FullMethodName:
 		return batches
-	case varcov1.Limiter_Limits_FullMethodName, varcov1.Limiter_Reserve_FullMethodName:
+	case varcov1.Limiter_Check_FullMethodName, varcov1.Limiter_Limits_FullMethodName, varcov1.Limiter_Reserve_FullMethodName:
 		return singles
 	}
 	return settlements

@@ -23,15 +23,20 @@ const (
 
 func checkCommand() *cobra.Command {
 	var use usage
+	var wait time.Duration
 	cmd := remoteCommand(defaultTimeout, &cobra.Command{
 		Use:   "check [NAME=VALUE...]",
 		Short: "Decide one check",
 		Long:  "Decide one check. Exit 0 if it is allowed, 1 if it is denied, and 2 on an error.",
 		Example: `  varco check ip=203.0.113.7 method=POST path=/login
   varco check api_key=k1 --unit tokens=1200
-  varco check tenant=acme --cost 0          # only asks`,
+  varco check tenant=acme --cost 0          # only asks
+  varco check tenant=acme --wait 30s && ./job.sh`,
 	}, func(ctx context.Context, r *remote, args []string) (err error) {
-		request := &varcov1.CheckRequest{Cost: new(int64(use.cost))}
+		if wait > bucket.MaxWait {
+			return fmt.Errorf("--wait must be at most %s", span(bucket.MaxWait.Milliseconds()))
+		}
+		request := &varcov1.CheckRequest{Cost: new(int64(use.cost)), WaitMs: wait.Milliseconds()}
 		request.Attributes, err = attributesOf(args)
 		if err != nil {
 			return err
@@ -40,6 +45,9 @@ func checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// --timeout counts from the end of the wait.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.timeout+wait)
+		defer cancel()
 		d, err := varcov1.NewLimiterClient(r.conn).Check(ctx, request)
 		if err != nil {
 			return err
@@ -58,6 +66,7 @@ func checkCommand() *cobra.Command {
 		return err
 	})
 	use.register(cmd)
+	cmd.Flags().Var(duration{&wait}, "wait", "how long to wait for a turn instead of being denied, up to 5m")
 	return cmd
 }
 
@@ -77,6 +86,9 @@ func printDecision(w io.Writer, d *varcov1.Decision) {
 		line += ": it meets no limit ('varco policy explain' says why)"
 	}
 	say(w, "%s", line)
+	if d.WaitedMs > 0 {
+		say(w, "waited %s", span(d.WaitedMs))
+	}
 	if d.Degraded {
 		say(w, "degraded: an owner is out of reach")
 	}
@@ -127,7 +139,7 @@ func decisionOf(answer *varcov1.Decision) *bucket.Decision {
 	}
 	d := &bucket.Decision{
 		Allowed: answer.Allowed, Status: bucket.Status(answer.Status), Detail: answer.Detail,
-		RetryAfter: millis(answer.RetryAfterMs), Delay: millis(answer.DelayMs), Degraded: answer.Degraded,
+		RetryAfter: millis(answer.RetryAfterMs), Delay: millis(answer.DelayMs), Waited: millis(answer.WaitedMs), Degraded: answer.Degraded,
 		UnknownUnits: answer.UnknownUnits,
 	}
 	for reason := bucket.Fits; reason <= bucket.Banned; reason++ {
@@ -135,7 +147,7 @@ func decisionOf(answer *varcov1.Decision) *bucket.Decision {
 			d.Reason = reason
 		}
 	}
-	for subreason := bucket.Blocked; subreason <= bucket.OverShare; subreason++ {
+	for subreason := bucket.Blocked; subreason <= bucket.QueueFull; subreason++ {
 		if subreason.String() == answer.Subreason {
 			d.Subreason = subreason
 		}

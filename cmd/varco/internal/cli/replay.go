@@ -141,6 +141,9 @@ func printSummary(w io.Writer, s *replay.Summary) {
 	var totals table
 	inputRows(&totals, &s.Stats)
 	totals.row("Allowed", outOf(s.Allowed, s.Requests))
+	if s.Waited > 0 {
+		totals.row("  after a wait", fmt.Sprintf("%s, of %s on average and %s at most", outOf(s.Waited, s.Requests), span(s.TotalWaitMs/int64(s.Waited)), span(s.LongestWaitMs)))
+	}
 	totals.row("Denied", outOf(s.Denied, s.Requests))
 	if s.Unmatched > 0 {
 		totals.row("Met no limit", outOf(s.Unmatched, s.Requests))

@@ -122,6 +122,7 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 		names []string
 	}{
 		{"Not counted, for want of an answer", unheard},
+		{"Waiting", queueLengths(t)},
 		{"Bans in force", banCounts(t.Bans)},
 		{"Met by no check since they were applied", t.UnmetLimits},
 		{"Units that no limit counts", units},
@@ -146,6 +147,20 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 			printColumns(w, rows)
 		}
 	}
+}
+
+// queueLengths describes the longest queues, and sums up the rest.
+func queueLengths(t *varcov1.TrafficResponse) (all []string) {
+	const shown = 3
+	rest := t.Waiting
+	for _, q := range t.Queues[:min(len(t.Queues), shown)] {
+		all = append(all, fmt.Sprintf("%d for %s of %s (up to %s)", q.Waiters, q.Limit, cmp.Or(q.Whose, "?"), span(q.LongestMs)))
+		rest -= q.Waiters
+	}
+	if rest > 0 {
+		all = append(all, fmt.Sprintf("%d in other queues", rest))
+	}
+	return all
 }
 
 // abridge keeps a table with its heading to some lines, and says what it has left out.
