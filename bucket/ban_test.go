@@ -53,8 +53,8 @@ func TestABusyTokenBucketKeepsItsLossInMind(t *testing.T) {
 	b.Charge(r, 6)
 	b.Lose(r, banEpoch, 4)
 	const minute = 60
-	for second := range time.Duration(minute) {
-		if got := offend(&b, r, (second+1)*time.Second); got != Fits {
+	for second := range minute {
+		if got := offend(&b, r, time.Duration(second+1)*time.Second); got != Fits {
 			t.Fatalf("a check at the limit's own rate is %q", got)
 		}
 	}
