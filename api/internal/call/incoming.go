@@ -10,9 +10,6 @@ import (
 // MaxHeaders is how many header lines an Incoming may have.
 const MaxHeaders = 1000
 
-// ErrTooManyHeaders refuses a line past MaxHeaders.
-var ErrTooManyHeaders = bucket.Invalid("", "one too many: there may be at most %d lines", MaxHeaders)
-
 // Incoming is the end user's request behind one of a call's checks.
 type Incoming struct {
 	// Check is its index in Call.Checks.

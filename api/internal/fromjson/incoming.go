@@ -6,6 +6,7 @@ import (
 
 	"github.com/varco-limiter/varco/api/internal/call"
 	"github.com/varco-limiter/varco/api/internal/identify"
+	"github.com/varco-limiter/varco/bucket"
 )
 
 // fields reads an object whose members may have only the given names, each once.
@@ -58,7 +59,7 @@ func (s *scanner) incoming(c *call.Call) error {
 
 func (s *scanner) header(request *identify.Request) error {
 	if len(request.Headers) == call.MaxHeaders {
-		return call.ErrTooManyHeaders
+		return bucket.Invalid("", "one too many: there may be at most %d lines", call.MaxHeaders)
 	}
 	var line identify.Header
 	err := s.fields(headerFields, func(name string) (err error) {

@@ -19,6 +19,8 @@ const (
 	tagHeaders = 5<<3 | wire.Bytes
 )
 
+var errTooManyHeaders = bucket.Invalid("headers", "may have at most %d lines", call.MaxHeaders)
+
 func decodeIncoming(b []byte, c *call.Call) error {
 	request, err := c.AddIncoming()
 	r := wire.Read(b)
@@ -43,7 +45,7 @@ func decodeIncoming(b []byte, c *call.Call) error {
 
 func decodeHeader(b []byte, request *identify.Request) error {
 	if len(request.Headers) == call.MaxHeaders {
-		return call.Within("headers", call.ErrTooManyHeaders)
+		return errTooManyHeaders
 	}
 	var line identify.Header
 	r := wire.Read(b)
