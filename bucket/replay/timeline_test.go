@@ -25,7 +25,10 @@ func TestTheTimelineInTheDocs(t *testing.T) {
 	table += " In all |\n|---|" + strings.Repeat("--:|", len(seconds)+1) + "\n"
 
 	var delays []string
-	for a := bucket.TokenBucket; a < bucket.Concurrency; a++ {
+	for _, a := range bucket.Algorithms() {
+		if a == bucket.Concurrency {
+			continue
+		}
 		passed := make([]int, len(seconds))
 		s := run(t, fmt.Sprintf("{name: a, rate: 6/minute, algorithm: %s}", a), lines.String(), replay.Options{
 			Decided: func(r *traffic.Request, d *bucket.Decision) error {

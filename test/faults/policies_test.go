@@ -48,6 +48,14 @@ func (w *workload) vary(d dice) {
 		}
 	}
 	w.clients = append(w.clients, client{limits: w.varied(), every: 400 * ms, operates: true})
+
+	// An anchored window has no allowance and needs level 2, so it cannot stand in for any algorithm.
+	anchored := &limit{per: "user", subjects: 2, variants: []string{""}, Limit: history.Limit{
+		Name: "anchored", Algorithm: history.AnchoredWindow, Period: pick(d, 2*time.Second, 5*time.Second, time.Hour),
+		OnPartition: pick(d, history.Lease, history.Deny),
+	}}
+	w.limits, w.first = append(w.limits, anchored), append(w.first, history.Rule{Count: 8})
+	w.clients = append(w.clients, client{limits: []*limit{anchored}, every: 200 * ms, most: 2})
 	w.addBans(d)
 	w.addBudget(d)
 	w.addShares(d)

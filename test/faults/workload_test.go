@@ -152,9 +152,5 @@ func newWorkload(d dice) *workload {
 			client{limits: []*limit{hot}, every: 3 * ms / 2, most: 2, batch: 5, loyal: true, surge: 500 * ms},
 			client{limits: []*limit{hot}, every: 500 * ms, most: 10, blocks: true})
 	}
-
-	// An anchored window has no allowance, so it cannot stand in for any algorithm above.
-	anchored := add("anchored", "user", 2, history.AnchoredWindow, seconds(2, 5, 3600), history.Rule{Count: 8})
-	w.clients = append(w.clients, client{limits: []*limit{anchored}, every: 200 * ms, most: 2})
 	return w
 }
