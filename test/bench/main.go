@@ -100,6 +100,7 @@ var sections = []section{
 	{"memory", func(b *bench) []row { return plain(b.memoryRows()) }, (*bench).memory},
 	{"written", func(b *bench) []row { return plain(b.writtenRows()) }, (*bench).written},
 	{"overrides", (*bench).overrideRows, (*bench).overrides},
+	{"fair", func(b *bench) []row { return plain(b.fairRows()) }, (*bench).fair},
 	{"faults", func(b *bench) []row { return plain(b.faultRows()) }, (*bench).faults},
 	{"soak", (*bench).soakRows, (*bench).soak},
 	{"endurance", (*bench).enduranceRows, (*bench).endurance},

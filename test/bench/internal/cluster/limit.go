@@ -19,6 +19,8 @@ type Limit struct {
 	Unit string
 	// Log makes it a sliding log of Count in each Period, with no Burst. Only Varco has one.
 	Log bool
+	// Fair makes it one bucket that the subjects share as tenants. Only Varco has one.
+	Fair bool
 }
 
 // Audit is a limit that every cluster has beside its own: one small enough to run
@@ -32,7 +34,12 @@ func (l Limit) Refill(d time.Duration) int64 {
 
 // yaml returns l as an entry of Varco's policy.
 func (l Limit) yaml() string {
-	entry := fmt.Sprintf("  - name: %s\n    per: %[1]s\n    rate: %d/%.0fs\n", l.Name, l.Count, l.Period.Seconds())
+	entry := fmt.Sprintf("  - name: %s\n    rate: %d/%.0fs\n", l.Name, l.Count, l.Period.Seconds())
+	if l.Fair {
+		entry += fmt.Sprintf("    match: {%s: \"*\"}\n    fair: {by: %[1]s}\n", l.Name)
+	} else {
+		entry += "    per: " + l.Name + "\n"
+	}
 	if l.Log {
 		entry += "    algorithm: sliding_log\n"
 	} else {
