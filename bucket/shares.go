@@ -281,6 +281,13 @@ func (s *Shares) Sweep(now Instant, inUse func(Key) bool) {
 	}
 }
 
+// Count adds to each limit's count the tenants of its buckets, as of their last checks.
+func (s *Shares) Count(tenants map[LimitID]int) {
+	for key, t := range s.buckets {
+		tenants[key.Limit] += t.Len()
+	}
+}
+
 // Clear forgets every bucket.
 func (s *Shares) Clear() {
 	for _, t := range s.buckets {
@@ -312,12 +319,13 @@ type Sharing struct {
 	Tenants int `json:"tenants"`
 	// Largest has those that owe and hold the most, in that order.
 	Largest []TenantShare `json:"largest"`
-	// Own is the share of the draw's tenant under the draw's rule.
+	// Own is the share of the tenant that was asked about.
 	Own TenantShare `json:"own"`
 }
 
-// Sharing returns how the bucket of an advanced cell is shared, with up to so many tenants.
-func (s *Shares) Sharing(c *Cell, most int) Sharing {
+// Sharing returns how the bucket of an advanced cell is shared, with up to so many tenants. own is the
+// rule that the cell's tenant asks under, which need not be the one that the bucket is under.
+func (s *Shares) Sharing(c *Cell, own *Rule, most int) Sharing {
 	t := s.find(c.Key())
 	if t == nil {
 		t = new(shared)
@@ -331,7 +339,7 @@ func (s *Shares) Sharing(c *Cell, most int) Sharing {
 			Owed: Units(math.Ceil(a.Owed)), Held: Units(a.Held), Part: float64(a.Weight) / float64(weights),
 		}
 	}
-	sharing := Sharing{Tenants: t.Len(), Own: share(t.Account(callerOf(c.Tenant, c.Rule)))}
+	sharing := Sharing{Tenants: t.Len(), Own: share(t.Account(callerOf(c.Tenant, own)))}
 	for _, a := range t.Largest(most) {
 		sharing.Largest = append(sharing.Largest, share(a))
 	}

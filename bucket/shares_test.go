@@ -187,12 +187,12 @@ func TestInventedTenantsAreBoundedInMemoryAndInTotal(t *testing.T) {
 	c.Bucket.Advance(r, start)
 	passed := crowd(&shares, &accounts, c, 2*burst)
 	equal(t, "within the burst", passed > bucket.MaxTenants && passed < burst, true)
-	sharing := shares.Sharing(c, 1)
+	sharing := shares.Sharing(c, r, 1)
 	equal(t, "accounts", sharing.Tenants, bucket.MaxTenants+1)
 	equal(t, "the rest are one tenant", sharing.Largest[0].Tenant, bucket.Crowd)
 
 	c.Bucket.Advance(r, start.Add(bucket.Day))
-	equal(t, "once it has refilled", shares.Sharing(c, 1).Tenants, 0)
+	equal(t, "once it has refilled", shares.Sharing(c, r, 1).Tenants, 0)
 	shares.Sweep(start.Add(bucket.Day), func(bucket.Key) bool { return false })
 	equal(t, "and is swept", accounts.Len(), 0)
 }

@@ -1,8 +1,12 @@
 package bucket
 
+import "fmt"
+
 // Tenant is whose share of a fair limit a draw comes out of: 64 bits of the subject that the
 // limit's `by` attributes would make. Zero is every request that lacks them.
 type Tenant uint64
+
+func (t Tenant) String() string { return fmt.Sprintf("%016x", uint64(t)) }
 
 // Tenant returns s as a tenant.
 func (s Subject) Tenant() Tenant { return Tenant(s.Hi) }

@@ -61,7 +61,7 @@ x-shared:
     enum: [exhausted, too_large, partitioned, banned]
   subreason: &subreason
     type: string
-    description: "On some denials. blocked: by an operator, until the time to retry if there is one. spent: a quota that does not renew. queued: what is left is kept for checks that wait. queue_full: too many wait already. More may be added."
+    description: "On some denials. blocked: by an operator, until the time to retry if there is one. spent: a quota that does not renew. over_share: a fair limit keeps what is left for other tenants. queued: what is left is kept for checks that wait. queue_full: too many wait already. More may be added."
   strict: &strict {type: object, additionalProperties: false}
   gateway: &gateway {tags: [gateways], security: [{}, {header: []}]}
   forwarded: &forwarded

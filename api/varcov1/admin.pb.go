@@ -861,7 +861,9 @@ type TrafficResponse struct {
 	// How many checks wait for their turns at the buckets that this region decides.
 	Waiting int64 `protobuf:"varint,7,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	// The longest of those queues, as many as the request has subjects.
-	Queues        []*Queue `protobuf:"bytes,8,rep,name=queues,proto3" json:"queues,omitempty"`
+	Queues []*Queue `protobuf:"bytes,8,rep,name=queues,proto3" json:"queues,omitempty"`
+	// The heaviest tenants of fair limits, as many as there may be subjects. Each `subject` is a tenant's hash.
+	Tenants       []*SubjectTraffic `protobuf:"bytes,31,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -955,6 +957,13 @@ func (x *TrafficResponse) GetWaiting() int64 {
 func (x *TrafficResponse) GetQueues() []*Queue {
 	if x != nil {
 		return x.Queues
+	}
+	return nil
+}
+
+func (x *TrafficResponse) GetTenants() []*SubjectTraffic {
+	if x != nil {
+		return x.Tenants
 	}
 	return nil
 }
@@ -1235,6 +1244,8 @@ type RuleTraffic struct {
 	ShadowDenied uint64 `protobuf:"varint,8,opt,name=shadow_denied,json=shadowDenied,proto3" json:"shadow_denied,omitempty"`
 	// They fitted this limit, and not another.
 	DeniedByOther uint64 `protobuf:"varint,9,opt,name=denied_by_other,json=deniedByOther,proto3" json:"denied_by_other,omitempty"`
+	// Of the denials, those for which a fair limit had room, but not in their tenant's share.
+	OverShareRate float64 `protobuf:"fixed64,31,opt,name=over_share_rate,json=overShareRate,proto3" json:"over_share_rate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1328,6 +1339,13 @@ func (x *RuleTraffic) GetShadowDenied() uint64 {
 func (x *RuleTraffic) GetDeniedByOther() uint64 {
 	if x != nil {
 		return x.DeniedByOther
+	}
+	return 0
+}
+
+func (x *RuleTraffic) GetOverShareRate() float64 {
+	if x != nil {
+		return x.OverShareRate
 	}
 	return 0
 }
@@ -2381,7 +2399,9 @@ type Bucket struct {
 	// For a limit of money: its code, such as "USD". The figures, and those of its credits, are then whole billionths of that.
 	Currency string `protobuf:"bytes,25,opt,name=currency,proto3" json:"currency,omitempty"`
 	// The ban that is in force, or that still counts towards the next.
-	Ban           *Ban `protobuf:"bytes,30,opt,name=ban,proto3" json:"ban,omitempty"`
+	Ban *Ban `protobuf:"bytes,30,opt,name=ban,proto3" json:"ban,omitempty"`
+	// For a fair limit, in the owner's answer to GetBucket.
+	Shares        *Shares `protobuf:"bytes,31,opt,name=shares,proto3" json:"shares,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2570,6 +2590,192 @@ func (x *Bucket) GetBan() *Ban {
 	return nil
 }
 
+func (x *Bucket) GetShares() *Shares {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+// How a fair bucket is shared just now.
+type Shares struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many tenants owe or hold something, once for each priority.
+	Tenants int64 `protobuf:"varint,1,opt,name=tenants,proto3" json:"tenants,omitempty"`
+	// Up to 100 of them, those that owe and hold the most first.
+	Largest []*TenantShare `protobuf:"bytes,2,rep,name=largest,proto3" json:"largest,omitempty"`
+	// The tenant that the request's attributes name, if any, at the priority that they fit.
+	Own           *TenantShare `protobuf:"bytes,3,opt,name=own,proto3" json:"own,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shares) Reset() {
+	*x = Shares{}
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shares) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shares) ProtoMessage() {}
+
+func (x *Shares) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shares.ProtoReflect.Descriptor instead.
+func (*Shares) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Shares) GetTenants() int64 {
+	if x != nil {
+		return x.Tenants
+	}
+	return 0
+}
+
+func (x *Shares) GetLargest() []*TenantShare {
+	if x != nil {
+		return x.Largest
+	}
+	return nil
+}
+
+func (x *Shares) GetOwn() *TenantShare {
+	if x != nil {
+		return x.Own
+	}
+	return nil
+}
+
+// One tenant of a fair bucket, at one priority.
+type TenantShare struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its hash, in hexadecimal.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Its attributes, with secrets masked. Empty unless it is among the region's busiest of the last ten seconds.
+	Whose    string `protobuf:"bytes,2,opt,name=whose,proto3" json:"whose,omitempty"`
+	Priority int32  `protobuf:"varint,3,opt,name=priority,proto3" json:"priority,omitempty"`
+	Weight   int32  `protobuf:"varint,4,opt,name=weight,proto3" json:"weight,omitempty"`
+	// Its weight against all of its priority that owe or hold something, from 0 to 1.
+	Part float64 `protobuf:"fixed64,5,opt,name=part,proto3" json:"part,omitempty"`
+	// What it has taken and the refill has not yet repaid.
+	Owed int64 `protobuf:"varint,6,opt,name=owed,proto3" json:"owed,omitempty"`
+	// The units or slots that it has reserved.
+	Held int64 `protobuf:"varint,7,opt,name=held,proto3" json:"held,omitempty"`
+	// Estimates of its checks a second, at any priority. They are known when `whose` is.
+	CheckRate     float64 `protobuf:"fixed64,8,opt,name=check_rate,json=checkRate,proto3" json:"check_rate,omitempty"`
+	DeniedRate    float64 `protobuf:"fixed64,9,opt,name=denied_rate,json=deniedRate,proto3" json:"denied_rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantShare) Reset() {
+	*x = TenantShare{}
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantShare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantShare) ProtoMessage() {}
+
+func (x *TenantShare) ProtoReflect() protoreflect.Message {
+	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantShare.ProtoReflect.Descriptor instead.
+func (*TenantShare) Descriptor() ([]byte, []int) {
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *TenantShare) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *TenantShare) GetWhose() string {
+	if x != nil {
+		return x.Whose
+	}
+	return ""
+}
+
+func (x *TenantShare) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *TenantShare) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+func (x *TenantShare) GetPart() float64 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *TenantShare) GetOwed() int64 {
+	if x != nil {
+		return x.Owed
+	}
+	return 0
+}
+
+func (x *TenantShare) GetHeld() int64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
+func (x *TenantShare) GetCheckRate() float64 {
+	if x != nil {
+		return x.CheckRate
+	}
+	return 0
+}
+
+func (x *TenantShare) GetDeniedRate() float64 {
+	if x != nil {
+		return x.DeniedRate
+	}
+	return 0
+}
+
 // One subject's ban under one limit.
 type Ban struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2591,7 +2797,7 @@ type Ban struct {
 
 func (x *Ban) Reset() {
 	*x = Ban{}
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2603,7 +2809,7 @@ func (x *Ban) String() string {
 func (*Ban) ProtoMessage() {}
 
 func (x *Ban) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[29]
+	mi := &file_varco_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2616,7 +2822,7 @@ func (x *Ban) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ban.ProtoReflect.Descriptor instead.
 func (*Ban) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Ban) GetLimit() string {
@@ -2686,7 +2892,7 @@ type BanCount struct {
 
 func (x *BanCount) Reset() {
 	*x = BanCount{}
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2698,7 +2904,7 @@ func (x *BanCount) String() string {
 func (*BanCount) ProtoMessage() {}
 
 func (x *BanCount) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[30]
+	mi := &file_varco_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2711,7 +2917,7 @@ func (x *BanCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BanCount.ProtoReflect.Descriptor instead.
 func (*BanCount) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *BanCount) GetLimit() string {
@@ -2751,7 +2957,7 @@ type Reputation struct {
 
 func (x *Reputation) Reset() {
 	*x = Reputation{}
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2763,7 +2969,7 @@ func (x *Reputation) String() string {
 func (*Reputation) ProtoMessage() {}
 
 func (x *Reputation) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[31]
+	mi := &file_varco_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2776,7 +2982,7 @@ func (x *Reputation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reputation.ProtoReflect.Descriptor instead.
 func (*Reputation) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Reputation) GetScale() float64 {
@@ -2863,7 +3069,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2875,7 +3081,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[32]
+	mi := &file_varco_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2888,7 +3094,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Credit) GetId() string {
@@ -2967,7 +3173,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2979,7 +3185,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[33]
+	mi := &file_varco_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2992,7 +3198,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GrantRequest) GetLimit() string {
@@ -3055,7 +3261,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3067,7 +3273,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[34]
+	mi := &file_varco_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3080,7 +3286,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GrantResponse) GetApplied() bool {
@@ -3124,7 +3330,7 @@ type Override struct {
 
 func (x *Override) Reset() {
 	*x = Override{}
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3136,7 +3342,7 @@ func (x *Override) String() string {
 func (*Override) ProtoMessage() {}
 
 func (x *Override) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[35]
+	mi := &file_varco_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3149,7 +3355,7 @@ func (x *Override) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Override.ProtoReflect.Descriptor instead.
 func (*Override) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Override) GetLimit() string {
@@ -3258,7 +3464,7 @@ type OverrideBeneath struct {
 
 func (x *OverrideBeneath) Reset() {
 	*x = OverrideBeneath{}
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3270,7 +3476,7 @@ func (x *OverrideBeneath) String() string {
 func (*OverrideBeneath) ProtoMessage() {}
 
 func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[36]
+	mi := &file_varco_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3283,7 +3489,7 @@ func (x *OverrideBeneath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverrideBeneath.ProtoReflect.Descriptor instead.
 func (*OverrideBeneath) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *OverrideBeneath) GetRate() string {
@@ -3344,7 +3550,7 @@ type ReplacedOverride struct {
 
 func (x *ReplacedOverride) Reset() {
 	*x = ReplacedOverride{}
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3356,7 +3562,7 @@ func (x *ReplacedOverride) String() string {
 func (*ReplacedOverride) ProtoMessage() {}
 
 func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[37]
+	mi := &file_varco_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3369,7 +3575,7 @@ func (x *ReplacedOverride) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplacedOverride.ProtoReflect.Descriptor instead.
 func (*ReplacedOverride) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ReplacedOverride) GetRate() string {
@@ -3447,7 +3653,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3459,7 +3665,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[38]
+	mi := &file_varco_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3472,7 +3678,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *SetOverrideRequest) GetLimit() string {
@@ -3559,7 +3765,7 @@ type ListOverridesRequest struct {
 
 func (x *ListOverridesRequest) Reset() {
 	*x = ListOverridesRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3571,7 +3777,7 @@ func (x *ListOverridesRequest) String() string {
 func (*ListOverridesRequest) ProtoMessage() {}
 
 func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[39]
+	mi := &file_varco_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3584,7 +3790,7 @@ func (x *ListOverridesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesRequest.ProtoReflect.Descriptor instead.
 func (*ListOverridesRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListOverridesRequest) GetLimit() string {
@@ -3621,7 +3827,7 @@ type ListOverridesResponse struct {
 
 func (x *ListOverridesResponse) Reset() {
 	*x = ListOverridesResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3633,7 +3839,7 @@ func (x *ListOverridesResponse) String() string {
 func (*ListOverridesResponse) ProtoMessage() {}
 
 func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[40]
+	mi := &file_varco_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3646,7 +3852,7 @@ func (x *ListOverridesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOverridesResponse.ProtoReflect.Descriptor instead.
 func (*ListOverridesResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListOverridesResponse) GetOverrides() []*Override {
@@ -3685,7 +3891,7 @@ type DeleteOverrideRequest struct {
 
 func (x *DeleteOverrideRequest) Reset() {
 	*x = DeleteOverrideRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3697,7 +3903,7 @@ func (x *DeleteOverrideRequest) String() string {
 func (*DeleteOverrideRequest) ProtoMessage() {}
 
 func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[41]
+	mi := &file_varco_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3710,7 +3916,7 @@ func (x *DeleteOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideRequest.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DeleteOverrideRequest) GetLimit() string {
@@ -3755,7 +3961,7 @@ type DeleteOverrideResponse struct {
 
 func (x *DeleteOverrideResponse) Reset() {
 	*x = DeleteOverrideResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3767,7 +3973,7 @@ func (x *DeleteOverrideResponse) String() string {
 func (*DeleteOverrideResponse) ProtoMessage() {}
 
 func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[42]
+	mi := &file_varco_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3780,7 +3986,7 @@ func (x *DeleteOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteOverrideResponse.ProtoReflect.Descriptor instead.
 func (*DeleteOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DeleteOverrideResponse) GetLimit() string {
@@ -3821,7 +4027,7 @@ type ListAdaptiveRequest struct {
 
 func (x *ListAdaptiveRequest) Reset() {
 	*x = ListAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3833,7 +4039,7 @@ func (x *ListAdaptiveRequest) String() string {
 func (*ListAdaptiveRequest) ProtoMessage() {}
 
 func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[43]
+	mi := &file_varco_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3846,7 +4052,7 @@ func (x *ListAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListAdaptiveRequest) GetLimit() string {
@@ -3866,7 +4072,7 @@ type ListAdaptiveResponse struct {
 
 func (x *ListAdaptiveResponse) Reset() {
 	*x = ListAdaptiveResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3878,7 +4084,7 @@ func (x *ListAdaptiveResponse) String() string {
 func (*ListAdaptiveResponse) ProtoMessage() {}
 
 func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[44]
+	mi := &file_varco_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3891,7 +4097,7 @@ func (x *ListAdaptiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAdaptiveResponse.ProtoReflect.Descriptor instead.
 func (*ListAdaptiveResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ListAdaptiveResponse) GetLimits() []*AdaptiveLimit {
@@ -3932,7 +4138,7 @@ type AdaptiveLimit struct {
 
 func (x *AdaptiveLimit) Reset() {
 	*x = AdaptiveLimit{}
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3944,7 +4150,7 @@ func (x *AdaptiveLimit) String() string {
 func (*AdaptiveLimit) ProtoMessage() {}
 
 func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[45]
+	mi := &file_varco_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3957,7 +4163,7 @@ func (x *AdaptiveLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveLimit.ProtoReflect.Descriptor instead.
 func (*AdaptiveLimit) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *AdaptiveLimit) GetLimit() string {
@@ -4045,7 +4251,7 @@ type AdaptiveRule struct {
 
 func (x *AdaptiveRule) Reset() {
 	*x = AdaptiveRule{}
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4057,7 +4263,7 @@ func (x *AdaptiveRule) String() string {
 func (*AdaptiveRule) ProtoMessage() {}
 
 func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[46]
+	mi := &file_varco_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4070,7 +4276,7 @@ func (x *AdaptiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveRule.ProtoReflect.Descriptor instead.
 func (*AdaptiveRule) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AdaptiveRule) GetVariant() string {
@@ -4122,7 +4328,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4134,7 +4340,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[47]
+	mi := &file_varco_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4147,7 +4353,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Demand) GetEndedAt() *timestamppb.Timestamp {
@@ -4196,7 +4402,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4208,7 +4414,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[48]
+	mi := &file_varco_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4221,7 +4427,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Forecast) GetLow() float64 {
@@ -4260,7 +4466,7 @@ type RateChange struct {
 
 func (x *RateChange) Reset() {
 	*x = RateChange{}
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4272,7 +4478,7 @@ func (x *RateChange) String() string {
 func (*RateChange) ProtoMessage() {}
 
 func (x *RateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[49]
+	mi := &file_varco_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4285,7 +4491,7 @@ func (x *RateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateChange.ProtoReflect.Descriptor instead.
 func (*RateChange) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RateChange) GetAt() *timestamppb.Timestamp {
@@ -4334,7 +4540,7 @@ type FreezeAdaptiveRequest struct {
 
 func (x *FreezeAdaptiveRequest) Reset() {
 	*x = FreezeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4346,7 +4552,7 @@ func (x *FreezeAdaptiveRequest) String() string {
 func (*FreezeAdaptiveRequest) ProtoMessage() {}
 
 func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[50]
+	mi := &file_varco_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4359,7 +4565,7 @@ func (x *FreezeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*FreezeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *FreezeAdaptiveRequest) GetLimit() string {
@@ -4385,7 +4591,7 @@ type ResumeAdaptiveRequest struct {
 
 func (x *ResumeAdaptiveRequest) Reset() {
 	*x = ResumeAdaptiveRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4397,7 +4603,7 @@ func (x *ResumeAdaptiveRequest) String() string {
 func (*ResumeAdaptiveRequest) ProtoMessage() {}
 
 func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[51]
+	mi := &file_varco_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4410,7 +4616,7 @@ func (x *ResumeAdaptiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeAdaptiveRequest.ProtoReflect.Descriptor instead.
 func (*ResumeAdaptiveRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ResumeAdaptiveRequest) GetLimit() string {
@@ -4431,7 +4637,7 @@ type AdaptiveChanged struct {
 
 func (x *AdaptiveChanged) Reset() {
 	*x = AdaptiveChanged{}
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4443,7 +4649,7 @@ func (x *AdaptiveChanged) String() string {
 func (*AdaptiveChanged) ProtoMessage() {}
 
 func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[52]
+	mi := &file_varco_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4456,7 +4662,7 @@ func (x *AdaptiveChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdaptiveChanged.ProtoReflect.Descriptor instead.
 func (*AdaptiveChanged) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *AdaptiveChanged) GetChanged() bool {
@@ -4482,7 +4688,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4494,7 +4700,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[53]
+	mi := &file_varco_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4507,7 +4713,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *NodeRequest) GetName() string {
@@ -4527,7 +4733,7 @@ type NodeResponse struct {
 
 func (x *NodeResponse) Reset() {
 	*x = NodeResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4539,7 +4745,7 @@ func (x *NodeResponse) String() string {
 func (*NodeResponse) ProtoMessage() {}
 
 func (x *NodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[54]
+	mi := &file_varco_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4552,7 +4758,7 @@ func (x *NodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *NodeResponse) GetName() string {
@@ -4572,7 +4778,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4584,7 +4790,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[55]
+	mi := &file_varco_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4597,7 +4803,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{55}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *SaveSnapshotRequest) GetAllowStale() bool {
@@ -4617,7 +4823,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[56]
+	mi := &file_varco_v1_admin_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4629,7 +4835,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[56]
+	mi := &file_varco_v1_admin_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4642,7 +4848,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{56}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -4664,7 +4870,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_varco_v1_admin_proto_msgTypes[57]
+	mi := &file_varco_v1_admin_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4676,7 +4882,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[57]
+	mi := &file_varco_v1_admin_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4689,7 +4895,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{57}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -4717,7 +4923,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_varco_v1_admin_proto_msgTypes[58]
+	mi := &file_varco_v1_admin_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4729,7 +4935,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varco_v1_admin_proto_msgTypes[58]
+	mi := &file_varco_v1_admin_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4742,7 +4948,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_varco_v1_admin_proto_rawDescGZIP(), []int{58}
+	return file_varco_v1_admin_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *RestoreSnapshotResponse) GetRegion() string {
@@ -4887,7 +5093,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05level\x18\t \x01(\x05R\x05level\"B\n" +
 	"\x0eTrafficRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x1a\n" +
-	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\x83\x03\n" +
+	"\bsubjects\x18\x02 \x01(\x05R\bsubjects\"\xb7\x03\n" +
 	"\x0fTrafficResponse\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12+\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x15.varco.v1.NodeTrafficR\x05nodes\x12+\n" +
@@ -4897,7 +5103,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\runknown_units\x18\x06 \x03(\v2\x15.varco.v1.UnknownUnitR\funknownUnits\x12&\n" +
 	"\x04bans\x18\x1e \x03(\v2\x12.varco.v1.BanCountR\x04bans\x12\x18\n" +
 	"\awaiting\x18\a \x01(\x03R\awaiting\x12'\n" +
-	"\x06queues\x18\b \x03(\v2\x0f.varco.v1.QueueR\x06queues\"\xe8\x01\n" +
+	"\x06queues\x18\b \x03(\v2\x0f.varco.v1.QueueR\x06queues\x122\n" +
+	"\atenants\x18\x1f \x03(\v2\x18.varco.v1.SubjectTrafficR\atenants\"\xe8\x01\n" +
 	"\x05Queue\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -4922,7 +5129,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x0eforwarded_rate\x18\x05 \x01(\x01R\rforwardedRate\x12#\n" +
 	"\rdegraded_rate\x18\x06 \x01(\x01R\fdegradedRate\x12\x1f\n" +
 	"\vfailed_rate\x18\a \x01(\x01R\n" +
-	"failedRate\"\xaa\x02\n" +
+	"failedRate\"\xd2\x02\n" +
 	"\vRuleTraffic\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x1d\n" +
@@ -4934,7 +5141,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\aallowed\x18\x06 \x01(\x04R\aallowed\x12\x16\n" +
 	"\x06denied\x18\a \x01(\x04R\x06denied\x12#\n" +
 	"\rshadow_denied\x18\b \x01(\x04R\fshadowDenied\x12&\n" +
-	"\x0fdenied_by_other\x18\t \x01(\x04R\rdeniedByOther\"\x96\x01\n" +
+	"\x0fdenied_by_other\x18\t \x01(\x04R\rdeniedByOther\x12&\n" +
+	"\x0fover_share_rate\x18\x1f \x01(\x01R\roverShareRate\"\x96\x01\n" +
 	"\x0eSubjectTraffic\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -5019,7 +5227,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xac\x05\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -5045,7 +5253,24 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x04lost\x18\x17 \x01(\x03R\x04lost\x12$\n" +
 	"\x0eonly_in_region\x18\x18 \x01(\tR\fonlyInRegion\x12\x1a\n" +
 	"\bcurrency\x18\x19 \x01(\tR\bcurrency\x12\x1f\n" +
-	"\x03ban\x18\x1e \x01(\v2\r.varco.v1.BanR\x03ban\"\x9f\x02\n" +
+	"\x03ban\x18\x1e \x01(\v2\r.varco.v1.BanR\x03ban\x12(\n" +
+	"\x06shares\x18\x1f \x01(\v2\x10.varco.v1.SharesR\x06shares\"|\n" +
+	"\x06Shares\x12\x18\n" +
+	"\atenants\x18\x01 \x01(\x03R\atenants\x12/\n" +
+	"\alargest\x18\x02 \x03(\v2\x15.varco.v1.TenantShareR\alargest\x12'\n" +
+	"\x03own\x18\x03 \x01(\v2\x15.varco.v1.TenantShareR\x03own\"\xeb\x01\n" +
+	"\vTenantShare\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05whose\x18\x02 \x01(\tR\x05whose\x12\x1a\n" +
+	"\bpriority\x18\x03 \x01(\x05R\bpriority\x12\x16\n" +
+	"\x06weight\x18\x04 \x01(\x05R\x06weight\x12\x12\n" +
+	"\x04part\x18\x05 \x01(\x01R\x04part\x12\x12\n" +
+	"\x04owed\x18\x06 \x01(\x03R\x04owed\x12\x12\n" +
+	"\x04held\x18\a \x01(\x03R\x04held\x12\x1d\n" +
+	"\n" +
+	"check_rate\x18\b \x01(\x01R\tcheckRate\x12\x1f\n" +
+	"\vdenied_rate\x18\t \x01(\x01R\n" +
+	"deniedRate\"\x9f\x02\n" +
 	"\x03Ban\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -5284,7 +5509,7 @@ func file_varco_v1_admin_proto_rawDescGZIP() []byte {
 	return file_varco_v1_admin_proto_rawDescData
 }
 
-var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
+var file_varco_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
 var file_varco_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: varco.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: varco.v1.StatusResponse
@@ -5315,42 +5540,44 @@ var file_varco_v1_admin_proto_goTypes = []any{
 	(*RollbackPolicyResponse)(nil),     // 26: varco.v1.RollbackPolicyResponse
 	(*BucketRequest)(nil),              // 27: varco.v1.BucketRequest
 	(*Bucket)(nil),                     // 28: varco.v1.Bucket
-	(*Ban)(nil),                        // 29: varco.v1.Ban
-	(*BanCount)(nil),                   // 30: varco.v1.BanCount
-	(*Reputation)(nil),                 // 31: varco.v1.Reputation
-	(*Credit)(nil),                     // 32: varco.v1.Credit
-	(*GrantRequest)(nil),               // 33: varco.v1.GrantRequest
-	(*GrantResponse)(nil),              // 34: varco.v1.GrantResponse
-	(*Override)(nil),                   // 35: varco.v1.Override
-	(*OverrideBeneath)(nil),            // 36: varco.v1.OverrideBeneath
-	(*ReplacedOverride)(nil),           // 37: varco.v1.ReplacedOverride
-	(*SetOverrideRequest)(nil),         // 38: varco.v1.SetOverrideRequest
-	(*ListOverridesRequest)(nil),       // 39: varco.v1.ListOverridesRequest
-	(*ListOverridesResponse)(nil),      // 40: varco.v1.ListOverridesResponse
-	(*DeleteOverrideRequest)(nil),      // 41: varco.v1.DeleteOverrideRequest
-	(*DeleteOverrideResponse)(nil),     // 42: varco.v1.DeleteOverrideResponse
-	(*ListAdaptiveRequest)(nil),        // 43: varco.v1.ListAdaptiveRequest
-	(*ListAdaptiveResponse)(nil),       // 44: varco.v1.ListAdaptiveResponse
-	(*AdaptiveLimit)(nil),              // 45: varco.v1.AdaptiveLimit
-	(*AdaptiveRule)(nil),               // 46: varco.v1.AdaptiveRule
-	(*Demand)(nil),                     // 47: varco.v1.Demand
-	(*Forecast)(nil),                   // 48: varco.v1.Forecast
-	(*RateChange)(nil),                 // 49: varco.v1.RateChange
-	(*FreezeAdaptiveRequest)(nil),      // 50: varco.v1.FreezeAdaptiveRequest
-	(*ResumeAdaptiveRequest)(nil),      // 51: varco.v1.ResumeAdaptiveRequest
-	(*AdaptiveChanged)(nil),            // 52: varco.v1.AdaptiveChanged
-	(*NodeRequest)(nil),                // 53: varco.v1.NodeRequest
-	(*NodeResponse)(nil),               // 54: varco.v1.NodeResponse
-	(*SaveSnapshotRequest)(nil),        // 55: varco.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 56: varco.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 57: varco.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 58: varco.v1.RestoreSnapshotResponse
-	nil,                                // 59: varco.v1.BucketRequest.AttributesEntry
-	nil,                                // 60: varco.v1.GrantRequest.AttributesEntry
-	nil,                                // 61: varco.v1.SetOverrideRequest.AttributesEntry
-	nil,                                // 62: varco.v1.DeleteOverrideRequest.AttributesEntry
-	(*timestamppb.Timestamp)(nil),      // 63: google.protobuf.Timestamp
-	(*descriptorpb.MethodOptions)(nil), // 64: google.protobuf.MethodOptions
+	(*Shares)(nil),                     // 29: varco.v1.Shares
+	(*TenantShare)(nil),                // 30: varco.v1.TenantShare
+	(*Ban)(nil),                        // 31: varco.v1.Ban
+	(*BanCount)(nil),                   // 32: varco.v1.BanCount
+	(*Reputation)(nil),                 // 33: varco.v1.Reputation
+	(*Credit)(nil),                     // 34: varco.v1.Credit
+	(*GrantRequest)(nil),               // 35: varco.v1.GrantRequest
+	(*GrantResponse)(nil),              // 36: varco.v1.GrantResponse
+	(*Override)(nil),                   // 37: varco.v1.Override
+	(*OverrideBeneath)(nil),            // 38: varco.v1.OverrideBeneath
+	(*ReplacedOverride)(nil),           // 39: varco.v1.ReplacedOverride
+	(*SetOverrideRequest)(nil),         // 40: varco.v1.SetOverrideRequest
+	(*ListOverridesRequest)(nil),       // 41: varco.v1.ListOverridesRequest
+	(*ListOverridesResponse)(nil),      // 42: varco.v1.ListOverridesResponse
+	(*DeleteOverrideRequest)(nil),      // 43: varco.v1.DeleteOverrideRequest
+	(*DeleteOverrideResponse)(nil),     // 44: varco.v1.DeleteOverrideResponse
+	(*ListAdaptiveRequest)(nil),        // 45: varco.v1.ListAdaptiveRequest
+	(*ListAdaptiveResponse)(nil),       // 46: varco.v1.ListAdaptiveResponse
+	(*AdaptiveLimit)(nil),              // 47: varco.v1.AdaptiveLimit
+	(*AdaptiveRule)(nil),               // 48: varco.v1.AdaptiveRule
+	(*Demand)(nil),                     // 49: varco.v1.Demand
+	(*Forecast)(nil),                   // 50: varco.v1.Forecast
+	(*RateChange)(nil),                 // 51: varco.v1.RateChange
+	(*FreezeAdaptiveRequest)(nil),      // 52: varco.v1.FreezeAdaptiveRequest
+	(*ResumeAdaptiveRequest)(nil),      // 53: varco.v1.ResumeAdaptiveRequest
+	(*AdaptiveChanged)(nil),            // 54: varco.v1.AdaptiveChanged
+	(*NodeRequest)(nil),                // 55: varco.v1.NodeRequest
+	(*NodeResponse)(nil),               // 56: varco.v1.NodeResponse
+	(*SaveSnapshotRequest)(nil),        // 57: varco.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 58: varco.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 59: varco.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 60: varco.v1.RestoreSnapshotResponse
+	nil,                                // 61: varco.v1.BucketRequest.AttributesEntry
+	nil,                                // 62: varco.v1.GrantRequest.AttributesEntry
+	nil,                                // 63: varco.v1.SetOverrideRequest.AttributesEntry
+	nil,                                // 64: varco.v1.DeleteOverrideRequest.AttributesEntry
+	(*timestamppb.Timestamp)(nil),      // 65: google.protobuf.Timestamp
+	(*descriptorpb.MethodOptions)(nil), // 66: google.protobuf.MethodOptions
 }
 var file_varco_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: varco.v1.StatusResponse.members:type_name -> varco.v1.Member
@@ -5363,101 +5590,105 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	13, // 7: varco.v1.TrafficResponse.rules:type_name -> varco.v1.RuleTraffic
 	14, // 8: varco.v1.TrafficResponse.subjects:type_name -> varco.v1.SubjectTraffic
 	11, // 9: varco.v1.TrafficResponse.unknown_units:type_name -> varco.v1.UnknownUnit
-	30, // 10: varco.v1.TrafficResponse.bans:type_name -> varco.v1.BanCount
+	32, // 10: varco.v1.TrafficResponse.bans:type_name -> varco.v1.BanCount
 	10, // 11: varco.v1.TrafficResponse.queues:type_name -> varco.v1.Queue
-	63, // 12: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	15, // 13: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
-	15, // 14: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
-	20, // 15: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
-	15, // 16: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
-	15, // 17: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
-	7,  // 18: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
-	23, // 19: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
-	24, // 20: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
-	63, // 21: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
-	15, // 22: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
-	7,  // 23: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
-	23, // 24: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
-	59, // 25: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
-	32, // 26: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
-	35, // 27: varco.v1.Bucket.override:type_name -> varco.v1.Override
-	31, // 28: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
-	29, // 29: varco.v1.Bucket.ban:type_name -> varco.v1.Ban
-	63, // 30: varco.v1.Ban.since:type_name -> google.protobuf.Timestamp
-	63, // 31: varco.v1.Ban.until:type_name -> google.protobuf.Timestamp
-	63, // 32: varco.v1.Ban.forgotten_at:type_name -> google.protobuf.Timestamp
-	63, // 33: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	63, // 34: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	63, // 35: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	60, // 36: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	63, // 37: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	28, // 38: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	63, // 39: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	36, // 40: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
-	37, // 41: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
-	63, // 42: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
-	63, // 43: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
-	61, // 44: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	63, // 45: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	35, // 46: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	62, // 47: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	35, // 48: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
-	45, // 49: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	46, // 50: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	47, // 51: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	48, // 52: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	49, // 53: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	63, // 54: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	63, // 55: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	45, // 56: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	64, // 57: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	64, // 58: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	64, // 59: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 60: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	8,  // 61: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	16, // 62: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	18, // 63: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	21, // 64: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	25, // 65: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	27, // 66: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	27, // 67: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	27, // 68: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	33, // 69: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	38, // 70: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	39, // 71: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	41, // 72: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	43, // 73: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	50, // 74: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	51, // 75: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	53, // 76: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	53, // 77: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	55, // 78: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	57, // 79: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 80: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	9,  // 81: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	17, // 82: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	19, // 83: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	22, // 84: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	26, // 85: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	28, // 86: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	28, // 87: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	28, // 88: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	34, // 89: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	35, // 90: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	40, // 91: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	42, // 92: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	44, // 93: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	52, // 94: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	52, // 95: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	54, // 96: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	54, // 97: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	56, // 98: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	58, // 99: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	80, // [80:100] is the sub-list for method output_type
-	60, // [60:80] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	57, // [57:60] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	14, // 12: varco.v1.TrafficResponse.tenants:type_name -> varco.v1.SubjectTraffic
+	65, // 13: varco.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	15, // 14: varco.v1.GetPolicyResponse.revision:type_name -> varco.v1.Revision
+	15, // 15: varco.v1.PolicyHistoryResponse.revisions:type_name -> varco.v1.Revision
+	20, // 16: varco.v1.PolicyHistoryResponse.parts:type_name -> varco.v1.PolicyPart
+	15, // 17: varco.v1.PolicyPart.revision:type_name -> varco.v1.Revision
+	15, // 18: varco.v1.ApplyPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 19: varco.v1.ApplyPolicyResponse.regions:type_name -> varco.v1.Region
+	23, // 20: varco.v1.ApplyPolicyResponse.moves:type_name -> varco.v1.Move
+	24, // 21: varco.v1.ApplyPolicyResponse.takeovers:type_name -> varco.v1.Takeover
+	65, // 22: varco.v1.Takeover.copied_at:type_name -> google.protobuf.Timestamp
+	15, // 23: varco.v1.RollbackPolicyResponse.revision:type_name -> varco.v1.Revision
+	7,  // 24: varco.v1.RollbackPolicyResponse.regions:type_name -> varco.v1.Region
+	23, // 25: varco.v1.RollbackPolicyResponse.moves:type_name -> varco.v1.Move
+	61, // 26: varco.v1.BucketRequest.attributes:type_name -> varco.v1.BucketRequest.AttributesEntry
+	34, // 27: varco.v1.Bucket.credits:type_name -> varco.v1.Credit
+	37, // 28: varco.v1.Bucket.override:type_name -> varco.v1.Override
+	33, // 29: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
+	31, // 30: varco.v1.Bucket.ban:type_name -> varco.v1.Ban
+	29, // 31: varco.v1.Bucket.shares:type_name -> varco.v1.Shares
+	30, // 32: varco.v1.Shares.largest:type_name -> varco.v1.TenantShare
+	30, // 33: varco.v1.Shares.own:type_name -> varco.v1.TenantShare
+	65, // 34: varco.v1.Ban.since:type_name -> google.protobuf.Timestamp
+	65, // 35: varco.v1.Ban.until:type_name -> google.protobuf.Timestamp
+	65, // 36: varco.v1.Ban.forgotten_at:type_name -> google.protobuf.Timestamp
+	65, // 37: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	65, // 38: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	65, // 39: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	62, // 40: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	65, // 41: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 42: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	65, // 43: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 44: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
+	39, // 45: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
+	65, // 46: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
+	65, // 47: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
+	63, // 48: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	65, // 49: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	37, // 50: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	64, // 51: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	37, // 52: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
+	47, // 53: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	48, // 54: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	49, // 55: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	50, // 56: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	51, // 57: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	65, // 58: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	65, // 59: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	47, // 60: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	66, // 61: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	66, // 62: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	66, // 63: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 64: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	8,  // 65: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	16, // 66: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	18, // 67: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	21, // 68: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	25, // 69: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	27, // 70: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	27, // 71: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	27, // 72: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	35, // 73: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	40, // 74: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	41, // 75: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	43, // 76: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	45, // 77: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	52, // 78: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	53, // 79: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	55, // 80: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	55, // 81: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	57, // 82: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	59, // 83: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 84: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	9,  // 85: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	17, // 86: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	19, // 87: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	22, // 88: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	26, // 89: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	28, // 90: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	28, // 91: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	28, // 92: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	36, // 93: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	37, // 94: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	42, // 95: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	44, // 96: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	46, // 97: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	54, // 98: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	54, // 99: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	56, // 100: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	56, // 101: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	58, // 102: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	60, // 103: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	84, // [84:104] is the sub-list for method output_type
+	64, // [64:84] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	61, // [61:64] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }
@@ -5467,14 +5698,14 @@ func file_varco_v1_admin_proto_init() {
 	}
 	file_varco_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_varco_v1_admin_proto_msgTypes[21].OneofWrappers = []any{}
-	file_varco_v1_admin_proto_msgTypes[38].OneofWrappers = []any{}
+	file_varco_v1_admin_proto_msgTypes[40].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varco_v1_admin_proto_rawDesc), len(file_varco_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   63,
+			NumMessages:   65,
 			NumExtensions: 3,
 			NumServices:   1,
 		},

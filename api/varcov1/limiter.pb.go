@@ -536,8 +536,8 @@ type Decision struct {
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// On some denials: "blocked" by an operator, or "spent", for a quota that does not renew. A block
 	// that ends is "exhausted", with its end as the time to retry. The others are "too_large".
-	// Two more are "exhausted": "queued", if what is left is kept for checks that wait, and "queue_full",
-	// if this one could not wait because too many do.
+	// Three more are "exhausted": "over_share", if a fair limit keeps what is left for other tenants,
+	// "queued", if that is kept for checks that wait, and "queue_full", if this one could not wait because too many do.
 	Subreason string `protobuf:"bytes,12,opt,name=subreason,proto3" json:"subreason,omitempty"`
 	// On a denial: the text for the person who was refused.
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`

@@ -21,3 +21,22 @@ func (p *Policy) EachCounted(l *bucket.Limit, attributes []bucket.Attribute, f f
 	}
 	return true
 }
+
+// EachOfTenant is EachCounted for the attributes that make up a tenant of a fair limit. If some are
+// missing, the request has no tenant, and f is not called.
+func (p *Policy) EachOfTenant(l *bucket.Limit, attributes []bucket.Attribute, f func(name, value string)) {
+	s := p.byName[l.Name]
+	if s == nil {
+		return
+	}
+	r := p.open(attributes)
+	defer p.close(r)
+	s.settle(r)
+	if s.tenantOf(r) == 0 {
+		return
+	}
+	for _, c := range s.tenant {
+		a := r.present(c)
+		f(a.name, r.counted(a))
+	}
+}

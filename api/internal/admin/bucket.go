@@ -56,7 +56,9 @@ func (s *Service) onBucket(ctx context.Context, r *varcov1.BucketRequest,
 	if err != nil {
 		return nil, err
 	}
-	return s.bucketOf(info), nil
+	b := s.bucketOf(info)
+	b.Shares = s.sharesOf(ctx, &info)
+	return b, nil
 }
 
 // Grant gives credit.

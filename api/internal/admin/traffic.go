@@ -46,6 +46,7 @@ func confineTraffic(ctx context.Context, members []node.MemberTraffic) {
 		m := &members[i]
 		m.Rules = covered(ctx, slices.Clone(m.Rules), func(r node.RuleTraffic) string { return r.Limit })
 		m.Heaviest = covered(ctx, slices.Clone(m.Heaviest), func(h node.Heavy) string { return h.Limit })
+		m.Tenants = covered(ctx, slices.Clone(m.Tenants), func(h node.Heavy) string { return h.Limit })
 		m.Unmet, m.UnknownUnits = covered(ctx, slices.Clone(m.Unmet), itself), nil
 	}
 }
@@ -77,12 +78,9 @@ func unknownUnits(members []node.MemberTraffic) (all []*varcov1.UnknownUnit) {
 
 func addUp(members []node.MemberTraffic, r *varcov1.TrafficRequest) *varcov1.TrafficResponse {
 	response := new(varcov1.TrafficResponse)
-	rules, subjects := map[node.RuleName]*varcov1.RuleTraffic{}, map[bucket.Key]*varcov1.SubjectTraffic{}
+	rules, subjects := map[node.RuleName]*varcov1.RuleTraffic{}, heavyRates{}
 	for _, m := range members {
-		// Each member's window is its own, so it is rates that add up.
-		add := func(rate *float64, checks uint64) {
-			*rate = math.Round(1000*(*rate+float64(checks)/max(m.Window, time.Second).Seconds())) / 1000
-		}
+		add := func(rate *float64, checks uint64) { addRate(rate, checks, m.Window) }
 		n := &varcov1.NodeTraffic{Name: m.Name, Answered: m.Answered}
 		add(&n.CheckRate, m.Recent.Allowed+m.Recent.Denied()+m.Recent.Failed)
 		add(&n.DeniedRate, m.Recent.Denied())
@@ -103,27 +101,45 @@ func addUp(members []node.MemberTraffic, r *varcov1.TrafficRequest) *varcov1.Tra
 			total, recent := counted.Total, counted.Recent
 			add(&sum.CheckRate, recent.Allowed+recent.Denied+recent.ShadowDenied+recent.DeniedByOther)
 			add(&sum.DeniedRate, recent.Denied)
+			add(&sum.OverShareRate, recent.OverShare)
 			add(&sum.ShadowDeniedRate, recent.ShadowDenied)
 			sum.Allowed, sum.Denied = sum.Allowed+total.Allowed, sum.Denied+total.Denied
 			sum.ShadowDenied, sum.DeniedByOther = sum.ShadowDenied+total.ShadowDenied, sum.DeniedByOther+total.DeniedByOther
 		}
-		for _, heavy := range m.Heaviest {
-			if r.Limit != "" && heavy.Limit != r.Limit {
-				continue
-			}
-			sum := subjects[heavy.Key]
-			if sum == nil {
-				sum = &varcov1.SubjectTraffic{Limit: heavy.Limit, Subject: heavy.Key.Subject.String()}
-				subjects[heavy.Key] = sum
-			}
-			sum.Whose = cmp.Or(sum.Whose, heavy.Whose)
-			add(&sum.CheckRate, heavy.Checks)
-			add(&sum.DeniedRate, heavy.Denied)
-		}
+		subjects.add(m.Heaviest, m.Window, r.Limit)
 	}
-	response.Subjects = slices.SortedFunc(maps.Values(subjects), func(a, b *varcov1.SubjectTraffic) int {
+	response.Subjects, response.Tenants = subjects.heaviest(int(r.Subjects)), busiestTenants(members, r)
+	return response
+}
+
+// addRate adds one member's checks. Each member's window is its own, so it is rates that add up.
+func addRate(rate *float64, checks uint64, window time.Duration) {
+	*rate = math.Round(1000*(*rate+float64(checks)/max(window, time.Second).Seconds())) / 1000
+}
+
+// heavyRates is the members' heaviest subjects or tenants, added up.
+type heavyRates map[bucket.Key]*varcov1.SubjectTraffic
+
+// add takes those of one limit, or with no name of all.
+func (sums heavyRates) add(all []node.Heavy, window time.Duration, only string) {
+	for _, heavy := range all {
+		if only != "" && heavy.Limit != only {
+			continue
+		}
+		sum := sums[heavy.Key]
+		if sum == nil {
+			sum = &varcov1.SubjectTraffic{Limit: heavy.Limit, Subject: heavy.Key.Subject.String()}
+			sums[heavy.Key] = sum
+		}
+		sum.Whose = cmp.Or(sum.Whose, heavy.Whose)
+		addRate(&sum.CheckRate, heavy.Checks, window)
+		addRate(&sum.DeniedRate, heavy.Denied, window)
+	}
+}
+
+func (sums heavyRates) heaviest(most int) []*varcov1.SubjectTraffic {
+	return slices.SortedFunc(maps.Values(sums), func(a, b *varcov1.SubjectTraffic) int {
 		return cmp.Or(cmp.Compare(b.CheckRate, a.CheckRate), cmp.Compare(b.DeniedRate, a.DeniedRate),
 			cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Subject, b.Subject))
-	})[:min(len(subjects), int(r.Subjects))]
-	return response
+	})[:min(len(sums), most)]
 }

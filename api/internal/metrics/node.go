@@ -36,6 +36,7 @@ func (s scrape) checks(n *node.Node) {
 	for unit, count := range t.UnknownUnits {
 		unknown(float64(count), unit)
 	}
+	s.shares(n, &t)
 	s.bans(n, &t)
 	s.histogram("varco_check_seconds", "Time to decide a check, forwarding and commits included. Sampled under load.", n.Latency())
 	s.waits(n, t.Waiting)

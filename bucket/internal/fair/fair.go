@@ -160,6 +160,7 @@ func (p *Pool) Account(c Caller) Account {
 	if a == nil {
 		return Account{Caller: c}
 	}
+	c.Weight = a.weight
 	return Account{Caller: c, Owed: a.debt(), Held: a.held}
 }
 

@@ -42,6 +42,8 @@ type Info struct {
 	// Ban is the one in force or remembered, if any, and Banned says which.
 	Ban    bucket.Ban
 	Banned bool
+	// Sharing is how a fair bucket is shared. Only an inspection that reaches the owner has it.
+	Sharing *bucket.Sharing
 	// Stale says that the owner is out of reach, and this is what the replica shows.
 	Stale bool
 }
@@ -159,7 +161,7 @@ func (s *Service) describe(d bucket.Draw, b route.Inspected) Info {
 		Limit: d.Rule.Limit.Name, Variant: cmp.Or(b.Variant, d.Rule.Variant), Subject: d.Subject, Rate: b.Rate, Unlimited: b.Unlimited,
 		Capacity: b.Capacity, Remaining: b.Remaining, Used: b.Used, Held: b.Held, Debt: max(b.Used-b.Capacity, 0),
 		Reset: b.Reset, Credits: b.Credits, Override: v.Override(d.Key(), s.Replica.Time()), Stale: b.Stale,
-		Scale: b.Scale, Repute: b.Repute, Lost: b.Lost, Ban: b.Ban, Banned: b.Banned,
+		Scale: b.Scale, Repute: b.Repute, Lost: b.Lost, Ban: b.Ban, Banned: b.Banned, Sharing: b.Sharing,
 	}
 	if lead := s.Replica.Lead(); lead > 0 {
 		postponeExpiries(&info, -lead)

@@ -21,21 +21,27 @@ type label struct {
 }
 
 func (l *label) write(p *policy.Policy, limit *bucket.Limit, attributes []bucket.Attribute) {
-	known := p.EachCounted(limit, attributes, func(name, value string) {
-		if l.length > 0 {
-			l.add(" ")
-		}
-		l.add(name)
-		l.add("=")
-		shown, masked := policy.Mask(name, value)
-		if masked {
-			l.add(policy.Masked)
-		}
-		l.add(shown)
-	})
+	known := p.EachCounted(limit, attributes, l.addAttribute)
 	if known && l.length == 0 {
 		l.add("everyone")
 	}
+}
+
+func (l *label) addAttribute(name, value string) {
+	l.addWord(name)
+	l.add("=")
+	shown, masked := policy.Mask(name, value)
+	if masked {
+		l.add(policy.Masked)
+	}
+	l.add(shown)
+}
+
+func (l *label) addWord(word string) {
+	if l.length > 0 {
+		l.add(" ")
+	}
+	l.add(word)
 }
 
 func (l *label) add(s string) {

@@ -38,6 +38,7 @@ type Meter struct {
 	calls, checks sampler
 	latency       Histogram
 	heaviest      heaviest
+	tenants       heaviest
 	unmet         unmet
 	unknownUnits  unknownUnits
 
@@ -99,12 +100,16 @@ func (m *Meter) Count(c *bucket.Check, d *bucket.Decision) {
 		if o.Banned {
 			m.add(stripe, o.Rule, banned, 1)
 		}
+		if o.OverShare {
+			m.add(stripe, o.Rule, overShare, 1)
+		}
 		if o.BanBegan {
 			m.add(stripe, o.Rule, bansBegun, 1)
 		}
 	}
 	if weight := m.checks.pick(); weight > 0 {
 		m.heaviest.add(m.policy(), c, d, weight)
+		m.tenants.addTenants(m.policy(), c, d, weight)
 	}
 }
 
@@ -198,6 +203,7 @@ func (m *Meter) turn() {
 		s.mark()
 	}
 	m.heaviest.turn()
+	m.tenants.turn()
 }
 
 // Latency returns how long checks took.
@@ -214,6 +220,7 @@ func (m *Meter) Traffic() Traffic {
 	totalFromBlocks, recentFromBlocks := m.fromBlocks.read()
 	t := Traffic{Window: time.Since(m.marked[0]), Total: total.decisions(totalFromBlocks), Recent: recent.decisions(recentFromBlocks), Heaviest: m.heaviest.read()}
 	t.Waiting, t.Queues = waiting, queues
+	t.Tenants = m.tenants.read()
 	t.Unmet, t.UnknownUnits = unmet, m.unknownUnits.read(rs.policy)
 	for _, s := range rs.listed {
 		total, recent := s.read()

@@ -23,6 +23,8 @@ const (
 	// These two are counted among denied as well.
 	banned
 	bansBegun
+	// This one is counted among denied or shadowDenied.
+	overShare
 )
 
 // The stripe of all decisions has a counter for each bucket.Reason, and then these.
@@ -50,7 +52,7 @@ type sums [len(stripe{})]uint64
 func (s sums) outcomes() Outcomes {
 	return Outcomes{
 		Allowed: s[allowed], Denied: s[denied], ShadowDenied: s[shadowDenied], DeniedByOther: s[deniedByOther],
-		Banned: s[banned], BansBegun: s[bansBegun],
+		Banned: s[banned], BansBegun: s[bansBegun], OverShare: s[overShare],
 	}
 }
 

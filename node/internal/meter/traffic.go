@@ -15,6 +15,8 @@ type Traffic struct {
 	Rules []RuleTraffic
 	// Heaviest has the buckets that most recent checks met, in no order.
 	Heaviest []Heavy
+	// Tenants has the same for the tenants of fair buckets. Each Key is a TenantKey.
+	Tenants []Heavy
 	// Unmet names the limits that no call to this node has met since they were applied or last
 	// changed, in policy order.
 	Unmet []string
@@ -56,6 +58,8 @@ type Outcomes struct {
 	DeniedByOther uint64
 	// Banned is those of Denied that met a ban, and BansBegun those of them that began it.
 	Banned, BansBegun uint64
+	// OverShare is those of Denied and ShadowDenied that a fair limit had room for.
+	OverShare uint64
 }
 
 // Heavy is one bucket's recent checks, as a sample estimates them.

@@ -221,6 +221,8 @@ type Inspection struct {
 	// Ban is the one in force or remembered, and Banned says which.
 	Ban    bucket.Ban `json:"ban,omitzero"`
 	Banned bool       `json:"banned,omitempty"`
+	// Sharing is set in the answer to an Inspect of a fair bucket.
+	Sharing *bucket.Sharing `json:"sharing,omitempty"`
 }
 
 // InspectionOf describes a bucket that has been advanced under r.

@@ -29,7 +29,7 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	shown = v.Overridden(shown, c.Subject, p.now)
 	losses := p.shard.Losses(named.Limit.ID)
 	if c.Rule == nil || x.Kind == op.Inspect {
-		inspect(x, &c.Bucket, shown, losses)
+		inspect(x, &c.Bucket, shown, losses, p.sharing(c, named))
 		return nil
 	}
 	if p.audit.full(at.key) {
@@ -65,7 +65,7 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	default: // Loading the bucket has retuned it.
 		x.Passed = true
 	}
-	inspect(x, &c.Bucket, shown, losses)
+	inspect(x, &c.Bucket, shown, losses, nil)
 	if !x.Passed {
 		at.reload(c)
 	} else if entry.Action != "" {
@@ -79,8 +79,8 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 }
 
 // inspect answers x with how a bucket stands.
-func inspect(x *op.Op, b *bucket.Bucket, r *bucket.Rule, losses []bucket.Loss) {
+func inspect(x *op.Op, b *bucket.Bucket, r *bucket.Rule, losses []bucket.Loss, sharing *bucket.Sharing) {
 	in := op.InspectionOf(b, r)
-	in.Lost = b.Lost(r, losses)
+	in.Lost, in.Sharing = b.Lost(r, losses), sharing
 	x.Payload, _ = json.Marshal(in) // It has only numbers and text.
 }

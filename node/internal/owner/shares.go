@@ -42,5 +42,26 @@ func (p *partition) sweepShares(by bucket.Instant) {
 	})
 }
 
-// FairAccounts returns how much of bucket.MaxAccounts the fair buckets here take.
-func (o *Owner) FairAccounts() int { return o.accounts.Len() }
+// FairTenants returns how many tenants owed or held something at each fair bucket's last check, by limit.
+func (o *Owner) FairTenants() map[bucket.LimitID]int {
+	tenants := map[bucket.LimitID]int{}
+	for i := range o.partitions {
+		p := &o.partitions[i]
+		p.mu.Lock()
+		p.shares.Count(tenants)
+		p.mu.Unlock()
+	}
+	return tenants
+}
+
+// listedTenants is how many an inspection has.
+const listedTenants = 100
+
+// sharing returns how the bucket of a loaded cell is shared, or nil if it is not. named is the rule
+// that the operator's attributes fit.
+func (p *partition) sharing(c *bucket.Cell, named *bucket.Rule) *bucket.Sharing {
+	if c.Rule == nil || !c.Rule.Limit.Fair {
+		return nil
+	}
+	return new(p.shares.Sharing(c, named, listedTenants))
+}

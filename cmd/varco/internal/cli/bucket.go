@@ -26,7 +26,8 @@ func bucketCommand() *cobra.Command {
 		Use:   "get LIMIT [NAME=VALUE...]",
 		Short: "Show a subject's bucket",
 		Example: `  varco bucket get login ip=203.0.113.7
-  varco bucket get api user=ada tier=vip    # tier chooses the variant`,
+  varco bucket get api user=ada tier=vip    # tier chooses the variant
+  varco bucket get provider tenant=acme     # a fair limit's shares, with this tenant's first`,
 	})
 	get.Flags().BoolVar(&replica, "replica", false, "show the node's own copy, which a lease would start from, without asking the owner")
 	reset := oneBucket(varcov1.AdminClient.ResetBucket, &cobra.Command{
@@ -54,7 +55,10 @@ func oneBucket(method bucketMethod, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.print(b, func(w io.Writer) { printBucket(w, b) })
+		return r.print(b, func(w io.Writer) {
+			printBucket(w, b)
+			printShares(w, b)
+		})
 	})
 }
 

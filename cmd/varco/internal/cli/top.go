@@ -88,7 +88,7 @@ func (f *topFlags) run(ctx context.Context, r *remote, args []string) error {
 	})
 }
 
-// printTraffic prints three tables, within a height unless that is zero.
+// printTraffic prints three tables, or four with fair limits, within a height unless that is zero.
 func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height int) {
 	var checks, denied float64
 	nodes := [][]any{{"NODE", "CHECKS/S", "DENIED/S", "FORWARDED/S", "DEGRADED/S", "FAILED/S"}}
@@ -105,10 +105,9 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 	for _, r := range slices.SortedStableFunc(slices.Values(t.Rules), func(a, b *varcov1.RuleTraffic) int { return cmp.Compare(b.CheckRate, a.CheckRate) }) {
 		rules = append(rules, []any{r.Limit, cmp.Or(r.Variant, "-"), rate(r.CheckRate), rate(r.DeniedRate), share(r.DeniedRate, r.CheckRate), rate(r.ShadowDeniedRate)})
 	}
-	// The subject's column comes last, because it may be long and have characters of any width.
-	subjects := [][]any{{"LIMIT", "HASH", "CHECKS/S", "DENIED/S", "SUBJECT"}}
-	for _, s := range t.Subjects {
-		subjects = append(subjects, []any{s.Limit, s.Subject[:min(len(s.Subject), subjectDigits)], rate(s.CheckRate), rate(s.DeniedRate), cmp.Or(s.Whose, "?")})
+	tables := [][][]any{nodes, rules, heavyRows("SUBJECT", t.Subjects)}
+	if len(t.Tenants) > 0 {
+		tables = append(tables, heavyRows("TENANT", t.Tenants))
 	}
 
 	say(w, "%s", strings.TrimSpace(fmt.Sprintf("Region %s: %s checks/s, %s denied  %s", t.Region, rate(checks), share(denied, checks), note)))
@@ -132,12 +131,12 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 			room--
 		}
 	}
-	// The first two tables get what they need of a third and a half of what is left.
-	for i, rows := range [][][]any{nodes, rules, subjects} {
+	// Each table gets what it needs of an equal part of what is left, and the rules what the later ones do not need.
+	for i, rows := range tables {
 		if height > 0 {
-			wanted := room / (3 - i)
+			wanted := room / (len(tables) - i)
 			if i == 1 {
-				wanted = max(wanted, room-len(subjects)-1)
+				wanted = max(wanted, room-len(slices.Concat(tables[2:]...))-len(tables[2:]))
 			}
 			rows = abridge(rows, wanted-1)
 			room -= len(rows) + 1
@@ -161,6 +160,15 @@ func queueLengths(t *varcov1.TrafficResponse) (all []string) {
 		all = append(all, fmt.Sprintf("%d in other queues", rest))
 	}
 	return all
+}
+
+// heavyRows has whose they are in the last column, because that may be long and have characters of any width.
+func heavyRows(heading string, heaviest []*varcov1.SubjectTraffic) [][]any {
+	rows := [][]any{{"LIMIT", "HASH", "CHECKS/S", "DENIED/S", heading}}
+	for _, s := range heaviest {
+		rows = append(rows, []any{s.Limit, s.Subject[:min(len(s.Subject), subjectDigits)], rate(s.CheckRate), rate(s.DeniedRate), cmp.Or(s.Whose, "?")})
+	}
+	return rows
 }
 
 // abridge keeps a table with its heading to some lines, and says what it has left out.
