@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -42,6 +43,11 @@ func (c Currency) Amount(amount Units) string {
 		return c.Number(amount)
 	}
 	return c.Number(amount) + " " + string(c)
+}
+
+// Estimate spells a forecast or an average, to the nearest unit. No amount that is spent is a float.
+func (c Currency) Estimate(units float64) string {
+	return c.Amount(Units(math.RoundToEven(min(units, float64(maxDebt)))))
 }
 
 // Rate spells a rate as a policy does: 50.00/month.

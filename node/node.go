@@ -30,6 +30,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/buckets"
 	"github.com/varco-limiter/varco/node/internal/checks"
 	"github.com/varco-limiter/varco/node/internal/clock"
+	"github.com/varco-limiter/varco/node/internal/export"
 	"github.com/varco-limiter/varco/node/internal/health"
 	"github.com/varco-limiter/varco/node/internal/journal"
 	"github.com/varco-limiter/varco/node/internal/lease"
@@ -88,6 +89,7 @@ type Node struct {
 	// The features.
 	adaptive   *adaptive.Service
 	audit      *audit.Service
+	export     *export.Service
 	buckets    *buckets.Service
 	notify     *notify.Service
 	denials    *journal.Service

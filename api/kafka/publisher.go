@@ -57,8 +57,9 @@ type event struct {
 	Degraded uint64        `json:"degraded,omitempty"`
 
 	// Of a plan.
-	Capacity bucket.Units `json:"capacity,omitempty"`
-	ResetMs  int64        `json:"reset_ms,omitempty"`
+	Capacity bucket.Units    `json:"capacity,omitempty"`
+	Currency bucket.Currency `json:"currency,omitempty"`
+	ResetMs  int64           `json:"reset_ms,omitempty"`
 }
 
 // A publisher makes events of denials. A check only adds to a tally.
@@ -195,7 +196,7 @@ func (p *publisher) eventOf(k kind, r *row, now time.Time) event {
 	if k == denied {
 		e.Status, e.Reason, e.Count, e.Degraded = r.status, r.reason.String(), r.count, r.degraded
 	} else {
-		e.Capacity, e.ResetMs = r.capacity, r.reset.Milliseconds()
+		e.Capacity, e.Currency, e.ResetMs = r.capacity, r.currency, r.reset.Milliseconds()
 	}
 	return e
 }

@@ -42,6 +42,7 @@ type row struct {
 	rowKey
 	limit, variant  string
 	capacity        bucket.Units
+	currency        bucket.Currency
 	retry, reset    time.Duration
 	count, degraded uint64
 	// values has one for each attribute that is shown, empty if the subject is not made of it.
@@ -70,6 +71,7 @@ func (t *tally) add(d *bucket.Decision, describe func(*row)) {
 		*r = row{rowKey: key, limit: o.Rule.Limit.Name, values: r.values[:0]}
 		if !key.rest {
 			r.variant, r.capacity, r.retry, r.reset = o.Rule.Variant, o.Capacity, d.RetryAfter, o.Reset
+			r.currency = o.Rule.Limit.Currency
 			describe(r)
 		}
 	}

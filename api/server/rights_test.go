@@ -53,6 +53,7 @@ var classes = map[string]class{
 	"/v1/admin/traffic":        {any: rights.Read},
 	"/v1/admin/audit/list":     {any: rights.Read},
 	"/v1/admin/why":            {any: rights.Read},
+	"/v1/admin/usage":          {any: rights.Read},
 	"/v1/admin/probe/open":     {any: rights.Read},
 	"/v1/admin/probe/close":    {any: rights.Read},
 	"/v1/admin/policy/get":     {any: rights.Read, whole: true},

@@ -219,9 +219,10 @@ func (t *Tuner) Propose(l *bucket.Limit) *Change {
 	if scale == t.Scale {
 		return nil
 	}
-	f := m.Forecast
-	reason := fmt.Sprintf("demand is forecast at %.0f a step (%g%%: %.0f to %.0f), %.2f times the usual %.0f; %.0f of %.0f subjects ran out",
-		f.Expected, math.Round(l.Tuning.Confidence*1000)/10, f.Low, f.High, f.Expected/m.Usual, m.Usual, m.Last.Denied, m.Last.Subjects)
+	f, about := m.Forecast, l.Currency.Estimate
+	reason := fmt.Sprintf("demand is forecast at %s a step (%g%%: %s to %s), %.2f times the usual %s; %.0f of %.0f subjects ran out",
+		about(f.Expected), math.Round(l.Tuning.Confidence*1000)/10, about(f.Low), about(f.High), f.Expected/m.Usual, about(m.Usual),
+		m.Last.Denied, m.Last.Subjects)
 	return &Change{Scale: scale, Cause: cause, Reason: reason}
 }
 

@@ -62,6 +62,11 @@ var mutants = []struct {
 		breaks: history.WithinLimit,
 	},
 	{
+		name: "a settle at the prices in force", file: "node/internal/route/reservation.go",
+		old: "rule.SettledAt(part.Quote, used)", new: "rule.SettledAt(rule.Prices.Quote(nil), used)",
+		breaks: history.WithinLimit,
+	},
+	{
 		// It still waits out the time between two renewals, or no term would last at all.
 		name: "no wait before ending a term", file: "consensus/state/view.go",
 		old: "const EndAfter = Term + Term/20", new: "const EndAfter = Term / 5",

@@ -30,6 +30,7 @@ type Service struct {
 	varcov1.UnimplementedProbesServer
 	varcov1.UnimplementedOverridesServer
 	varcov1.UnimplementedTokensServer
+	varcov1.UnimplementedUsageServer
 
 	Node *node.Node
 	// Enrich, if set, appends derived attributes, which may choose a variant.

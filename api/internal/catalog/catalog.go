@@ -27,6 +27,7 @@ var Services = []*grpc.ServiceDesc{
 	&varcov1.Probes_ServiceDesc,
 	&varcov1.Overrides_ServiceDesc,
 	&varcov1.Tokens_ServiceDesc,
+	&varcov1.Usage_ServiceDesc,
 }
 
 // ServedBy returns those of the Services that server implements.

@@ -70,7 +70,7 @@ func rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run nodes:", []*cobra.Command{devCommand(), serveCommand(), keygenCommand(), webhookCommand(), recoverCommand(), versionCommand()}},
-		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), probeCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), banCommand(), armsCommand(), adaptiveCommand(), nodeCommand(), snapshotCommand(), tokenCommand(), auditCommand(), whyCommand(), benchCommand()}},
+		{"Use a cluster:", []*cobra.Command{checkCommand(), statusCommand(), topCommand(), probeCommand(), healthCommand(), waitCommand(), bucketCommand(), overrideCommand(), banCommand(), armsCommand(), adaptiveCommand(), nodeCommand(), snapshotCommand(), tokenCommand(), auditCommand(), usageCommand(), whyCommand(), benchCommand()}},
 		{"Work on a policy:", []*cobra.Command{policyCommand(), replayCommand(), calibrateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
