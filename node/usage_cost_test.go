@@ -1,3 +1,5 @@
+//go:build unix
+
 package node_test
 
 import (
@@ -5,14 +7,23 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 )
 
-// BenchmarkUsage holds checks on a limit with usage against the same on one without, in turns, with
-// all that the nodes do for them meanwhile. Among three nodes most are forwarded.
+func processorTime(b *testing.B) time.Duration {
+	var used syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &used); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
+}
+
+// BenchmarkUsage holds the processor time of a check on a limit with usage against that on one without, in
+// turns, with all that the nodes do for it meanwhile. Among three nodes most are forwarded.
 func BenchmarkUsage(b *testing.B) {
 	for name, bench := range map[string]struct {
 		keys    string
@@ -27,13 +38,13 @@ func BenchmarkUsage(b *testing.B) {
 			policy := "limits: [{name: plain, per: user, " + bench.keys + "}, {name: billed, per: tenant, usage: {keep: 400d}, " + bench.keys + "}]"
 			n := startCluster(b, policy, bench.nodes...).nodes["a"]
 			// A turn outlasts the interval at which usage is logged, and so pays for that too.
-			turn := func(per string) (perSecond float64) {
+			turn := func(per string) (nsPerCheck float64) {
 				checks := make([]bucket.Check, 10_000)
 				for i := range checks {
 					checks[i] = bucket.Check{Attributes: attrs(per, strconv.Itoa(i)), Cost: 1}
 				}
 				const lasts = 2 * time.Second
-				began, made := time.Now(), make([]int, bench.callers)
+				began, spent, made := time.Now(), processorTime(b), make([]int, bench.callers)
 				var callers sync.WaitGroup
 				for caller := range made {
 					callers.Go(func() {
@@ -49,14 +60,17 @@ func BenchmarkUsage(b *testing.B) {
 					})
 				}
 				callers.Wait()
+				total := 0
 				for _, count := range made {
-					perSecond += float64(count) / time.Since(began).Seconds()
+					total += count
 				}
-				return perSecond
+				return float64(processorTime(b)-spent) / float64(total)
 			}
 			var ratios []float64
 			for b.Loop() {
-				ratios = append(ratios, turn("user")/turn("tenant"))
+				without := turn("user")
+				ratios = append(ratios, turn("tenant")/without)
+				b.ReportMetric(without, "ns/plain-check")
 			}
 			slices.Sort(ratios)
 			b.ReportMetric(0, "ns/op")

@@ -286,10 +286,15 @@ func TestPackedDaysAreAMapByDate(t *testing.T) {
 	model := map[bucket.Date]Counts{}
 	for today := bucket.Date(100); today < 1000; today += bucket.Date(dice.IntN(3)) {
 		date, c := today-bucket.Date(dice.IntN(5)/3*dice.IntN(9)), Counts{bucket.Units(some()), bucket.Units(some()), bucket.Units(some()), some()}
+		if today < 400 {
+			c.Used = c.Used % 1000 * bucket.Units(600>>((today-100)/80)) // The unit shrinks.
+		}
+		stored := wire.Read(packed.append(nil))
+		packed = readDays(&stored)
 		packed.add(date, c)
 		model[date] = model[date].Plus(c)
-		packed.dropBefore(today - 30)
-		maps.DeleteFunc(model, func(d bucket.Date, _ Counts) bool { return d < today-30 })
+		packed.dropBefore(today - 90)
+		maps.DeleteFunc(model, func(d bucket.Date, _ Counts) bool { return d < today-90 })
 		got := map[bucket.Date]Counts{}
 		for d := range packed.all() {
 			got[d.date] = d.Counts

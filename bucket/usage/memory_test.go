@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -14,11 +15,15 @@ import (
 // 400 days. On one day in ten it is also denied, and spends credit. It then reads a month in pages, and
 // reports how long that locks one partition at a time.
 func BenchmarkMemory(b *testing.B) {
-	for name, mostInADay := range map[string]int64{"requests": 100_000, "money": 5_000_000_000} {
+	for name, daily := range map[string]struct{ most, unit int64 }{
+		"requests":  {100_000, 1},
+		"money":     {5e9, 150}, // up to 5.00, in tokens at 0.15 a million
+		"odd-money": {5e9, 1},
+	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				before := heapInUse()
-				books := fill(b, 100_000, 400, mostInADay)
+				books := fill(b, 100_000, 400, daily.most, daily.unit)
 				b.ReportMetric(float64(heapInUse()-before)/1e6, "MB")
 				exportMonth(b, &books)
 			}
@@ -27,27 +32,26 @@ func BenchmarkMemory(b *testing.B) {
 	}
 }
 
-func fill(b *testing.B, subjects, days int, mostInADay int64) (books [bucket.Partitions]*region) {
+func fill(b *testing.B, subjects, days int, most, unit int64) (books [bucket.Partitions]*region) {
 	dice := rand.New(rand.NewPCG(1, 2))
 	for p := range books {
-		books[p] = newRegion(b, "2027-01-01T12:00:00Z", "algorithm: fixed_window, rate: 1000/month, usage: {keep: 400d}")
-		books[p].partition = bucket.Partition(p)
-	}
-	for range days {
-		for p, r := range books {
-			for user := 1 + p; user <= subjects; user += bucket.Partitions {
-				c := Counts{Used: bucket.Units(dice.Int64N(mostInADay))}
-				if dice.IntN(10) == 0 {
-					c.FromCredit, c.Denied = c.Used/2, dice.Int64N(1000)
-				}
-				r.tabs.Count(r.tab(user), r.rule(), r.At, c)
-			}
-			r.commit()
-			r.wait(bucket.Day)
+		r := newRegion(b, "2027-01-01T12:00:00Z", "algorithm: fixed_window, rate: 1000/month, usage: {keep: 400d}")
+		r.partition, books[p] = bucket.Partition(p), r
+		s := r.sheet(r.key(0).Limit, r.Meters)
+		var names [][]byte
+		for user := p; user < subjects; user += bucket.Partitions {
+			names = append(names, AppendValue(nil, "tenant", fmt.Sprint("customer-", user)))
 		}
-	}
-	for _, r := range books {
-		r.tabs, r.policy = Tabs{}, nil
+		for range days {
+			r.At = r.At.Add(bucket.Day)
+			for i, name := range names {
+				e := Entry{Key: r.key(1 + i), At: r.At, Counts: Counts{Used: bucket.Units(unit + dice.Int64N(most/unit)*unit)}}
+				if dice.IntN(10) == 0 {
+					e.FromCredit, e.Denied = e.Used/2, dice.Int64N(1000)
+				}
+				s.post(&e, name, &r.Arrival)
+			}
+		}
 	}
 	return books
 }

@@ -89,11 +89,21 @@ func readAccount(r *wire.Reader) *account {
 }
 
 func (ds *days) append(to []byte) []byte {
-	return wire.Int(wire.Int(wire.Int(wire.Bytes(to, ds.packed), ds.first), ds.last), ds.tail)
+	paged := len(ds.pages) * pageBytes
+	to = ds.appendPacked(wire.Int(to, paged+len(ds.recent)))
+	return wire.Int(wire.Int(wire.Int(wire.Int(to, ds.unit), ds.first), ds.last), paged+int(ds.tail))
 }
 
 func readDays(r *wire.Reader) days {
-	ds := days{packed: append([]byte(nil), r.Bytes()...), first: bucket.Date(r.Int()), last: bucket.Date(r.Int())}
-	ds.tail = int32(r.Below(max(len(ds.packed), 1)))
+	packed := r.Bytes()
+	ds := days{unit: r.Units(), first: bucket.Date(r.Int()), last: bucket.Date(r.Int())}
+	tail := r.Below(max(len(packed), 1))
+	for ; tail >= pageBytes; tail -= pageBytes {
+		ds.pages, packed = append(ds.pages, new([pageBytes]byte(packed))), packed[pageBytes:]
+	}
+	ds.recent, ds.tail = append([]byte(nil), packed...), int32(tail)
+	if ds.unit < 0 {
+		r.Fail()
+	}
 	return ds
 }
