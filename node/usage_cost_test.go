@@ -1,5 +1,3 @@
-//go:build unix
-
 package node_test
 
 import (
@@ -7,20 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
 )
-
-func processorTime(b *testing.B) time.Duration {
-	var used syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &used); err != nil {
-		b.Fatal(err)
-	}
-	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
-}
 
 // BenchmarkUsage holds the processor time of a check on a limit with usage against that on one without, in
 // turns, with all that the nodes do for it meanwhile. Among three nodes most are forwarded.
