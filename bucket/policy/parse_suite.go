@@ -17,7 +17,7 @@ var (
 	testSection  = section{name: "a test", keys: []string{"name", "checks", "attributes", "start"}}
 	stepSection  = section{name: "a check", keys: []string{
 		"expect", "times", "after", "attributes", "at", "every", "cost", "units", "rates", "reserve", "ttl", "settle", "charge", "wait",
-		"denied_by", "status", "reason", "message", "meets", "variant", "retry_after", "delay", "waited", "remaining",
+		"denied_by", "status", "reason", "subreason", "message", "meets", "variant", "retry_after", "delay", "waited", "remaining",
 	}}
 
 	// defaultStart is a Monday and the first of a month, so that every kind of window starts with it.
@@ -296,7 +296,7 @@ func (s *suiteParser) expectations(step *Step, fs fields) {
 	if status, ok := s.whole(of(FactStatus), 200, 599); ok {
 		each(FactStatus, "", strconv.Itoa(int(status)))
 	}
-	for _, fact := range []Fact{FactReason, FactMessage} {
+	for _, fact := range []Fact{FactReason, FactSubreason, FactMessage} {
 		if text, ok := s.text(of(fact), "text"); ok {
 			each(fact, "", text)
 		}

@@ -76,6 +76,7 @@ const (
 	FactDeniedBy   Fact = "denied_by"
 	FactStatus     Fact = "status"
 	FactReason     Fact = "reason"
+	FactSubreason  Fact = "subreason"
 	FactMessage    Fact = "message"
 	FactMeets      Fact = "meets"
 	FactVariant    Fact = "variant"

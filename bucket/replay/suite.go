@@ -184,6 +184,8 @@ func describe(d *bucket.Decision, e policy.Expectation) string {
 		return strconv.Itoa(int(d.Status))
 	case policy.FactReason:
 		return d.Reason.String()
+	case policy.FactSubreason:
+		return d.Subreason.String()
 	case policy.FactMessage:
 		return d.Detail
 	case policy.FactRetryAfter:

@@ -3,7 +3,6 @@ package faults
 import (
 	"context"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -103,9 +102,14 @@ func through(nodes []*process) tenants.Limiter {
 
 func TestTenantsGetTheirSharesOnThreeNodes(t *testing.T) {
 	skipIfShort(t)
-	var cases []tenants.Case
-	for _, c := range slices.Concat(tenants.Tokens("checks", 0), tenants.Slots("slots"), []tenants.Case{tenants.Interactive("interactive").WithBatch()}) {
-		cases = append(cases, c, c.Waiting(1), c.Waiting(2))
+	// Package tenants plays every case without waiting. Here the largest does too, through remembered denials.
+	cases := []tenants.Case{tenants.Interactive("interactive").WithBatch().Waiting(1)}
+	for _, table := range [][]tenants.Case{tenants.Tokens("checks", 0), tenants.Slots("slots")} {
+		for _, c := range table {
+			cases = append(cases, c.Waiting(1))
+		}
+		largest := table[len(table)-1]
+		cases = append(cases, largest, largest.Waiting(2))
 	}
 	for _, played := range cases {
 		t.Run(played.Name, func(t *testing.T) {

@@ -34,7 +34,7 @@ tests:
     attributes: {model: small-1}
     checks:
       - {attributes: {tenant: greedy}, times: 16, units: {tokens: 100000}, expect: allowed, remaining: {provider: 400000}}
-      - {attributes: {tenant: greedy}, units: {tokens: 100000}, expect: denied, denied_by: provider, retry_after: 3s}
+      - {attributes: {tenant: greedy}, units: {tokens: 100000}, expect: denied, denied_by: provider, subreason: over_share, retry_after: 3s}
       - {attributes: {tenant: modest}, times: 12, units: {tokens: 5000}, expect: allowed}
 
   - name: batch work leaves the provider's burst to the others
