@@ -23,6 +23,7 @@ type request struct {
 	Units             map[string]int64
 	Cost              int64
 	TTL               int64 `json:"ttl_ms"`
+	Wait              int64 `json:"wait_ms"`
 	ID                *string
 	Reservation       client.Reservation
 	Checks            []request
@@ -97,7 +98,7 @@ func (c *goClient) do(ctx context.Context, call string, r request) (_ result, er
 }
 
 func (r request) check() client.Request {
-	check := client.Request{Cost: r.Cost}
+	check := client.Request{Cost: r.Cost, Wait: time.Duration(r.Wait) * time.Millisecond}
 	for name, value := range r.Attributes {
 		check.Attributes = append(check.Attributes, client.Attribute{Name: name, Value: value})
 	}

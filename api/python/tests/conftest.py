@@ -16,6 +16,13 @@ POLICY = (
   - {name: tokens, per: tenant, unit: tokens, rate: 10000/day, algorithm: sliding_log}
   - {name: slots, per: job, algorithm: concurrency, max: 1}
   - {name: plan, per: customer, rate: 10/month, algorithm: fixed_window}
+  - name: budget
+    per: buyer
+    algorithm: fixed_window
+    currency: USD
+    rate: 50.00/month
+    prices: {words: 3.00/1000}
+    usage: {keep: 40d}
   - {name: hot, per: hot, rate: 100000/s}
   - {name: key, per: api_key, match: {path: /api/*}, rate: 2/day, algorithm: sliding_log}
   - {name: llm, per: [api_key, model], unit: tokens, rate: 10000/day, algorithm: sliding_log}

@@ -4,7 +4,7 @@ import inspect
 import ssl
 import subprocess
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -94,6 +94,33 @@ def test_overrides_are_listed_in_pages(either, name, monkeypatch):
     assert either.check(subjects[0]).subreason == "blocked"
     assert either.delete_override("plan", subjects[0], only="block")["rate"] == "99/month"
     assert either.delete_override("plan", subjects[0]) is None
+
+
+def test_usage_is_read_in_pages_and_in_billionths(either, name, monkeypatch):
+    monkeypatch.setattr(_billing, "PAGE_SIZE", 2)
+    for i in range(5):
+        (budget,) = either.check({"buyer": f"{name}-{i}"}, units={"words": 1000}).limits
+        assert (budget.currency, budget.amount) == ("USD", 3_000_000_000)
+
+    def rows(**span):
+        found = either.usage("budget", by="window", **span)
+        return [row for row in found if name in row["attributes"]["buyer"]]
+
+    nodes.eventually(lambda: [row["used"] for row in rows()] == [3_000_000_000] * 5)
+    assert_has_fields(rows(since=date(2020, 1, 1))[0], varco.UsageRow)
+    assert rows(until=date(2020, 1, 1)) == []
+    with pytest.raises(varco.InvalidError, match="give a date"):
+        rows(since=datetime.now(UTC))
+
+
+@pytest.mark.parametrize("lack", [{"warnings": ["roma may be missing"]}, {"stale": True}])
+def test_usage_that_lacks_something_is_refused_unless_asked_for(connect, fake, lack):
+    page = {"rows": [{"used": 1}], "next_page_token": "", "warnings": [], "stale": False} | lack
+    fake.answer = lambda *_: (200, page)
+    billing = connect(fake.addr)
+    with pytest.raises(varco.IncompleteError, match=r"roma|cut off"):
+        list(billing.usage("plan"))
+    assert list(billing.usage("plan", partial=True)) == [{"used": 1}]
 
 
 def test_a_token_has_only_its_rights(connect, node, name):

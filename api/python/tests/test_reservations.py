@@ -1,5 +1,7 @@
 import asyncio
+import json
 import threading
+from urllib.request import urlopen
 
 import anyio
 import pytest
@@ -119,6 +121,27 @@ def test_a_block_settles_when_its_loop_ends(node, name, tokens):
 
     asyncio.run(main())
     assert tokens() == {"used": 7, "held": 0}
+
+
+def test_a_waiter_that_is_cancelled_takes_nothing_and_the_next_is_served(client, node, name):
+    def waiting():
+        with urlopen(f"http://{node.http}/v1/admin/traffic", b"{}") as answer:
+            return json.load(answer)["waiting"]
+
+    async def work(limiter):
+        first = await limiter.reserve({"job": name})
+        waiters = []
+        for _ in range(2):
+            waiters.append(asyncio.ensure_future(limiter.reserve({"job": name}, wait=120)))
+            await asyncio.to_thread(eventually, lambda: waiting() == len(waiters))
+        waiters[0].cancel()
+        await asyncio.to_thread(eventually, lambda: waiting() == 1)
+        await first.settle()
+        async with await waiters[1] as call:
+            return call.decision.waited
+
+    assert run(node.http, work) > 0
+    assert client.check({"job": name})
 
 
 def test_a_reserve_that_is_cancelled_in_flight_is_given_back(fake):

@@ -186,8 +186,7 @@ def usage(
     """
 
     def rows(answer: Json) -> list[UsageRow]:
-        lacks = [f"the region {name} is missing" for name in answer["missing_regions"]]
-        lacks += answer["warnings"]
+        lacks = list(answer["warnings"])
         if answer["stale"]:
             lacks.append("the node is cut off from its region")
         if lacks and not partial:
