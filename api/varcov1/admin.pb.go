@@ -4131,7 +4131,9 @@ type AdaptiveLimit struct {
 	// The demand expected in the next step. Absent until enough steps have been measured.
 	Forecast *Forecast `protobuf:"bytes,9,opt,name=forecast,proto3" json:"forecast,omitempty"`
 	// The latest changes, newest first.
-	Changes       []*RateChange `protobuf:"bytes,10,rep,name=changes,proto3" json:"changes,omitempty"`
+	Changes []*RateChange `protobuf:"bytes,10,rep,name=changes,proto3" json:"changes,omitempty"`
+	// For a limit of money: its code. Demand and its forecast are then in billionths of that.
+	Currency      string `protobuf:"bytes,11,opt,name=currency,proto3" json:"currency,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4234,6 +4236,13 @@ func (x *AdaptiveLimit) GetChanges() []*RateChange {
 		return x.Changes
 	}
 	return nil
+}
+
+func (x *AdaptiveLimit) GetCurrency() string {
+	if x != nil {
+		return x.Currency
+	}
+	return ""
 }
 
 // A variant that is adaptive, or with no variant the limit's own rule.
@@ -5407,7 +5416,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\"]\n" +
 	"\x14ListAdaptiveResponse\x12/\n" +
 	"\x06limits\x18\x01 \x03(\v2\x17.varco.v1.AdaptiveLimitR\x06limits\x12\x14\n" +
-	"\x05stale\x18\x02 \x01(\bR\x05stale\"\xd8\x02\n" +
+	"\x05stale\x18\x02 \x01(\bR\x05stale\"\xf4\x02\n" +
 	"\rAdaptiveLimit\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
@@ -5421,7 +5430,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x06demand\x18\b \x01(\v2\x10.varco.v1.DemandR\x06demand\x12.\n" +
 	"\bforecast\x18\t \x01(\v2\x12.varco.v1.ForecastR\bforecast\x12.\n" +
 	"\achanges\x18\n" +
-	" \x03(\v2\x14.varco.v1.RateChangeR\achanges\"\x81\x01\n" +
+	" \x03(\v2\x14.varco.v1.RateChangeR\achanges\x12\x1a\n" +
+	"\bcurrency\x18\v \x01(\tR\bcurrency\"\x81\x01\n" +
 	"\fAdaptiveRule\x12\x18\n" +
 	"\avariant\x18\x01 \x01(\tR\avariant\x12\x1f\n" +
 	"\vpolicy_rate\x18\x02 \x01(\tR\n" +

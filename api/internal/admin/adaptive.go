@@ -61,6 +61,7 @@ func adaptiveOf(a *node.Adaptive) *varcov1.AdaptiveLimit {
 	l, m := a.Limit, a.Model
 	out := &varcov1.AdaptiveLimit{
 		Limit: l.Name, State: string(a.State()), Home: string(a.Home), EveryMs: call.Millis(l.Tuning.Every), Confidence: l.Tuning.Confidence,
+		Currency: string(l.Currency),
 	}
 	if m == nil {
 		return out

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
 )
 
 func adaptiveCommand() *cobra.Command {
@@ -122,12 +123,13 @@ func printAdaptive(w io.Writer, l *varcov1.AdaptiveLimit) {
 		}
 		t.row(label, fmt.Sprintf("%s (the policy has %s, from %s to %s)", r.Rate, r.PolicyRate, r.Min, r.Max))
 	}
+	about := bucket.Currency(l.Currency).Estimate
 	if d := l.Demand; d != nil {
-		t.row("Demand", fmt.Sprintf("%.0f in the %s to %s, and usually %.0f", d.Units, span(l.EveryMs), moment(d.EndedAt), d.UsualUnits))
+		t.row("Demand", fmt.Sprintf("%s in the %s to %s, and usually %s", about(d.Units), span(l.EveryMs), moment(d.EndedAt), about(d.UsualUnits)))
 		t.row("Subjects", fmt.Sprintf("%.0f, of which %.0f ran out", d.Subjects, d.SubjectsDenied))
 	}
 	if f := l.Forecast; f != nil {
-		t.row("Forecast", fmt.Sprintf("%.0f (%.3g%%: %.0f to %.0f)", f.Expected, 100*l.Confidence, f.Low, f.High))
+		t.row("Forecast", fmt.Sprintf("%s (%.3g%%: %s to %s)", about(f.Expected), 100*l.Confidence, about(f.Low), about(f.High)))
 	}
 	t.print(w)
 	if len(l.Changes) == 0 {
