@@ -101,6 +101,23 @@ func TestUsageIsExactThroughRestartsAndResizes(t *testing.T) {
 	})
 }
 
+func TestUsageIsExactThroughADrain(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		nodes, names := c.found(4, oneLimit(roomyQuota+", usage: {keep: 9d}")), users("u", 20)
+		stop := c.keepAsking(names, nodes...)
+		time.Sleep(time.Second)
+		nodes[3].leaving.Store(true)
+		c.must(nodes[0].Drain(c.within(patience), nodes[3].machine.name))
+		c.await("it ends", recovery, nodes[3].gone)
+		unbilled := stop()
+		time.Sleep(2 * time.Second)
+		for _, row := range nodes[0].RegionUsage(usage.Query{Limit: "l", Size: 100}).Rows {
+			unbilled -= row.Used
+		}
+		want(c, "admitted and not billed", unbilled, 0)
+	})
+}
+
 func TestBlocksAndRememberedDenialsCountOnce(t *testing.T) {
 	scenario(t, func(c *cluster) {
 		nodes := c.found(3, oneLimit("rate: 3000/day, allowance: 500, usage: {keep: 9d}"))

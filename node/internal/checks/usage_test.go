@@ -182,3 +182,22 @@ func TestALeaseCountsWhatHasLongSinceRefilled(t *testing.T) {
 		})
 	}
 }
+
+func TestUsageAllocatesNothingForASubjectThatItHasSeen(t *testing.T) {
+	rig.Run(t, billed("rate: 100000/s"), func(t *testing.T, n *rig.Node) {
+		s, check := service(n), rig.CheckOf("ada")
+		draws, err := n.Replica.Policy().Match(check, nil)
+		rig.Must(t, err)
+		var d bucket.Decision
+		forwarded := op.Request{Draws: []op.Draw{op.DrawOf(&draws[0])}}
+		// The least of several: under the race detector a sync.Pool drops some of what it is given.
+		least := 1.0
+		for range 100 {
+			least = min(least, testing.AllocsPerRun(1, func() {
+				rig.Must(t, s.Check(t.Context(), check, &d))
+				forwarded.PackValues(op.Source{Policy: n.Replica.Policy(), Check: check})
+			}))
+		}
+		rig.Equal(t, "allocations", least, 0)
+	})
+}

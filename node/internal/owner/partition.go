@@ -186,11 +186,11 @@ func (o *Owner) markDirty(p *partition, s bucket.Slot) {
 		return
 	}
 	p.dirty = append(p.dirty, p.table.Key(s))
-	o.wake(p)
+	o.markBusy(p)
 }
 
-// wake has the committer look at a partition.
-func (o *Owner) wake(p *partition) {
+// markBusy has the committer look at a partition.
+func (o *Owner) markBusy(p *partition) {
 	if !p.busy.Swap(true) {
 		signal(o.committer.work)
 	}

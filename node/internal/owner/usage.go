@@ -106,7 +106,7 @@ func (o *Owner) logUsage(x *op.Op, c *bucket.Cell, at *place, n bucket.Units, wa
 	}
 	if wait != nil || at.tab.Answered(n, c.Rule.Limit.Allowance, p.now) || p.tabs.Size() >= entryBytes {
 		p.tabs.MakeDue(at.tab)
-		o.wake(p)
+		o.markBusy(p)
 	}
 }
 
@@ -133,7 +133,7 @@ func (o *Owner) unbillCredit(p *partition, key bucket.Key, b *bucket.Bucket, cre
 		if t := p.tabs.Find(key); t != nil {
 			t.Correct(usage.Counts{FromCredit: spent})
 			p.tabs.MakeDue(t)
-			o.wake(p)
+			o.markBusy(p)
 		}
 	}
 }
@@ -168,7 +168,7 @@ func (o *Owner) billConfirmed(x *op.Op, v *state.View, w *work, now clock.Readin
 func (o *Owner) billAmendment(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Amendment) {
 	if r.Limit.KeepUsage > 0 {
 		p.tabs.Amend(p.tabs.Of(key), r, a)
-		o.wake(p)
+		o.markBusy(p)
 	}
 }
 
@@ -208,7 +208,7 @@ func (o *Owner) billCredit(p *partition, key bucket.Key, r *bucket.Rule, spent b
 		t := p.tabs.Of(key)
 		p.tabs.Count(t, r, p.now, usage.Counts{FromCredit: spent})
 		p.tabs.MakeDue(t)
-		o.wake(p)
+		o.markBusy(p)
 	}
 }
 

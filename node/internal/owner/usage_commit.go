@@ -46,7 +46,7 @@ func (o *Owner) accountUsage(p *partition, part *state.Part, ok bool) {
 	}
 	u.sent -= part.Batches
 	if !ok {
-		o.wake(p)
+		o.markBusy(p)
 		return
 	}
 	for i := range part.Batches {
@@ -74,6 +74,6 @@ func (o *Owner) logUsageInTime(ctx context.Context) {
 func (o *Owner) makeUsageDue(p *partition) {
 	p.tabs.MakeAllDue()
 	if p.tabs.Due() {
-		o.wake(p)
+		o.markBusy(p)
 	}
 }
