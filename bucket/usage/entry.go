@@ -2,6 +2,7 @@ package usage
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -85,7 +86,11 @@ func billable(period time.Duration) bool {
 	return period == bucket.Month || period == bucket.Year || period > 0 && period%bucket.Day == 0
 }
 
+// usualBytes is room for most entries, beside their values.
+const usualBytes = 72
+
 func (e *Entry) append(to []byte) []byte {
+	to = slices.Grow(to, usualBytes+len(e.Values)) // Most batches have one, and should take one allocation.
 	to = wire.Bytes(wire.Int(wire.Key(wire.Int(to, e.Kind), e.Key), e.At), e.Values)
 	t := &e.Terms
 	to = wire.Int(wire.Int(wire.Int(wire.Int(wire.Int(to, t.Period), t.StartsOn), t.Capacity), t.Variant), t.WindowEnd)
