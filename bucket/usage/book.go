@@ -163,7 +163,7 @@ func (b *Book) Tidy(in *Arrival) {
 		}
 		oldest := m.oldest(in.At)
 		s.unlisted.dropBefore(oldest)
-		maps.DeleteFunc(s.accounts, func(subject bucket.Subject, a *account) bool {
+		maps.DeleteFunc(s.accounts, func(_ bucket.Subject, a *account) bool {
 			a.dropBefore(oldest)
 			return a.days.empty()
 		})
