@@ -47,19 +47,24 @@ func (s *Source) judge(d bucket.Draw) *bucket.Cell {
 type Progress[Caller any] struct {
 	// Turns has the waiters that should now send their checks.
 	Turns []*Waiter[Caller]
-	// Hopeless has those that can no longer be served in time, and Lapsed those that did not use their
-	// turns. Both have left the queue.
-	Hopeless, Lapsed []*Waiter[Caller]
+	// Hopeless has those that can no longer be served in time. They have left the queue.
+	Hopeless []*Waiter[Caller]
 	// Next is when Advance must be called again, unless the bucket or the queue changes first.
 	Next bucket.Instant
 }
 
-// Advance gives a turn to each waiter whose units are there.
-func (q *Queue[Caller]) Advance(source *Source, now bucket.Instant) (p Progress[Caller]) {
+// Lapse takes out the waiters that have not used their turns in time, and returns them. Advance must follow.
+func (q *Queue[Caller]) Lapse(now bucket.Instant) (lapsed []*Waiter[Caller]) {
 	for len(q.turns) > 0 && q.turns[0].turnEnds <= now {
-		p.Lapsed = append(p.Lapsed, q.turns[0])
+		lapsed = append(lapsed, q.turns[0])
 		q.remove(q.turns[0], false)
 	}
+	return lapsed
+}
+
+// Advance gives a turn to each waiter whose units are there.
+func (q *Queue[Caller]) Advance(source *Source, now bucket.Instant) (p Progress[Caller]) {
+	q.Lapse(now)
 	p.Next = q.opens
 	for more := now >= q.opens; more; {
 		more = q.step(source, now, &p)

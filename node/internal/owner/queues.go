@@ -149,6 +149,10 @@ func (o *Owner) advance(p *partition, key bucket.Key, l *line) {
 	}
 	v := o.View()
 	p.now = max(p.now, now.Wall)
+	frozen := fromFrozen(l.Lapse(p.now))
+	if frozen != nil {
+		o.dismissIn(p, frozen)
+	}
 	progress := l.Advance(o.source(p, v), p.now)
 	next := min(progress.Next, overrideEnds(v.Override(key, p.now)))
 	switch {
@@ -161,16 +165,24 @@ func (o *Owner) advance(p *partition, key bucket.Key, l *line) {
 
 	o.answer(op.Done, true, progress.Turns...)
 	o.answer(op.Done, false, progress.Hopeless...)
-	// A node that misses a turn may have frozen, and each of its other waiters would then waste one too.
-	frozen := map[context.Context]bool{}
-	for _, w := range progress.Lapsed {
+	if frozen != nil {
+		o.dismiss(frozen)
+	}
+}
+
+// fromFrozen matches the waiters of the nodes that have missed some turns, or is nil if none has. Such a
+// node may have frozen, and each of its other waiters would then waste a turn too.
+func fromFrozen(lapsed []*queued) func(*queued) bool {
+	senders := map[context.Context]bool{}
+	for _, w := range lapsed {
 		if sender := w.Caller.Sender; sender != nil {
-			frozen[sender] = true
+			senders[sender] = true
 		}
 	}
-	if len(frozen) > 0 {
-		o.dismiss(func(w *queued) bool { return frozen[w.Caller.Sender] })
+	if len(senders) == 0 {
+		return nil
 	}
+	return func(w *queued) bool { return senders[w.Caller.Sender] }
 }
 
 // overrideEnds returns when the first layer of an override in force does. It may be nil.

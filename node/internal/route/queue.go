@@ -47,27 +47,37 @@ func (r *Router) CanQueue(ctx context.Context, key bucket.Key) bool {
 }
 
 // needsOwnersToWait reports whether a check that has waited lacks an owner's word. It never draws on a
-// lease, or every waiter would at once when an owner is lost. At the end of its wait, a limit with
-// `on_partition: allow` lets it pass as it would any check.
+// lease, or every waiter would at once when an owner is lost.
 func (j *job) needsOwnersToWait(c *call) (needs bool) {
 	for i := 0; c.Place.ID != 0 && i < len(j.draws); i++ {
-		l := j.draws[i].Rule.Limit
-		needs = needs || j.sources[i] == unanswered && !l.Shadow && (c.MayWait || l.OnPartition != bucket.Allow)
+		needs = needs || j.sources[i] == unanswered && stopsWaiter(c, j.draws[i].Rule.Limit)
 	}
 	return needs
 }
 
-// denyUnanswered denies the draws that have no owner in reach.
+// stopsWaiter reports whether a limit without an owner denies a check that has waited. At the end of the
+// wait, one with `on_partition: allow` lets it pass as it would any check.
+func stopsWaiter(c *call, l *bucket.Limit) bool {
+	return !l.Shadow && (c.MayWait || l.OnPartition != bucket.Allow)
+}
+
+// denyUnanswered answers the draws that have no owner in reach, with the replica's figures. A block or a
+// ban that the replica knows of stands.
 func (j *job) denyUnanswered(c *call) {
-	for i := range j.draws {
-		if j.sources[i] == unanswered {
-			cell := c.router.estimate(j.draws[i], c.router.Now())
-			cell.Judge()
-			v := cell.Verdict
-			j.verdicts[i], j.sources[i] = bucket.Verdict{
-				Reason: bucket.Partitioned, Retry: bucket.PartitionedRetry, Degraded: true,
-				Capacity: v.Capacity, Window: v.Window, Before: v.Before, After: v.Before,
-			}, fromHere
+	for i, d := range j.draws {
+		if j.sources[i] != unanswered {
+			continue
 		}
+		cell := c.router.estimate(d, c.router.Now())
+		cell.Judge()
+		v := cell.Verdict
+		if v.Subreason != bucket.Blocked && v.Reason != bucket.Banned {
+			v = bucket.Verdict{Capacity: v.Capacity, Window: v.Window, Before: v.Before, After: v.Before}
+			if stopsWaiter(c, d.Rule.Limit) {
+				v.Reason, v.Retry = bucket.Partitioned, bucket.PartitionedRetry
+			}
+		}
+		v.Degraded = true
+		j.verdicts[i], j.sources[i] = v, fromHere
 	}
 }

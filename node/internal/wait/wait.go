@@ -89,6 +89,9 @@ func (s *Service) DecideAll(ctx context.Context, ask route.Ask, cs []bucket.Chec
 	return cmp.Or(failures...)
 }
 
+// quickTries is how many turns in quick succession a waiter uses in vain before it pauses between them.
+const quickTries = 4
+
 // A waiter is one check, from its arrival to its answer.
 type waiter struct {
 	*Service
@@ -143,6 +146,7 @@ func (w *waiter) takeTurns(caller, waiting context.Context) (End, error) {
 		if w.check.RoomToWait != nil && !w.check.RoomToWait() {
 			return QueueFull, nil
 		}
+		queuedAt := w.elapsed()
 		leave, end := w.awaitTurn(waiting)
 		if end != Served {
 			return end, nil
@@ -160,10 +164,13 @@ func (w *waiter) takeTurns(caller, waiting context.Context) (End, error) {
 		if err != nil {
 			return Abandoned, err
 		}
-		// An owner may give turns, and yet be too slow to decide.
-		if w.decision.Degraded {
-			setbacks++
-			pause(waiting, setbacks)
+		// Turns that keep coming at once and in vain, as from an owner that is too slow to decide, must not spin.
+		setbacks++
+		if !w.decision.Degraded && w.elapsed()-queuedAt > longestPause {
+			setbacks = 0
+		}
+		if setbacks > quickTries {
+			pause(waiting, setbacks-quickTries)
 		}
 	}
 }
