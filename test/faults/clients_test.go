@@ -52,6 +52,7 @@ func (r *run) act(d dice, c client) {
 		requests := make([]request, max(c.batch, 1))
 		for i := range requests {
 			requests[i] = r.request(d, c)
+			requests[i].check.Wait = requests[0].check.Wait
 		}
 		nodes := r.running()
 		if !c.loyal {
@@ -103,7 +104,11 @@ func (r *run) request(d dice, c client) request {
 	for _, l := range c.limits {
 		targets = append(targets, l.visit(d, subjects[l.per]))
 	}
-	return r.requestAs(d, c, 1+d.Int64N(c.most), targets...).from(d, c.tenants)
+	q := r.requestAs(d, c, 1+d.Int64N(c.most), targets...).from(d, c.tenants)
+	if c.waits > 0 {
+		q.check.Wait = d.between(ms, c.waits)
+	}
+	return q
 }
 
 // requestFor draws an amount of tokens if one of the limits counts them, or else
@@ -197,7 +202,7 @@ var answers = map[bucket.Reason]history.Answer{
 
 func answer(o *history.Op, d *bucket.Decision) {
 	o.Answer, o.Degraded, o.RetryAfter, o.Delay, o.Reservation = answers[d.Reason], d.Degraded, d.RetryAfter, d.Delay, d.Reservation
-	o.Blocked = d.Subreason == bucket.Blocked
+	o.Blocked, o.Queued, o.Waited = d.Subreason == bucket.Blocked, d.Subreason == bucket.Queued, d.Waited
 	for _, outcome := range d.Limits {
 		for i := range o.Draws {
 			if o.Draws[i].Limit == outcome.Rule.Limit.Name {
@@ -229,6 +234,9 @@ func (r *run) decide(nodes []*process, shed bool, requests []request) []history.
 	ops, checks, decisions := make([]history.Op, len(requests)), make([]bucket.Check, len(requests)), make([]bucket.Decision, len(requests))
 	for i, q := range requests {
 		ops[i].Draws, ops[i].Outside, ops[i].Shed, checks[i] = q.draws, q.outside, shed, q.check
+		if !shed {
+			ops[i].Wait = q.check.Wait
+		}
 	}
 	return r.send(nodes, ops, func(ctx context.Context, p *process) (err error) {
 		switch {
@@ -250,7 +258,7 @@ func (r *run) decide(nodes []*process, shed bool, requests []request) []history.
 // then settled once, twice, too late or never.
 func (r *run) reserve(d dice, c client) {
 	q, ttl := r.request(d, c), d.between(500*ms, 3*time.Second).Round(ms)
-	ops := []history.Op{{Verb: history.Reserve, Draws: q.draws, Outside: q.outside, TTL: ttl}}
+	ops := []history.Op{{Verb: history.Reserve, Draws: q.draws, Outside: q.outside, TTL: ttl, Wait: q.check.Wait}}
 	grant := r.send(r.anyNodes(d), ops, func(ctx context.Context, p *process) error {
 		var decision bucket.Decision
 		err := p.Reserve(ctx, &q.check, ttl, &decision)

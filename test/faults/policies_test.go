@@ -57,6 +57,7 @@ func (w *workload) vary(d dice) {
 	w.limits, w.first = append(w.limits, anchored), append(w.first, history.Rule{Count: 8})
 	w.clients = append(w.clients, client{limits: []*limit{anchored}, every: 200 * ms, most: 2})
 	w.addBans(d)
+	w.addWaits(d)
 	w.addBudget(d)
 	w.addShares(d)
 }

@@ -56,6 +56,8 @@ type client struct {
 	charges bool
 	// tenants, if set, has those whose calls it sends.
 	tenants []string
+	// waits, if set, is the longest that its checks may wait for their turns.
+	waits time.Duration
 	// lifts says that it lifts bans.
 	lifts bool
 	// operates says that it is an operator, who works on one of its limits at a time.

@@ -25,15 +25,15 @@ func (v *verifier) inquiryInto(l *ledger, course rules) *inquiry {
 }
 
 // denials checks that each of an owner's denials has an explanation: the subject was blocked,
-// or the units were admitted, in flight, of unknown outcome, or charged for a lost node.
-func (v *verifier) denials(l *ledger, course rules) {
+// or the units were admitted, in flight, of unknown outcome, charged for a lost node, or kept for waiters.
+func (v *verifier) denials(l *ledger, calls []drawing, course rules) {
 	q := v.inquiryInto(l, course)
 	for i, r := range l.refusals {
 		if r.op.Degraded || r.op.doubtful || r.draw.Banned || r.draw.OverShare || !slices.Contains([]Answer{Exhausted, TooLarge, Banned}, r.op.Answer) {
 			continue
 		}
 		s := span{decidedSince(l.refusals[:i], r), r.op.Return}
-		if left, caused := q.cause(r, s); !caused {
+		if left, caused := q.cause(r, s); !caused && !v.keptForWaiters(r, calls) {
 			v.broken(NothingLost, l, r.op.Return, "%v, though at least %v were left", r.op, left)
 			return
 		}

@@ -128,15 +128,23 @@ type Op struct {
 	// Shed says that the node was overloaded, and left this check to on_partition. Its answer may
 	// be degraded while all is well, and is under the bound of any other degraded answer.
 	Shed bool
+	// Wait is how long a check or a reservation may wait for its turn. It is the same throughout a batch.
+	Wait time.Duration
 
 	Answer            Answer
 	Degraded          bool
 	RetryAfter, Delay time.Duration
+	// Waited is how long the answer says that it did wait.
+	Waited time.Duration
+	// Queued says that the answer gave other waiters as its cause.
+	Queued bool
 	// Blocked says that the answer gave a block as its cause.
 	Blocked bool
 	// Error is shown in a violation, for a call that Failed.
 	Error string
 
+	// arrived is Call, before that was narrowed to the last try of a wait.
+	arrived time.Duration
 	// doubtful says that a restore may have undone the call, or changed its rules.
 	doubtful bool
 	// misread is how far off a node may have taken Expires to be, as the clocks stepped.
@@ -178,6 +186,9 @@ func (o *Op) String() string {
 	}
 	if len(o.Outside) > 0 {
 		text += fmt.Sprintf(", confined away from %v", o.Outside)
+	}
+	if o.Wait > 0 {
+		text += fmt.Sprintf(", waited %v of %v", o.Waited, o.Wait)
 	}
 	if o.Shed {
 		text += ", shed"
@@ -276,6 +287,7 @@ const (
 	StaysBlocked  Promise = "a subject that is blocked is denied"
 	StaysBanned   Promise = "a subject that is banned is denied"
 	BansAreEarned Promise = "only running into the limit gets a subject banned"
+	WaitsItsTurn  Promise = "a waiter is denied early only if it cannot be served in time, and only an owner serves it"
 	StaysConfined Promise = "a confined call draws only on its own limits"
 	CountsOnce    Promise = "a grant or a charge with an id counts once"
 	SettlesOnce   Promise = "a reservation lasts until its deadline and settles once"

@@ -18,7 +18,7 @@ func (h *History) Verify() ([]Violation, error) {
 	if err != nil {
 		return nil, err
 	}
-	h = h.withStepsBack()
+	h = h.withStepsBack().withWaits()
 	newVerifier(h, found).answers()
 	for _, b := range h.branches() {
 		newVerifier(b, found).buckets()
@@ -67,6 +67,7 @@ func (v *verifier) answers() {
 		}
 		v.answer(o, amended)
 		v.confinement(o)
+		v.wait(o)
 	}
 	for _, e := range v.Events {
 		_, found := v.regional.trouble(e.span())
@@ -101,7 +102,7 @@ func (v *verifier) buckets() {
 		}
 		v.shareDenials(l, calls, course)
 		if !v.Crowded {
-			v.denials(l, course)
+			v.denials(l, calls, course)
 			v.bansAreEarned(l, calls, course)
 		}
 	}
@@ -171,10 +172,12 @@ const idPatience = 2 * time.Second
 
 // late reports whether o missed the Deadline.
 func (h *History) late(o *Op) bool {
-	took := o.Return - o.Call
+	took := o.Return - o.arrived
 	switch {
 	case o.Verb >= Grant:
 		return false // an operator waits for the log, for as long as that takes
+	case o.Wait > 0: // A try may begin just before the wait ends, and the last one follows it.
+		return took > o.Wait+2*h.Deadline || o.Answer == Failed
 	case o.Verb == Charge && o.ID != "":
 		return took > h.Deadline+idPatience
 	}
