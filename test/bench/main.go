@@ -106,6 +106,7 @@ var sections = []section{
 	{"endurance", (*bench).enduranceRows, (*bench).endurance},
 	{"overload", func(b *bench) []row { return plain(b.overloadRows()) }, (*bench).overload},
 	{"regions", (*bench).regionRows, (*bench).regions},
+	{"waiting", (*bench).waitingRows, (*bench).waiting},
 }
 
 // row is what the rows of every section have. Its name begins with the system and

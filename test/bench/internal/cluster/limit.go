@@ -19,6 +19,8 @@ type Limit struct {
 	Unit string
 	// Log makes it a sliding log of Count in each Period, with no Burst. Only Varco has one.
 	Log bool
+	// Slots makes it a concurrency limit of Count, with no Period. Only Varco has one.
+	Slots bool
 	// Fair makes it one bucket that the subjects share as tenants. Only Varco has one.
 	Fair bool
 }
@@ -34,6 +36,9 @@ func (l Limit) Refill(d time.Duration) int64 {
 
 // yaml returns l as an entry of Varco's policy.
 func (l Limit) yaml() string {
+	if l.Slots {
+		return fmt.Sprintf("  - {name: %s, per: %[1]s, algorithm: concurrency, max: %d}\n", l.Name, l.Count)
+	}
 	entry := fmt.Sprintf("  - name: %s\n    rate: %d/%.0fs\n", l.Name, l.Count, l.Period.Seconds())
 	if l.Fair {
 		entry += fmt.Sprintf("    match: {%s: \"*\"}\n    fair: {by: %[1]s}\n", l.Name)
