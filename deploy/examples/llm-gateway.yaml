@@ -11,6 +11,8 @@
 # When the reply ends, settle what it really used. That frees the stream too:
 #
 #   POST /v1/settle {"reservation": "...", "units": {"tokens": 1830, "output_tokens": 830}}
+#
+# A batch job need not poll. With "wait_ms": 60000, its reserve waits for its turn.
 version: 1
 identify: {paths: loose} # for limits on paths: /A and /a/ are /a too
 

@@ -33,6 +33,7 @@ limits:
   - {name: streams, per: key, algorithm: concurrency, max: 9, shadow: true, hidden: true}
   - {name: month, per: key, rate: 100/month, algorithm: fixed_window}
   - {name: busy, match: {path: /busy}, rate: 1/day}
+  - {name: slot, match: {path: /slot}, algorithm: concurrency, max: 1}
   - {name: hot, match: {path: /hot}, rate: 1000/30d, allowance: 100}
   - {name: paid, match: {path: /paid}, rate: 0/day, status: 402}
   - {name: moving, match: {path: /moving}, rate: 100/day, adaptive: {min: 50/day, max: 200/day}}
@@ -201,6 +202,13 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 		d.send(path, `{"attributes": {"path": "/paid"}}`, 402)
 		d.send(path, `{"cost": -1}`, 400)
 	}
+	for _, path := range []string{"/v1/check", "/v1/limits", "/v1/reserve"} {
+		d.send(path, `{"wait_ms": 300000}`, 200)
+		d.send(path, `{"wait_ms": 300001}`, 400)
+	}
+	d.send("/v1/charge", `{"wait_ms": 1}`, 400)
+	d.send("/v1/reserve", `{"attributes": {"path": "/slot"}}`, 200)
+	d.send("/v1/reserve", `{"attributes": {"path": "/slot"}, "wait_ms": 1}`, 429)
 	d.send("/v1/limits", `{"attributes": {"path": "/busy"}}`, 200)
 	d.send("/v1/charge", `{"attributes": {"key": "k"}, "cost": -1, "units": {"tokens": -1}}`, 200)
 	d.send("/v1/charge", `{"attributes": {"key": "k"}, "id": "call-1"}`, 200)

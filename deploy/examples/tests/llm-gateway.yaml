@@ -43,3 +43,17 @@ tests:
       - {attributes: {kind: batch}, times: 16, units: {tokens: 5000}, expect: allowed}
       - {attributes: {kind: batch}, units: {tokens: 5000}, expect: denied, denied_by: provider}
       - {times: 15, units: {tokens: 100000}, expect: allowed}
+
+  - name: a fifth stream waits for one of the four to end
+    attributes: {api_key: k-1, model: small-1}
+    checks:
+      - {reserve: replies, times: 4, units: {tokens: 1000}, expect: allowed}
+      - {reserve: fifth, wait: 30s, units: {tokens: 1000}, expect: allowed, waited: 8s}
+      - {after: 8s, settle: replies}
+
+  - name: a batch job waits for its tokens, unless they cannot come in time
+    attributes: {api_key: k-1, tenant: acme, kind: batch, model: small-1}
+    checks:
+      - {units: {tokens: 90000}, expect: allowed}
+      - {wait: 1m, units: {tokens: 45000}, expect: allowed, waited: 30s}
+      - {wait: 1m, units: {tokens: 60000}, expect: denied, waited: 0s, retry_after: 70s}
