@@ -19,7 +19,7 @@ const (
 	activeTenants = 10_000
 	// A case must outlast its slots' two seconds several times over, so it runs for so many
 	// times -warm-up and -duration.
-	fairWarmUps, fairDurations = 10, 6
+	fairWarmUps, fairDurations = 13, 6
 )
 
 // undrainable admits every check, and repays so little that each tenant stays in debt.
@@ -41,7 +41,9 @@ func (b *bench) fairRows() []fairRow {
 	cases := slices.Concat(tenants.Tokens("tokens", 0), tenants.Slots("slots"))
 	waiting := func(n int) (all []tenants.Case) {
 		for _, c := range append(slices.Clone(cases), interactive.WithBatch()) {
-			all = append(all, c.Waiting(n))
+			if n == 1 || len(c.Tenants) > 2 { // With one greedy tenant there is nothing to mix.
+				all = append(all, c.Waiting(n))
+			}
 		}
 		return append(all, interactive)
 	}

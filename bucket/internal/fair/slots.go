@@ -3,10 +3,9 @@ package fair
 // No slot is taken back, so a modest tenant finds one only if some are kept free. These are the
 // parts of the slots that are, each as one in so many.
 const (
-	// keptForNewcomers is rounded down, so a small limit keeps none.
-	keptForNewcomers = 50
-	// The other two are at least one slot, and are kept while such tenants are calling.
-	keptForModest = 40
+	// keptForModest is rounded down, so a small limit keeps none until such a tenant calls, and then one.
+	keptForModest = 50
+	// keptForHigher is at least one slot, and is kept while a higher priority is calling.
 	keptForHigher = 10
 )
 
@@ -67,9 +66,9 @@ func keptFree(c *Call, k *class, above []*class) (slots int64, outranked bool) {
 			return min(max(c.Capacity/keptForHigher, 1), c.Capacity-c.Need), true
 		}
 	}
-	slots = c.Capacity / keptForNewcomers
+	slots = c.Capacity / keptForModest
 	if k.habits.modestBesides(c) {
-		slots = max(c.Capacity/keptForModest, 1)
+		slots = max(slots, 1)
 	}
 	return min(slots, c.Capacity-c.Need), false
 }

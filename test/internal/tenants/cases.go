@@ -28,7 +28,7 @@ func Tokens(name string, lasts time.Duration) []Case {
 // Slots returns the cases on a concurrency limit of 200 slots, whose calls last two seconds or so.
 func Slots(name string) []Case {
 	const slots, lasts = 200, 2 * time.Second
-	appetites := []float64{8, 12, 30, 10, 20}
+	appetites := []float64{4, 6, 10, 5, 8}
 	return table(Case{Name: name, Slots: slots, Lasts: lasts}, func(t *Tenant, i int, share float64) {
 		appetite := appetites[i%len(appetites)]
 		if t.Role == Modest {
@@ -76,7 +76,7 @@ func (c Case) Waiting(n int) Case {
 		}
 		// Enough to hold twice its share at once, and more for some than for others.
 		atOnce := float64(c.Slots) + float64(c.Rate)*c.Lasts.Seconds()/float64(t.Size)
-		t.Workers = 2 + 3*(i%3) + int(2*atOnce*float64(t.Weight)/float64(weights))
+		t.Workers = 6 + 3*(i%3) + int(2*atOnce*float64(t.Weight)/float64(weights))
 		t.Every = ms
 	}
 	return c

@@ -75,8 +75,10 @@ const patience = 5 * time.Second
 // Run plays c for warmUp and then for measured, and returns what happened in the second.
 func (c Case) Run(ctx context.Context, limiter Limiter, seed uint64, warmUp, measured time.Duration) (*Result, error) {
 	from := time.Now().Add(warmUp)
-	ctx, stop := context.WithDeadline(ctx, from.Add(measured))
+	// A deadline would travel with each call, and a node might act on it a moment before this side does.
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	defer time.AfterFunc(warmUp+measured, stop).Stop()
 	r := &run{limiter: limiter, from: from, result: Result{Case: c, Measured: measured, Got: make([]Got, len(c.Tenants))}}
 	for i, t := range c.Tenants {
 		for worker := range max(t.Workers, 1) {

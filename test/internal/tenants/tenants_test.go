@@ -71,7 +71,7 @@ func TestWithoutFairSharesTheTargetsAreMissed(t *testing.T) {
 	skipIfShort(t)
 	for _, c := range []Case{Tokens("checks", 0)[2], Slots("slots")[2]} {
 		source, _, _ := strings.Cut(Policy(c), ", fair:")
-		if r := play(t, c, source+"}"); r.Modest() > 0.9 || r.Jain() > 0.9 {
+		if r := play(t, c, source+"}"); r.Modest() >= MinModest || r.Jain() >= MinJain {
 			t.Errorf("the case does not need fairness: %v", r)
 		}
 	}
