@@ -79,7 +79,8 @@ func (l *PriceList) Total(used []Amount) (total Units, fits bool) {
 		fraction += rest * (l.denominator / int64(p.Per))
 	}
 	total += Units(fraction / l.denominator)
-	switch fraction %= l.denominator; {
+	fraction %= l.denominator
+	switch {
 	case fraction > 0 && total >= 0:
 		total++
 	case fraction < 0 && total <= 0:
