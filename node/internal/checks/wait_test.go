@@ -10,6 +10,7 @@ import (
 
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/queue"
+	"github.com/varco-limiter/varco/bucket/usage"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/checks"
 	"github.com/varco-limiter/varco/node/internal/fail"
@@ -271,6 +272,35 @@ func TestAModestTenantPassesBesideGreedyWaiters(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFairSlotsGoToTheTenantThatHoldsFewest(t *testing.T) {
+	inLobby(t, "{name: slots, algorithm: concurrency, max: 4, fair: {by: tenant}}", func(l *lobby) {
+		var greedy []*caller
+		for range 8 {
+			greedy = append(greedy, l.reserve(time.Minute, "tenant=greedy"))
+		}
+		late := []*caller{l.reserve(time.Minute, "tenant=late"), l.reserve(time.Minute, "tenant=late")}
+		for i, next := range []*caller{late[0], late[1], greedy[4], greedy[5]} {
+			time.Sleep(time.Second)
+			l.settle(l.want(greedy[i], atOnce))
+			l.want(next, fmt.Sprintf("allowed after %ds", i+1))
+		}
+	})
+}
+
+func TestAWaiterIsBilledOnce(t *testing.T) {
+	inLobby(t, "{name: l, per: user, rate: 1/10s, usage: {keep: 9d}}", func(l *lobby) {
+		l.want(l.check(1, 0, "user=a"), atOnce)
+		served, hopeless := l.check(1, time.Minute, "user=a"), l.check(1, time.Second, "user=a")
+		l.want(served, "allowed after 10s")
+		l.want(hopeless, "exhausted after 0s")
+		time.Sleep(5 * time.Second)
+		rows := l.node.Log.Machine.Usage(usage.Query{Limit: "l", Size: 10}).Rows
+		if len(rows) != 1 || rows[0].Used != 2 || rows[0].Denied != 1 {
+			l.t.Errorf("got %+v, want 2 used and 1 denied", rows)
+		}
+	})
 }
 
 func TestAWaiterCountsOnce(t *testing.T) {
