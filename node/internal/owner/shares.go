@@ -2,6 +2,7 @@ package owner
 
 import (
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
 
@@ -32,13 +33,14 @@ func (w *work) takeShares(passed bool, act *bucket.Act) {
 	}
 }
 
-// sweepShares forgets the tenants of the buckets that have refilled and gone.
-func (p *partition) sweepShares(by bucket.Instant) {
+// sweepShares forgets the tenants of the buckets that have refilled and gone, or are no longer fair.
+func (p *partition) sweepShares(v *state.View, by bucket.Instant) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.shares.Sweep(by, func(key bucket.Key) bool {
+		l := v.Policies.Known(key.Limit)
 		_, listed := p.table.Find(key)
-		return listed || p.shard.Has(key)
+		return l != nil && l.Fair && (listed || p.shard.Has(key))
 	})
 }
 

@@ -94,7 +94,7 @@ func (s *Sweeper) Sweep(by bucket.Instant) bool {
 			next = s.sweepFrom(p, next, by)
 		}
 		s.owner.trimBases(p)
-		p.sweepShares(by)
+		p.sweepShares(s.owner.View(), by)
 		p.trim()
 	})
 }
