@@ -32,7 +32,12 @@ func clone(t *testing.T) string {
 	proc.Need(t, "a git repository", exec.Command("git", "-C", root, "rev-parse", "HEAD").Run())
 	// The go command keeps a result until a file that the test itself looked at changes.
 	for _, source := range []string{"api", "bucket", "cmd", "consensus", "deploy", "node", "ring"} {
-		noError(t, filepath.WalkDir(filepath.Join(root, source), func(_ string, _ fs.DirEntry, err error) error { return err }))
+		noError(t, filepath.WalkDir(filepath.Join(root, source), func(path string, _ fs.DirEntry, err error) error {
+			if filepath.Base(path) == "node_modules" {
+				return filepath.SkipDir
+			}
+			return err
+		}))
 	}
 	return root
 }

@@ -16,6 +16,9 @@ func eachSourceFile(t *testing.T, visit func(*token.FileSet, *ast.File)) {
 	files, visited := token.NewFileSet(), 0
 	for _, folder := range []string{"api", "bucket", "cmd", "consensus", "node", "ring"} {
 		err := filepath.WalkDir(filepath.Join("../..", folder), func(path string, _ fs.DirEntry, err error) error {
+			if filepath.Base(path) == "node_modules" {
+				return filepath.SkipDir
+			}
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err
 			}
