@@ -3,8 +3,8 @@
 #
 #   deploy/release.sh [TARGET...]
 #
-# A target is OS/ARCH, or python for the wheel, which needs pip. By default they are Linux and macOS,
-# on amd64 and arm64, and the wheel.
+# A target is OS/ARCH, or python for the wheel, which needs pip, or npm for the Node package's tarball.
+# By default they are Linux and macOS, on amd64 and arm64, and both packages.
 #
 # VERSION names the release (default: git describe). DIST is where it goes (default: dist).
 # The same commit and Go version give the same bytes.
@@ -13,7 +13,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 version=${VERSION:-$(git -C "$root" describe --tags --always --dirty)}
 dist=${DIST:-$root/dist}
-(($# > 0)) || set -- linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 python
+(($# > 0)) || set -- linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 python npm
 
 fail() {
   echo "release.sh: $*" >&2
@@ -23,8 +23,8 @@ fail() {
 [[ $version =~ ^[A-Za-z0-9][A-Za-z0-9.+_-]{0,63}$ ]] ||
   fail "'$version' cannot name a release: use up to 64 letters, digits and . + _ -"
 for target; do
-  [[ $target =~ ^((linux|darwin)/[a-z0-9]+|python)$ ]] ||
-    fail "'$target' is no target: give linux/ARCH, darwin/ARCH or python"
+  [[ $target =~ ^((linux|darwin)/[a-z0-9]+|python|npm)$ ]] ||
+    fail "'$target' is no target: give linux/ARCH, darwin/ARCH, python or npm"
 done
 
 # Nothing reaches DIST until every target has been built.
@@ -55,9 +55,22 @@ build_wheel() {
     python3 -m pip wheel --quiet --no-deps --wheel-dir "$work/out" "$work/api/python"
 }
 
+# Likewise, by its package.json.
+build_tarball() {
+  echo "building the npm tarball" >&2
+  git -C "$root" -c tar.umask=022 archive "${tree:-HEAD}" api/typescript | tar -x -C "$work"
+  (
+    cd "$work/api/typescript"
+    export npm_config_loglevel=error
+    npm ci --ignore-scripts --prefer-offline --no-audit --no-fund
+    npm pack --pack-destination "$work/out"
+  ) >&2
+}
+
 for target; do
   case $target in
   python) build_wheel ;;
+  npm) build_tarball ;;
   *) build_archive "$target" ;;
   esac
 done
