@@ -442,7 +442,8 @@ components:
     Credit: {properties: {remaining: {minimum: 0}}}
     Grant:
       x-message: GrantRequest
-      required: [limit, id, units]
+      required: [limit, id]
+      anyOf: [{required: [units]}, {required: [units_text]}]
       properties: {id: {minLength: 1, maxLength: 256}, units: {minimum: 1, maximum: 999999999999999}}
     Granted: {x-message: GrantResponse, properties: {bucket: {$ref: "#/components/schemas/Bucket"}}}
     SetOverride:

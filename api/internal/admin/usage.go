@@ -131,7 +131,7 @@ func usageRowOf(row *usage.Row) *varcov1.UsageRow {
 	return &varcov1.UsageRow{
 		Attributes: attributes, Subject: row.Subject.String(), Start: row.Start.Format(time.RFC3339), End: row.End.Format(time.RFC3339),
 		Used: int64(row.Used), FromCredit: int64(row.FromCredit), Denied: row.Denied, Unconfirmed: int64(row.Unconfirmed),
-		Currency: string(row.Currency), Final: row.Final,
+		Currency: row.Currency, Final: row.Final,
 	}
 }
 

@@ -37,7 +37,6 @@ limits:
   - {name: hot, match: {path: /hot}, rate: 1000/30d, allowance: 100}
   - {name: paid, match: {path: /paid}, rate: 0/day, status: 402}
   - {name: moving, match: {path: /moving}, rate: 100/day, adaptive: {min: 50/day, max: 200/day}}
-  - {name: budget, per: payer, currency: USD, rate: 5.00/day, prices: {words: 0.01/3}, allowance: 0, usage: {keep: 9d}}
   - {name: open, match: {path: /open}, rate: 100/30d, unit: tokens}
 `
 
@@ -254,11 +253,6 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 	admin("bucket/reset", "{"+calls+"}")
 	admin("bucket/grant", "{"+calls+`, "id": "a", "units": 5, `+expiry+"}")
 	admin("bucket/grant", "{"+calls+`, "id": "b", "units": 5, "expires_at": null, "note": "n"}`)
-	const budget = `"limit": "budget", "attributes": {"payer": "p"}`
-	admin("bucket/grant", "{"+budget+`, "id": "c", "units_text": "12.50"}`)
-	admin("override/set", "{"+budget+`, "rate": "8.00/day", "burst_text": "2.50"}`)
-	d.send("/v1/check", `{"attributes": {"payer": "p"}, "units": {"words": 1}}`, 200)
-	admin("usage", "{"+budget+`, "from": "2020-01", "until": "today", "by": "window", "page_size": 1, "page_token": ""}`)
 	admin("bucket/revoke", "{"+calls+`, "id": "b", "note": "n"}`)
 	admin("override/set", `{"limit": "streams", "attributes": {"key": "k"}, "max": 3, "block": true}`)
 	admin("override/set", `{"limit": "month", "attributes": {"key": "k"}, "starts_on": 31}`)
@@ -315,6 +309,13 @@ parts: {pay: {match: {service: pay}}}`
 	admin("ban/list", `{"attributes": {"who": "a"}, "page_token": "`+bans.Next+`"}`)
 	admin("ban/lift", `{"limit": "login", "subject": "`+bans.Bans[0].Subject+`", "note": "n"}`)
 	admin("ban/lift", `{"limit": "login", "attributes": {"who": "c"}}`)
+	const priced = "  - {name: budget, per: payer, currency: USD, rate: 5.00/day, prices: {words: 0.01/3}, allowance: 0, usage: {keep: 9d}}"
+	admin("policy/apply", `{"source": `+strconv.Quote(describedPolicy+priced)+`}`)
+	const budget = `"limit": "budget", "attributes": {"payer": "p"}`
+	admin("bucket/grant", "{"+budget+`, "id": "c", "units_text": "12.50"}`)
+	admin("override/set", "{"+budget+`, "rate": "8.00/day", "burst_text": "2.50"}`)
+	d.send("/v1/check", `{"attributes": {"payer": "p"}, "units": {"words": 1}}`, 200)
+	admin("usage", "{"+budget+`, "from": "2020-01", "until": "today", "by": "window", "page_size": 1, "page_token": ""}`)
 	snapshot := admin("snapshot/save", `{"allow_stale": true}`)
 	d.send("/v1/admin/snapshot/restore?force=true", string(snapshot), 200)
 	trail.after("/v1/admin/snapshot/restore")
