@@ -35,7 +35,7 @@ func (o *Op) AppendRequest(to []byte) []byte {
 		to = o.Span.append(to)
 	}
 	if waits {
-		to = o.Waiting.append(to)
+		to = o.appendWaiting(to)
 	}
 	if o.Charge != 0 {
 		to = wire.Hash(to, o.Charge)
@@ -72,7 +72,7 @@ func (o *Op) ReadRequest(r *wire.Reader) {
 		o.Span.read(r)
 	}
 	if waits {
-		o.Waiting.read(r)
+		o.readWaiting(r)
 	}
 	if identified {
 		o.Charge = bucket.ChargeID(r.Hash())

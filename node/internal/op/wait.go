@@ -25,11 +25,11 @@ type Waiting struct {
 	Reserves, Rejoins bool
 }
 
-func (w *Waiting) append(to []byte) []byte {
+func (w *Waiting) appendWaiting(to []byte) []byte {
 	return wire.Hash(wire.Int(wire.Flags(to, w.MayWait, w.Reserves, w.Rejoins), w.Place.Since), w.Place.ID)
 }
 
-func (w *Waiting) read(r *wire.Reader) {
+func (w *Waiting) readWaiting(r *wire.Reader) {
 	r.Flags(&w.MayWait, &w.Reserves, &w.Rejoins)
 	w.Place = queue.Place{Since: r.Instant(), ID: queue.ID(r.Hash())}
 }
