@@ -29,7 +29,7 @@ func (o *Owner) amendAll(x *op.Op, v *state.View, w *work, now clock.Reading) *w
 				}
 			}
 		}
-		if c.Rule.Limit.KeepUsage > 0 && (held || o.heldForUsage(p, c, x.Hold)) {
+		if c.Rule.Limit.KeepUsage > 0 && (held || p.heldForUsage(c.Key(), x.Hold, p.now)) {
 			x.Passed = true
 			o.billAmendment(p, c.Key(), v.Overridden(c.Rule, c.Subject, now.Wall), a)
 			wait.add(&place{partition: p, key: c.Key()})

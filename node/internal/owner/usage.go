@@ -85,6 +85,7 @@ func (o *Owner) applyAndBill(x *op.Op, w *work, act *bucket.Act, wait *waiter) {
 		switch p := at.partition; {
 		case x.Passed && act.Reserves(c):
 			counts.Used = c.Cost
+			p.noteHold(c.Key(), x.Hold, act.ReserveUntil)
 			p.tabs.Note(w.tab(x, i), c.Rule, usage.Entry{Kind: usage.Held, At: p.now, Hold: x.Hold, Deadline: act.ReserveUntil, Counts: counts})
 		case counts == usage.Counts{}:
 			continue
@@ -166,10 +167,14 @@ func (o *Owner) billConfirmed(x *op.Op, v *state.View, w *work, now clock.Readin
 // billAmendment passes a settlement or an extension on to usage. The book has holds of its own, so it
 // takes each settlement once, and also knows those of an unlimited rule.
 func (o *Owner) billAmendment(p *partition, key bucket.Key, r *bucket.Rule, a bucket.Amendment) {
-	if r.Limit.KeepUsage > 0 {
-		p.tabs.Amend(p.tabs.Of(key), r, a)
-		o.markBusy(p)
+	if r.Limit.KeepUsage == 0 {
+		return
 	}
+	if p.heldForUsage(key, a.Hold, a.At) {
+		p.noteHold(key, a.Hold, a.Deadline)
+	}
+	p.tabs.Amend(p.tabs.Of(key), r, a)
+	o.markBusy(p)
 }
 
 // billReported passes on the amendments in some reports. Their sender has done so too, but its region's
@@ -180,16 +185,6 @@ func (o *Owner) billReported(p *partition, key bucket.Key, reports state.Reports
 			o.billAmendment(p, key, r, a)
 		}
 	}
-}
-
-// heldForUsage reports whether a reservation that no bucket holds anything for is still to be settled.
-func (o *Owner) heldForUsage(p *partition, c *bucket.Cell, id bucket.HoldID) bool {
-	if id.IsBlock() || o.settled.has(id) {
-		return false
-	}
-	behind := o.Machine.Applied() < state.Index(o.committer.index.Load())
-	deadline := p.shard.HeldUntil(c.Key(), id)
-	return deadline > p.now || deadline == 0 && behind
 }
 
 // recordUnchanged makes a record due for a refund that changes only a bill, as under an unlimited rule.

@@ -14,7 +14,8 @@ import (
 type unloggedUsage struct {
 	batches []usage.Batch
 	// sent is how many of them are in the rounds in flight.
-	sent int
+	sent  int
+	holds holdNotes
 }
 
 func (p *partition) hasUsageDue() bool {
@@ -66,6 +67,7 @@ func (o *Owner) logUsageInTime(ctx context.Context) {
 			p := &o.partitions[i]
 			p.mu.Lock()
 			o.makeUsageDue(p)
+			p.ageHoldNotes(usage.LogEvery)
 			p.mu.Unlock()
 		}
 	}
