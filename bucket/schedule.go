@@ -131,6 +131,12 @@ func (r *Rule) capacityAt(t Instant) (Units, Instant) {
 	return r.scaledCapacity(scale), until
 }
 
+// ScheduledCapacity returns r's capacity as its limit's schedule scales it at t.
+func (r *Rule) ScheduledCapacity(t Instant) Units {
+	capacity, _ := r.capacityAt(t)
+	return capacity
+}
+
 // peakCapacity is no less than r's capacity at any time.
 func (r *Rule) peakCapacity() Units {
 	peak := Unscaled

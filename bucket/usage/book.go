@@ -135,8 +135,10 @@ func (s *sheet) post(e *Entry, values []byte, in *Arrival) *account {
 	if a.values == "" {
 		a.values = Values(values)
 	}
-	// Only use says which plan a subject is on. A denial may be that of a variant that blocks.
-	if e.Used > 0 || len(a.cycles) == 0 {
+	// Use says which plan a subject is on: a denial may be that of a variant that blocks. But away from a
+	// limit's home there are only denials, and their windows must be the home's to be added to them.
+	abroad := a.counted == 0 && e.Denied > 0 && e.Terms.Period != 0 && e.Terms.Capacity > 0
+	if e.Used > 0 || abroad || len(a.cycles) == 0 {
 		a.follow(e.Terms.cycle(), day.date)
 	}
 	a.days.add(day.date, e.Counts)

@@ -213,6 +213,15 @@ func TestAChangeOfBillingDayOrZoneLeavesFinalRowsAlone(t *testing.T) {
 	r.want(ByWindow, "01-01T00Z 02-01T00Z 1 final", "02-01T00Z 02-10T00Z 2 final", "02-10T00Z 02-15T00-05 4 final", "02-15T00-05 03-15T00-04 8")
 }
 
+func TestDenialsAwayFromTheHomeFollowANewBillingDay(t *testing.T) {
+	r := newRegion(t, "2027-01-20T12:00:00Z", monthly)
+	r.report(Entry{At: r.At, Counts: Counts{Denied: 1}})
+	r.wait(2 * bucket.Day)
+	r.apply("name: l, per: user, starts_on: 15, " + monthly)
+	r.report(Entry{At: r.At, Counts: Counts{Denied: 1}})
+	r.want(ByWindow, "01-01T00Z 01-22T00Z 0 final", "01-22T00Z 02-15T00Z 0")
+}
+
 func TestUsageOutlivesItsLimitUntilKeep(t *testing.T) {
 	r := newRegion(t, "2027-01-04T12:00:00Z", monthly)
 	r.use(1, 1)
@@ -277,6 +286,18 @@ func TestTheLatestWindowsAreTheRulesOwn(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	r.want(ByWindow, "01-01T00Z 02-01T00Z 7")
+}
+
+func TestAWindowsCapacityFollowsTheSchedule(t *testing.T) {
+	r := newRegion(t, "2027-01-04T11:00:00Z", `algorithm: fixed_window, rate: 100/day, usage: {keep: 1d},
+  schedule: [{during: {hours: "12:00-13:00"}, scale: 2}]`)
+	for _, want := range []bucket.Units{100, 200, 100} {
+		r.use(1, 1)
+		if got := r.Since(0)[0].Windows[0].Capacity; got != want {
+			t.Errorf("at %v the capacity is %d, want %d", r.At.Time(), got, want)
+		}
+		r.wait(time.Hour)
+	}
 }
 
 func TestPackedDaysAreAMapByDate(t *testing.T) {

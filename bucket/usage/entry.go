@@ -64,17 +64,17 @@ type Terms struct {
 // minWindow is the shortest window whose use is followed. Each takes an entry of its own.
 const minWindow = bucket.MinNotifyPeriod
 
-// termsOf returns the terms of r, but for the WindowEnd.
-func termsOf(r *bucket.Rule) Terms {
+// termsOf returns the terms of r at a time, but for the WindowEnd.
+func termsOf(r *bucket.Rule, now bucket.Instant) Terms {
 	t := Terms{StartsOn: r.StartsOn, Capacity: r.Capacity, Variant: r.VariantID}
 	if r.Limit.Algorithm == bucket.FixedWindow && r.Rate.Period >= minWindow {
-		t.Period = r.Rate.Period
+		t.Period, t.Capacity = r.Rate.Period, r.ScheduledCapacity(now)
 	}
 	return t
 }
 
 func termsAt(r *bucket.Rule, now bucket.Instant) Terms {
-	t := termsOf(r)
+	t := termsOf(r, now)
 	if t.Period != 0 && !billable(t.Period) {
 		t.WindowEnd = r.WindowEnd(now)
 	}

@@ -68,7 +68,7 @@ func (t *Tab) Name(values []byte) { t.values, t.told = Values(values), false }
 
 // Count adds to a tab what happened under a rule.
 func (ts *Tabs) Count(t *Tab, r *bucket.Rule, now bucket.Instant, c Counts) {
-	e, terms := &t.entry, termsOf(r)
+	e, terms := &t.entry, termsOf(r, now)
 	terms.WindowEnd = e.Terms.WindowEnd
 	if now >= t.until || terms != e.Terms {
 		ts.close(t)
