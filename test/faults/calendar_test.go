@@ -51,6 +51,7 @@ func (r *run) comeBackLater(d dice) {
 	over()
 	time.Sleep(recovery + lag)
 	r.awaitRest()
+	r.exportAfter(0)
 	r.useUp(d, varied)
 	r.did(weeksLater)
 }

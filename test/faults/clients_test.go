@@ -185,14 +185,25 @@ func (r *run) send(nodes []*process, ops []history.Op, f func(context.Context, *
 // placed names each subject for where it is counted, when that is not all in one region.
 func (r *run) placed(p *process, draws []history.Draw) []history.Draw {
 	draws = slices.Clone(draws)
-	for i := 0; i < len(draws) && r.homes != nil; i++ {
-		place := p.machine.region
-		if slices.ContainsFunc(r.limits, func(l *limit) bool { return l.Name == draws[i].Limit && l.Shared }) {
-			place = "the home of " + draws[i].Limit
-		}
-		draws[i].Subject += " at " + place
+	for i := range draws {
+		draws[i].Subject += r.placeOf(r.limitNamed(draws[i].Limit), p.machine.region)
 	}
 	return draws
+}
+
+// placeOf returns what follows the name of a subject that calls in a region.
+func (r *run) placeOf(l *limit, region string) string {
+	switch {
+	case r.history.Regions == nil:
+		return ""
+	case l.Shared:
+		return " at the home of " + l.Name
+	}
+	return " at " + region
+}
+
+func (w *workload) limitNamed(name string) *limit {
+	return w.limits[slices.IndexFunc(w.limits, func(l *limit) bool { return l.Name == name })]
 }
 
 var answers = map[bucket.Reason]history.Answer{

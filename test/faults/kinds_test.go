@@ -52,6 +52,7 @@ var everydayKinds = []kind{
 	otherPeriod, otherBillingDay, otherCost, noLimit, scaledRate, overrideMet, blockMet, overrideDeleted, creditGranted,
 	grantRepeated, grantRevoked, bucketReset, plainCharge, chargeWithID, plainRefund, refundWithID, extension, newPolicy, weeksLater,
 	recordAsDelta, overridesSynced, confinedCheck, confinedReservation, confinedCharge,
+	finalRow, creditBilled, holdUnconfirmed, warningSent,
 }
 
 // manyRuns are enough for the rare kinds to come up too.

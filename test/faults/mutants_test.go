@@ -113,6 +113,21 @@ var mutants = []struct {
 		breaks: history.StaysBanned,
 	},
 	{
+		name: "no check in flight taken off a bill", file: "node/internal/route/usage.go",
+		old: "if c.Kind == op.Peek || c.Charge != 0 {", new: "if true {",
+		breaks: history.NeverOverbilled,
+	},
+	{
+		name: "no wait for the commit of usage", file: "bucket/usage/tabs.go",
+		old: "return n < 0 || t.unlogged+n > allowance || t.unlogged > 0 && now.Sub(t.since) > maxUnlogged", new: "return n < 0",
+		breaks: history.BilledInFull, test: "TestACrashLosesNoUsageThatItsBucketDoesNotHold",
+	},
+	{
+		name: "no other day for a late report", file: "bucket/usage/book.go",
+		old: "if isFinal(day.end, in.At) {", new: "if false {",
+		breaks: history.StaysFinal, test: "TestALateReportLeavesAFinalRowAlone",
+	},
+	{
 		name: "no flush before a change of home", file: "consensus/state/custody.go",
 		old: `v.Turning[p] = o.Owner != ""`, new: `v.Turning[p] = o.Owner == "nobody"`,
 		breaks: history.WithinLimit, test: "TestRegionSeeds",

@@ -199,6 +199,7 @@ func (w *workload) policy(part string, revision int, rules []history.Rule) strin
 		fmt.Fprintf(&text, `  - {name: %s, match: {%[1]s: "*"}, per: %s, algorithm: %s, on_partition: %s`, l.Name, l.per, l.Algorithm, l.OnPartition)
 		text.WriteString(l.ruleKeys(rules[i]))
 		text.WriteString(l.banKeys() + l.fairKeys())
+		text.WriteString(l.usageKeys())
 		if l.Shared && w.homes[i] != "" {
 			text.WriteString(", home: " + w.homes[i])
 		}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varco-limiter/varco/bucket/warning"
 	"github.com/varco-limiter/varco/node"
 	"github.com/varco-limiter/varco/node/secret"
 	"github.com/varco-limiter/varco/test/history"
@@ -151,6 +152,7 @@ func newRun(c *cluster, seed uint64) *run {
 		r.held.Store(true)
 	} else {
 		r.vary(d)
+		r.addBills(dice{rand.New(rand.NewPCG(seed, billsStream))})
 	}
 	if seed%5 < 3 {
 		r.confined = r.confinedClients()
@@ -162,6 +164,7 @@ func newRun(c *cluster, seed uint64) *run {
 	}
 	c.settings = func(cfg *node.Config) {
 		cfg.Secret, cfg.HoldUpgrade = key, r.held.Load()
+		cfg.Receivers = map[warning.Channel]warning.Receiver{warning.Webhook: r}
 		if r.history.Crowded {
 			cfg.MaxBuckets = 12
 		}
@@ -201,6 +204,7 @@ func (r *run) play() {
 		clients.Go(func() { r.drive(ctx, d, c) })
 	}
 	time.Sleep(warmUp)
+	r.exportAfter(0)
 	if r.held.Load() && r.dice.oneIn(2) {
 		r.upgrade(r.dice.fork())
 	}
@@ -217,7 +221,9 @@ func (r *run) play() {
 	stopClients()
 	r.useUp(r.dice.fork(), r.limits)
 	r.awaitRest()
+	r.exportAfter(warnedBy)
 	r.comeBackLater(r.dice.fork())
+	r.exportAfter(billedBy)
 	r.verify()
 	r.wantBothAnswers()
 }

@@ -31,6 +31,9 @@ type History struct {
 	// Restores are in order, and each was saved after the one before it had ended.
 	Restores  []Restore
 	StepsBack []StepBack
+	// Exports and Warnings are of the limits that have Usage and Notify.
+	Exports  []Export
+	Warnings []Warning
 	// Members is how many the region had at the start.
 	Members int
 	// Regions, if there are several, has the size of each. Those do not change.
@@ -55,6 +58,9 @@ type History struct {
 	// Crowded says that subjects may have shared overflow buckets, which can
 	// deny anyone. Only the upper bounds are checked then.
 	Crowded bool
+
+	// overtaken has the calls that a restore undid before their nodes had reported their denials.
+	overtaken []Op
 }
 
 // Verb is what a call asks for.

@@ -53,6 +53,9 @@ type Limit struct {
 	Shared bool
 	// Ban is nil for a limit without bans.
 	Ban *Ban
+	// Usage says that it keeps each subject's use. Notify has its thresholds, in percent.
+	Usage  bool
+	Notify []int64
 	// Rules has the numbers of each revision. Between them they cover the run,
 	// and they overlap while nodes may disagree.
 	Rules []Rule

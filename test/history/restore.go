@@ -40,7 +40,7 @@ func (h *History) branches() (all []*History) {
 
 func (h *History) before(restore span) *History {
 	b := *h
-	b.Ops = nil
+	b.Ops, b.Exports = nil, h.exportsIn(span{-Forever, restore.from})
 	for _, o := range h.Ops {
 		if o.Call <= restore.until {
 			o.doubtful = o.doubtful || o.Return >= restore.from
@@ -52,7 +52,7 @@ func (h *History) before(restore span) *History {
 
 func (h *History) after(r Restore, t *timeline, over time.Duration) *History {
 	b := *h
-	b.Ops = nil
+	b.Ops, b.Exports = nil, h.exportsIn(span{over, Forever})
 	for _, o := range h.Ops {
 		// What a lease admitted is reported whenever its node can, and so is a lost call delivered.
 		ends := o.Return
@@ -62,6 +62,9 @@ func (h *History) after(r Restore, t *timeline, over time.Duration) *History {
 		switch {
 		case o.Call > over, o.Return < r.SaveCall && !o.Degraded:
 		case o.Call > r.SaveReturn && ends < r.Call && !r.Failed:
+			if t.postedBy(o.Call, o.Return) >= r.Call {
+				b.overtaken = append(slices.Clip(b.overtaken), o)
+			}
 			continue
 		default:
 			o.doubtful = true

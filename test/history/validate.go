@@ -28,6 +28,11 @@ func (h *History) validate() error {
 		}
 		last = r.Return
 	}
+	for _, e := range h.Exports {
+		if l := h.limit(e.Limit); l == nil || !l.Usage {
+			return fmt.Errorf("an export of %q needs a known limit with Usage", e.Limit)
+		}
+	}
 	drawn := map[[2]string]int64{}
 	for i := range h.Ops {
 		if err := h.validateOp(&h.Ops[i], drawn); err != nil {

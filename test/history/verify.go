@@ -19,7 +19,10 @@ func (h *History) Verify() ([]Violation, error) {
 		return nil, err
 	}
 	h = h.withStepsBack().withWaits()
-	newVerifier(h, found).answers()
+	whole := newVerifier(h, found)
+	whole.answers()
+	whole.exports()
+	whole.warnings()
 	for _, b := range h.branches() {
 		newVerifier(b, found).buckets()
 	}
@@ -94,6 +97,7 @@ func (v *verifier) buckets() {
 		v.blocked(l, calls)
 		v.bansHold(l, calls)
 		v.grantedOnce(l, calls)
+		v.bills(l, calls)
 		for _, c := range l.counts() {
 			v.admissions(l, c, course)
 			if l.limit.Shared {
