@@ -102,20 +102,20 @@ func through(nodes []*process) tenants.Limiter {
 
 func TestTenantsGetTheirSharesOnThreeNodes(t *testing.T) {
 	skipIfShort(t)
-	// Package tenants plays every case without waiting. Here the largest does too, through remembered denials.
-	cases := []tenants.Case{tenants.Interactive("interactive").WithBatch().Waiting(1)}
-	for _, table := range [][]tenants.Case{tenants.Tokens("checks", 0), tenants.Slots("slots")} {
-		for _, c := range table {
-			cases = append(cases, c.Waiting(1))
-		}
-		largest := table[len(table)-1]
-		cases = append(cases, largest, largest.Waiting(2))
+	// Package tenants plays every case without waiting. Slots among 20 that wait are left to test/bench:
+	// the modest tenant's rate is so near its target there that a run this short cannot judge it.
+	tokens, slots := tenants.Tokens("checks", 0), tenants.Slots("slots")[:3]
+	cases := []tenants.Case{tenants.Interactive("interactive").WithBatch().Waiting(1), tokens[3].Waiting(2), slots[2].Waiting(2)}
+	for _, c := range append(tokens, slots...) {
+		cases = append(cases, c.Waiting(1))
 	}
 	for _, played := range cases {
 		t.Run(played.Name, func(t *testing.T) {
 			scenario(t, func(c *cluster) {
 				nodes := c.found(3, tenants.Policy(played))
-				r, err := played.Run(context.Background(), through(nodes), 1, 5*time.Second, 10*time.Second)
+				// The modest tenant must make so many calls that 98% of them is not all.
+				measured := max(10*time.Second, 60*played.Tenants[0].Every)
+				r, err := played.Run(context.Background(), through(nodes), 1, 5*time.Second, measured)
 				c.must(err)
 				t.Log(r)
 				for _, miss := range r.Misses() {

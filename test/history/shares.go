@@ -98,7 +98,7 @@ func (c company) slotsKept(slots amount) amount {
 	case c.outranked:
 		return max(slots/10, unit)
 	case c.rivals:
-		return max(slots/50, unit)
+		return max(slots/40, unit)
 	}
 	return (slots / 50).floor() - unit
 }

@@ -5,6 +5,8 @@ package fair
 const (
 	// keptForModest is rounded down, so a small limit keeps none until such a tenant calls, and then one.
 	keptForModest = 50
+	// keptInACrowd takes its place from so many tenants up, of whom more are below their level at once.
+	keptInACrowd, crowd = 40, 8
 	// keptForHigher is at least one slot, and is kept while a higher priority is calling.
 	keptForHigher = 10
 )
@@ -31,7 +33,9 @@ func (p *Pool) OverSlots(c *Call) bool {
 	kept, outranked := keptFree(c, k, above)
 	left, pressure := c.Available-c.Need, k.habits.pressure(c)
 	level := (a.countedSlots(pressure) + float64(c.Need)) / float64(c.Weight)
-	if pressure >= pressing {
+	// A modest tenant that was denied in a rush must not go on being denied for that.
+	farBelow := 2*level*float64(k.weight) <= float64(k.held)
+	if pressure >= pressing && !farBelow {
 		least := min(max(2*kept/3, 1), kept)
 		if left < least || left == least && least == kept && a != nil && k.poorerIsPressing(c, level) {
 			return true
@@ -68,6 +72,9 @@ func keptFree(c *Call, k *class, above []*class) (slots int64, outranked bool) {
 	}
 	slots = c.Capacity / keptForModest
 	if k.habits.modestBesides(c) {
+		if len(k.accounts) >= crowd {
+			slots = c.Capacity / keptInACrowd
+		}
 		slots = max(slots, 1)
 	}
 	return min(slots, c.Capacity-c.Need), false
