@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket/calibrate"
+	"github.com/varco-limiter/varco/bucket/chart"
 )
 
 // Calibration writes the page of a limit that was found, and of what it would have done.
@@ -21,10 +22,10 @@ func Calibration(w io.Writer, r *calibrate.Result) error {
 		{number(r.Denied) + " of " + number(r.Met), "requests denied, " + Percent(r.Denied, r.Met)},
 	}
 	p.add(section{Title: "The policy", Code: r.Policy})
-	p.add(section{Title: "Traffic and denials", Charts: []chart{timelineChart("Requests", &r.Timeline)}})
+	p.add(section{Title: "Traffic and denials", Charts: []chart.Chart{timelineChart("Requests", &r.Timeline)}})
 	p.add(tradeOff(r))
 	if r.Subjects > 1 {
-		p.add(section{Title: "Spread over subjects", Charts: spreadCharts(r.Spread, denied)})
+		p.add(section{Title: "Spread over subjects", Charts: spreadCharts(r.Spread, chart.Denied)})
 	}
 	p.add(whoIsDenied(r))
 	p.add(peaks(r))
@@ -41,7 +42,7 @@ func tradeOff(r *calibrate.Result) section {
 	for _, fit := range r.TradeOff {
 		line := row{
 			Cells: []string{fit.Rate.String(), number(fit.Burst), outOf(fit.Denied, r.Met), number(fit.SubjectsDenied), number(fit.Most)},
-			Bar:   bar(most, part{allowed, int(fit.Most)}),
+			Bar:   bar(most, chart.Part{Series: chart.Allowed, Count: int(fit.Most)}),
 		}
 		if fit == r.Fit {
 			line.Class = "chosen"
@@ -70,7 +71,7 @@ func whoIsDenied(r *calibrate.Result) section {
 	for _, d := range r.MostDenied {
 		t.Rows = append(t.Rows, row{
 			Cells: []string{d.Subject, number(d.Needs), number(d.Requests), outOf(d.Denied, d.Requests)},
-			Bar:   bar(most, part{denied, d.Denied}, part{allowed, d.Requests - d.Denied}),
+			Bar:   bar(most, chart.Part{Series: chart.Denied, Count: d.Denied}, chart.Part{Series: chart.Allowed, Count: d.Requests - d.Denied}),
 		})
 	}
 	s.Tables = []table{t}
@@ -104,7 +105,7 @@ func peaks(r *calibrate.Result) section {
 	for n, demand := range r.Peaks.Demand {
 		day := weekday{Name: time.Weekday((n + 1) % 7).String()[:3]}
 		for h, level := range demand {
-			cell := hour{Shade: round(level / slices.Max(levels)), Tip: fmt.Sprintf("%s %02d:00: %v times the mean hour", day.Name, h, level)}
+			cell := hour{Shade: chart.Round(level / slices.Max(levels)), Tip: fmt.Sprintf("%s %02d:00: %v times the mean hour", day.Name, h, level)}
 			if i := slices.IndexFunc(r.Peaks.Schedule, func(p calibrate.Peak) bool { return p.Covers(n, h) }); i >= 0 {
 				cell.Scale = fmt.Sprint("×", r.Peaks.Schedule[i].Scale)
 			}

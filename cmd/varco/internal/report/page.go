@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/varco-limiter/varco/bucket/chart"
 	"github.com/varco-limiter/varco/bucket/traffic"
 )
 
@@ -35,7 +36,7 @@ type figure struct{ Value, Label string }
 type section struct {
 	Title, Text string
 	Code        string
-	Charts      []chart
+	Charts      []chart.Chart
 	Week        []weekday
 	Tables      []table
 }
@@ -57,7 +58,7 @@ type row struct {
 
 // A segment's Percent is of the table's longest bar.
 type segment struct {
-	Series  series
+	Series  chart.Series
 	Percent float64
 }
 
@@ -170,10 +171,10 @@ func inputSection(s *traffic.Stats) section {
 }
 
 // bar returns a row's bar, in a table whose longest stands for most.
-func bar(most int, parts ...part) (segments []segment) {
+func bar(most int, parts ...chart.Part) (segments []segment) {
 	for _, p := range parts {
-		if p.count > 0 {
-			segments = append(segments, segment{p.series, round(100 * float64(p.count) / float64(most))})
+		if p.Count > 0 {
+			segments = append(segments, segment{p.Series, chart.Round(100 * float64(p.Count) / float64(most))})
 		}
 	}
 	return segments

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 
+	"github.com/varco-limiter/varco/bucket/chart"
 	"github.com/varco-limiter/varco/bucket/replay"
 )
 
@@ -29,7 +30,7 @@ func Replay(w io.Writer, s *replay.Summary, name string) error {
 		p.Figures = append(p.Figures, figure{number(inShadow), "more that shadow limits would deny"})
 	}
 	p.Figures = append(p.Figures, figure{number(s.Unmatched), "met no limit"})
-	p.add(section{Title: "Traffic and denials", Charts: []chart{timelineChart("Requests", &s.Timeline)}})
+	p.add(section{Title: "Traffic and denials", Charts: []chart.Chart{timelineChart("Requests", &s.Timeline)}})
 	p.add(section{Title: "Limits", Tables: []table{limitsTable("Limit", s.Limits)}})
 	p.add(mostDenied(s.MostDenied))
 	p.addSpreads("", s.Limits)
@@ -48,7 +49,7 @@ func Comparison(w io.Writer, c *replay.Comparison, names [2]string) error {
 		{number(c.NewlyAllowed), "newly allowed"},
 		{number(c.SubjectsAffected), "subjects affected"},
 	}
-	p.add(section{Title: "Traffic and denials", Charts: []chart{
+	p.add(section{Title: "Traffic and denials", Charts: []chart.Chart{
 		timelineChart(names[0]+": requests", &first.Timeline), timelineChart(names[1]+": requests", &second.Timeline),
 	}})
 	p.add(mostAffected(c.MostAffected))
@@ -62,11 +63,11 @@ func Comparison(w io.Writer, c *replay.Comparison, names [2]string) error {
 }
 
 // refusal returns how a limit's denials are drawn, and what follows its name.
-func refusal(shadow bool) (series, string) {
+func refusal(shadow bool) (chart.Series, string) {
 	if shadow {
-		return shadowed, " (shadow)"
+		return chart.Shadowed, " (shadow)"
 	}
-	return denied, ""
+	return chart.Denied, ""
 }
 
 func limitsTable(heading string, limits []replay.LimitSummary) table {
@@ -132,7 +133,7 @@ func mostDenied(list []replay.Denied) section {
 		colour, suffix := refusal(d.Shadow)
 		t.Rows = append(t.Rows, row{
 			Cells: []string{d.Subject, d.Limit + suffix, number(d.Requests), outOf(d.Denied, d.Requests)},
-			Bar:   bar(most, part{colour, d.Denied}, part{allowed, d.Requests - d.Denied}),
+			Bar:   bar(most, chart.Part{Series: colour, Count: d.Denied}, chart.Part{Series: chart.Allowed, Count: d.Requests - d.Denied}),
 		})
 	}
 	return section{Title: "Most denied", Tables: []table{t}}
@@ -146,7 +147,7 @@ func mostAffected(list []replay.Affected) section {
 	for _, s := range list {
 		t.Rows = append(t.Rows, row{
 			Cells: []string{s.Subject, number(s.NewlyDenied), number(s.NewlyAllowed)},
-			Bar:   bar(list[0].NewlyDenied+list[0].NewlyAllowed, part{denied, s.NewlyDenied}, part{allowed, s.NewlyAllowed}),
+			Bar:   bar(list[0].NewlyDenied+list[0].NewlyAllowed, chart.Part{Series: chart.Denied, Count: s.NewlyDenied}, chart.Part{Series: chart.Allowed, Count: s.NewlyAllowed}),
 		})
 	}
 	return section{Title: "Most affected", Tables: []table{t}}
