@@ -20,6 +20,9 @@ type (
 // WithActor returns a context whose changes the audit trail puts down to an actor.
 func WithActor(ctx context.Context, by Actor) context.Context { return replica.WithActor(ctx, by) }
 
+// WithNote returns a context in which ResetBucket, and the deletion of an override, say why in the audit trail.
+func WithNote(ctx context.Context, note string) context.Context { return replica.WithNote(ctx, note) }
+
 // Audit returns a page of the audit trails of all regions. A region that cannot be asked is no
 // error: the page names it.
 func (n *Node) Audit(ctx context.Context, q AuditQuery) (AuditPage, error) {

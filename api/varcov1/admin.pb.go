@@ -2315,7 +2315,9 @@ type BucketRequest struct {
 	// The limit's name.
 	Limit string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The limit's `per` attributes, and any that choose a variant.
-	Attributes    map[string]string `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Attributes map[string]string `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For ResetBucket: why, for the audit trail.
+	Note          string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2362,6 +2364,13 @@ func (x *BucketRequest) GetAttributes() map[string]string {
 		return x.Attributes
 	}
 	return nil
+}
+
+func (x *BucketRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
 }
 
 type Bucket struct {
@@ -3884,7 +3893,9 @@ type DeleteOverrideRequest struct {
 	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
 	// "block" or "numbers", to delete that and nothing else. Only such a call is safe to repeat:
 	// without it, the first lifts a block and the second deletes the numbers beneath.
-	Only          string `protobuf:"bytes,4,opt,name=only,proto3" json:"only,omitempty"`
+	Only string `protobuf:"bytes,4,opt,name=only,proto3" json:"only,omitempty"`
+	// Why, for the audit trail.
+	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3943,6 +3954,13 @@ func (x *DeleteOverrideRequest) GetSubject() string {
 func (x *DeleteOverrideRequest) GetOnly() string {
 	if x != nil {
 		return x.Only
+	}
+	return ""
+}
+
+func (x *DeleteOverrideRequest) GetNote() string {
+	if x != nil {
+		return x.Note
 	}
 	return ""
 }
@@ -5228,12 +5246,13 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x05moves\x18\x03 \x03(\v2\x0e.varco.v1.MoveR\x05moves\x12\x18\n" +
 	"\achanged\x18\x04 \x01(\bR\achanged\x12\x1a\n" +
 	"\brestored\x18\x05 \x01(\x04R\brestored\x12\x18\n" +
-	"\awarning\x18\x06 \x01(\tR\awarning\"\xad\x01\n" +
+	"\awarning\x18\x06 \x01(\tR\awarning\"\xc1\x01\n" +
 	"\rBucketRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12G\n" +
 	"\n" +
 	"attributes\x18\x02 \x03(\v2'.varco.v1.BucketRequest.AttributesEntryR\n" +
-	"attributes\x1a=\n" +
+	"attributes\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xac\x05\n" +
@@ -5396,14 +5415,15 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x15ListOverridesResponse\x120\n" +
 	"\toverrides\x18\x01 \x03(\v2\x12.varco.v1.OverrideR\toverrides\x12\x14\n" +
 	"\x05stale\x18\x02 \x01(\bR\x05stale\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xeb\x01\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xff\x01\n" +
 	"\x15DeleteOverrideRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12O\n" +
 	"\n" +
 	"attributes\x18\x02 \x03(\v2/.varco.v1.DeleteOverrideRequest.AttributesEntryR\n" +
 	"attributes\x12\x18\n" +
 	"\asubject\x18\x03 \x01(\tR\asubject\x12\x12\n" +
-	"\x04only\x18\x04 \x01(\tR\x04only\x1a=\n" +
+	"\x04only\x18\x04 \x01(\tR\x04only\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa0\x01\n" +

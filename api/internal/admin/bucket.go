@@ -38,8 +38,8 @@ func (s *Service) ResetBucket(ctx context.Context, r *varcov1.BucketRequest) (*v
 	if _, err := s.subjectToChange(r.Limit, r.Attributes, passing); err != nil {
 		return nil, err
 	}
-	b, err := s.onBucket(ctx, r, s.Node.ResetBucket)
-	s.auditSubject(ctx, "bucket reset", err, r.Limit, r.Attributes)
+	b, err := s.onBucket(node.WithNote(ctx, r.Note), r, s.Node.ResetBucket)
+	s.auditSubject(ctx, "bucket reset", err, r.Limit, r.Attributes, fields(r, "note")...)
 	return b, err
 }
 

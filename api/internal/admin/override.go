@@ -115,8 +115,8 @@ func (s *Service) DeleteOverride(ctx context.Context, r *varcov1.DeleteOverrideR
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	rest, err := s.Node.DeleteOverrideLayer(ctx, r.Limit, subject, layer)
-	s.audit(ctx, "override delete", err, "limit", r.Limit, "subject", subject.String())
+	rest, err := s.Node.DeleteOverrideLayer(node.WithNote(ctx, r.Note), r.Limit, subject, layer)
+	s.audit(ctx, "override delete", err, append([]any{"limit", r.Limit, "subject", subject.String()}, fields(r, "note")...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -91,7 +91,11 @@ func (s *Service) Reset(ctx context.Context, limit string, attrs []bucket.Attrib
 	if err != nil {
 		return Info{}, err
 	}
-	info, _, err := s.askOwner(ctx, d, op.Request{Kind: op.Reset, Origin: op.NewOrigin(s.Replica.Actor(ctx), "")})
+	note, err := replica.Note(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	info, _, err := s.askOwner(ctx, d, op.Request{Kind: op.Reset, Origin: op.NewOrigin(s.Replica.Actor(ctx), note)})
 	return info, err
 }
 

@@ -30,6 +30,8 @@ var setAtHome = rpc.Method[fromAbroad, state.Result]{Kind: op.Override, Timeout:
 type fromAbroad struct {
 	state.SetOverride
 	By state.Actor `json:"by"`
+	// Why is the note of a deletion.
+	Why string `json:"why,omitempty"`
 }
 
 // Info is one subject's override under one limit.
@@ -138,6 +140,9 @@ func (s *Service) DeleteLayer(ctx context.Context, limit string, subject bucket.
 	if layer != "" && !v.KeepsLayers(d.Rule.Limit.ID) {
 		return nil, fail.NeedsUpgrade("a block and a rate cannot be deleted apart until feature level 2; see `varco status`")
 	}
+	if _, err := replica.Note(ctx); err != nil {
+		return nil, err
+	}
 	deletion := state.OverrideOf(d.Key(), nil)
 	deletion.Only = layer
 	rest, _ := layer.Without(v.Override(d.Key(), s.Replica.Time()))
@@ -186,7 +191,8 @@ func (s *Service) commitAtHome(ctx context.Context, d bucket.Draw, set *state.Se
 	if err := s.Replica.Writable(); err != nil {
 		return state.Result{}, err
 	}
-	result, err := setAtHome.Call(ctx, s.Peers, s.Router.OwnerOf(d.Key()), fromAbroad{*set, s.Replica.Actor(ctx)})
+	why, _ := replica.Note(ctx) // DeleteLayer has checked it.
+	result, err := setAtHome.Call(ctx, s.Peers, s.Router.OwnerOf(d.Key()), fromAbroad{*set, s.Replica.Actor(ctx), why})
 	if _, failed := errors.AsType[*rpc.Error](err); failed {
 		return result, fail.Unavailable("the home of limit %q cannot be reached, or cannot commit", d.Rule.Limit.Name)
 	}
@@ -201,6 +207,7 @@ func (s *Service) commitHere(ctx context.Context, set *state.SetOverride) (state
 	entry := state.AuditEntry{Action: "override set", Subject: bucket.Subject{Hi: set.Subject[0], Lo: set.Subject[1]}.String()}
 	if set.Override == nil {
 		entry.Action = "override delete"
+		entry.Note, _ = replica.Note(ctx) // DeleteLayer has checked it.
 	}
 	if l := s.Replica.View().Policies.Known(set.Limit); l != nil {
 		entry.Limit = l.Name
@@ -215,6 +222,6 @@ func (s *Service) Register(server rpc.Server) {
 		if s.Replica.View().Homed[set.Limit] == nil {
 			return state.Result{Refusal: state.Elsewhere}, nil
 		}
-		return s.commitHere(replica.WithActor(ctx, set.By), &set.SetOverride)
+		return s.commitHere(replica.WithNote(replica.WithActor(ctx, set.By), set.Why), &set.SetOverride)
 	})
 }

@@ -11,23 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy"
 )
-
-// An arm is one rule of a limit, and what became of the checks that met it.
-type arm struct {
-	Limit   string `json:"limit"`
-	Variant string `json:"variant"`
-	// Share is empty for a rule that has none.
-	Share  string `json:"share"`
-	Rate   string `json:"rate"`
-	Checks int    `json:"checks"`
-	// Denied includes those that a shadow limit would have.
-	Denied int  `json:"denied"`
-	Shadow bool `json:"shadow"`
-}
 
 func armsCommand() *cobra.Command {
 	var window time.Duration
@@ -61,7 +48,7 @@ too. With --for, they are of the same stretch of time.`,
 			return err
 		}
 		if r.output.json() {
-			return printValue(r.out, map[string][]arm{"arms": arms})
+			return printValue(r.out, map[string][]display.Arm{"arms": arms})
 		}
 		printArms(r.out, arms)
 		return nil
@@ -69,7 +56,7 @@ too. With --for, they are of the same stretch of time.`,
 }
 
 // arms returns the counts so far, and the revision of the policy that they are under.
-func (r *remote) arms(ctx context.Context, limit string) (_ []arm, revision uint64, _ error) {
+func (r *remote) arms(ctx context.Context, limit string) (_ []display.Arm, revision uint64, _ error) {
 	traffic, err := r.admin.Traffic(ctx, &varcov1.TrafficRequest{Limit: limit})
 	if err != nil {
 		return nil, 0, err
@@ -86,31 +73,18 @@ func (r *remote) arms(ctx context.Context, limit string) (_ []arm, revision uint
 	if p == nil {
 		return nil, 0, errors.New("the region has no policy yet: give one with 'varco policy apply FILE'")
 	}
-	arms, shared := []arm{}, func(rule *bucket.Rule) bool { _, ok := p.Share(rule); return ok }
+	arms, shared := []display.Arm{}, func(rule *bucket.Rule) bool { _, ok := p.Share(rule); return ok }
 	for _, l := range p.Limits {
 		if l.Name == limit || limit == "" && slices.ContainsFunc(l.Rules, shared) {
 			for _, rule := range l.Rules {
-				arms = append(arms, armOf(p, rule, traffic.Rules))
+				arms = append(arms, display.ArmOf(p, rule, traffic.Rules))
 			}
 		}
 	}
 	return arms, revisions, nil
 }
 
-func armOf(p *policy.Policy, rule *bucket.Rule, counted []*varcov1.RuleTraffic) arm {
-	a := arm{Limit: rule.Limit.Name, Variant: rule.Variant, Rate: policy.DescribeSize(rule), Shadow: rule.Limit.Shadow}
-	if share, ok := p.Share(rule); ok {
-		a.Share = share.String()
-	}
-	for _, t := range counted {
-		if t.Limit == a.Limit && t.Variant == a.Variant {
-			a.Checks, a.Denied = int(t.Allowed+t.Denied+t.ShadowDenied+t.DeniedByOther), int(t.Denied+t.ShadowDenied)
-		}
-	}
-	return a
-}
-
-func (r *remote) armsSince(ctx context.Context, limit string, before []arm, revision uint64) ([]arm, error) {
+func (r *remote) armsSince(ctx context.Context, limit string, before []display.Arm, revision uint64) ([]display.Arm, error) {
 	arms, now, err := r.arms(ctx, limit)
 	if err != nil {
 		return nil, err
@@ -128,7 +102,7 @@ func (r *remote) armsSince(ctx context.Context, limit string, before []arm, revi
 	return arms, nil
 }
 
-func printArms(w io.Writer, arms []arm) {
+func printArms(w io.Writer, arms []display.Arm) {
 	if len(arms) == 0 {
 		say(w, "No variant has a share. Name a limit to compare its variants anyway.")
 		return

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket/policy"
 )
@@ -90,20 +91,12 @@ func listAudit(ctx context.Context, client varcov1.AuditClient, request *varcov1
 	}
 }
 
-// laneContents says what each lane of the trail keeps.
-var laneContents = map[string]string{
-	"region":  "changes to the main policy, tokens, nodes and snapshots",
-	"limits":  "overrides, grants, resets and freezes",
-	"refunds": "refunds",
-	"parts":   "changes to parts of the policy",
-}
-
 func warnIncomplete(w io.Writer, list *varcov1.ListAuditResponse) {
 	for _, unread := range list.Unread {
 		say(w, "warning: changes made in the region %s may be missing: %s", unread.Region, unread.Reason)
 	}
 	for _, gap := range list.Dropped {
-		say(w, "note: the region %s no longer has its %s up to %s", gap.Region, cmp.Or(laneContents[gap.Lane], gap.Lane), moment(gap.Until))
+		say(w, "note: the region %s no longer has its %s up to %s", gap.Region, display.Lane(gap.Lane), moment(gap.Until))
 	}
 	if list.NextPageToken != "" {
 		say(w, "note: there are older entries; raise --max to see them")

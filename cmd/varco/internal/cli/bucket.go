@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 )
@@ -30,11 +31,17 @@ func bucketCommand() *cobra.Command {
   varco bucket get provider tenant=acme     # a fair limit's shares, with this tenant's first`,
 	})
 	get.Flags().BoolVar(&replica, "replica", false, "show the node's own copy, which a lease would start from, without asking the owner")
-	reset := oneBucket(varcov1.AdminClient.ResetBucket, &cobra.Command{
+	var note string
+	forget := func(admin varcov1.AdminClient, ctx context.Context, r *varcov1.BucketRequest, options ...grpc.CallOption) (*varcov1.Bucket, error) {
+		r.Note = note
+		return admin.ResetBucket(ctx, r, options...)
+	}
+	reset := oneBucket(forget, &cobra.Command{
 		Use:     "reset LIMIT [NAME=VALUE...]",
 		Short:   "Forget what a subject has used",
 		Example: `  varco bucket reset login ip=203.0.113.7`,
 	})
+	reset.Flags().StringVar(&note, "note", "", "`text` that says why, for the audit trail")
 	destructive(reset, func(args []string) (string, error) {
 		subject, err := whose(args[1:])
 		return fmt.Sprintf("Forget what %s has used of %s, debt included?", subject, printable(args[0])), err
@@ -137,17 +144,7 @@ To give the right amount instead, grant it under another id.`,
 			return err
 		}
 		return r.print(done, func(w io.Writer) {
-			amount := func(n int64) string { return amountIn(done.Bucket.GetCurrency(), n) }
-			switch c := done.Credit; {
-			case done.Applied && c.Granted > 0:
-				say(w, "Took back %s of %s; %s had been spent.", amount(c.Revoked), amount(c.Granted), amount(c.Spent))
-			case done.Applied:
-				say(w, "Took back %s. The grant is too old to say how much had been spent.", amount(c.Revoked))
-			case c.Revoked > 0:
-				say(w, "Nothing changed: %s was revoked already.", id)
-			default:
-				say(w, "Nothing changed: all of %s had been spent.", id)
-			}
+			say(w, "%s", display.Revocation(id, done))
 			fmt.Fprintln(w)
 			printBucket(w, done.Bucket)
 		})
@@ -226,9 +223,9 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 		t.row("Ban", banText(b.Ban))
 	}
 	if o := b.Override; o != nil {
-		t.row("Override", fmt.Sprintf("%s, expires %s", effect(o), moment(o.ExpiresAt)))
-		if under := beneath(o); under != nil {
-			t.row("Beneath it", fmt.Sprintf("%s, expires %s", effect(under), moment(under.ExpiresAt)))
+		t.row("Override", fmt.Sprintf("%s, expires %s", display.Effect(o), moment(o.ExpiresAt)))
+		if under := display.Beneath(o); under != nil {
+			t.row("Beneath it", fmt.Sprintf("%s, expires %s", display.Effect(under), moment(under.ExpiresAt)))
 		}
 		if o.Note != "" {
 			t.row("Note", o.Note)

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/varco-limiter/varco/api/apijson"
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
-	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
 // A usagePrinter prints an export in one format, a page at a time.
@@ -31,12 +28,6 @@ func usagePrinterFor(output format, w io.Writer) usagePrinter {
 		return &usageJSON{w: w}
 	}
 	return &usageTable{w: w}
-}
-
-// dayOf cuts a row's start or end to its date, which is the one in the limit's zone.
-func dayOf(moment string) string {
-	date, _, _ := strings.Cut(moment, "T")
-	return date
 }
 
 // usageTable aligns each page by itself, so each has the header.
@@ -61,7 +52,7 @@ func (u *usageTable) rows(rows []*varcov1.UsageRow) {
 	}
 	t.row(cells(strings.ToUpper, "START", "USED", "FROM CREDIT", "DENIED", "UNCONFIRMED", "FINAL")...)
 	for _, r := range rows {
-		t.row(cells(func(name string) string { return r.Attributes[name] }, dayOf(r.Start),
+		t.row(cells(func(name string) string { return r.Attributes[name] }, display.DayOf(r.Start),
 			amountIn(r.Currency, r.Used), amountIn(r.Currency, r.FromCredit), r.Denied, amountIn(r.Currency, r.Unconfirmed), yesNo(r.Final))...)
 	}
 	t.print(u.w)
@@ -74,9 +65,6 @@ func (u *usageTable) end(*varcov1.ListUsageResponse) {
 	}
 }
 
-// usageColumns follow a column for each attribute.
-var usageColumns = []string{"start", "end", "used", "from_credit", "denied", "unconfirmed", "currency", "final", "subject"}
-
 type usageCSV struct {
 	w   io.Writer
 	per []string
@@ -84,34 +72,12 @@ type usageCSV struct {
 
 func (u *usageCSV) begin(per []string) {
 	u.per = per
-	var header []string
-	for _, name := range per {
-		if slices.Contains(usageColumns, name) {
-			name = "attributes." + name
-		}
-		header = append(header, textCell(name))
-	}
-	fmt.Fprintln(u.w, strings.Join(append(header, usageColumns...), ","))
+	display.UsageHeader(u.w, per)
 }
 
-func (u *usageCSV) rows(rows []*varcov1.UsageRow) {
-	var cells []string
-	for _, r := range rows {
-		cells = cells[:0]
-		for _, name := range u.per {
-			cells = append(cells, textCell(r.Attributes[name]))
-		}
-		number := func(n int64) string { return bucket.Currency(r.Currency).Number(bucket.Units(n)) }
-		cells = append(cells, dayOf(r.Start), dayOf(r.End), number(r.Used), number(r.FromCredit), strconv.FormatInt(r.Denied, 10),
-			number(r.Unconfirmed), r.Currency, strconv.FormatBool(r.Final), r.Subject)
-		fmt.Fprintln(u.w, strings.Join(cells, ","))
-	}
-}
+func (u *usageCSV) rows(rows []*varcov1.UsageRow) { display.UsageRows(u.w, u.per, rows) }
 
 func (u *usageCSV) end(*varcov1.ListUsageResponse) {}
-
-// textCell is safe on a terminal too, where CSV is as often printed.
-func textCell(text string) string { return sheet.TextCell(printable(text, '\n', '\t')) }
 
 // usageJSON prints one answer of the API that has every row, each on a line. An export that fails
 // midway leaves it unclosed, so no reader takes it for whole.

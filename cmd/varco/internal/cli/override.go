@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -121,7 +121,7 @@ func overrideListCommand() *cobra.Command {
 }
 
 func overrideDeleteCommand() *cobra.Command {
-	var subject, only string
+	var subject, only, note string
 	cmd := remoteCommand(defaultTimeout, &cobra.Command{
 		Use:   "delete LIMIT [NAME=VALUE...]",
 		Short: "Lift a subject's block, or put it back under the policy",
@@ -136,7 +136,7 @@ that a block lay over are in force again.`,
 		if err != nil {
 			return err
 		}
-		deleted, err := r.admin.DeleteOverride(ctx, &varcov1.DeleteOverrideRequest{Limit: args[0], Attributes: attributes, Subject: subject, Only: only})
+		deleted, err := r.admin.DeleteOverride(ctx, &varcov1.DeleteOverrideRequest{Limit: args[0], Attributes: attributes, Subject: subject, Only: only, Note: note})
 		if err != nil {
 			return err
 		}
@@ -145,6 +145,7 @@ that a block lay over are in force again.`,
 	})
 	cmd.Flags().StringVar(&subject, "subject", "", "the `hash` that 'override list' shows, in place of attributes")
 	cmd.Flags().StringVar(&only, "only", "", "delete this `layer` and nothing else: block or numbers")
+	cmd.Flags().StringVar(&note, "note", "", "`text` that says why, for the audit trail")
 	return destructive(cmd, func(args []string) (string, error) {
 		named, err := whose(args[1:])
 		return fmt.Sprintf("Delete the %s of %s under %s?", cmp.Or(printable(only), "override"), cmp.Or(printable(subject), named), printable(args[0])), err
@@ -158,7 +159,7 @@ func printDeleted(w io.Writer, d *varcov1.DeleteOverrideResponse, only string) {
 	case rest.Block:
 		say(w, "Deleted the numbers of %s under %s. It is still blocked.", d.Subject, d.Limit)
 	default:
-		say(w, "Lifted the block of %s under %s. Its override is back: %s.", d.Subject, d.Limit, effect(rest))
+		say(w, "Lifted the block of %s under %s. Its override is back: %s.", d.Subject, d.Limit, display.Effect(rest))
 	}
 }
 
@@ -170,42 +171,10 @@ func printOverrides(w io.Writer, overrides ...*varcov1.Override) {
 	var t table
 	t.row("LIMIT", "SUBJECT", "OVERRIDE", "EXPIRES", "NOTE")
 	for _, o := range overrides {
-		t.row(o.Limit, o.Subject, effect(o), moment(o.ExpiresAt), o.Note)
-		if under := beneath(o); under != nil {
-			t.row(o.Limit, o.Subject, effect(under)+", beneath the block", moment(under.ExpiresAt), under.Note)
+		t.row(o.Limit, o.Subject, display.Effect(o), moment(o.ExpiresAt), o.Note)
+		if under := display.Beneath(o); under != nil {
+			t.row(o.Limit, o.Subject, display.Effect(under)+", beneath the block", moment(under.ExpiresAt), under.Note)
 		}
 	}
 	t.print(w)
-}
-
-// beneath returns the numbers that o's block lies over, or nil.
-func beneath(o *varcov1.Override) *varcov1.Override {
-	b := o.Beneath
-	if b == nil {
-		return nil
-	}
-	return &varcov1.Override{Currency: o.Currency, Rate: b.Rate, Burst: b.Burst, Max: b.Max, StartsOn: b.StartsOn, ExpiresAt: b.ExpiresAt, Note: b.Note}
-}
-
-func effect(o *varcov1.Override) string {
-	var parts []string
-	if o.Block {
-		parts = append(parts, "blocked")
-	}
-	if o.Rate != "" {
-		parts = append(parts, o.Rate)
-	}
-	if o.Rate != "" && o.Currency != "" {
-		parts[len(parts)-1] += " in " + o.Currency
-	}
-	if o.Burst != 0 {
-		parts = append(parts, "burst "+amountIn(o.Currency, o.Burst))
-	}
-	if o.Max != 0 {
-		parts = append(parts, fmt.Sprint("max ", o.Max))
-	}
-	if o.StartsOn != 0 {
-		parts = append(parts, fmt.Sprint("starts on day ", o.StartsOn))
-	}
-	return strings.Join(parts, ", ")
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -126,14 +127,14 @@ func inFull(o *varcov1.Override) string {
 	if o == nil {
 		return "-"
 	}
-	text := effect(o)
+	text := display.Effect(o)
 	if o.ExpiresAt != nil {
 		text += ", until " + moment(o.ExpiresAt)
 	}
 	if o.Note != "" {
 		text += fmt.Sprintf(", %q", o.Note)
 	}
-	if under := beneath(o); under != nil {
+	if under := display.Beneath(o); under != nil {
 		text += ", over " + inFull(under)
 	}
 	return text

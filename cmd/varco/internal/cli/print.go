@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/varco-limiter/varco/api/display"
 )
 
 // format is the value of --output.
@@ -39,24 +39,6 @@ func (f *format) Set(name string) error {
 	return nil
 }
 
-// isControl reports whether a terminal would act on r and not show it.
-func isControl(r rune) bool {
-	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-}
-
-// printable escapes what a terminal would act on, but for the runes in keep.
-func printable(s string, keep ...rune) string {
-	var b strings.Builder
-	for _, r := range s {
-		if isControl(r) && !slices.Contains(keep, r) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
-
 func printableLines(s string) string {
 	return printable(strings.ReplaceAll(s, "\r\n", "\n"), '\n', '\t')
 }
@@ -80,7 +62,7 @@ func printJSON(w io.Writer, compact []byte) error {
 func printableJSON(text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if r > '~' && isControl(r) {
+		if r > '~' && display.IsControl(r) {
 			fmt.Fprintf(&b, `\u%04x`, r)
 		} else {
 			b.WriteRune(r)
@@ -104,28 +86,6 @@ func yesNo(b bool) string {
 	return "no"
 }
 
-// span spells milliseconds for a person: 250ms, 11.5s, 1h5m, 12d3h.
-func span(ms int64) string {
-	const second, minute, hour, day = 1000, 60_000, 3_600_000, 86_400_000
-	two := func(large, small int64, largeName, smallName string) string {
-		up := (ms + small - 1) / small * small
-		text := fmt.Sprint(up/large, largeName)
-		if rest := up % large / small; rest > 0 {
-			text += fmt.Sprint(rest, smallName)
-		}
-		return text
-	}
-	switch {
-	case ms >= day:
-		return two(day, hour, "d", "h")
-	case ms >= hour:
-		return two(hour, minute, "h", "m")
-	case ms >= minute:
-		return two(minute, second, "m", "s")
-	}
-	return (time.Duration(ms) * time.Millisecond).String()
-}
-
 func moment(t *timestamppb.Timestamp) string {
 	if t == nil {
 		return "never"
@@ -133,9 +93,9 @@ func moment(t *timestamppb.Timestamp) string {
 	return t.AsTime().Format(time.RFC3339)
 }
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprint(n, " ", noun, "s")
-}
+// Nearly every command uses these.
+var (
+	printable = display.Printable
+	plural    = display.Plural
+	span      = display.Span
+)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -27,8 +28,8 @@ func printShares(w io.Writer, b *varcov1.Bucket) {
 	rows := [][]any{{"HASH", "PRIORITY", "WEIGHT", "SHARE", "OWES", "HOLDS", "CHECKS/S", "DENIED/S", "TENANT"}}
 	for _, t := range shown {
 		rows = append(rows, []any{
-			t.Tenant[:min(len(t.Tenant), subjectDigits)], strconv.Itoa(int(t.Priority)), strconv.Itoa(int(t.Weight)), share(t.Part, 1),
-			amountIn(b.Currency, t.Owed), amountIn(b.Currency, t.Held), rate(t.CheckRate), rate(t.DeniedRate), cmp.Or(t.Whose, "?"),
+			t.Tenant[:min(len(t.Tenant), subjectDigits)], strconv.Itoa(int(t.Priority)), strconv.Itoa(int(t.Weight)), display.Share(t.Part, 1),
+			amountIn(b.Currency, t.Owed), amountIn(b.Currency, t.Held), display.Rate(t.CheckRate), display.Rate(t.DeniedRate), cmp.Or(t.Whose, "?"),
 		})
 	}
 	if more := b.Shares.Tenants - int64(len(shown)); more > 0 {

@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 )
 
@@ -41,13 +39,13 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 	head.row("Region", fmt.Sprintf("%s, as %s sees it", s.Region, s.Node))
 	head.row("Leader", cmp.Or(s.Leader, "none"))
 	if s.Bearable != nil {
-		head.row("Can lose", describeBearable(int(*s.Bearable)))
+		head.row("Can lose", display.Bearable(int(*s.Bearable)))
 	}
 	head.row("Policy", revision)
-	if versions := versionsOf(s.Members); versions != "" {
+	if versions := display.Versions(s.Members); versions != "" {
 		head.row("Version", versions)
 	}
-	head.row("Level", describeLevel(s.Upgrade))
+	head.row("Level", display.Level(s.Upgrade))
 	head.row("Buckets", fmt.Sprintf("%d of at most %d", s.Buckets, s.MaxBuckets))
 	if s.Unowned > 0 {
 		head.row("Unowned", plural(int(s.Unowned), "partition"))
@@ -58,13 +56,7 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 		var members table
 		members.row("NAME", "ADDRESS", "STATE", "ROLE", "REACHABLE", "PARTITIONS", "LOSSES")
 		for _, m := range s.Members {
-			role := "non-voter"
-			if m.Leader {
-				role = "leader"
-			} else if m.Voter {
-				role = "voter"
-			}
-			members.row(m.Name, m.Addr, m.State, role, yesNo(m.Reachable), m.Partitions, m.Losses)
+			members.row(m.Name, m.Addr, m.State, display.Role(m), yesNo(m.Reachable), m.Partitions, m.Losses)
 		}
 		fmt.Fprintln(w)
 		members.print(w)
@@ -78,16 +70,6 @@ func printStatus(w io.Writer, s *varcov1.StatusResponse) {
 			say(w, "  %s", problem)
 		}
 	}
-}
-
-func describeBearable(losses int) string {
-	switch {
-	case losses > 0:
-		return plural(losses, "more node")
-	case losses == 0:
-		return "no more nodes"
-	}
-	return fmt.Sprintf("nothing: %s must come back", plural(-losses, "voter"))
 }
 
 func healthCommand() *cobra.Command {
@@ -114,19 +96,4 @@ func healthCommand() *cobra.Command {
 		}
 		return err
 	})
-}
-
-// versionsOf says which version the members run, and during an upgrade who runs which.
-func versionsOf(members []*varcov1.Member) string {
-	running := map[string][]string{}
-	for _, m := range members {
-		if m.Version != "" {
-			running[m.Version] = append(running[m.Version], m.Name)
-		}
-	}
-	versions := slices.Sorted(maps.Keys(running))
-	for i := 0; i < len(versions) && len(versions) > 1; i++ {
-		versions[i] += " on " + strings.Join(running[versions[i]], ", ")
-	}
-	return strings.Join(versions, "; ")
 }

@@ -8,13 +8,13 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/cmd/varco/internal/screen"
 )
@@ -96,21 +96,21 @@ func printTraffic(w io.Writer, t *varcov1.TrafficResponse, note string, height i
 	for _, n := range t.Nodes {
 		checks, denied = checks+n.CheckRate, denied+n.DeniedRate
 		if n.Answered {
-			nodes = append(nodes, []any{n.Name, rate(n.CheckRate), rate(n.DeniedRate), rate(n.ForwardedRate), rate(n.DegradedRate), rate(n.FailedRate)})
+			nodes = append(nodes, []any{n.Name, display.Rate(n.CheckRate), display.Rate(n.DeniedRate), display.Rate(n.ForwardedRate), display.Rate(n.DegradedRate), display.Rate(n.FailedRate)})
 		} else {
 			unheard = append(unheard, n.Name)
 		}
 	}
 	rules := [][]any{{"LIMIT", "VARIANT", "CHECKS/S", "DENIED/S", "DENIED", "WOULD DENY/S"}}
 	for _, r := range slices.SortedStableFunc(slices.Values(t.Rules), func(a, b *varcov1.RuleTraffic) int { return cmp.Compare(b.CheckRate, a.CheckRate) }) {
-		rules = append(rules, []any{r.Limit, cmp.Or(r.Variant, "-"), rate(r.CheckRate), rate(r.DeniedRate), share(r.DeniedRate, r.CheckRate), rate(r.ShadowDeniedRate)})
+		rules = append(rules, []any{r.Limit, cmp.Or(r.Variant, "-"), display.Rate(r.CheckRate), display.Rate(r.DeniedRate), display.Share(r.DeniedRate, r.CheckRate), display.Rate(r.ShadowDeniedRate)})
 	}
 	tables := [][][]any{nodes, rules, heavyRows("SUBJECT", t.Subjects)}
 	if len(t.Tenants) > 0 {
 		tables = append(tables, heavyRows("TENANT", t.Tenants))
 	}
 
-	say(w, "%s", strings.TrimSpace(fmt.Sprintf("Region %s: %s checks/s, %s denied  %s", t.Region, rate(checks), share(denied, checks), note)))
+	say(w, "%s", strings.TrimSpace(fmt.Sprintf("Region %s: %s checks/s, %s denied  %s", t.Region, display.Rate(checks), display.Share(denied, checks), note)))
 	room := height - 1
 	var units []string
 	for _, u := range t.UnknownUnits {
@@ -166,7 +166,7 @@ func queueLengths(t *varcov1.TrafficResponse) (all []string) {
 func heavyRows(heading string, heaviest []*varcov1.SubjectTraffic) [][]any {
 	rows := [][]any{{"LIMIT", "HASH", "CHECKS/S", "DENIED/S", heading}}
 	for _, s := range heaviest {
-		rows = append(rows, []any{s.Limit, s.Subject[:min(len(s.Subject), subjectDigits)], rate(s.CheckRate), rate(s.DeniedRate), cmp.Or(s.Whose, "?")})
+		rows = append(rows, []any{s.Limit, s.Subject[:min(len(s.Subject), subjectDigits)], display.Rate(s.CheckRate), display.Rate(s.DeniedRate), cmp.Or(s.Whose, "?")})
 	}
 	return rows
 }
@@ -192,18 +192,4 @@ func printColumns(w io.Writer, rows [][]any) {
 		t.row(row...)
 	}
 	t.print(w)
-}
-
-func rate(perSecond float64) string {
-	if perSecond > 0 && perSecond < 99.95 {
-		return strconv.FormatFloat(max(perSecond, 0.1), 'f', 1, 64)
-	}
-	return strconv.FormatFloat(perSecond, 'f', 0, 64)
-}
-
-func share(part, whole float64) string {
-	if part == 0 {
-		return "0%"
-	}
-	return rate(100*part/whole) + "%"
 }

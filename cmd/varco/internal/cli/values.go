@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/bucket/policy"
 )
 
@@ -103,23 +104,9 @@ func (e *expiry) register(cmd *cobra.Command) {
 func (e *expiry) String() string { return moment(e.at) }
 func (e *expiry) Type() string   { return "when" }
 
-func (e *expiry) Set(text string) error {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil {
-			e.at = timestamppb.New(t)
-			return nil
-		}
-	}
-	if strings.EqualFold(text, "never") {
-		e.at = nil
-		return nil
-	}
-	after, err := policy.ParseDuration(text)
-	if err != nil {
-		return errors.New("must be a length of time (30d), a date (2030-01-31) or a time with its zone (2030-01-31T18:00:00+01:00)")
-	}
-	e.at = timestamppb.New(time.Now().Add(after))
-	return nil
+func (e *expiry) Set(text string) (err error) {
+	e.at, err = display.ParseExpiry(text, time.Now())
+	return err
 }
 
 // open opens a file, or standard input for "-". It also returns what to call it.

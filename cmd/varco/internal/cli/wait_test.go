@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/varco-limiter/varco/api/display"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/ring"
@@ -42,9 +43,9 @@ func TestWhatIsWaitedFor(t *testing.T) {
 
 func TestStatusFollowsAnUpgrade(t *testing.T) {
 	members := settledStatus("a", "b", "c").Members
-	before := versionsOf(members)
+	before := display.Versions(members)
 	members[1].Version = "v2"
-	if during := versionsOf(members); before != "v1" || during != "v1 on a, c; v2 on b" {
+	if during := display.Versions(members); before != "v1" || during != "v1 on a, c; v2 on b" {
 		t.Errorf("%q, then %q", before, during)
 	}
 }
