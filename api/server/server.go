@@ -19,6 +19,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/admin"
 	"github.com/varco-limiter/varco/api/internal/call"
+	"github.com/varco-limiter/varco/api/internal/console"
 	"github.com/varco-limiter/varco/api/internal/grpcapi"
 	"github.com/varco-limiter/varco/api/internal/httpapi"
 	"github.com/varco-limiter/varco/api/internal/identify"
@@ -140,6 +141,7 @@ func Start(ports *Ports, n *node.Node, o Options) *Server {
 	s.http = httpapi.New(listen.Port{TCPListener: ports.http, Wrap: ring.Direct}, s.gate, limiter, administration, s.ready, o.Logger)
 	s.metrics = metrics.New(n, s.ready)
 	s.http.AddMonitoring(metrics.Handler(s.metrics))
+	s.http.AddConsole(console.New(s.gate, administration))
 	s.grpc = grpcapi.New(listen.Port{TCPListener: ports.grpc, Wrap: ring.Direct}, s.gate, limiter, administration, s.ready, o.Logger)
 	s.grpc.AddEnvoy(n.Policy)
 	s.countRefusals()

@@ -19,12 +19,7 @@ func (s *selector) summary() string {
 	if len(s.per) > 0 {
 		text += " per " + s.per.String()
 	}
-	// The same size, with every other key left out.
-	plain := &selector{per: s.per, limit: &bucket.Limit{Algorithm: l.Algorithm, Currency: l.Currency, Allowance: l.DefaultAllowance()}}
-	plain.limit.Rules = []*bucket.Rule{{
-		Limit: plain.limit, Rate: own.Rate, Capacity: own.Capacity, Unlimited: own.Unlimited, Cost: 1, Status: bucket.StatusTooManyRequests,
-	}}
-	text += describeDeparture(plain.settings(s), s.settings(s))
+	text += describeDeparture(s.plain().settings(s), s.settings(s))
 	if l.Tuning != nil {
 		text += describeDeparture(tuningSettings(&defaultTuning), tuningSettings(l.Tuning))
 	}
@@ -32,6 +27,16 @@ func (s *selector) summary() string {
 		text += ", variants " + strings.Join(abridged(variantNames(l, l)), ", ")
 	}
 	return text + describeFilter(s.filter)
+}
+
+// plain returns a limit of the same size, with every other key left out.
+func (s *selector) plain() *selector {
+	l, own := s.limit, s.limit.Rules[0]
+	plain := &selector{per: s.per, limit: &bucket.Limit{Algorithm: l.Algorithm, Currency: l.Currency, Allowance: l.DefaultAllowance()}}
+	plain.limit.Rules = []*bucket.Rule{{
+		Limit: plain.limit, Rate: own.Rate, Capacity: own.Capacity, Unlimited: own.Unlimited, Cost: 1, Status: bucket.StatusTooManyRequests,
+	}}
+	return plain
 }
 
 // variantSummary describes the variant at an index by what it does not inherit.

@@ -24,6 +24,9 @@ func (rs routes) needOf(path []byte) access.Need {
 	if bytes.HasPrefix(path, []byte("/v1/")) && !bytes.HasPrefix(path, []byte("/v1/admin")) {
 		return access.Check
 	}
+	if isConsole(path) {
+		return access.Nothing // It takes each of its own calls through the gate.
+	}
 	return rs[string(path)].need
 }
 
@@ -114,9 +117,13 @@ func challenge(ctx *fasthttp.RequestCtx) string {
 
 // fromCaller is the context of a request that has been admitted, with its sender.
 func fromCaller(ctx *fasthttp.RequestCtx) context.Context {
-	caller := access.Caller{Identity: *ctx.UserValue(identityKey{}).(*access.Identity), Addr: ctx.RemoteAddr()}
+	return access.WithCaller(context.Background(), callerOf(ctx, *ctx.UserValue(identityKey{}).(*access.Identity)))
+}
+
+func callerOf(ctx *fasthttp.RequestCtx, id access.Identity) access.Caller {
+	caller := access.Caller{Identity: id, Addr: ctx.RemoteAddr()}
 	if c, ok := ctx.Conn().(*conn); ok {
 		caller.TLS = c.TLS()
 	}
-	return access.WithCaller(context.Background(), caller)
+	return caller
 }

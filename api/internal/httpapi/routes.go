@@ -28,6 +28,8 @@ type route struct {
 	maxBody int
 	// upload marks a route that reads its body from the connection by itself.
 	upload bool
+	// pages marks the console, which judges methods and tokens by itself.
+	pages bool
 	// need is what a route of administration asks of its caller.
 	need access.Need
 }
@@ -58,9 +60,15 @@ func newRoutes(gate *access.Gate, limiter *call.Limiter, admin *administration, 
 }
 
 func (rs routes) serve(ctx *fasthttp.RequestCtx) {
-	switch r, found := rs[string(ctx.Path())]; {
+	r, found := rs[string(ctx.Path())]
+	if !found && isConsole(ctx.Path()) {
+		r, found = rs[consolePath]
+	}
+	switch {
 	case !found:
 		refuse(ctx, fasthttp.StatusNotFound, "there is no such route; a check is POST /v1/check")
+	case r.pages:
+		r.handle(ctx)
 	case r.probe && !ctx.IsGet() && !ctx.IsHead():
 		ctx.Response.Header.Set(fasthttp.HeaderAllow, "GET, HEAD")
 		refuse(ctx, fasthttp.StatusMethodNotAllowed, "this route takes GET")

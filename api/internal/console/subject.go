@@ -1,0 +1,241 @@
+package console
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/varco-limiter/varco/api/internal/admin"
+	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy"
+)
+
+const (
+	// bucketsPerPage bounds what one page asks of the owners.
+	bucketsPerPage = 12
+	// shownEvents is how much of a subject's timeline is not folded away.
+	shownEvents = 8
+	// whySince is how far back denials are looked for, unless a time is given.
+	whySince = "24h"
+)
+
+type lookupPage struct {
+	CountedBy []string
+	Busiest   []flow
+}
+
+type subjectPage struct {
+	Who       who
+	ByHash    bool
+	CountedBy []string
+	// Form has the limit that the page is narrowed to, and the time and zone of the question.
+	Form      map[string]string
+	Standings []*standing
+	Pager     pager
+	Story     story
+}
+
+func subject(v *visit) error {
+	w, err := v.whoInAddress()
+	switch {
+	case err != nil:
+		return err
+	case w.Secret() && v.field("q") != "":
+		return v.redirect(w.address("subject", v.r.Form))
+	case !w.Given() && v.field("limit") == "":
+		return lookup(v)
+	}
+	p := subjectPage{Who: w, ByHash: w.hash != "", CountedBy: v.rules.CountedBy(), Form: v.fields("limit", "at", "zone")}
+	meetings, err := v.meetingsOf(w, p.Form["limit"])
+	if err != nil {
+		return err
+	}
+	meetings, p.Pager = paged(v, meetings, bucketsPerPage)
+	p.Standings = make([]*standing, len(meetings))
+	var asking sync.WaitGroup
+	for i, m := range meetings {
+		asking.Go(func() {
+			defer v.line.backend.contain(func() { p.Standings[i] = &standing{Meeting: m, Problem: errFailed} })
+			p.Standings[i] = v.standingOf(w, m)
+		})
+	}
+	p.Story = v.storyOf(w, p.Form)
+	asking.Wait()
+	return v.show(page{Template: "subject", Title: w.String(), Section: "Subjects", Data: p})
+}
+
+func lookup(v *visit) error {
+	traffic, err := v.admin.Traffic(v.ctx, &varcov1.TrafficRequest{Subjects: followedSubjects})
+	if err != nil {
+		return err
+	}
+	own := slices.DeleteFunc(traffic.Subjects, func(s *varcov1.SubjectTraffic) bool { return s.Whose == "everyone" })
+	p := lookupPage{CountedBy: v.rules.CountedBy(), Busiest: v.firstSubjects(own, byChecks)}
+	return v.show(page{Template: "lookup", Title: "Subjects", Section: "Subjects", Data: p})
+}
+
+// meetingsOf returns the limits that a subject meets, or the one of them that is named.
+func (v *visit) meetingsOf(w who, only string) ([]admin.Meeting, error) {
+	if w.hash != "" {
+		return nil, nil
+	}
+	all, err := v.rules.MetBy(w.attributes)
+	if err != nil || only == "" {
+		return all, err
+	}
+	l, err := v.rules.Named(only)
+	if err != nil {
+		return nil, err
+	}
+	if !w.Given() && len(v.rules.Per(l)) == 0 {
+		return []admin.Meeting{{Limit: l, Always: true}}, nil
+	}
+	return slices.DeleteFunc(all, func(m admin.Meeting) bool { return m.Limit != l }), nil
+}
+
+// A standing is how a subject stands under one limit.
+type standing struct {
+	admin.Meeting
+	Who    who
+	Bucket *varcov1.Bucket
+	// Problem is why there is no Bucket.
+	Problem error
+	// Shared says that the bucket is everyone's, and so not for this subject's page to change.
+	Shared     bool
+	Changeable bool
+	Shares     []shareRow
+
+	Use        *dailyUse
+	UseProblem error
+
+	chosenByAttributes bool
+}
+
+// attributesUnder returns those with which to name a subject's bucket under a limit.
+func (v *visit) attributesUnder(w who, l *bucket.Limit) map[string]string {
+	return w.literal(slices.Concat(v.rules.Per(l)...))
+}
+
+func (v *visit) standingOf(w who, m admin.Meeting) *standing {
+	s := &standing{Meeting: m, Who: w, Shared: len(m.Counted) == 0 && w.Given()}
+	s.chosenByAttributes = slices.ContainsFunc(m.Limit.Rules[1:], func(r *bucket.Rule) bool {
+		_, byLot := v.rules.Share(r)
+		return !byLot
+	})
+	s.Changeable = v.supports() && !s.Shared
+	request := &varcov1.BucketRequest{Limit: m.Limit.Name, Attributes: v.attributesUnder(w, m.Limit)}
+	s.Bucket, s.Problem = v.admin.GetBucket(v.ctx, request)
+	if !s.Shared {
+		s.Shares = v.shareRows(s.Bucket)
+	}
+	if m.Limit.KeepUsage > 0 && !s.Shared {
+		s.Use, s.UseProblem = v.dailyUse(w, m.Limit, m.Counted)
+	}
+	return s
+}
+
+// A badge is a state in a word or two.
+type badge struct {
+	Tone tone
+	Text string
+}
+
+// State says whether the next check would pass.
+func (s *standing) State() badge {
+	switch b := s.Bucket; {
+	case b.Override.GetBlock():
+		return badge{bad, "Blocked"}
+	case b.Ban.GetInForce():
+		return badge{bad, "Banned"}
+	case b.Unlimited:
+		return badge{plain, "Unlimited"}
+	case s.Limit.Shadow:
+		return badge{plain, "Shadow"}
+	case b.Remaining <= 0:
+		return badge{bad, "Used up"}
+	case b.Remaining <= b.Capacity/5:
+		return badge{warning, "Running low"}
+	}
+	return badge{good, "Within limit"}
+}
+
+// Counts is false for a bucket whose figures say nothing.
+func (s *standing) Counts() bool { return !s.Bucket.Unlimited && !s.Bucket.Override.GetBlock() }
+
+// HasVariants reports whether other attributes might put the subject under another rule.
+func (s *standing) HasVariants() bool { return s.chosenByAttributes && !s.Shared }
+
+// Currency is that of the limit's amounts.
+func (s *standing) Currency() string { return string(s.Limit.Currency) }
+
+// Credit is what the subject has left of its grants.
+func (s *standing) Credit() (left int64) {
+	for _, c := range s.Bucket.Credits {
+		left += c.Remaining
+	}
+	return left
+}
+
+// Gauge returns what is left with credit and without, in percent of all that there could be.
+func (s *standing) Gauge() [2]float64 {
+	left, credit := float64(s.Bucket.Remaining), float64(s.Credit())
+	whole := float64(s.Bucket.Capacity) + credit
+	return [2]float64{percent(left, whole), percent(left-credit, whole)}
+}
+
+// Numbers returns the subject's own, whether or not a block lies over them.
+func (s *standing) Numbers() *varcov1.Override { return numbersOf(s.Bucket.Override) }
+
+// Change returns the address of a change to this bucket.
+func (s *standing) Change(do string, pairs ...string) string {
+	return s.Who.Link("change", append(pairs, "do", do, "limit", s.Limit.Name)...)
+}
+
+// TakesCredit is false where units are slots.
+func (s *standing) TakesCredit() bool {
+	return s.Limit.Algorithm != bucket.Concurrency && !s.Bucket.Unlimited
+}
+
+// A story is the answer of `varco why`, sorted for a page.
+type story struct {
+	Summary, Hints, Warnings []string
+	// Events has the latest denials and changes, newest first, and Earlier the rest.
+	Events, Earlier []*varcov1.WhySentence
+	Problem         error
+}
+
+func (v *visit) storyOf(w who, form map[string]string) story {
+	request := &varcov1.WhyRequest{
+		Attributes: w.literal(v.rules.CountedBy()), Subject: w.hash, Limit: form["limit"], At: form["at"], Timezone: form["zone"],
+	}
+	// An age, such as 7d, is a stretch up to now.
+	if request.At == "" || isAge(request.At) {
+		request.Since, request.At = cmp.Or(request.At, whySince), ""
+	}
+	answer, err := varcov1.NewDenialsClient(v.line).Why(v.ctx, request)
+	s := story{Problem: err}
+	for _, told := range answer.GetSentences() {
+		switch told.Kind {
+		case "summary":
+			s.Summary = append(s.Summary, told.Text)
+		case "hint":
+			s.Hints = append(s.Hints, told.Text)
+		case "warning":
+			s.Warnings = append(s.Warnings, told.Text)
+		default:
+			s.Events = append(s.Events, told)
+		}
+	}
+	slices.Reverse(s.Events)
+	if len(s.Events) > shownEvents {
+		s.Events, s.Earlier = s.Events[:shownEvents], s.Events[shownEvents:]
+	}
+	return s
+}
+
+func isAge(text string) bool {
+	_, err := policy.ParseDuration(strings.ToLower(text))
+	return err == nil
+}
