@@ -9,6 +9,9 @@ import type { Sender } from "./send.js";
 // a node accepts, which also leaves room for characters of three bytes.
 const MAX_BATCH_CHECKS = 256;
 const MAX_BATCH_CHARACTERS = 256 << 10;
+// A long turn sends its checks in parts of this size, so that the nodes decide one part while this
+// process reads the requests of the next.
+const EARLY_CHECKS = 32;
 // With this many batches in flight, later checks gather.
 const MAX_IN_FLIGHT = 16;
 const MAX_QUEUED_CHECKS = 16 << 10;
@@ -43,6 +46,8 @@ export class Batcher {
         this.#flush();
       });
     }
+    // A loop that makes many checks at once ends first.
+    if (this.#queue.length + 1 === EARLY_CHECKS) queueMicrotask(() => this.#flush());
     return new Promise((resolve, reject) => {
       this.#queue.push({ call, signal, began: performance.now(), resolve, reject });
     });

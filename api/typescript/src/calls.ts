@@ -1,7 +1,6 @@
 // The calls of the Limiter service, as values. The nodes validate each request, so that there is
 // one set of rules. That covers a field that this package does not know, which is passed on.
 
-import { types } from "node:util";
 import { readDecision, readLimit } from "./answers.js";
 import type { Amendment, Block, Decision, DecisionJson, Header, Standing } from "./answers.js";
 import { InvalidError } from "./errors.js";
@@ -90,7 +89,7 @@ export function encode(fields: object): string {
 
 /** JSON has `{}` for a Map or a forgotten `await`, and a node would find nothing to limit in that. */
 export function plain<T>(name: string, value: T): T {
-  if (types.isMap(value) || types.isPromise(value)) {
+  if (value instanceof Map || value instanceof Promise) {
     throw new InvalidError(`${name}: expected a plain object, not a Map or a promise`);
   }
   return value;

@@ -1,20 +1,13 @@
-// Connections to one node.
+// Connections to one node. They are plain sockets, because node:http would be about half of what a
+// check costs this process, even in a batch.
 
-import * as http from "node:http";
-import * as https from "node:https";
+import * as net from "node:net";
+import * as tls from "node:tls";
+import { parse, type Answer } from "./parse.js";
 import type { Endpoint } from "./settings.js";
 
 // A firewall may forget a connection that is idle for longer, and tell neither end.
 const LONGEST_IDLE_MS = 60_000;
-// Far above the longest page or batch.
-const MAX_ANSWER_BYTES = 64 << 20;
-
-export interface Answer {
-  status: number;
-  retryAfterMs: number;
-  /** Undefined if the body is no JSON object, such as a proxy's page of HTML. */
-  json: object | undefined;
-}
 
 export interface Failure {
   cause: string;
@@ -28,88 +21,160 @@ export interface Exchange {
   abort(cause: string): void;
 }
 
-/** A pool of connections. Those that are idle keep no process alive. */
+interface Pending {
+  request: string;
+  resolve: (outcome: Answer | Failure) => void;
+  connection?: Connection;
+}
+
+/** No connection keeps a process alive: the timer of a call in flight does. */
 export class Pool {
-  readonly #agent: http.Agent;
-  readonly #endpoint: Endpoint;
-  readonly #exchanges = new Set<Exchange>();
+  readonly #open = new Set<Connection>();
+  readonly #idle: Connection[] = [];
+  readonly #queue = new Set<Pending>();
+  readonly #commonHead: string;
 
-  constructor(endpoint: Endpoint, maxSockets: number) {
-    const options = { keepAlive: true, maxSockets, timeout: LONGEST_IDLE_MS };
-    const { tls } = endpoint;
-    this.#agent = tls ? new https.Agent({ ...tls, ...options }) : new http.Agent(options);
-    this.#endpoint = endpoint;
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly maxConnections: number,
+  ) {
+    const { host, port, token } = endpoint;
+    const authority = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
+    const authorization = token && `Authorization: Bearer ${token}\r\n`;
+    this.#commonHead = `HTTP/1.1\r\nHost: ${authority}\r\n${authorization}`;
   }
 
-  /** An exchange in the background keeps no process alive either. */
-  exchange(path: string, body: string, { inBackground = false } = {}): Exchange {
-    const { host, port, tls, token } = this.#endpoint;
-    const request = (tls ? https : http).request({
-      agent: this.#agent,
-      host,
-      port,
-      path,
-      method: body ? "POST" : "GET",
-      headers: token ? { authorization: `Bearer ${token}` } : {},
+  /** Without a body, it is a GET. */
+  exchange(path: string, body: string): Exchange {
+    const request = body
+      ? `POST ${path} ${this.#commonHead}Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`
+      : `GET ${path} ${this.#commonHead}\r\n`;
+    let pending: Pending;
+    const outcome = new Promise<Answer | Failure>((resolve) => {
+      pending = { request, resolve };
+      this.#queue.add(pending);
     });
-    let sent = false;
-    let resolve: (outcome: Answer | Failure) => void;
-    const end = (outcome: Answer | Failure) => {
-      const isFirst = this.#exchanges.delete(exchange);
-      resolve(outcome);
-      if (isFirst && "cause" in outcome) request.destroy();
-    };
-    const exchange: Exchange = {
-      outcome: new Promise((given) => (resolve = given)),
-      abort: (cause) => end({ cause, sent }),
-    };
-    this.#exchanges.add(exchange);
-
-    request.on("error", (error) => exchange.abort(causeOf(error)));
-    request.on("socket", (socket) => {
-      if (inBackground) socket.unref();
-      sent = !socket.connecting;
-      if (!sent) socket.once(tls ? "secureConnect" : "connect", () => (sent = true));
-    });
-    request.on("response", (response) => {
-      const chunks: Buffer[] = [];
-      let size = 0;
-      response.on("error", (error) => exchange.abort(causeOf(error)));
-      response.on("data", (chunk: Buffer) => {
-        chunks.push(chunk);
-        size += chunk.length;
-        if (size > MAX_ANSWER_BYTES) exchange.abort("its answer is too long");
-      });
-      response.on("end", () => end(answerOf(response, Buffer.concat(chunks))));
-    });
-    request.end(body);
-    return exchange;
+    this.#dispatch();
+    return { outcome, abort: (cause) => this.#abort(pending, cause) };
   }
 
-  /** Ends the exchanges in flight, and drops every connection. */
+  /** Ends every exchange, and drops every connection. */
   abort(cause: string): void {
-    for (const exchange of this.#exchanges) exchange.abort(cause);
-    this.#agent.destroy();
+    for (const pending of this.#queue) this.#abort(pending, cause);
+    for (const connection of this.#open) connection.close(cause);
+  }
+
+  #abort(pending: Pending, cause: string): void {
+    if (this.#queue.delete(pending)) pending.resolve({ cause, sent: false });
+    else pending.connection?.close(cause);
+  }
+
+  #dispatch(): void {
+    for (const pending of this.#queue) {
+      if (this.#idle.length === 0 && this.#open.size >= this.maxConnections) return;
+      this.#queue.delete(pending);
+      const connection = this.#idle.pop() ?? this.#connect();
+      connection.begin(pending);
+    }
+  }
+
+  #connect(): Connection {
+    const connection = new Connection(this.endpoint, {
+      idle: () => {
+        this.#idle.push(connection);
+        this.#dispatch();
+      },
+      closed: () => {
+        this.#open.delete(connection);
+        const at = this.#idle.indexOf(connection);
+        if (at >= 0) this.#idle.splice(at, 1);
+        this.#dispatch();
+      },
+    });
+    this.#open.add(connection);
+    return connection;
   }
 }
 
-function causeOf(error: NodeJS.ErrnoException): string {
-  if (error.code === "HPE_INVALID_CONSTANT")
-    return "it does not speak HTTP/1: is it the gRPC port?";
-  // The error for a name with several addresses has no message.
-  return error.message || String(error.code);
-}
+/** It carries one exchange at a time. */
+class Connection {
+  readonly #socket: net.Socket;
+  #isConnected = false;
+  #isClosed = false;
+  #pending: Pending | undefined;
+  #received: Buffer[] = [];
+  #receivedBytes = 0;
+  #neededBytes = 0;
 
-function answerOf(response: http.IncomingMessage, body: Buffer): Answer {
-  const retryAfterMs = 1000 * (Number(response.headers["retry-after"]) || 1);
-  return { status: response.statusCode ?? 0, retryAfterMs, json: objectIn(body) };
-}
+  constructor(
+    { host, port, tls: secure }: Endpoint,
+    private readonly tell: { idle(): void; closed(): void },
+  ) {
+    const servername = net.isIP(host) ? undefined : host;
+    this.#socket = secure
+      ? tls.connect({ servername, ...secure, host, port })
+      : net.connect({ host, port });
+    this.#socket.setNoDelay().setTimeout(LONGEST_IDLE_MS).unref();
+    this.#socket.once(secure ? "secureConnect" : "connect", () => {
+      this.#isConnected = true;
+      this.#write();
+    });
+    this.#socket.on("data", (data: Buffer) => this.#read(data));
+    this.#socket.on("timeout", () => this.#pending ?? this.close("it was idle"));
+    this.#socket.on("end", () => this.close("the connection was closed"));
+    // The error for a name with several addresses has no message.
+    this.#socket.on("error", (error: NodeJS.ErrnoException) => {
+      this.close(error.message || String(error.code));
+    });
+  }
 
-function objectIn(body: Buffer): object | undefined {
-  try {
-    const value: unknown = JSON.parse(body.toString());
-    return typeof value === "object" && value !== null ? value : undefined;
-  } catch {
-    return undefined;
+  begin(pending: Pending): void {
+    this.#pending = pending;
+    pending.connection = this;
+    if (this.#isConnected) this.#write();
+  }
+
+  close(cause: string): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#socket.destroy();
+    this.#finish({ cause, sent: this.#isConnected });
+    this.tell.closed();
+  }
+
+  #write(): void {
+    if (this.#pending) this.#socket.write(this.#pending.request);
+  }
+
+  #read(data: Buffer): void {
+    if (!this.#pending) return this.close("it answered no request");
+    this.#received.push(data);
+    this.#receivedBytes += data.length;
+    if (this.#receivedBytes < this.#neededBytes) return;
+    let answer: Answer | number;
+    try {
+      answer = parse(this.#received.length === 1 ? data : Buffer.concat(this.#received));
+    } catch (error) {
+      return this.close((error as Error).message);
+    }
+    if (typeof answer === "number") {
+      this.#neededBytes = answer;
+      return;
+    }
+    this.#finish(answer);
+    if (answer.keepAlive) this.tell.idle();
+    else this.close("it takes no more requests");
+  }
+
+  #finish(outcome: Answer | Failure): void {
+    const pending = this.#pending;
+    this.#pending = undefined;
+    this.#received = [];
+    this.#receivedBytes = 0;
+    this.#neededBytes = 0;
+    if (!pending) return;
+    // An abort that comes late must not reach the next exchange.
+    pending.connection = undefined;
+    pending.resolve(outcome);
   }
 }

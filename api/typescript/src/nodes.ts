@@ -3,7 +3,8 @@
 import { randomInt } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { HEARTBEAT, type HeartbeatJson, type Rank } from "./calls.js";
-import { Pool, type Answer, type Failure } from "./http.js";
+import { Pool, type Failure } from "./http.js";
+import type { Answer } from "./parse.js";
 import type { Endpoint, Settings } from "./settings.js";
 
 const BEATS_IN_SILENCE = 4;
@@ -91,7 +92,7 @@ class Watcher {
    * program that blocks the loop, or is suspended, does not take that for the node's silence.
    */
   async #beat(): Promise<Answer | Failure> {
-    const exchange = this.node.heartbeats.exchange(this.#path, "", { inBackground: true });
+    const exchange = this.node.heartbeats.exchange(this.#path, "");
     let ticks = 0;
     const timer = setInterval(() => {
       ticks++;

@@ -11,8 +11,9 @@ import {
   UnansweredError,
   type VarcoError,
 } from "./errors.js";
-import type { Answer, Failure } from "./http.js";
+import type { Failure } from "./http.js";
 import type { Node, Region } from "./nodes.js";
+import type { Answer } from "./parse.js";
 
 const MAX_TRIES = 3;
 const LONGEST_REST_MS = 30_000;

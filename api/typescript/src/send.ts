@@ -3,8 +3,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Call } from "./calls.js";
 import { OverloadedError } from "./errors.js";
-import type { Answer, Exchange, Failure } from "./http.js";
+import type { Exchange, Failure } from "./http.js";
 import type { Region } from "./nodes.js";
+import type { Answer } from "./parse.js";
 import { Route } from "./route.js";
 
 const MAX_CALLS = 16 << 10;
