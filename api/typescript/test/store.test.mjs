@@ -123,6 +123,39 @@ test("two limiters have their own counts, which two processes share", async (t) 
   }
 });
 
+test("a prefix keeps the counts through a change of limit, and a window is a year at most", async (t) => {
+  const limiter = connect(t, node.http);
+  const prefix = unique();
+  async function hit(limit, windowMs) {
+    const store = new VarcoStore(limiter, { prefix });
+    store.init({ limit, windowMs });
+    return (await store.increment("ada")).totalHits;
+  }
+  assert.deepEqual(
+    [await hit(5, HOUR_MS), await hit(9, HOUR_MS), await hit(4, HOUR_MS)],
+    [1, 2, 3],
+  );
+  await assert.rejects(hit(5, 367 * 24 * HOUR_MS), { name: "InvalidError" });
+});
+
+test("every hit given back closes the window, where memory keeps it", async (t) => {
+  const store = new VarcoStore(connect(t, node.http), { prefix: unique() });
+  store.init({ limit: 5, windowMs: HOUR_MS });
+  await store.increment("ada");
+  await store.decrement("ada");
+  await sleep(20);
+  const began = Date.now();
+  assert((await store.increment("ada")).resetTime >= began + HOUR_MS);
+});
+
+test("concurrent hits admit exactly the limit, while denied ones are given back", async (t) => {
+  const store = new VarcoStore(connect(t, node.http), { prefix: unique() });
+  const { get } = await site(t, { store, limit: 10, skipFailedRequests: true });
+  const answers = await Promise.all(Array.from({ length: 60 }, () => get("ada")));
+  assert.equal(answers.filter(({ status }) => status === 200).length, 10);
+  assert.equal((await get("ada")).status, 429);
+});
+
 test("a token without `refund` gives nothing back, and the log says so", async (t) => {
   const token = await node.cli("token", "create", "site", "--can", "check");
   const limiter = connect(t, node.http, { token });
