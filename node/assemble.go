@@ -19,6 +19,7 @@ import (
 	"github.com/varco-limiter/varco/node/internal/buckets"
 	"github.com/varco-limiter/varco/node/internal/checks"
 	"github.com/varco-limiter/varco/node/internal/export"
+	"github.com/varco-limiter/varco/node/internal/formerhome"
 	"github.com/varco-limiter/varco/node/internal/health"
 	"github.com/varco-limiter/varco/node/internal/lease"
 	"github.com/varco-limiter/varco/node/internal/member"
@@ -157,6 +158,8 @@ func (n *Node) assembleFeatures() {
 	n.audit = &audit.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.bans = &bans.Service{Replica: r, Router: n.router}
 	n.export = &export.Service{Replica: r, Peers: n.peers, Reaches: n.mesh.Reaches}
+	formerHomes := &formerhome.Service{Replica: r, Leases: n.leases, Peers: n.peers, Reaches: n.mesh.Reaches}
+	n.router.TellFormerHome = formerHomes.Tell
 	n.buckets = &buckets.Service{Replica: r, Router: n.router, Upgrade: n.upgrade}
 	n.notify = &notify.Service{Replica: r, Receivers: n.cfg.Receivers, Peers: n.peers, Reaches: n.mesh.Reaches}
 	n.overrides = &override.Service{Replica: r, Router: n.router, Peers: n.peers}
@@ -172,6 +175,7 @@ func (n *Node) assembleFeatures() {
 	r.Register(n.calls)
 	n.audit.Register(n.calls)
 	n.export.Register(n.calls)
+	formerHomes.Register(n.calls)
 	n.denials.Register(n.calls)
 	n.meter.Register(n.calls)
 	n.notify.Register(n.calls)

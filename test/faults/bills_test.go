@@ -209,6 +209,30 @@ func TestUnlimitedReservationsSettleOnceUnderEachLimit(t *testing.T) {
 	})
 }
 
+func TestAReservationIsBilledAfterItsHomeHasMoved(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		const keys = "rate: 1000/day, unit: tokens, usage: {keep: 9d}, home: "
+		milano, roma, napoli := c.italy(homed(keys + "roma"))
+		nodes := append(slices.Clone(milano), roma, napoli)
+		var reservations []string
+		for _, p := range nodes {
+			reservations = append(reservations, c.reserve(p, "ada", 100, 20*time.Second).Reservation)
+		}
+		c.applyOn(roma, homed(keys+"napoli"))
+		time.Sleep(recovery)
+		for i, p := range nodes {
+			_, err := p.Extend(c.t.Context(), reservations[i], time.Hour)
+			c.must(err)
+		}
+		c.skip(time.Minute)
+		for i, p := range nodes {
+			_, err := p.Settle(c.t.Context(), reservations[i], used(10))
+			c.must(err)
+		}
+		want(c, "usage", usageOf("ada", milano[0], roma, napoli), usage.Counts{Used: 40})
+	})
+}
+
 func TestALateReportLeavesAFinalRowAlone(t *testing.T) {
 	scenario(t, func(c *cluster) {
 		r, l := billedRun(c, history.Rule{Count: 300, Allowance: 10})

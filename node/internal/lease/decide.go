@@ -229,7 +229,7 @@ func (l *Leases) Amend(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) bo
 	defer l.mu.Unlock()
 	l.advance(v, now, wall)
 	a.At = cmp.Or(a.At, l.now)
-	l.billAmendment(key, rule, a)
+	l.BillAmendment(key, rule, a)
 	rule = rule.Counting(v.Override(key, l.now))
 	if rule == nil {
 		return true

@@ -68,9 +68,9 @@ func (l *Leases) Bill(d *bucket.Draw, from op.Source, e usage.Entry) {
 	})
 }
 
-// billAmendment passes a settlement or an extension on to usage. The owner does so too, when it gets
+// BillAmendment passes a settlement or an extension on to usage. The owner does so too, when it gets
 // the report, and whichever of the two finds the hold counts.
-func (l *Leases) billAmendment(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) {
+func (l *Leases) BillAmendment(key bucket.Key, rule *bucket.Rule, a bucket.Amendment) {
 	if rule.Limit.KeepUsage == 0 {
 		return
 	}

@@ -11,6 +11,10 @@ import (
 // draw's Cost to its usage, unless the outcome is neither Done nor InDoubt. It needs feature level 2.
 const Confirm Kind = 71
 
+// AmendUsage is a call that settles or extends a hold in the usage of a limit's former home. It needs
+// feature level 2.
+const AmendUsage Kind = 32
+
 // Source is the check that some draws came from, which has their subjects' readable values.
 type Source struct {
 	Policy *policy.Policy

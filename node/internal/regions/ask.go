@@ -30,7 +30,7 @@ var (
 	errNeverHeard = errors.New("it has never been heard from")
 )
 
-// An Inquiry puts one kind of question to a replica in every region. It only reads, and so may be repeated.
+// An Inquiry puts one kind of question to a replica in every region. It must be safe to repeat.
 type Inquiry[Question, Answer any] struct {
 	Kind    op.Kind
 	Replica *replica.Replica
@@ -71,6 +71,18 @@ func (in *Inquiry[Question, Answer]) AskAll(ctx context.Context, question Questi
 	}
 	asks.Wait()
 	return replies
+}
+
+// AskOne is AskAll for one region, without catching up.
+func (in *Inquiry[Question, Answer]) AskOne(ctx context.Context, name bucket.Region, question Question) Reply[Answer] {
+	for _, region := range Describe(in.Replica.View(), in.Replica.Region, in.Replica.Time()) {
+		if region.Name == name {
+			reply, err := in.ask(ctx, region, addressed[Question]{Region: name, Question: question})
+			reply.Region, reply.Err = name, err
+			return reply
+		}
+	}
+	return Reply[Answer]{Region: name, Err: errNeverHeard}
 }
 
 func (in *Inquiry[Question, Answer]) ask(ctx context.Context, region Status, q addressed[Question]) (none Reply[Answer], _ error) {

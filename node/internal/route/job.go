@@ -42,10 +42,11 @@ type job struct {
 	vetoed bool
 	// mayWait says that a denial would only begin a wait.
 	mayWait bool
-	// billed says that some of its limits have usage. If so, applied and epochs are as of when it last went out.
-	billed  bool
-	applied state.Index
-	epochs  *peer.Owners
+	// billed says that some of its limits have usage. If so, the rest is as of when it last went out.
+	billed   bool
+	routedBy *state.View
+	applied  state.Index
+	epochs   *peer.Owners
 }
 
 type source uint8

@@ -50,7 +50,7 @@ func (r *Router) askBlock(ctx context.Context, draws []bucket.Draw, from op.Sour
 		}
 		granted := x.Outcome == op.Done && x.Passed
 		if granted || x.Outcome.InDoubt() {
-			g.ticket.Parts = append(g.ticket.Parts, ticket.Part{Key: d.Key, Rule: d.Ref, Each: d.Need})
+			g.ticket.Parts = append(g.ticket.Parts, ticket.Part{Key: d.Key, Rule: d.Ref, Each: d.Need, Home: billedAbroad(v, d.Rule.Limit)})
 		}
 		g.checks = 0
 		if granted && ctx.Err() == nil {

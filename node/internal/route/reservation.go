@@ -23,7 +23,11 @@ func (j *job) ticket(c *call) string {
 		if !d.Rule.Limit.Holds() || j.sources[i] == fromHere {
 			continue
 		}
-		t.Parts = append(t.Parts, ticket.Part{Key: d.Key(), Rule: d.Rule.Ref(), Leased: leased, Quote: d.Rule.Prices.Quote(j.check.Units)})
+		part := ticket.Part{Key: d.Key(), Rule: d.Rule.Ref(), Leased: leased, Quote: d.Rule.Prices.Quote(j.check.Units)}
+		if !leased {
+			part.Home = billedAbroad(j.routedBy, d.Rule.Limit)
+		}
+		t.Parts = append(t.Parts, part)
 		if leased {
 			t.Issuer = c.router.Self
 		}
@@ -47,6 +51,8 @@ type amendment struct {
 	request op.Request
 	// issuer is set for the parts that a lease granted.
 	issuer state.MemberID
+	// homes has each draw's ticket.Part.Home.
+	homes []bucket.Region
 
 	result Amended
 	// settled says that the owner remembers an earlier settlement.
@@ -83,6 +89,9 @@ func (r *Router) amendTicket(ctx context.Context, t *ticket.Ticket, ttl time.Dur
 		}
 		tasks.Wait()
 		done.Finish(nil)
+		for _, a := range amendments {
+			r.tellFormerHomes(context.WithoutCancel(ctx), a)
+		}
 	}()
 	if err := done.Wait(ctx); err != nil {
 		return Amended{}, err
@@ -125,7 +134,7 @@ func amendmentsOf(t *ticket.Ticket, v *state.View, used usedOf, ttl time.Duratio
 		if i < 0 {
 			i, all = len(all), append(all, next)
 		}
-		all[i].request.Draws = append(all[i].request.Draws, d)
+		all[i].request.Draws, all[i].homes = append(all[i].request.Draws, d), append(all[i].homes, part.Home)
 	}
 	return all, nil
 }

@@ -47,6 +47,9 @@ func Failure(err error) error {
 
 // Config is what a Router needs of its node.
 type Config struct {
+	// TellFormerHome passes a settlement or an extension to the usage of a limit's former home.
+	TellFormerHome func(context.Context, bucket.Region, op.Draw, bucket.Amendment)
+
 	Self   state.MemberID
 	Table  *Table
 	Owner  *owner.Owner

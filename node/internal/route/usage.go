@@ -1,9 +1,13 @@
 package route
 
 import (
+	"cmp"
+	"context"
+
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/usage"
 	"github.com/varco-limiter/varco/bucket/warning"
+	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
@@ -25,6 +29,7 @@ func (j *job) source(c *call) op.Source { return op.Source{Policy: policyOf(c.vi
 // name lets a leg's owner read the values of the subjects that have usage.
 func (j *job) name(c *call, l *leg) {
 	j.applied, j.epochs = c.router.Owner.Machine.Applied(), c.router.Table.Owners()
+	j.routedBy = c.router.Owner.View()
 	if l.to == c.router.Self {
 		l.Source = j.source(c) // It seldom needs them, so they are not worked out yet.
 	} else {
@@ -157,4 +162,33 @@ func (c *call) confirm(now clock.Reading) {
 		}
 	}
 	c.confirmations = c.confirmations[:0]
+}
+
+// billedAbroad returns the region whose owners count a limit's usage, unless that is this one.
+func billedAbroad(v *state.View, l *bucket.Limit) bucket.Region {
+	if l.KeepUsage == 0 {
+		return ""
+	}
+	if k := v.Homed[l.ID]; k != nil && k.Holder != v.Region {
+		return k.Holder
+	}
+	return ""
+}
+
+// tellFormerHomes passes an amendment on to the regions that granted its holds, and have handed them over since.
+func (r *Router) tellFormerHomes(ctx context.Context, a *amendment) {
+	if !a.result.Changed || a.issuer != "" {
+		return
+	}
+	v := r.Owner.View()
+	for i, d := range a.request.Draws {
+		if a.homes[i] == billedAbroad(v, d.Rule.Limit) {
+			continue
+		}
+		amendment := bucket.Amendment{Hold: a.request.Hold, Used: d.Cost, At: a.request.At}
+		if a.request.TTL > 0 {
+			amendment.Deadline = amendment.At.Add(a.request.TTL)
+		}
+		r.TellFormerHome(ctx, cmp.Or(a.homes[i], v.Region), d, amendment)
+	}
 }

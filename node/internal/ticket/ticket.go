@@ -47,6 +47,8 @@ type Part struct {
 	Each bucket.Units
 	// Quote is set under a rule with prices.
 	Quote *bucket.Quote
+	// Home is the region that granted it, if that is another one and its limit has usage.
+	Home bucket.Region
 }
 
 // Seal returns t as a string.
@@ -57,7 +59,10 @@ func (t *Ticket) Seal(key []byte) string {
 	}
 	body = wire.Int(wire.Bytes(wire.Hash(body, t.Hold), t.Issuer), t.Checks)
 	for _, p := range t.Parts {
-		body = wire.Flags(wire.Int(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Each), p.Leased, p.Quote != nil)
+		body = wire.Flags(wire.Int(wire.RuleRef(wire.Key(body, p.Key), p.Rule), p.Each), p.Leased, p.Quote != nil, p.Home != "")
+		if p.Home != "" {
+			body = wire.Bytes(body, p.Home)
+		}
 		if p.Quote != nil {
 			body = appendQuote(body, p.Quote)
 		}
@@ -83,8 +88,11 @@ func Open(key []byte, sealed string) (*Ticket, error) {
 	t := &Ticket{Deadline: deadline, Hold: bucket.HoldID(r.Hash()), Issuer: state.MemberID(r.Bytes()), Checks: r.Int()}
 	for r.More() {
 		p := Part{Key: r.Key(), Rule: r.RuleRef(), Each: r.Units()}
-		var quoted bool
-		r.Flags(&p.Leased, &quoted)
+		var quoted, abroad bool
+		r.Flags(&p.Leased, &quoted, &abroad)
+		if abroad {
+			p.Home = bucket.Region(r.Bytes())
+		}
 		if quoted {
 			p.Quote = readQuote(&r)
 		}
