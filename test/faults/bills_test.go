@@ -13,6 +13,7 @@ import (
 	"github.com/varco-limiter/varco/bucket/warning"
 	"github.com/varco-limiter/varco/node"
 	"github.com/varco-limiter/varco/test/history"
+	"github.com/varco-limiter/varco/test/internal/simnet"
 )
 
 const (
@@ -230,6 +231,24 @@ func TestAReservationIsBilledAfterItsHomeHasMoved(t *testing.T) {
 			c.must(err)
 		}
 		want(c, "usage", usageOf("ada", milano[0], roma, napoli), usage.Counts{Used: 40})
+	})
+}
+
+func TestACheckWhoseAnswerIsLostIsBilledOnce(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		r, l := billedRun(c, history.Rule{Count: 300, Allowance: 10})
+		nodes := c.roles()
+		asker, owner := nodes[1], nodes[2]
+		subject := r.bucketOwnedBy(owner, l)
+		over := r.event(history.Fault, "")
+		mend := c.impair([]string{owner.machine.name}, []string{asker.machine.name}, simnet.Trouble{Cut: true})
+		o := r.check([]*process{asker}, r.requestFor(7, subject))[0]
+		want(c, "a lease admits it", o.Answer == history.Allowed && o.Degraded, true)
+		mend()
+		over()
+		time.Sleep(recovery)
+		r.exportAfter(billedBy)
+		r.verify()
 	})
 }
 

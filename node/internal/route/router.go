@@ -47,9 +47,6 @@ func Failure(err error) error {
 
 // Config is what a Router needs of its node.
 type Config struct {
-	// TellFormerHome passes a settlement or an extension to the usage of a limit's former home.
-	TellFormerHome func(context.Context, bucket.Region, op.Draw, bucket.Amendment)
-
 	Self   state.MemberID
 	Table  *Table
 	Owner  *owner.Owner
@@ -60,6 +57,8 @@ type Config struct {
 	Patience time.Duration
 	// Tracer is nil on a node that takes no part in traces.
 	Tracer trace.Tracer
+	// TellFormerHome passes a settlement or an extension to the usage of a limit's former home.
+	TellFormerHome func(context.Context, bucket.Region, op.Draw, bucket.Amendment)
 }
 
 // Router routes the checks that a node receives.
