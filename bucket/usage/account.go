@@ -70,12 +70,13 @@ func (a *account) follow(next cycle, d bucket.Date) {
 	}
 	_, end := a.billingWindow(a.days.last)
 	next.from = min(d, end)
-	if next.from <= last.from {
-		a.cycles = a.cycles[:len(a.cycles)-1]
-	}
-	if n := len(a.cycles); n == 0 || !a.cycles[n-1].sameWindows(next) {
+	if next.from > last.from {
 		a.cycles = append(a.cycles, next)
+		return
 	}
+	// Even a return to the cycle before does not join the two: the window that was cut short is final.
+	next.from = last.from
+	*last = next
 }
 
 // dropBefore drops the billing windows that ended before a day.

@@ -46,8 +46,8 @@ type Arrival struct {
 	Meters Meters
 }
 
-// Empty reports whether b has no usage.
-func (b *Book) Empty() bool { return len(b.sheets) == 0 }
+// Empty reports whether b has no usage, and nothing that could change any.
+func (b *Book) Empty() bool { return len(b.sheets) == 0 && b.isClear() }
 
 // Changed returns the last entry of the log that changed a subject's usage.
 func (b *Book) Changed() uint64 { return b.changed }

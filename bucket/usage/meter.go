@@ -45,6 +45,10 @@ func (ms Meters) Following(p *policy.Policy, now bucket.Instant) Meters {
 	for id, m := range ms {
 		ended := *m
 		ended.Ended = cmp.Or(m.Ended, now)
+		// A row adds up all the meters of a name, so it must leave them all at once.
+		if l := p.Named(m.Name); l != nil && l.KeepUsage > 0 {
+			ended.Keep = l.KeepUsage
+		}
 		next[id] = &ended
 	}
 	for _, l := range p.Limits {

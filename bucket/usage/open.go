@@ -2,6 +2,7 @@ package usage
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -9,7 +10,7 @@ import (
 
 const (
 	// maxOpen is how many holds a book keeps, and apart from them how many receipts and doubts. Past
-	// it a hold is Unconfirmed at once, and a charge leaves no receipt.
+	// it a hold is Unconfirmed at once, the older receipts go, and a doubt is taken off at once.
 	maxOpen = 1 << 16
 	// lateSettlement is how long after a hold ran out a settlement that was made in time can still arrive.
 	lateSettlement = time.Hour
@@ -25,6 +26,8 @@ type open struct {
 	doubts   map[bucket.Key]doubt
 }
 
+func (o *open) isClear() bool { return len(o.holds)+len(o.receipts)+len(o.doubts) == 0 }
+
 type item[ID comparable] struct {
 	key bucket.Key
 	id  ID
@@ -33,6 +36,17 @@ type item[ID comparable] struct {
 type hold struct {
 	units    bucket.Units
 	deadline bucket.Instant
+	// lapses is from when, and on which day, it is Unconfirmed. That is its deadline, unless the log took
+	// it when that day was final.
+	lapses bucket.Instant
+}
+
+func (s *sheet) newHold(units bucket.Units, deadline, now bucket.Instant) hold {
+	h := hold{units: units, deadline: deadline, lapses: deadline}
+	if isFinal(s.calendar.dayOf(deadline).end, now) {
+		h.lapses = now
+	}
+	return h
 }
 
 // doubt is units that an owner may have counted, and has yet to log.
@@ -46,7 +60,7 @@ type doubt struct {
 func (b *Book) admit(e *Entry, s *sheet, in *Arrival) bool {
 	switch e.Kind {
 	case Held:
-		b.hold(e)
+		b.hold(e, s, in.At)
 	case Amended:
 		return b.amend(e, s, in.At)
 	case Charged:
@@ -57,14 +71,14 @@ func (b *Book) admit(e *Entry, s *sheet, in *Arrival) bool {
 	return true
 }
 
-func (b *Book) hold(e *Entry) {
+func (b *Book) hold(e *Entry, s *sheet, now bucket.Instant) {
 	units := e.Used
 	e.Used = 0
 	if len(b.holds) >= maxOpen {
 		e.Unconfirmed = units
 		return
 	}
-	put(&b.holds, item[bucket.HoldID]{e.Key, e.Hold}, hold{units, e.Deadline})
+	put(&b.holds, item[bucket.HoldID]{e.Key, e.Hold}, s.newHold(units, e.Deadline, now))
 }
 
 func (b *Book) amend(e *Entry, s *sheet, now bucket.Instant) (settles bool) {
@@ -73,12 +87,12 @@ func (b *Book) amend(e *Entry, s *sheet, now bucket.Instant) (settles bool) {
 	if !ok || e.At >= h.deadline {
 		return false
 	}
-	if isFinal(s.calendar.dayOf(h.deadline).end, now) {
+	shown := isFinal(s.calendar.dayOf(h.lapses).end, now)
+	if shown {
 		s.expire(e.Key.Subject, h) // A final row has shown it as unconfirmed, and goes on doing so.
-		h.deadline = 0
 	}
-	if e.Deadline != 0 && h.deadline != 0 {
-		b.holds[which] = hold{h.units, e.Deadline}
+	if e.Deadline != 0 && !shown {
+		b.holds[which] = s.newHold(h.units, e.Deadline, now)
 		return false
 	}
 	delete(b.holds, which)
@@ -94,7 +108,7 @@ func (s *sheet) expire(subject bucket.Subject, h hold) {
 	if a := s.accounts[subject]; a != nil {
 		to = &a.days
 	}
-	to.add(s.calendar.dayOf(h.deadline).date, Counts{Unconfirmed: h.units})
+	to.add(s.calendar.dayOf(h.lapses).date, Counts{Unconfirmed: h.units})
 }
 
 func (b *Book) charge(e *Entry) (fresh bool) {
@@ -102,10 +116,17 @@ func (b *Book) charge(e *Entry) (fresh bool) {
 	if b.receipts[which] > e.At {
 		return false
 	}
-	if len(b.receipts) < maxOpen {
-		put(&b.receipts, which, e.At.Add(bucket.ChargeKept))
+	if len(b.receipts) >= maxOpen {
+		// A charge is sent again soon or never, so the older half is the one to do without.
+		b.dropReceipts(slices.Sorted(maps.Values(b.receipts))[maxOpen/2])
 	}
+	put(&b.receipts, which, e.At.Add(bucket.ChargeKept))
 	return true
+}
+
+// dropReceipts drops those that expire by some time.
+func (b *Book) dropReceipts(by bucket.Instant) {
+	maps.DeleteFunc(b.receipts, func(_ item[bucket.ChargeID], expires bucket.Instant) bool { return expires <= by })
 }
 
 // doubt reports whether a check is to be taken off now. If no owner has logged anything of its subject
@@ -142,13 +163,13 @@ func (b *Book) tidyOpen(now bucket.Instant, meters Meters) {
 	}
 	maps.DeleteFunc(b.holds, func(which item[bucket.HoldID], h hold) bool {
 		s := b.sheet(which.key.Limit, meters)
-		over := h.deadline.Add(late) <= now
+		over := h.lapses.Add(late) <= now
 		if s != nil && over {
 			s.expire(which.key.Subject, h)
 		}
 		return s == nil || over
 	})
-	maps.DeleteFunc(b.receipts, func(_ item[bucket.ChargeID], expires bucket.Instant) bool { return expires <= now })
+	b.dropReceipts(now)
 	maps.DeleteFunc(b.doubts, func(_ bucket.Key, d doubt) bool { return d.expires <= now })
 }
 

@@ -85,8 +85,8 @@ func (r *Reading) subjects(b *Book) []bucket.Subject {
 func (r *Reading) expired(b *Book) (of map[bucket.Key][]day) {
 	for which, h := range b.holds {
 		i := slices.IndexFunc(r.meters, func(m *reader) bool { return m.ID == which.key.Limit })
-		if i >= 0 && h.deadline <= r.now {
-			put(&of, which.key, append(of[which.key], day{r.meters[i].dayOf(h.deadline).date, Counts{Unconfirmed: h.units}}))
+		if i >= 0 && h.lapses <= r.now {
+			put(&of, which.key, append(of[which.key], day{r.meters[i].dayOf(h.lapses).date, Counts{Unconfirmed: h.units}}))
 		}
 	}
 	return of

@@ -19,7 +19,7 @@ func (b *Book) Append(to []byte) []byte {
 	}
 	to = wire.Int(to, len(b.holds))
 	for which, h := range b.holds {
-		to = wire.Int(wire.Int(wire.Hash(wire.Key(to, which.key), which.id), h.units), h.deadline)
+		to = wire.Int(wire.Int(wire.Int(wire.Hash(wire.Key(to, which.key), which.id), h.units), h.deadline), h.lapses)
 	}
 	to = wire.Int(to, len(b.receipts))
 	for which, expires := range b.receipts {
@@ -45,7 +45,7 @@ func ReadBook(r *wire.Reader) (b Book) {
 	}
 	for range r.Len() {
 		which := item[bucket.HoldID]{r.Key(), bucket.HoldID(r.Hash())}
-		put(&b.holds, which, hold{r.Units(), r.Instant()})
+		put(&b.holds, which, hold{r.Units(), r.Instant(), r.Instant()})
 	}
 	for range r.Len() {
 		which := item[bucket.ChargeID]{r.Key(), bucket.ChargeID(r.Hash())}
