@@ -6,115 +6,129 @@ import (
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/wire"
 )
 
-// days is one subject's counts by day, oldest first, packed.
+// days is one subject's counts by day. Nearly every change is to the last day, so that is kept as it is.
+// The earlier ones are packed, oldest first.
 //
-// A day that follows the one before it, and has only Used, is one varint: twice that number. Any other
-// is twice that number plus one, then a byte of flags, then whichever of the days skipped, FromCredit,
-// Unconfirmed and Denied are not zero. So most days take two to five bytes.
+// A day that follows the one before it, and has only a Used that is not negative, is a one and that number.
+// Any other is a zero, and for each of its columns a flag, followed by a sign and a number unless that is zero.
 type days struct {
-	// The bytes are those of the pages, and then recent. One slice would grow through the allocator's
-	// sizes, and leave a quarter of the heap in holes.
-	pages  []*[pageBytes]byte
-	recent []byte
-	// unit divides each day's Used, which is stored in units of it. Money comes in multiples of its prices.
-	unit        bucket.Units
+	latest      Counts
 	first, last bucket.Date
-	// tail is where in recent the last day starts. Nearly every change is to that day.
-	tail int32
+	// next is the day after the last that is packed.
+	next bucket.Date
+	// begun says that there is any day.
+	begun  bool
+	orders orders
+	// unit divides each packed day's Used, which is stored in units of it. Money comes in multiples of its prices.
+	unit   bucket.Units
+	packed tape
 }
-
-const pageBytes = 256
 
 type day struct {
 	date bucket.Date
 	Counts
 }
 
-// maxDayBytes is the most that a day takes.
-const maxDayBytes = 1 + 5*10
+// columns are a packed day: Used in units, FromCredit, Unconfirmed, Denied, and the days skipped before it.
+type (
+	columns [5]int64
+	orders  [len(columns{})]order
+)
 
-func appendDay(to []byte, skipped bucket.Date, c Counts) []byte {
-	rest := [...]int64{int64(skipped), int64(c.FromCredit), int64(c.Unconfirmed), c.Denied}
-	if rest == [len(rest)]int64{} {
-		return wire.Int(to, 2*c.Used)
+func (t *tape) writeDay(c columns, o *orders) {
+	plain := c == columns{max(c[0], 0)}
+	t.writeFlag(plain)
+	if plain {
+		t.writeNumber(uint64(c[0]), &o[0])
+		return
 	}
-	to = wire.Flags(wire.Int(to, 2*c.Used+1), rest[0] != 0, rest[1] != 0, rest[2] != 0, rest[3] != 0)
-	for _, n := range rest {
+	for i, n := range c {
+		t.writeFlag(n != 0)
 		if n != 0 {
-			to = wire.Int(to, n)
+			t.writeFlag(n < 0)
+			t.writeNumber(uint64(max(n, -n)), &o[i])
 		}
 	}
-	return to
 }
 
-func readDay(r *wire.Reader) (skipped bucket.Date, c Counts) {
-	head := r.Units()
-	c.Used = head >> 1
-	if head&1 == 0 {
-		return 0, c
+func (p *player) readDay(o *orders) (c columns) {
+	if plain := p.readFlag(); plain {
+		return columns{int64(p.readNumber(&o[0]))}
 	}
-	var has [4]bool
-	var rest [4]int64
-	r.Flags(&has[0], &has[1], &has[2], &has[3])
-	for i := range rest {
-		if has[i] {
-			rest[i] = r.Int()
+	for i := range c {
+		if !p.readFlag() {
+			continue
+		}
+		negative := p.readFlag()
+		c[i] = int64(p.readNumber(&o[i]))
+		if negative {
+			c[i] = -c[i]
 		}
 	}
-	c.FromCredit, c.Unconfirmed, c.Denied = bucket.Units(rest[1]), bucket.Units(rest[2]), rest[3]
-	return bucket.Date(rest[0]), c
+	return c
 }
 
-func (ds *days) empty() bool { return len(ds.recent) == 0 }
-
-func (ds *days) appendPacked(to []byte) []byte {
-	for _, page := range ds.pages {
-		to = append(to, page[:]...)
-	}
-	return append(to, ds.recent...)
-}
+func (ds *days) empty() bool { return !ds.begun }
 
 func (ds *days) all() iter.Seq[day] {
 	return func(yield func(day) bool) {
-		var room [16 * pageBytes]byte
-		next := ds.first
-		for r := wire.Read(ds.appendPacked(room[:0])); r.More(); next++ {
-			skipped, c := readDay(&r)
-			next += skipped
-			c.Used *= ds.unit
-			if !yield(day{next, c}) {
+		var o orders
+		for p, date := ds.packed.play(), ds.first; p.left > 0; date++ {
+			c := p.readDay(&o)
+			date += bucket.Date(c[4])
+			counts := Counts{Used: bucket.Units(c[0]) * ds.unit, FromCredit: bucket.Units(c[1]), Unconfirmed: bucket.Units(c[2]), Denied: c[3]}
+			if !yield(day{date, counts}) {
 				return
 			}
+		}
+		if ds.begun {
+			yield(day{ds.last, ds.latest})
 		}
 	}
 }
 
 func (ds *days) add(date bucket.Date, c Counts) {
-	if ds.empty() {
-		ds.first, ds.last = date, date-1
-	}
-	at, skipped, total := len(ds.recent), date-ds.last-1, c
-	if date == ds.last {
-		r := wire.Read(ds.recent[ds.tail:])
-		skipped, total = readDay(&r)
-		total.Used *= ds.unit
-		at, total = int(ds.tail), total.Plus(c)
-	}
-	if date >= ds.last && gcd(ds.unit, total.Used) == ds.unit {
-		ds.putLast(at, skipped, total)
-		ds.last = date
+	switch {
+	case ds.empty():
+		ds.begun, ds.first, ds.next, ds.last = true, date, date, date
+	case date > ds.last && gcd(ds.unit, ds.latest.Used) == ds.unit:
+		ds.packLatest()
+		ds.last, ds.latest = date, Counts{}
+	case date != ds.last:
+		ds.insert(date, c)
 		return
 	}
+	ds.latest = ds.latest.Plus(c)
+}
+
+func (ds *days) packLatest() {
+	c := &ds.latest
+	ds.packed.writeDay(columns{int64(c.Used / max(ds.unit, 1)), int64(c.FromCredit), int64(c.Unconfirmed), c.Denied, int64(ds.last - ds.next)}, &ds.orders)
+	ds.next = ds.last + 1
+}
+
+// insert adds to any day, by packing all anew.
+func (ds *days) insert(date bucket.Date, c Counts) {
 	list := slices.Collect(ds.all())
 	i, found := slices.BinarySearchFunc(list, date, func(d day, date bucket.Date) int { return cmp.Compare(d.date, date) })
 	if !found {
 		list = slices.Insert(list, i, day{date: date})
 	}
 	list[i].Counts = list[i].Plus(c)
-	ds.repack(list, ds.unit)
+	ds.repack(list)
+}
+
+// repack replaces the days. The unit only ever shrinks, so a subject is repacked for it just a few times.
+func (ds *days) repack(list []day) {
+	*ds = days{unit: ds.unit}
+	for _, d := range list {
+		ds.unit = gcd(ds.unit, d.Used)
+	}
+	for _, d := range list {
+		ds.add(d.date, d.Counts)
+	}
 }
 
 func gcd(a, b bucket.Units) bucket.Units {
@@ -124,36 +138,8 @@ func gcd(a, b bucket.Units) bucket.Units {
 	return max(b, -b)
 }
 
-// putLast ends the days with one that starts at an offset in recent.
-func (ds *days) putLast(at int, skipped bucket.Date, c Counts) {
-	var room [maxDayBytes]byte
-	c.Used /= max(ds.unit, 1)
-	encoded := appendDay(room[:0], skipped, c)
-	if size := at + len(encoded); size > cap(ds.recent) {
-		// Append would double it, in every account. This grows to the allocator's next size.
-		ds.recent = append(slices.Grow([]byte(nil), size), ds.recent[:at]...)
-	}
-	ds.recent, ds.tail = append(ds.recent[:at], encoded...), int32(at)
-	if at >= pageBytes {
-		ds.pages = append(ds.pages, new([pageBytes]byte(ds.recent)))
-		ds.recent, ds.tail = slices.Delete(ds.recent, 0, pageBytes), ds.tail-pageBytes
-	}
-}
-
-// repack replaces the days, with a unit that divides the given one. It only ever shrinks, so a subject
-// is repacked for it just a few times.
-func (ds *days) repack(list []day, unit bucket.Units) {
-	for _, d := range list {
-		unit = gcd(unit, d.Used)
-	}
-	*ds = days{recent: ds.recent[:0], unit: unit}
-	for _, d := range list {
-		ds.add(d.date, d.Counts)
-	}
-}
-
 func (ds *days) dropBefore(date bucket.Date) {
 	if !ds.empty() && ds.first < date {
-		ds.repack(slices.DeleteFunc(slices.Collect(ds.all()), func(d day) bool { return d.date < date }), ds.unit)
+		ds.repack(slices.DeleteFunc(slices.Collect(ds.all()), func(d day) bool { return d.date < date }))
 	}
 }

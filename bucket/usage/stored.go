@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"math"
 	"slices"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -89,21 +90,31 @@ func readAccount(r *wire.Reader) *account {
 }
 
 func (ds *days) append(to []byte) []byte {
-	paged := len(ds.pages) * pageBytes
-	to = ds.appendPacked(wire.Int(to, paged+len(ds.recent)))
-	return wire.Int(wire.Int(wire.Int(wire.Int(to, ds.unit), ds.first), ds.last), paged+int(ds.tail))
+	to = wire.Int(wire.Int(wire.Int(wire.Flags(to, ds.begun), ds.first), ds.last), ds.next)
+	to = wire.Int(wire.Int(wire.Int(wire.Int(to, ds.latest.Used), ds.latest.FromCredit), ds.latest.Unconfirmed), ds.latest.Denied)
+	for _, o := range ds.orders {
+		to = wire.Int(to, o)
+	}
+	to = wire.Int(wire.Int(to, ds.unit), ds.packed.length)
+	for p := ds.packed.play(); p.left > 0; {
+		to = wire.Hash(to, p.read(64))
+	}
+	return to
 }
 
-func readDays(r *wire.Reader) days {
-	packed := r.Bytes()
-	ds := days{unit: r.Units(), first: bucket.Date(r.Int()), last: bucket.Date(r.Int())}
-	tail := r.Below(max(len(packed), 1))
-	for ; tail >= pageBytes; tail -= pageBytes {
-		ds.pages, packed = append(ds.pages, new([pageBytes]byte(packed))), packed[pageBytes:]
+func readDays(r *wire.Reader) (ds days) {
+	r.Flags(&ds.begun)
+	ds.first, ds.last, ds.next = bucket.Date(r.Int()), bucket.Date(r.Int()), bucket.Date(r.Int())
+	ds.latest = Counts{Used: r.Units(), FromCredit: r.Units(), Unconfirmed: r.Units(), Denied: r.Int()}
+	for i := range ds.orders {
+		ds.orders[i] = order(r.Below(62))
 	}
-	ds.recent, ds.tail = append([]byte(nil), packed...), int32(tail)
+	ds.unit = r.Units()
 	if ds.unit < 0 {
 		r.Fail()
+	}
+	for left := r.Below(math.MaxInt32); left > 0 && !r.Failed(); left -= 64 {
+		ds.packed.write(r.Hash(), min(left, 64))
 	}
 	return ds
 }
