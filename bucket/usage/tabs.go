@@ -2,6 +2,7 @@ package usage
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
@@ -177,10 +178,11 @@ type cover struct {
 func (ts *Tabs) Cut(now bucket.Instant) Batch {
 	ts.cut++
 	b := Batch{Number: ts.cut, at: now}
-	for _, t := range ts.due {
+	ts.ready = slices.Grow(ts.ready, len(ts.due)*usualBytes)
+	for i, t := range ts.due {
 		ts.close(t)
 		if t.uncut > 0 {
-			b.covers = append(b.covers, cover{t, t.uncut})
+			b.covers = append(slices.Grow(b.covers, len(ts.due)-i), cover{t, t.uncut})
 		}
 		t.uncut, t.due = 0, false
 	}

@@ -150,7 +150,7 @@ func (o *Owner) encode(r *round) (entries []state.Commit) {
 	c := &o.committer
 	for parts := r.parts; len(parts) > 0; {
 		c.sequence++
-		entry := slices.Grow(state.NewCommit(o.Self, c.sequence), min(len(r.records), entryBytes)+len(parts)*partHeaderBytes)
+		entry := slices.Grow(state.NewCommit(o.Self, c.sequence), entrySize(parts))
 		if r.ahead != nil {
 			entry = entry.Following()
 		}
@@ -163,6 +163,14 @@ func (o *Owner) encode(r *round) (entries []state.Commit) {
 	// A round behind several entries would overtake them, and one behind a release would repeat it.
 	r.mayBeFollowed = len(entries) == 1 && !slices.ContainsFunc(r.parts, func(p state.Part) bool { return p.Release })
 	return entries
+}
+
+// entrySize returns about how many bytes the next entry takes, of some parts that are left.
+func entrySize(parts []state.Part) (size int) {
+	for i := 0; i < len(parts) && size < entryBytes; i++ {
+		size += parts[i].Size() + partHeaderBytes
+	}
+	return size
 }
 
 // disown stops the partitions of a round that the log says are no longer this node's, ahead of
