@@ -3,6 +3,7 @@ package bucket
 import (
 	"cmp"
 	"sync/atomic"
+	"slices"
 	"time"
 )
 
@@ -171,10 +172,16 @@ func (r *Rule) counts() bool { return !r.Unlimited && r.Capacity > 0 }
 
 // DefaultAllowance is the allowance of a limit that sets none: one second of
 // refill, at most a tenth of the capacity, and at least 1 from a capacity of 100
-// up, or a cent from 1.00 up. It is the smallest among the rules that count.
+// up, or a cent from 1.00 up. It is the smallest among the rules that count. A limit that only meters has no
+// refill to go by, and gets 1,000 units or 1.00.
 func (l *Limit) DefaultAllowance() Units {
-	if !l.Algorithm.HasAllowance() {
+	switch {
+	case !l.Algorithm.HasAllowance():
 		return 0
+	case l.onlyMeters() && l.Currency != "":
+		return WholeCurrency
+	case l.onlyMeters():
+		return meteringAllowance
 	}
 	least, found := Units(0), false
 	for _, r := range l.Rules {
@@ -191,6 +198,26 @@ func (l *Limit) DefaultAllowance() Units {
 		}
 	}
 	return least
+}
+
+// meteringAllowance lets a subject make tens of thousands of checks a second without waiting for a
+// commit. What a crash loses of a slower one is bounded by time instead.
+const meteringAllowance = 1000
+
+// onlyMeters reports whether l is there for its usage: it has an unlimited rule, and none that counts.
+func (l *Limit) onlyMeters() bool {
+	unlimited := func(r *Rule) bool { return r.Unlimited }
+	return l.KeepUsage > 0 && !slices.ContainsFunc(l.Rules, (*Rule).counts) && slices.ContainsFunc(l.Rules, unlimited)
+}
+
+// BucketAllowance is the most that any of l's buckets may be ahead of the log, and so what a lost owner
+// costs each. The allowance of a limit that only meters is for its usage alone: its buckets are those of
+// overrides, callers' rates and credit, whose every unit is logged first.
+func (l *Limit) BucketAllowance() Units {
+	if l.onlyMeters() {
+		return 0
+	}
+	return l.Allowance
 }
 
 // slowest returns the slowest of rate and the rates of l's rules.

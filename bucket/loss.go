@@ -132,7 +132,7 @@ func (r *Rule) Allowance() Units {
 	if r.noAllowance {
 		return 0
 	}
-	return r.Limit.Allowance
+	return r.Limit.BucketAllowance()
 }
 
 // withAllowanceChecked sets noAllowance on a rule that an override or a caller has changed.

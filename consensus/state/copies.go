@@ -173,8 +173,8 @@ func (s *Shard) copyIn(p *Page, records []Record, limits []bucket.LimitID, epoch
 // chargeCopies charges every bucket of a limit one allowance, seen before or not.
 func (s *Shard) chargeCopies(v *View, l *bucket.Limit) {
 	s.rewrites++
-	s.rewrite(v, l, func(b *bucket.Bucket, r *bucket.Rule) { b.Lose(r, v.At, l.Allowance) })
-	s.addLoss(l.ID, loss{Loss: bucket.Loss{At: v.At, Allowance: l.Allowance}})
+	s.rewrite(v, l, func(b *bucket.Bucket, r *bucket.Rule) { b.Lose(r, v.At, l.BucketAllowance()) })
+	s.addLoss(l.ID, loss{Loss: bucket.Loss{At: v.At, Allowance: l.BucketAllowance()}})
 	slices.SortStableFunc(s.losses[l.ID], func(a, b loss) int { return cmp.Compare(a.epoch, b.epoch) })
 }
 

@@ -229,7 +229,7 @@ func (m *Machine) promoteCopies(v *View, l *bucket.Limit, c Custody) {
 	c.Generation += forcedGenerations
 	v.setCustody(l.ID, c)
 	v.Rewritten = v.Index
-	if l.Allowance > 0 {
+	if l.BucketAllowance() > 0 {
 		m.editAll(func(s *Shard) { s.chargeCopies(v, l) })
 	}
 }

@@ -149,8 +149,8 @@ func (p *Policies) allowances(ceiling map[bucket.LimitID]bucket.Units) map[bucke
 	all := map[bucket.LimitID]bucket.Units{}
 	if p.Current != nil {
 		for _, l := range p.Current.Limits {
-			if l.Allowance > 0 {
-				all[l.ID] = l.Allowance
+			if allowance := l.BucketAllowance(); allowance > 0 {
+				all[l.ID] = allowance
 			}
 		}
 	}

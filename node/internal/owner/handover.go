@@ -80,7 +80,7 @@ func (o *Owner) flushStep(r *round) state.RevisionNumber {
 		for slot := range bucket.Slot(p.table.Len()) {
 			var allowance bucket.Units
 			if l := policies.InForce(p.table.Key(slot).Limit); l != nil {
-				allowance = l.Allowance
+				allowance = l.BucketAllowance()
 			}
 			if p.table.Note(slot).Exceeds(allowance) {
 				o.markDirty(p, slot)
