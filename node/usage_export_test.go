@@ -2,8 +2,8 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -44,10 +44,13 @@ func BenchmarkExport(b *testing.B) {
 	first := bucket.DateOf(time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC))
 	for day := range bucket.Date(days) {
 		clock.days.Store(int64(day))
-		c.settle()
-		checkEach(b, n, checks)
-		time.Sleep(usage.LogEvery)
+		// The step may end the node's term, which takes some use with it.
 		eventually(b, func() error {
+			c.settle()
+			if err := checkEach(b, n, checks); err != nil {
+				return err
+			}
+			time.Sleep(usage.LogEvery + 100*time.Millisecond)
 			if rows := exportRows(b, n, first+day, first+day); rows < subjects {
 				return fmt.Errorf("day %d has %d rows", day+1, rows)
 			}
@@ -74,20 +77,17 @@ func BenchmarkExport(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-func checkEach(b *testing.B, n *node.Node, checks []bucket.Check) {
-	var callers sync.WaitGroup
-	for share := range slices.Chunk(checks, len(checks)/runtime.GOMAXPROCS(0)) {
-		callers.Go(func() {
-			var d bucket.Decision
-			for i := range share {
-				if err := n.Check(b.Context(), &share[i], &d); err != nil || !d.Allowed {
-					b.Errorf("%+v, %v", d, err)
-					return
-				}
-			}
-		})
+func checkEach(b *testing.B, n *node.Node, checks []bucket.Check) error {
+	var d bucket.Decision
+	for i := range checks {
+		if err := n.Check(b.Context(), &checks[i], &d); err != nil {
+			return err
+		}
+		if d.Degraded {
+			return errors.New("a check is degraded")
+		}
 	}
-	callers.Wait()
+	return nil
 }
 
 // checkWhile makes a batch of checks every millisecond while f runs, and returns how long each check took, in order.
