@@ -2,8 +2,8 @@ package bucket
 
 import (
 	"cmp"
-	"sync/atomic"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
