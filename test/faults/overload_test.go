@@ -10,7 +10,10 @@ import (
 
 // overloaded reports whether nodes shed checks now. In one seed of seven, which meets every mode,
 // they do for one second in three, whatever else happens then.
-func (r *run) overloaded() bool { return r.seed%7 == 3 && r.now()/time.Second%3 == 2 }
+func (r *run) overloaded() bool { return r.sheds() && r.now()/time.Second%3 == 2 }
+
+// sheds reports whether r is ever overloaded.
+func (r *run) sheds() bool { return r.seed%7 == 3 }
 
 // The owner is alive and in reach throughout, which it never is when a lease serves in an outage.
 func TestShedChecksKeepTheBoundOfLeasesAndAreCounted(t *testing.T) {

@@ -193,10 +193,10 @@ func (r *run) moveHomes(d dice, p *process) {
 }
 
 // dropHomesAndRollBack takes the homes of some limits out of the policy by mistake. It does so
-// only without faults: the checker does not know the larger leases of a limit without a home.
+// only without faults or overload: the checker does not know the larger leases of a limit without a home.
 // And at the first feature level, what was used before would count once for each region.
 func (r *run) dropHomesAndRollBack(d dice, p *process) {
-	if r.mode != planned || r.held.Load() {
+	if r.mode != planned || r.sheds() || r.held.Load() {
 		return
 	}
 	from, homes := r.now(), r.homes
