@@ -153,7 +153,11 @@ func queueLengths(t *varcov1.TrafficResponse) (all []string) {
 	const shown = 3
 	rest := t.Waiting
 	for _, q := range t.Queues[:min(len(t.Queues), shown)] {
-		all = append(all, fmt.Sprintf("%d for %s of %s (up to %s)", q.Waiters, q.Limit, cmp.Or(q.Whose, "?"), span(q.LongestMs)))
+		name := q.Limit
+		if q.Whose != "" { // A limit without per has one queue for everyone.
+			name += " of " + q.Whose
+		}
+		all = append(all, fmt.Sprintf("%d for %s (up to %s)", q.Waiters, name, span(q.LongestMs)))
 		rest -= q.Waiters
 	}
 	if rest > 0 {
