@@ -23,6 +23,7 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/cmd/varco/internal/daemon"
+	"github.com/varco-limiter/varco/cmd/varco/internal/demo"
 	"github.com/varco-limiter/varco/consensus"
 	"github.com/varco-limiter/varco/node"
 )
@@ -39,6 +40,7 @@ type devFlags struct {
 	nodes              int
 	regions            []string
 	policy, geoip      string
+	demo               bool
 	httpPort, grpcPort uint16
 	webhook            daemon.Webhook
 	output             format
@@ -53,6 +55,7 @@ func devCommand() *cobra.Command {
 
 Its data is removed when it stops. A policy file is applied whenever it changes.`,
 		Example: `  varco dev
+  varco dev --demo
   varco dev --nodes 1 --policy policy.yaml
   varco dev --regions milano,roma,napoli`,
 		Args: arguments(0, 0),
@@ -61,6 +64,7 @@ Its data is removed when it stops. A policy file is applied whenever it changes.
 	cmd.Flags().IntVar(&f.nodes, "nodes", 3, "the `number` of nodes, in each region")
 	cmd.Flags().StringSliceVar(&f.regions, "regions", nil, "run several regions, as `NAME,...`; the first is the home of the example's shared limit")
 	cmd.Flags().StringVar(&f.policy, "policy", "", "a policy `file` (default an example)")
+	cmd.Flags().BoolVar(&f.demo, "demo", false, "send the checks of some made-up customers, so that the console has something to show")
 	cmd.Flags().StringVar(&f.geoip, "geoip", "", "a MaxMind database `file` that gives country and eu")
 	cmd.Flags().Uint16Var(&f.httpPort, "http-port", defaultHTTPPort, "the first node's HTTP `port`; the others take the next ones, and 0 picks free ones")
 	cmd.Flags().Uint16Var(&f.grpcPort, "grpc-port", defaultGRPCPort, "the first node's gRPC `port`, likewise")
@@ -82,6 +86,8 @@ func (f *devFlags) check() error {
 		}
 	}
 	switch {
+	case f.demo && f.policy != "":
+		return errors.New("--demo has a policy of its own: leave out --policy, or send traffic to yours with 'varco bench'")
 	case f.nodes < 1 || f.nodes > maxDevNodes:
 		return fmt.Errorf("--nodes must be from 1 to %d", maxDevNodes)
 	case len(f.regions) > bucket.MaxRegions:
@@ -139,6 +145,13 @@ func (f *devFlags) run(cmd *cobra.Command) error {
 	if err := f.awaitReady(interrupted, daemons); err != nil || interrupted.Err() != nil {
 		return err
 	}
+	if f.demo {
+		stopDemo, err := demo.Start(running, grpcAddrs(daemons[:f.nodes]))
+		if err != nil {
+			return fmt.Errorf("the demo did not start: %w", err)
+		}
+		defer stopDemo()
+	}
 	level.Set(slog.LevelWarn)
 	if !f.output.json() {
 		if len(f.regions) > 0 {
@@ -152,6 +165,14 @@ func (f *devFlags) run(cmd *cobra.Command) error {
 	flush(cmd)
 	<-interrupted.Done()
 	return nil
+}
+
+func grpcAddrs(daemons []*daemon.Daemon) []string {
+	var addrs []string
+	for _, d := range daemons {
+		addrs = append(addrs, d.Ports.GRPC())
+	}
+	return addrs
 }
 
 func devName(i int) string { return string(rune('a' + i)) }
@@ -175,6 +196,9 @@ func (f *devFlags) config(i int, dir string, log *slog.Logger) daemon.Config {
 	if n := &cfg.Node; len(f.regions) > 0 {
 		n.Region, n.Policy = f.regions[i/f.nodes], []byte(policy.ExampleAcross(f.regions))
 		n.Logger = n.Logger.With("in", n.Region)
+	}
+	if f.demo {
+		cfg.Node.Policy = demo.FirstPolicy()
 	}
 	for founder := range min(f.nodes, consensus.MaxVoters) {
 		cfg.Node.Bootstrap = append(cfg.Node.Bootstrap, devName(founder))
@@ -230,6 +254,9 @@ func (f *devFlags) source() string {
 	if f.policy != "" {
 		return f.policy + ", applied whenever it changes"
 	}
+	if f.demo {
+		return "the demo's policy and traffic"
+	}
 	return "the example policy"
 }
 
@@ -264,7 +291,7 @@ func (f *devFlags) welcomeToRegions(w io.Writer, daemons []*daemon.Daemon) {
 	}
 	t.print(w)
 
-	if f.policy != "" {
+	if f.policy != "" || f.demo {
 		f.suggest(w, daemons[0], "Try it:", loginCurl(daemons[0]))
 		return
 	}
@@ -288,7 +315,8 @@ func (f *devFlags) suggest(w io.Writer, first *daemon.Daemon, try, curl string) 
 
   %s
 
-Look around with 'varco status%s' and 'varco policy show%[3]s'.
+The console is at http://%s/ui/
+Look around with 'varco status%s' and 'varco policy show%[4]s'.
 Ctrl-C stops the cluster and removes its data.
-`, try, curl, addr)
+`, try, curl, first.Ports.HTTP(), addr)
 }
