@@ -44,6 +44,7 @@ func (s *Service) Why(ctx context.Context, r *varcov1.WhyRequest) (*varcov1.WhyR
 	if err != nil {
 		return nil, err
 	}
+	question.AcrossRegions = slices.ContainsFunc(answers, func(a node.NodeDenials) bool { return a.Region != answers[0].Region })
 	response.Denials = who.denialsIn(answers)
 	response.Unasked, response.Gaps = missingFrom(answers)
 

@@ -20,6 +20,9 @@ import (
 // Everyone is the label of the one bucket of a limit without `per`.
 const Everyone = "everyone"
 
+// blocked is the subreason of a denial by an override's block.
+const blocked = "blocked"
+
 // The kinds of sentence.
 const (
 	summary = "summary"
@@ -47,6 +50,8 @@ type Question struct {
 	Lacking []string
 	// Counted says that some limit in force counts by the attributes that it gives.
 	Counted bool
+	// AcrossRegions says that there are several regions. Each has its own overrides, so sentences then name theirs.
+	AcrossRegions bool
 }
 
 // IsOwn reports whether a denial is known to be of the subject that was asked about.
@@ -68,11 +73,11 @@ func Tell(q *Question, r *varcov1.WhyResponse) []*varcov1.WhySentence {
 	t.summary(r)
 	changes := r.Changes
 	for _, d := range r.Denials {
-		// A denial's time is only its minute. It follows that minute's changes if it shows their effect.
-		for len(changes) > 0 && precedes(changes[0], d) {
-			t.change(changes[0])
-			changes = changes[1:]
+		earlier := changesBefore(d, changes)
+		for _, e := range changes[:earlier] {
+			t.change(e)
 		}
+		changes = changes[earlier:]
 		t.denial(d)
 	}
 	for _, e := range changes {
@@ -83,16 +88,45 @@ func Tell(q *Question, r *varcov1.WhyResponse) []*varcov1.WhySentence {
 	return t.sentences
 }
 
-func precedes(e *varcov1.AuditEntry, d *varcov1.Denial) bool {
-	if minute := e.At.AsTime().Truncate(time.Minute); !minute.Equal(d.First.AsTime()) {
-		return minute.Before(d.First.AsTime())
+// changesBefore returns how many of the changes came before a denial. Its time is only its minute, so
+// it follows that minute's changes up to the last whose effect it shows.
+func changesBefore(d *varcov1.Denial, changes []*varcov1.AuditEntry) (n int) {
+	for i, e := range changes {
+		switch minute := e.At.AsTime().Truncate(time.Minute); {
+		case minute.After(d.First.AsTime()):
+			return n
+		case minute.Before(d.First.AsTime()), showsEffect(d, e):
+			n = i + 1
+		case bearsOn(e, d):
+			return n
+		}
 	}
-	var revision uint64
-	if _, err := fmt.Sscanf(e.After, "revision %d", &revision); err == nil {
-		return e.Target == d.Part && revision <= d.Revision
+	return n
+}
+
+// bearsOn reports whether a change is to a denial's limit, or to the part of the policy that has it.
+func bearsOn(e *varcov1.AuditEntry, d *varcov1.Denial) bool {
+	if _, isPolicy := revisionOf(e); isPolicy {
+		return e.Target == d.Part
 	}
-	return strings.HasPrefix(e.Action, "override ") && e.Limit == d.Limit && d.Overridden && e.After != "" &&
-		strings.HasPrefix(e.After, "blocked") == (d.Subreason == "blocked")
+	return e.Limit == d.Limit
+}
+
+func showsEffect(d *varcov1.Denial, e *varcov1.AuditEntry) bool {
+	if !bearsOn(e, d) {
+		return false
+	}
+	if revision, isPolicy := revisionOf(e); isPolicy {
+		return revision <= d.Revision
+	}
+	return strings.HasPrefix(e.Action, "override ") && d.Overridden && e.After != "" &&
+		strings.HasPrefix(e.After, "blocked") == (d.Subreason == blocked)
+}
+
+// revisionOf returns the revision that a change put in force, if it did.
+func revisionOf(e *varcov1.AuditEntry) (revision uint64, ok bool) {
+	_, err := fmt.Sscanf(e.After, "revision %d", &revision)
+	return revision, err == nil
 }
 
 func (t *teller) summary(r *varcov1.WhyResponse) {
@@ -126,7 +160,10 @@ func (t *teller) denial(d *varcov1.Denial) {
 		limit += ", which counts by something else,"
 	}
 	terms := "The rate was " + d.Rate
-	if d.Overridden {
+	switch {
+	case d.Subreason == blocked:
+		terms = "The block was an override" // No rate had a part in it.
+	case d.Overridden:
 		terms += ", with an override"
 	}
 	if d.Variant != "" {
@@ -140,7 +177,21 @@ func (t *teller) denial(d *varcov1.Denial) {
 	if d.Degraded {
 		state = fmt.Sprintf("Degraded: %s answered without an owner, and so may have allowed less.", list(d.Nodes))
 	}
-	t.say(denial, "%s denied %s %s %s: %s. %s. %s", limit, count(d.Count, "check"), whose, t.minutes(d.First, d.Last), because(d), terms, state)
+	when := t.minutes(d.First, d.Last)
+	if t.AcrossRegions {
+		when += " in " + list(regionsOf(d))
+	}
+	t.say(denial, "%s denied %s %s %s: %s. %s. %s", limit, count(d.Count, "check"), whose, when, because(d), terms, state)
+}
+
+// regionsOf returns where a denial's checks were asked.
+func regionsOf(d *varcov1.Denial) (regions []string) {
+	for _, node := range d.Nodes {
+		region, _, _ := strings.Cut(node, "/")
+		regions = append(regions, region)
+	}
+	slices.Sort(regions)
+	return slices.Compact(regions)
 }
 
 func (t *teller) change(e *varcov1.AuditEntry) {
@@ -151,6 +202,9 @@ func (t *teller) change(e *varcov1.AuditEntry) {
 		when = "Earlier, at " + t.clock(at)
 	case !at.Before(t.Until):
 		when = "Later, at " + t.clock(at)
+	}
+	if t.AcrossRegions {
+		when += " in " + e.Region
 	}
 	what := "'" + e.Action + "'"
 	if of := cmp.Or(e.Limit, e.Target); of != "" {

@@ -18,9 +18,15 @@ func minute(n int) *timestamppb.Timestamp {
 
 func tells(t *testing.T, r *varcov1.WhyResponse, want string) {
 	t.Helper()
-	period := why.Period{Since: minute(0).AsTime(), Until: minute(11).AsTime(), Zone: policy.Zone("Europe/Rome")}
+	tellsOf(t, why.Question{}, r, want)
+}
+
+func tellsOf(t *testing.T, q why.Question, r *varcov1.WhyResponse, want string) {
+	t.Helper()
+	q.Who, q.Counted, q.Lacking = "tenant=acme", true, []string{"ip", "user"}
+	q.Period = why.Period{Since: minute(0).AsTime(), Until: minute(11).AsTime(), Zone: policy.Zone("Europe/Rome")}
 	var got strings.Builder
-	for _, s := range why.Tell(&why.Question{Period: period, Who: "tenant=acme", Counted: true, Lacking: []string{"ip", "user"}}, r) {
+	for _, s := range why.Tell(&q, r) {
 		got.WriteString("\n" + s.Kind + ": " + s.Text)
 	}
 	if got.String() != want {
@@ -68,4 +74,40 @@ hint: Its first denial after that was at 15:05, by plan.
 hint: It now has 4 of 60 left under plan.
 hint: There are limits that count by ip and user. Give those attributes too, if you know them.
 warning: The region milano could not be asked: it is out of reach. The denials that it answered are missing.`)
+}
+
+func TestADenialFollowsItsCauseWhateverElseChangedInThatMinute(t *testing.T) {
+	tells(t, &varcov1.WhyResponse{
+		Denials: []*varcov1.Denial{{
+			Limit: "plan", Label: "tenant=acme", Count: 1, First: minute(1), Last: minute(1), Reason: "too_large", Subreason: "blocked",
+			Rate: "9/s", Overridden: true, Revision: 2,
+		}},
+		Changes: []*varcov1.AuditEntry{
+			{At: minute(1), By: "llm", Action: "policy apply", Target: "llm", After: "revision 5"},
+			{At: minute(1), By: "desk", Action: "override set", Limit: "plan", After: "blocked"},
+			{At: minute(1), By: "desk", Action: "bucket reset", Limit: "login"},
+			{At: minute(1), By: "desk", Action: "override delete", Limit: "plan", Before: "blocked"},
+			{At: minute(1), By: "desk", Action: "override set", Limit: "plan", After: "blocked"},
+		},
+	}, `
+summary: From 2027-01-14 14:00 to 14:11 (Europe/Rome), tenant=acme was denied by plan.
+change: At 14:01, llm made the change 'policy apply' on llm: from none to revision 5.
+change: At 14:01, desk made the change 'override set' on plan: from none to blocked.
+denial: The limit plan denied 1 check of tenant=acme at 14:01: an operator had blocked it. The block was an override, in revision 2. Not degraded.
+change: At 14:01, desk made the change 'bucket reset' on login.
+change: At 14:01, desk made the change 'override delete' on plan: from blocked to none.
+change: At 14:01, desk made the change 'override set' on plan: from none to blocked.`)
+}
+
+func TestAnOverrideInOneRegionIsToldFromDenialsInOthers(t *testing.T) {
+	tellsOf(t, why.Question{AcrossRegions: true}, &varcov1.WhyResponse{
+		Denials: []*varcov1.Denial{{
+			Limit: "plan", Label: "tenant=acme", Count: 3, First: minute(2), Last: minute(2), Reason: "exhausted", Rate: "9/s", Revision: 1,
+			Nodes: []string{"roma/a", "napoli/a", "roma/b"},
+		}},
+		Changes: []*varcov1.AuditEntry{{At: minute(1), By: "desk", Region: "milano", Action: "override set", Limit: "plan", After: "rate 90/s"}},
+	}, `
+summary: From 2027-01-14 14:00 to 14:11 (Europe/Rome), tenant=acme was denied by plan.
+change: At 14:01 in milano, desk made the change 'override set' on plan: from none to rate 90/s.
+denial: The limit plan denied 3 checks of tenant=acme at 14:02 in napoli and roma: the limit was used up. The rate was 9/s, in revision 1. Not degraded.`)
 }
