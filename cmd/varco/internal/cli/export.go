@@ -40,14 +40,14 @@ func usageCommand() *cobra.Command {
 	})
 	output := flags.Lookup("output")
 	output.Value.(*format).choices = []string{"table", "csv", "json", "text"}
-	output.Usage = "what to print: table, csv, json"
+	output.Usage, output.DefValue = "what to print: table, csv, json", "table"
 	return cmd
 }
 
 // export prints each page before it asks for the next, and ends with what was missing from any.
 func export(cmd *cobra.Command, r *remote, request *varcov1.ListUsageRequest) error {
 	client, printer := varcov1.NewUsageClient(r.conn), usagePrinterFor(r.output, r.out)
-	whole := new(varcov1.ListUsageResponse)
+	whole, rows := new(varcov1.ListUsageResponse), 0
 	for more := true; more; {
 		page, err := usagePage(cmd.Context(), client, request, r.timeout)
 		if err != nil {
@@ -61,6 +61,7 @@ func export(cmd *cobra.Command, r *remote, request *varcov1.ListUsageRequest) er
 		whole.Stale = whole.Stale || page.Stale
 		sortForReading(page)
 		printer.rows(page.Rows)
+		rows += len(page.Rows)
 		flush(cmd)
 		if _, err := r.out.Write(nil); err != nil { // Nobody reads the rest.
 			return err
@@ -69,6 +70,9 @@ func export(cmd *cobra.Command, r *remote, request *varcov1.ListUsageRequest) er
 	}
 	printer.end(whole)
 	flush(cmd)
+	if rows == 0 && request.From != "" && strings.EqualFold(request.By, "window") {
+		say(r.errOut, "note: --from leaves out a window that started earlier, even if it is still open")
+	}
 	if whole.Stale {
 		r.warnStale()
 	}
