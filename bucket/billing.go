@@ -8,6 +8,10 @@ const (
 	MaxKeepUsage = 3660 * Day
 )
 
+// KeepUsageGrace is how long a shorter KeepUsage waits before it deletes anything, so that a
+// rollback can undo a mistake.
+const KeepUsageGrace = 7 * Day
+
 // DayEnd returns the end of the day that holds t, in l's zone.
 func (l *Limit) DayEnd(t Instant) Instant { return l.windowEnd(t, Day, 0) }
 

@@ -63,7 +63,7 @@ func Diff(before, after *Policy) []Change {
 			keptBefore = append(keptBefore, s.limit.Name)
 			continue
 		}
-		changes = append(changes, Change{Kind: Removed, Limit: s.limit.Name, Text: s.summary(), Warning: setAside})
+		changes = append(changes, Change{Kind: Removed, Limit: s.limit.Name, Text: s.summary(), Warning: setAside + usageStays(s.limit)})
 	}
 	for _, s := range after.selectors {
 		old := before.byName[s.limit.Name]
@@ -145,7 +145,7 @@ func diffLimit(before, after *selector) []Change {
 	}
 	changes = append(changes, diffSettings(name, "", order(before.limit, after.limit), order(after.limit, before.limit))...)
 	for i, c := range changes {
-		if before.limit.ID != after.limit.ID && c.Warning != afresh {
+		if before.limit.ID != after.limit.ID && c.Warning != afresh && c.Warning != shorterKeep {
 			changes[i].Warning = "" // Nothing is carried over, so no other change bears on what was used.
 		}
 	}
@@ -179,7 +179,7 @@ func (s *selector) settings(before *selector) []setting {
 		reputationSetting(l.Reputation),
 		banSetting(l.Ban),
 		s.fairSetting(),
-		notifySetting(l),
+		notifySetting(l, before.limit),
 		{key: "shadow", shown: strconv.FormatBool(l.Shadow)},
 		{key: "hidden", shown: strconv.FormatBool(l.Hidden)},
 		{key: "charge", shown: charge},

@@ -19,6 +19,8 @@ var (
 	writtenMoney = regexp.MustCompile(`^([^\d.,+-]*)([\d.,_]+)([^\d.,]*)$`)
 	// groupedMoney has commas that can only group thousands, since a decimal point follows.
 	groupedMoney = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+\.\d+$`)
+	// moneyRate is a rate with cents or a currency's sign.
+	moneyRate = regexp.MustCompile(`\p{Sc}|\d\.\d\d\s*/`)
 	// perWord is "per" in place of a slash.
 	perWord = regexp.MustCompile(`(?i)\s+per\s+`)
 )

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -214,8 +215,11 @@ func (p *parser) rate(f field, l *bucket.Limit) (bucket.Rate, bool) {
 		return bucket.Rate{}, false
 	}
 	rate, err := ParseRateIn(l.Currency, text)
-	if err == nil {
+	switch {
+	case err == nil:
 		err = CheckRate(l, rate)
+	case l.Currency == "" && moneyRate.MatchString(text):
+		err = fmt.Errorf("%w; for money, give the limit a currency, such as currency: USD", err)
 	}
 	if err != nil {
 		p.fail(f.Line, "%s: %v", f.Key, err)

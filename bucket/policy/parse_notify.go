@@ -74,9 +74,15 @@ func (p *parser) checkNotifiedRules(f field, l *bucket.Limit) {
 	}
 }
 
-func notifySetting(l *bucket.Limit) setting {
-	return setting{
-		key: "notify", shown: strings.Join(each(l.Notify, bucket.Percent.String), ", "),
-		warning: "subjects that are past a new threshold in the current window are warned at once",
+func notifySetting(l, before *bucket.Limit) setting {
+	s := setting{key: "notify", shown: strings.Join(each(l.Notify, bucket.Percent.String), ", ")}
+	isNew := func(p bucket.Percent) bool { return !slices.Contains(before.Notify, p) }
+	switch {
+	case !slices.ContainsFunc(l.Notify, isNew):
+	case before.KeepUsage == 0:
+		s.warning = "thresholds go by usage, which is counted only from now on, so warnings may be late or missing in the current window"
+	default:
+		s.warning = "subjects that are past a new threshold in the current window are warned at once"
 	}
+	return s
 }

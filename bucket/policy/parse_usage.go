@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/policy/internal/tree"
 )
 
 var usageSection = section{name: "usage", keys: []string{"keep"}}
@@ -15,13 +16,12 @@ func (p *parser) usage(f field) time.Duration {
 	if !f.set() {
 		return 0
 	}
-	isFlag, off := p.turnedOff(f)
-	if off {
+	if _, off := p.turnedOff(f); off {
 		return 0
 	}
 	var fs fields
 	faults := p.faults
-	if !isFlag {
+	if f.Value.Kind != tree.Scalar {
 		fs = p.fields(f, &usageSection)
 	}
 	if !fs["keep"].set() && p.faults == faults {
@@ -54,13 +54,24 @@ func (p *parser) doubtReadableSecrets(s *selector, fs fields) {
 	}
 }
 
+// shorterKeep holds even where the buckets start afresh, since usage goes by a limit's name.
+var shorterKeep = "older usage is deleted for good in " + describeDuration(bucket.KeepUsageGrace) + ", unless the longer keep is back by then"
+
+// usageStays ends the warning about a limit that is removed.
+func usageStays(l *bucket.Limit) string {
+	if l.KeepUsage == 0 {
+		return ""
+	}
+	return "; its usage can still be exported under this name, for " + describeDuration(l.KeepUsage)
+}
+
 func usageSetting(l, before *bucket.Limit) setting {
 	if l.KeepUsage == 0 {
 		return setting{key: "usage", warning: "usage is no longer counted; what was counted stays for as long as it was to be kept"}
 	}
 	kept := setting{key: "usage", shown: "keep " + describeDuration(l.KeepUsage)}
 	if l.KeepUsage < before.KeepUsage {
-		kept.warning = "older usage is deleted, and no rollback brings it back"
+		kept.warning = shorterKeep
 	}
 	return kept
 }

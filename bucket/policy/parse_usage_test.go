@@ -16,7 +16,7 @@ func TestUsageSaysHowLongItIsKept(t *testing.T) {
 		t.Errorf("kept for %v, with the warnings %v", p.Limits[0].KeepUsage, p.Warnings)
 	}
 	for usage, want := range map[string]string{
-		"true": "say how long", "{}": "say how long", "400d": "keys such as keep", "{keep: 1h}": "from 1d to 3660d",
+		"true": "say how long", "{}": "say how long", "400d": "how long to keep it", "{keep: 1h}": "from 1d to 3660d",
 		"{keep: 13 months}": "such as 400d", "{kept: 4d}": "expected keep",
 	} {
 		if _, err := Parse([]byte(source(usage))); err == nil || !strings.Contains(err.Error(), want) {
