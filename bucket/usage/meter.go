@@ -23,6 +23,8 @@ type Meter struct {
 	// Per is as policy.Policy.Per returns it.
 	Per  [][]string    `json:"per,omitempty"`
 	Keep time.Duration `json:"keep_ns"`
+	// Grace stands in for Keep until it ends.
+	Grace Grace `json:"grace,omitzero"`
 	// Began is when the limit first had usage, and Ended when it last did, or zero while it has.
 	Began bucket.Instant `json:"began"`
 	Ended bucket.Instant `json:"ended,omitempty"`
@@ -61,6 +63,9 @@ func (ms Meters) Following(p *policy.Policy, now bucket.Instant) Meters {
 			m.Began, m.Zones = old.Began, old.rezoned(l.Zone.String(), now)
 		}
 		next[l.ID] = m
+	}
+	for _, m := range next {
+		m.Grace = ms.graceFor(m, now)
 	}
 	if len(next) == 0 {
 		return nil
@@ -189,6 +194,6 @@ func (c *calendar) windowOf(of cycle, d bucket.Date) (start, end bucket.Instant)
 }
 
 // oldest returns the first day that is still kept.
-func (m *Meter) oldest(now bucket.Instant) bucket.Date { return m.DateOf(now.Add(-m.Keep)) }
+func (m *Meter) oldest(now bucket.Instant) bucket.Date { return m.DateOf(now.Add(-m.keepAt(now))) }
 
 func isFinal(end, now bucket.Instant) bool { return now >= end.Add(FinalAfter) }
