@@ -115,7 +115,7 @@ var mutants = []struct {
 	{
 		name: "no check in flight taken off a bill", file: "node/internal/route/usage.go",
 		old: "if c.Kind == op.Peek || c.Charge != 0 {", new: "if true {",
-		breaks: history.NeverOverbilled,
+		breaks: history.NeverOverbilled, test: "TestACheckWhoseAnswerIsLostIsBilledOnce",
 	},
 	{
 		name: "no wait for the commit of usage", file: "bucket/usage/tabs.go",
