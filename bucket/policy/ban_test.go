@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -27,5 +28,15 @@ func TestBanIsReadAsItIsWritten(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("ban: %s gave %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestABanOnASharedBucketIsWarnedOf(t *testing.T) {
+	p, err := Parse([]byte("limits: [{name: l, per: model, rate: 1/s, fair: {by: tenant}, ban: 15m}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if warnings := fmt.Sprint(p.Warnings); !strings.Contains(warnings, "every tenant that shares it") {
+		t.Errorf("the warnings are %s", warnings)
 	}
 }

@@ -84,6 +84,8 @@ func (p *parser) finishFair(s *selector, f field) {
 	}
 	if s.tenant != nil && all(s.tenant, counted) {
 		p.warn(f.Line, "fair: each %s has a bucket of its own, so there is nobody to share it with; to share one, take it out of per", s.tenant)
+	} else if s.tenant != nil && l.Ban != nil {
+		p.warn(f.Line, "fair: a ban shuts out the whole bucket, with every %[1]s that shares it; to ban just one, add a limit with per: %[1]s", s.tenant)
 	}
 }
 
