@@ -44,10 +44,10 @@ x-shared:
     units: {$ref: "#/components/schemas/Units"}
     rates: {$ref: "#/components/schemas/Rates"}
     incoming: {$ref: "#/components/schemas/Incoming"}
-    wait_ms:
-      <<: *count
-      description: How long the check may wait for its turn, instead of being denied. /v1/limits never waits.
-      maximum: 300000
+  wait: &wait
+    <<: *count
+    description: How long the check may wait for its turn, instead of being denied.
+    maximum: 300000
   ttl: &ttl
     type: integer
     description: How long from now the reservation lasts.
@@ -106,7 +106,7 @@ paths:
       tags: [decisions]
       operationId: limits
       summary: Tell what is left, and take nothing
-      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Check"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/CheckWithoutWait"}}}}
       responses:
         <<: *errors
         "200":
@@ -315,7 +315,7 @@ components:
           items:
             <<: *strict
             required: [check]
-            properties: {check: {$ref: "#/components/schemas/Check"}, checks: {type: integer, format: int64, description: The most repetitions to set aside; at least 1.}}
+            properties: {check: {$ref: "#/components/schemas/CheckWithoutWait"}, checks: {type: integer, format: int64, description: The most repetitions to set aside; at least 1.}}
     Blocks:
       <<: *strict
       required: [blocks]
@@ -337,12 +337,13 @@ components:
           type: array
           maxItems: 1000
           items: {<<: *strict, required: [token], properties: {token: {type: string, minLength: 1}, used: {<<: *count, description: How many checks it admitted.}}}
-    Check: {<<: *strict, properties: *check-fields}
+    Check: {<<: *strict, properties: {<<: *check-fields, wait_ms: *wait}}
+    CheckWithoutWait: {<<: *strict, properties: *check-fields}
     Batch:
       <<: *strict
       required: [checks]
       properties: {checks: {type: array, items: {$ref: "#/components/schemas/Check"}, maxItems: 1000}}
-    Reserve: {<<: *strict, properties: {<<: *check-fields, ttl_ms: *ttl}}
+    Reserve: {<<: *strict, properties: {<<: *check-fields, ttl_ms: *ttl, wait_ms: *wait}}
     Charge:
       <<: *strict
       properties:

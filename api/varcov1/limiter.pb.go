@@ -130,7 +130,7 @@ type CheckRequest struct {
 	// Gives further attributes, by the policy's identify. Those above win.
 	Incoming *Incoming `protobuf:"bytes,6,opt,name=incoming,proto3" json:"incoming,omitempty"`
 	// How long the check may wait for its turn, instead of being denied: five minutes at most.
-	// The call's deadline should be later. Limits and TakeBlocks never wait.
+	// The call's deadline should be later. Limits and TakeBlocks refuse it.
 	WaitMs        int64 `protobuf:"varint,8,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -32,6 +32,7 @@ const (
 	Limits
 	Reserve
 	Charge
+	Block // one entry of a TakeBlocks
 )
 
 // Call is one request and its answer. Calls are pooled, with all that they

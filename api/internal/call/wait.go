@@ -9,9 +9,12 @@ import (
 	"github.com/varco-limiter/varco/bucket"
 )
 
+// Waits reports whether the checks of such a call may have a wait_ms.
+func (op Op) Waits() bool { return op == Check || op == Batch || op == Reserve }
+
 // MayWait reports whether any of c's checks may wait for its turn.
 func (c *Call) MayWait() bool {
-	return c.Op != Limits && slices.ContainsFunc(c.Checks, func(check bucket.Check) bool { return check.Wait > 0 })
+	return slices.ContainsFunc(c.Checks, func(check bucket.Check) bool { return check.Wait > 0 })
 }
 
 // DecideOrWait is Decide for a call that MayWait, and ends its ticket. Once a check is about to wait,

@@ -14,7 +14,7 @@ func Blocks(body []byte) (wanted call.WantedBlocks, _ error) {
 			if len(wanted) == bucket.MaxBatch {
 				return bucket.Invalid("", "one too many: a call may ask for at most %d blocks", bucket.MaxBatch)
 			}
-			wanted = append(wanted, call.WantedBlock{Call: call.New(call.Check)})
+			wanted = append(wanted, call.WantedBlock{Call: call.New(call.Block)})
 			return s.wantedBlock(&wanted[len(wanted)-1])
 		})
 	})

@@ -72,7 +72,7 @@ func (s *scanner) check(c *call.Call) error {
 			field = incoming
 		case name == "ttl_ms" && c.Op == call.Reserve:
 			field = ttl
-		case name == "wait_ms" && c.Op != call.Charge:
+		case name == "wait_ms" && c.Op.Waits():
 			field = wait
 		case name == "id" && c.Op == call.Charge:
 			field = id
@@ -117,6 +117,8 @@ func fieldsOf(op call.Op) string {
 		return common + ", ttl_ms, wait_ms"
 	case call.Charge:
 		return common + ", id"
+	case call.Limits, call.Block:
+		return common
 	}
 	return common + ", wait_ms"
 }

@@ -36,7 +36,7 @@ func (s *Server) takeBlocks(ctx context.Context, c *call.Call, ticket shed.Ticke
 	defer wanted.Release()
 	for i := range wanted {
 		w := &wanted[i]
-		w.Call = call.New(call.Check)
+		w.Call = call.New(call.Block)
 		w.Err = decodeWanted(encoded[i], w)
 	}
 	s.limiter.TakeBlocks(ctx, wanted)

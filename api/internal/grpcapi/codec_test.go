@@ -85,6 +85,7 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 		{call.Check, marshal(t, &varcov1.ChargeRequest{Id: "a"}), "request: has an unknown field, number 7"},
 		{call.Charge, []byte{0x3a, 0x01, 0xff}, "id: has a string that is not UTF-8"},
 		{call.Check, marshal(t, &varcov1.CheckRequest{WaitMs: 300_001}), "wait_ms: must be from 0 to 300000"},
+		{call.Limits, marshal(t, &varcov1.CheckRequest{WaitMs: 1}), "request: has an unknown field, number 8"},
 		{call.Reserve, marshal(t, &varcov1.ReserveRequest{WaitMs: -1}), "wait_ms: must be from 0 to 300000"},
 		{call.Reserve, marshal(t, &varcov1.ReserveRequest{TtlMs: new(int64(0))}), "ttl_ms: must be from 1"},
 		{call.Check, []byte{0x0a, 0x05, 0x0a}, "request: is not valid protobuf"},

@@ -117,7 +117,7 @@ func decodeCheck(b []byte, c *call.Call) error {
 		case r.Tag == tagTTL && c.Op == call.Reserve:
 			name = "ttl_ms"
 			c.TTL, err = call.TTL(int64(r.Number))
-		case r.Tag == tagWait && c.Op != call.Charge:
+		case r.Tag == tagWait && c.Op.Waits():
 			name, err = "wait_ms", draft.Wait(int64(r.Number))
 		case r.Tag == tagChargeID && c.Op == call.Charge:
 			name, err = "id", decodeChargeID(r.Bytes, &draft)

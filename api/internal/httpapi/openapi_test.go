@@ -201,11 +201,13 @@ func TestOpenAPIDescribesWhatANodeDoes(t *testing.T) {
 		d.send(path, `{"attributes": {"path": "/paid"}}`, 402)
 		d.send(path, `{"cost": -1}`, 400)
 	}
-	for _, path := range []string{"/v1/check", "/v1/limits", "/v1/reserve"} {
+	for _, path := range []string{"/v1/check", "/v1/reserve"} {
 		d.send(path, `{"wait_ms": 300000}`, 200)
 		d.send(path, `{"wait_ms": 300001}`, 400)
 	}
 	d.send("/v1/charge", `{"wait_ms": 1}`, 400)
+	d.send("/v1/limits", `{"wait_ms": 1}`, 400)
+	d.send("/v1/blocks/take", `{"blocks": [{"check": {"wait_ms": 1}, "checks": 10}]}`, 400)
 	d.send("/v1/reserve", `{"attributes": {"path": "/slot"}}`, 200)
 	d.send("/v1/reserve", `{"attributes": {"path": "/slot"}, "wait_ms": 1}`, 429)
 	d.send("/v1/limits", `{"attributes": {"path": "/busy"}}`, 200)
