@@ -73,28 +73,25 @@ type Offence struct {
 	Losses []Loss
 	// Crowded says that the node is short of room for buckets. The ban is then forgotten when it ends.
 	Crowded bool
+	// GaveUp says that the check had a wait, which was too short.
+	GaveUp bool
 }
 
-// StartBan bans the subject of a judged check if that has run into the limit by its own use. It reports
-// whether it changed the bucket, and the verdict's BanBegan whether that was by a ban.
+// StartBan bans the subject of a judged check if that has run into the limit by its own use, and reports
+// whether it did.
 //
 // A subject is not banned for units that may not be its own. With 5/minute, three used and two charged
-// for a lost owner, a check is denied, but would have passed without the crash.
-func (c *Cell) StartBan(o Offence) (changed bool) {
+// for a lost owner, a check is denied, but would have passed without the crash. One that had a wait
+// might have been served in time without any part of that charge.
+func (c *Cell) StartBan(o Offence) (began bool) {
 	b, l := &c.Bucket, c.Rule.Limit
 	if !l.Bans() || c.Verdict.Reason != Exhausted {
 		return false
 	}
 	short := c.Need - b.Available(c.Rule) - b.heldInDoubt(l)
-	switch {
-	case short <= 0, short <= b.Lost(c.Rule, o.Losses):
+	lost := max(b.Lost(c.Rule, o.Losses), b.unproven())
+	if short <= lost || o.GaveUp && lost > 0 {
 		return false
-	case b.Past != nil && short <= b.Past.Unproven:
-		// Without the crash this check would have passed, and have made that much of the charge true.
-		p := b.editPast()
-		p.Unproven = max(p.Unproven-max(c.Need, 1), 0)
-		b.dropEmptyPast()
-		return true
 	}
 	ban := Ban{Since: b.At, Count: b.LastBan().Count + 1, Whose: o.Whose}
 	ban.Until = b.At.Add(l.Ban.Length(ban.Count))
@@ -128,6 +125,13 @@ func (b *Bucket) noteUnproven(l *Limit, charged Units) {
 	}
 }
 
+func (b *Bucket) unproven() Units {
+	if b.Past == nil {
+		return 0
+	}
+	return b.Past.Unproven
+}
+
 // fadeBan drops what b no longer needs for bans, at b's own time.
 func (b *Bucket) fadeBan() {
 	if unproven := max(b.Used, 0); b.Past.Unproven > unproven {
@@ -142,8 +146,9 @@ func (b *Bucket) fadeBan() {
 	}
 }
 
-// mergeBan takes the ban of another region's bucket of the same subject, if that ends later.
-func (b *Bucket) mergeBan(other *Bucket) {
+// mergeBan takes the ban of another region's bucket of the same subject, if that ends later, and its doubt.
+func (b *Bucket) mergeBan(l *Limit, other *Bucket) {
+	b.noteUnproven(l, other.unproven())
 	if ban := other.LastBan(); ban.Until > b.LastBan().Until {
 		b.editPast().Ban = ban
 	}

@@ -58,11 +58,23 @@ func TestABusyTokenBucketKeepsItsLossInMind(t *testing.T) {
 			t.Fatalf("a check at the limit's own rate is %q", got)
 		}
 	}
-	// Without the loss, four more would pass now.
-	for i, want := range []Reason{Exhausted, Exhausted, Exhausted, Exhausted, Banned} {
-		if got := offend(&b, r, minute*time.Second); got != want {
-			t.Errorf("check %d of a burst is %q, want %q", i+1, got, want)
+	// Without the loss one more would pass now, and nobody would try it again.
+	for i := range 50 {
+		if got := offend(&b, r, minute*time.Second); got != Exhausted {
+			t.Fatalf("try %d is %q", i+1, got)
 		}
+	}
+	var merged Bucket
+	merged.Merge(r, b)
+	if got := offend(&merged, r, minute*time.Second); got != Exhausted {
+		t.Errorf("after a merge of regions, a check is %q", got)
+	}
+	// Once the bucket has been full, all that it counts is the subject's own.
+	for range 10 {
+		offend(&b, r, 2*minute*time.Second)
+	}
+	if got := offend(&b, r, 2*minute*time.Second); got != Banned {
+		t.Errorf("past a whole burst of its own, a check is %q", got)
 	}
 }
 

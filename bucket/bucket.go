@@ -157,7 +157,7 @@ func (b *Bucket) Merge(r *Rule, other Bucket) {
 	if b.NeedsFormat2() {
 		b.mergePeriods(r, &other)
 		b.mergeReceipts(&other)
-		b.mergeBan(&other)
+		b.mergeBan(r.Limit, &other)
 	}
 	c := r.counter()
 	b.Tally = c.merge(b.Tally, c.retune(other.Tally, r, b.Rate))

@@ -104,7 +104,7 @@ var mutants = []struct {
 	},
 	{
 		name: "no doubt about a loss before a ban", file: "bucket/ban.go",
-		old: "case short <= 0, short <= b.Lost(c.Rule, o.Losses):", new: "case short <= 0:",
+		old: "if short <= lost || o.GaveUp && lost > 0 {", new: "if short <= min(lost, 0) {",
 		breaks: history.BansAreEarned,
 	},
 	{

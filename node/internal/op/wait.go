@@ -19,6 +19,9 @@ const (
 type Waiting struct {
 	// MayWait says that a denial of this Check only begins a wait, and must count for nothing.
 	MayWait bool
+	// GaveUp says that this is the last Check of one with a wait. Excused adds that the wait failed for lack
+	// of room or of an owner. That was not its subject's doing, so it begins no ban.
+	GaveUp, Excused bool
 	// Place is set once the check has waited.
 	Place queue.Place
 	// Reserves says that a Wait is for a reservation, and Rejoins that it comes from a queue that has moved.
@@ -26,10 +29,10 @@ type Waiting struct {
 }
 
 func (w *Waiting) appendWaiting(to []byte) []byte {
-	return wire.Hash(wire.Int(wire.Flags(to, w.MayWait, w.Reserves, w.Rejoins), w.Place.Since), w.Place.ID)
+	return wire.Hash(wire.Int(wire.Flags(to, w.MayWait, w.Reserves, w.Rejoins, w.GaveUp, w.Excused), w.Place.Since), w.Place.ID)
 }
 
 func (w *Waiting) readWaiting(r *wire.Reader) {
-	r.Flags(&w.MayWait, &w.Reserves, &w.Rejoins)
+	r.Flags(&w.MayWait, &w.Reserves, &w.Rejoins, &w.GaveUp, &w.Excused)
 	w.Place = queue.Place{Since: r.Instant(), ID: queue.ID(r.Hash())}
 }

@@ -10,6 +10,9 @@ import (
 // taken back: if its commit fails, it goes with the bucket's next record. So an owner whose commits are
 // failing already starts none.
 func (o *Owner) startBans(x *op.Op, w *work, now clock.Reading) {
+	if x.Excused {
+		return
+	}
 	for i := range w.cells {
 		c, at := &w.cells[i], &w.places[i]
 		if !c.Rule.Limit.Bans() || c.Verdict.Reason != bucket.Exhausted {
@@ -18,11 +21,13 @@ func (o *Owner) startBans(x *op.Op, w *work, now clock.Reading) {
 		if o.failing(now) || at.partition.overflows(c.Key()) {
 			continue
 		}
-		// Bans are remembered for days, and must not crowd out other buckets.
-		offence := bucket.Offence{Whose: x.Draws[i].Whose, Losses: at.partition.shard.Losses(c.Rule.Limit.ID), Crowded: o.reached(o.MaxBuckets / 2)}
+		offence := bucket.Offence{
+			Whose: x.Draws[i].Whose, Losses: at.partition.shard.Losses(c.Rule.Limit.ID), GaveUp: x.GaveUp,
+			Crowded: o.reached(o.MaxBuckets / 2), // Bans are remembered for days, and must not crowd out other buckets.
+		}
 		if c.StartBan(offence) {
-			o.store(at, &c.Bucket, c.Verdict.BanBegan)
-			at.ledger = *at.partition.table.Note(at.slot) // It may be due now, and take may store it again.
+			o.store(at, &c.Bucket, true)
+			at.ledger = *at.partition.table.Note(at.slot) // It is due now, and take may store it again.
 		}
 	}
 }

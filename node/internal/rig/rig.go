@@ -166,6 +166,9 @@ func (n *Node) renew(sequence state.Sequence) {
 		Process: Self, Contact: state.Contact{Name: n.Replica.Name}, Sequence: sequence, Intent: state.Serving,
 		Seen: n.Replica.Time(), Flushed: n.Owner.Flushed(),
 	}
+	if member := n.Replica.View().Running(Self); member != nil {
+		renew.TermsEnded = member.TermsEnded
+	}
 	if result, err := n.Log.Append(n.t.Context(), state.Command{Renew: renew}.Proposal()); err == nil && result.Refusal == "" {
 		n.Owner.Renewed(sent)
 		n.renewedAt.Store(int64(sent.Mono))

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/queue"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
@@ -32,10 +31,8 @@ type Ask struct {
 	Origin *op.Origin
 	// WithoutOwners leaves an op.Check to its limits' on_partition, as if no owner were in reach.
 	WithoutOwners bool
-	// MayWait says that each check with a Wait is going to wait if it is denied, so that its denial must
-	// count for nothing. Place is that of a check which has waited.
-	MayWait bool
-	Place   queue.Place
+	// Waiting goes to the owners. Its MayWait is only for the checks that have a Wait.
+	op.Waiting
 }
 
 // A call is the checks of one request on their way. All go out before any is

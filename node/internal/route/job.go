@@ -129,7 +129,8 @@ func (j *job) start(c *call, now clock.Reading) {
 		l := &j.legs[i]
 		l.Kind, l.Revision, l.Patience = c.Kind, c.view.Policies.Number, r.patience(now.Mono-c.began.Mono)
 		l.Hold, l.Tentative, l.TTL, l.Origin = j.hold, tentative, c.TTL, c.Origin
-		l.MayWait, l.Place = j.mayWait, c.Place
+		l.Waiting = c.Waiting
+		l.MayWait = j.mayWait
 		if c.Charge != 0 {
 			// No lease answers in its place, so it waits as long as an operator's change does.
 			l.Charge, l.Patience = c.Charge, state.Term

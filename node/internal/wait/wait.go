@@ -103,6 +103,8 @@ type waiter struct {
 	began time.Duration
 	// waited says that it has stood in a queue, or waited for an owner.
 	waited bool
+	// hindered says that it has been without an owner for some of its time.
+	hindered bool
 }
 
 func (s *Service) newWaiter(ask route.Ask, c *bucket.Check, d *bucket.Decision) waiter {
@@ -143,6 +145,7 @@ func (w *waiter) takeTurns(caller, waiting context.Context) (End, error) {
 		if reason := w.decision.Reason; reason != bucket.Exhausted && reason != bucket.Partitioned {
 			return Hopeless, nil
 		}
+		w.hindered = w.hindered || w.decision.Degraded
 		if w.check.RoomToWait != nil && !w.check.RoomToWait() {
 			return QueueFull, nil
 		}
@@ -205,7 +208,7 @@ func (w *waiter) awaitTurn(waiting context.Context) (leave func(), _ End) {
 		case x.Outcome == op.Overloaded:
 			return nil, QueueFull
 		}
-		w.waited = true
+		w.waited, w.hindered = true, true
 		w.awaitOwner(waiting, key)
 	}
 	return nil, TimedOut
@@ -241,6 +244,7 @@ func (w *waiter) giveUp(caller context.Context, end End) error {
 		return err
 	}
 	ask := w.ask
+	ask.GaveUp, ask.Excused = true, w.hindered || end == QueueFull
 	if w.waited {
 		ask.Place = w.place
 	}
