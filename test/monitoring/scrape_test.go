@@ -28,10 +28,14 @@ limits:
   - {name: plan, per: tenant, rate: 1000/day, home: roma}
   - {name: search, per: user, rate: 20/s, adaptive: {max: 40/s, every: 1s, few: 1}}
   - {name: export, per: account, rate: 5/day} # which no check meets
+  - {name: door, per: visitor, rate: 1/day, ban: 1h}
+  - {name: provider, per: model, rate: 10/day, fair: {by: team}}
+  - {name: printer, per: floor, rate: 1/minute}
+  - {name: quota, per: customer, rate: 2/day, algorithm: fixed_window, notify: [50%]}
 `
 
 // traffic sends each node a few checks that between them have every outcome, wait for commits,
-// and name a unit that no limit counts.
+// name a unit that no limit counts, and cause a ban, a denial by share, a warning and a wait.
 func traffic(t *testing.T, nodes []*proc.Node) func() {
 	round := 0
 	return func() {
@@ -41,7 +45,13 @@ func traffic(t *testing.T, nodes []*proc.Node) func() {
 			_, _ = n.Limiter.CheckBatch(t.Context(), &varcov1.CheckBatchRequest{Checks: []*varcov1.CheckRequest{
 				{Attributes: map[string]string{"ip": "203.0.113.7", "user": user}},
 				{Attributes: map[string]string{"user": user, "tier": "vip", "tenant": "acme"}, Units: map[string]int64{"uncounted": 1}},
+				{Attributes: map[string]string{"visitor": "shopper-0"}},
+				{Attributes: map[string]string{"model": user, "team": "greedy"}, Cost: new(int64(5))},
+				{Attributes: map[string]string{"customer": user}},
 			}}) // If it fails, a query finds no data.
+			go func() {
+				_, _ = n.Limiter.Check(t.Context(), &varcov1.CheckRequest{Attributes: map[string]string{"floor": "1"}, WaitMs: 300_000})
+			}()
 		}
 	}
 }
@@ -170,6 +180,11 @@ func TestPrometheusScrapesALiveCluster(t *testing.T) {
 	all := queries(readDashboard(t))
 	for _, q := range all {
 		await(q)
+	}
+	// These panels would have data, but only zeros, if nothing were counted.
+	for _, metric := range []string{"varco_bans", "varco_waiters", "varco_waits_total", "varco_fair_tenants", "varco_over_share_checks_total", "varco_warnings_fired_total"} {
+		panel := all[slices.IndexFunc(all, func(q query) bool { return strings.Contains(q.expr, metric+"{") })]
+		await(query{panel.expr + " > 0", panel.labels})
 	}
 	// Demand leaves out the heaviest subjects, and so reads 0 until there are others.
 	await(query{expr: `varco_adaptive_demand{series="measured"} > 0`})
