@@ -64,7 +64,7 @@ func TestTheTutorial(t *testing.T) {
 			noError(t, shows(output, text))
 		}
 	}
-	wantText(t, pages, "<svg", "payment-1")
+	wantText(t, pages, `aria-label="Usage of plan by day"`, "payment-1")
 }
 
 func shows(output, want string) error {

@@ -80,7 +80,7 @@ func administer(ctx context.Context, admin varcov1.AdminClient) error {
 		return fmt.Errorf("setting an override: %w", err)
 	}
 	_, err = admin.Grant(ctx, &varcov1.GrantRequest{
-		Limit: "plan", Attributes: map[string]string{"tenant": "hooli"}, Id: "payment-1042", Units: 200, Note: "hooli: top-up",
+		Limit: "plan", Attributes: map[string]string{"tenant": "hooli", "tier": "free"}, Id: "payment-1042", Units: 200, Note: "hooli: top-up",
 	})
 	if err != nil {
 		return fmt.Errorf("granting a top-up: %w", err)
