@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/api/server"
+	"github.com/varco-limiter/varco/bucket/policy"
 	"github.com/varco-limiter/varco/node"
 )
 
@@ -38,8 +39,8 @@ var consolePages = []string{
 	"", "subject", "subject?q=tenant%3Dacme", "limits", "limit?name=plan", "policy", "try?q=tenant%3Dacme", "nodes", "changes", "usage.csv?limit=plan",
 }
 
-func startConsole(t *testing.T, policy string, adminTokens ...string) *api {
-	a := launchServing(t, server.Options{AdminTokens: adminTokens}, func(cfg *node.Config) { cfg.Policy = []byte(policy) })
+func startConsole(t *testing.T, source string, adminTokens ...string) *api {
+	a := launchServing(t, server.Options{AdminTokens: adminTokens}, func(cfg *node.Config) { cfg.Policy = []byte(source) })
 	a.awaitReady()
 	a.visitor(adminTokens...).await("nodes", "<dt>Feature level</dt><dd>2</dd>")
 	return a
@@ -232,8 +233,8 @@ func TestTheConsoleKeepsOtherSitesOut(t *testing.T) {
 	inline := regexp.MustCompile(`<style|\sstyle=|\son\w+=|<script>|(src|href|action)="[^/#]|="//`)
 	for _, page := range append(consolePages, "sign-in", "nothing", "static/console.js", changeOf("grant", "plan", "tenant=acme")) {
 		v.fetch(http.MethodGet, page, nil)
-		policy := v.last.Header.Get("Content-Security-Policy")
-		if !strings.HasPrefix(policy, "default-src 'none';") || !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") ||
+		allowed := v.last.Header.Get("Content-Security-Policy")
+		if !strings.HasPrefix(allowed, "default-src 'none';") || !strings.Contains(allowed, "frame-ancestors 'none'") || strings.Contains(allowed, "unsafe") ||
 			v.last.Header.Get("X-Frame-Options") != "DENY" || v.last.Header.Get("Cache-Control") != "no-store" {
 			t.Errorf("%s: %v", page, v.last.Header)
 		}
@@ -311,4 +312,77 @@ func TestTheConsoleMasksSecretsAndEscapesText(t *testing.T) {
 	a.do("POST /v1/check", fmt.Sprintf(`{"attributes":{"tenant":%q}}`, hostile), nil, http.StatusOK)
 	v.await("usage.csv?limit=plan", `'=<i>`)
 	v.open("subject?q=tenant%3D%FF", http.StatusBadRequest, "is not UTF-8")
+}
+
+// The benchmark times the pages. Here, what they show must not grow with the policy.
+func TestTheConsolesPagesStaySmallWithTheMostLimits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out the largest policy")
+	}
+	source := "version: 1\nlimits:\n"
+	for i := range policy.MaxLimits - 1 {
+		source += fmt.Sprintf("  - {name: l%d, per: tenant, match: {service: s%[1]d}, rate: 1/day}\n", i)
+	}
+	a := startConsole(t, source+"  - {name: plan, per: tenant, rate: 9/day, usage: {keep: 9d}}\n")
+	const last = `{"attributes":{"tenant":"acme","service":"s998"}}`
+	a.do("POST /v1/check", last, nil, http.StatusOK)
+	a.do("POST /v1/check", last, nil, http.StatusTooManyRequests)
+	v := a.visitor()
+	for _, page := range consolePages {
+		v.open(page, http.StatusOK)
+		if listsAll := page == "policy" || strings.HasPrefix(page, "try"); len(v.page) > 64<<10 && !listsAll {
+			t.Errorf("%s has %d bytes", page, len(v.page))
+		}
+	}
+	v.await("subject?q=tenant%3Dacme", `aria-label="l998"`) // The limit that denied is on the first page.
+	v.open("subject?q=tenant%3Dacme&page=9999", http.StatusOK, "997 to 1,000 of 1,000")
+	v.open("limits?find=L99", http.StatusOK, ">l99<", ">l998<")
+}
+
+// A template is checked only as far as it is run, so this gives each part of a page something to show.
+func TestTheConsoleShowsEachFeature(t *testing.T) {
+	a := startConsole(t, `version: 1
+parts: {shop: {match: {service: shop}}}
+limits:
+  - {name: slots, per: model, algorithm: concurrency, max: 1, fair: {by: tenant}}
+  - {name: provider, rate: 1000/day, match: {model: "*"}, fair: {by: tenant}}
+  - {name: trial, per: user, rate: 1/day, shadow: true, variants: [{name: b, share: 50%, rate: 2/day}]}
+  - {name: moving, per: user, rate: 100/s, adaptive: {min: 50/s, max: 200/s}}
+  - {name: plan, per: org, algorithm: fixed_window, rate: 1/month, notify: [100%]}
+`)
+	v := a.visitor()
+	a.asAdmin("check", `{"attributes":{"org":"acme"},"units":{"tokenz":1}}`)
+	v.await("nodes", "1 fired")
+	v.await("", "<code>tokenz</code>")
+	v.open("limit?name=trial", http.StatusOK, "A/B arms", "50%", "Would be denied", "No check has met this limit")
+	v.open("limit?name=moving", http.StatusOK, "within 50/s to 200/s")
+
+	const call = `{"attributes":{"model":"large","tenant":"acme"},"ttl_ms":60000`
+	a.asAdmin("reserve", call+"}")
+	v.open("limit?name=provider", http.StatusOK, "Fair shares", "100%")
+	v.open("subject?limit=provider", http.StatusOK, "everyone", "<b>999</b> left", "Fair shares")
+	v.open("subject?q=model%3Dlarge+tenant%3Dacme", http.StatusOK, "1 reserved", "shared by everyone", "its fair share is 100%")
+	waiter := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+a.ports.HTTP()+"/v1/reserve", strings.NewReader(call+`,"wait_ms":120000}`)))
+	go a.http.Do(waiter) //nolint:bodyclose,errcheck // It waits until the test ends.
+	v.await("limit?name=slots", "Longest wait")
+	v.open("subject?q="+strings.Repeat("0", 32), http.StatusOK, "Only its hash is known here")
+
+	v.open("policy?part=shop", http.StatusOK, "Nothing has been applied yet")
+	for _, rate := range []string{"1/s", "2/s"} {
+		source := "limits: [{name: cart, per: user, rate: " + rate + "}]"
+		a.asAdmin("admin/policy/apply", `{"part":"shop","source":"`+source+`"}`)
+	}
+	team := a.visitor(a.namedToken(`{"name":"team","rights":["read"],"limits":["shop.*"]}`))
+	team.open("policy", http.StatusOK, "1/s, burst 1 → 2/s, burst 2")
+	team.open("try?q=service%3Dshop+user%3Dada", http.StatusOK, "It meets 1 limit", "shop.cart")
+	team.lacks("trial", "moving")
+}
+
+func TestTheConsoleOfANodeThatIsNotReady(t *testing.T) {
+	v := launch(t, "a", "absent").visitor()
+	v.open("", http.StatusOK, "No limits yet")
+	v.lacks("Healthy")
+	for _, page := range []string{"subject", "subject?q=tenant%3Dacme", "limits", "policy", "try?q=tenant%3Dacme", "nodes"} {
+		v.open(page, http.StatusOK)
+	}
 }

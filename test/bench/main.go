@@ -107,6 +107,7 @@ var sections = []section{
 	{"overload", func(b *bench) []row { return plain(b.overloadRows()) }, (*bench).overload},
 	{"regions", (*bench).regionRows, (*bench).regions},
 	{"waiting", (*bench).waitingRows, (*bench).waiting},
+	{"console", (*bench).consoleRows, (*bench).console},
 }
 
 // row is what the rows of every section have. Its name begins with the system and

@@ -34,7 +34,7 @@ func TestEverySection(t *testing.T) {
 	for _, name := range rowNames(t, "-sections", "speed,memory,faults") {
 		want = append(want, `(?m)^\| `+name+` +\| +\d`)
 	}
-	for _, target := range slices.Concat(targets, writtenTargets(), regionTargets, overrideTargets, waitingTargets, fairTargets) {
+	for _, target := range slices.Concat(targets, writtenTargets(), regionTargets, overrideTargets, waitingTargets, fairTargets, consoleTargets) {
 		want = append(want, `(?m)^\| `+target.work+` +\| +`+string(target.metric))
 	}
 	// The fault table can tell a cluster that forgets from one that does not.

@@ -27,12 +27,12 @@ async function makeToken(name, rights) {
 }
 
 function applyPolicy(source, note) {
-  return admin("policy/apply", { source: Buffer.from(source).toString("base64"), note });
+  return admin("policy/apply", { source, note });
 }
 
 /** Opens a page, and fails the test if a script or the content security policy ever complains. */
-async function open(t, node = nodes[0], screen = screens.light) {
-  const context = await browser.newContext({ ...screen, baseURL: node.url });
+async function open(t, node = nodes[0]) {
+  const context = await browser.newContext({ ...screens.light, baseURL: node.url });
   const page = await context.newPage();
   const complaints = [];
   page.on("pageerror", (error) => complaints.push(error.message));
@@ -49,8 +49,8 @@ async function open(t, node = nodes[0], screen = screens.light) {
   return page;
 }
 
-async function signIn(t, token, ...where) {
-  const page = await open(t, ...where);
+async function signIn(t, token, node) {
+  const page = await open(t, node);
   await page.goto("/ui");
   await page.getByLabel("Token").fill(token);
   await page.keyboard.press("Enter");
@@ -89,14 +89,24 @@ async function photograph(page, name) {
   if (directory) await page.screenshot({ path: `${directory}/${name}.png`, fullPage: true, caret: "initial" });
 }
 
-/** Runs axe-core on the page as it is, and finds whatever makes it scroll sideways. */
+/** Runs axe-core on a page as each screen shows it, and finds whatever makes it scroll sideways. */
 async function inspect(page, name) {
-  await photograph(page, name);
+  const live = page.locator("#live");
+  if (await live.count()) await live.press("Enter"); // The page holds still.
   await page.evaluate(axe.source);
-  const { violations } = await page.evaluate(() => axe.run({ resultTypes: ["violations"], preload: false }));
-  const found = violations.flatMap((v) => v.nodes.slice(0, 3).map((n) => `${name}: ${v.id}: ${n.html.slice(0, 120)}`));
-  const width = await page.evaluate(() => document.documentElement.scrollWidth);
-  return width > page.viewportSize().width ? [...found, `${name}: is ${width} pixels wide`] : found;
+  const found = [];
+  for (const [screen, { viewport, colorScheme = "light" }] of Object.entries(screens)) {
+    await page.setViewportSize(viewport);
+    await page.emulateMedia({ colorScheme });
+    await photograph(page, `${screen}-${name}`);
+    const options = { resultTypes: ["violations"], preload: false, ...(screen === "dark" && { runOnly: ["color-contrast", "link-in-text-block"] }) };
+    const violations = await page.evaluate(async (o) => (await axe.run(o)).violations, options);
+    found.push(...violations.flatMap((v) => v.nodes.slice(0, 3).map((n) => `${screen} ${name}: ${v.id}: ${n.html.slice(0, 120)}`)));
+    const width = await page.evaluate(() => document.documentElement.scrollWidth);
+    if (width > viewport.width) found.push(`${screen} ${name}: is ${width} pixels wide`);
+  }
+  if (await live.count()) await live.press("Enter");
+  return found;
 }
 
 test("a ticket goes from a lookup to a top-up, by keyboard", async (t) => {
@@ -108,12 +118,17 @@ test("a ticket goes from a lookup to a top-up, by keyboard", async (t) => {
   await page.keyboard.press("/");
   await page.keyboard.type("Tenant = acme\n");
   await sees(card(page, "plan"), "Used up");
-  await comesToShow(page, /denied.*plan|plan.*denied/);
+  await comesToShow(page, "plan denied 1 check");
   await comesToShow(page, "10,000 used, 1 check denied");
 
   await card(page, "plan").getByRole("link", { name: "Grant credit" }).press("Enter");
   await page.locator("[name=amount]:focus").waitFor();
-  await page.keyboard.type("5000\t30d\tticket-1042\tRan out during their launch\n");
+  for (const text of ["5000", "30d", "ticket-1042"]) {
+    await page.keyboard.insertText(text);
+    await page.keyboard.press("Tab");
+  }
+  await page.keyboard.insertText("Ran out during their launch");
+  await page.keyboard.press("Enter");
   await sees(page, /Give tenant=acme a credit of 5,000 under plan, until/);
   assert.equal(await check({ tenant: "acme" }), 402, "nothing changes before the confirmation");
   await page.getByRole("button", { name: "Grant credit" }).press("Enter");
@@ -122,7 +137,7 @@ test("a ticket goes from a lookup to a top-up, by keyboard", async (t) => {
   assert.equal(await check({ tenant: "acme" }, { cost: 1200 }), 200);
 
   await page.goto(nodes[1].url + "/ui/changes?q=tenant%3Dacme&by=desk");
-  await comesToShow(page, "ticket-1042: Ran out during their launch");
+  await comesToShow(page, /id ticket-1042.*: Ran out during their launch/);
 });
 
 test("a policy's history shows what changed, and a request can be tried", async (t) => {
@@ -147,20 +162,15 @@ test("every page suits every screen, with no axe-core violation", async (t) => {
     overview: "", lookup: "subject", subject: "subject?q=tenant%3Dacme", limits: "limits", limit: "limit?name=api", fair: "limit?name=provider",
     bans: "limit?name=login", grant: "change?do=grant&limit=plan&q=tenant%3Dacme", policy: "policy", try: "try?q=tenant%3Dacme", nodes: "nodes", changes: "changes", missing: "nothing",
   };
-  const found = await Promise.all(Object.entries(screens).map(async ([screen, options]) => {
-    const outside = await open(t, nodes[0], options);
-    await outside.goto("/ui/");
-    const violations = await inspect(outside, `${screen}-sign-in`);
-    await outside.close();
-    const page = await signIn(t, desk, nodes[0], options);
-    for (const [name, address] of Object.entries(pages)) {
-      await page.goto(`/ui/${address}`);
-      if (await page.locator("#live").count()) await press(page, "Live");
-      violations.push(...(await inspect(page, `${screen}-${name}`)));
-    }
-    return violations;
-  }));
-  assert.deepEqual(found.flat(), []);
+  const outside = await open(t);
+  await outside.goto("/ui/");
+  const found = await inspect(outside, "sign-in");
+  const page = await signIn(t, desk);
+  for (const [name, address] of Object.entries(pages)) {
+    await page.goto(`/ui/${address}`);
+    found.push(...(await inspect(page, name)));
+  }
+  assert.deepEqual(found, []);
 });
 
 test("a read-only token is offered no change, and a revoked one is shown out", async (t) => {
@@ -189,7 +199,7 @@ test("hostile text stays text, in every field", async (t) => {
   await applyPolicy(`${policy}\n# ${hostile}\n  - {name: odd, per: user, match: {path: ${JSON.stringify("/" + hostile)}}, rate: 1/day, message: ${JSON.stringify(hostile)}}\n`, hostile);
   const stop = startTraffic([{ user: hostile, path: `/${hostile}` }]);
   t.after(stop);
-  const page = await signIn(t, desk, nodes[0], screens.phone);
+  const page = await signIn(t, desk);
   async function isInert() {
     await page.waitForLoadState();
     assert.equal(await page.locator("body img, body script").count(), 0, page.url());

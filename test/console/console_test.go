@@ -48,9 +48,8 @@ func TestInChromium(t *testing.T) {
 	}
 	tests := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", "console.test.js")
 	tests.Env = append(os.Environ(), "VARCO_TEST_NODES="+string(described), "VARCO_TEST_ADMIN_TOKEN="+adminToken)
-	output, err := tests.CombinedOutput()
-	t.Logf("%s", output)
-	if err != nil {
+	tests.Stdout, tests.Stderr = t.Output(), t.Output()
+	if err := tests.Run(); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -57,9 +57,14 @@ func unmetByAll(members []node.MemberTraffic, only string) []string {
 	if len(members) == 0 {
 		return nil
 	}
+	unmetOn := map[string]int{}
+	for _, m := range members {
+		for _, limit := range m.Unmet {
+			unmetOn[limit]++
+		}
+	}
 	return slices.DeleteFunc(slices.Clone(members[0].Unmet), func(limit string) bool {
-		met := slices.ContainsFunc(members, func(m node.MemberTraffic) bool { return !slices.Contains(m.Unmet, limit) })
-		return met || only != "" && limit != only
+		return unmetOn[limit] < len(members) || only != "" && limit != only
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"net/http"
 	"runtime/debug"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -44,7 +45,9 @@ type console struct {
 	pages    *http.ServeMux
 	origins  http.CrossOriginProtection
 	visiting chan struct{}
-	compiled compiledPolicies
+	// exporting is held by the one export that a node has in memory.
+	exporting sync.Mutex
+	compiled  compiledPolicies
 }
 
 // A handler answers a visit. Its error is shown as a page.
@@ -61,7 +64,7 @@ func New(gate *access.Gate, service *admin.Service) http.Handler {
 		"POST /ui/change":   makeChange,
 		"GET /ui/limits":    limits,
 		"GET /ui/limit":     limit,
-		"GET /ui/usage.csv": exportUsage,
+		"GET /ui/usage.csv": c.exportUsage,
 		"GET /ui/policy":    c.policy,
 		"GET /ui/try":       try,
 		"POST /ui/try":      search,

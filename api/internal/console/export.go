@@ -24,8 +24,14 @@ const (
 var errLargeExport = &refusal{http.StatusBadRequest, fmt.Sprintf(
 	"this export has more than %d MiB: choose fewer days, or billing windows, or use `varco usage`, which has no such limit", maxExportBytes>>20)}
 
+var errExporting = &refusal{http.StatusServiceUnavailable, "this node is making another export: try again in a moment"}
+
 // exportUsage gives the CSV of `varco usage`, with secrets masked.
-func exportUsage(v *visit) error {
+func (c *console) exportUsage(v *visit) error {
+	if !c.exporting.TryLock() {
+		return errExporting
+	}
+	defer c.exporting.Unlock()
 	w, err := v.who()
 	if err != nil {
 		return err

@@ -48,6 +48,9 @@ const (
 	maxReading = 1 << 40
 )
 
+// unseen stands where there is no reading, which an empty column would pass off as no traffic.
+const unseen chart.Series = "unseen"
+
 type reading struct{ checks, denied int }
 
 // pulse adds the rates of this moment to those that the page has shown. It returns their chart, and the
@@ -69,8 +72,12 @@ func (v *visit) pulse(now rates) (_ *plot, refresh string) {
 	}
 
 	c := chart.Chart{
-		Title: "Checks a second, over the last minute", Width: 1000, Height: 200, Unit: pulseUnit, Stacks: make([]chart.Stack, pulseSteps),
-		Keys: []chart.Key{{Series: chart.Allowed, Name: "allowed"}, {Series: chart.Denied, Name: "denied"}},
+		Title: "Checks a second, over the last minute", Width: 1000, Height: 170, Unit: pulseUnit, Stacks: make([]chart.Stack, pulseSteps),
+		Keys: []chart.Key{{Series: chart.Allowed, Name: "allowed"}, {Series: chart.Denied, Name: "denied"}, {Series: unseen, Name: "page not open"}},
+	}
+	highest := 0
+	for step := last; step > last-pulseSteps; step-- {
+		highest = max(highest, readings[step].checks)
 	}
 	var seen []string
 	for i := range c.Stacks {
@@ -81,6 +88,7 @@ func (v *visit) pulse(now rates) (_ *plot, refresh string) {
 			stack.Label = fmt.Sprintf("−%.0f s", (time.Duration(back) * pulseStep).Seconds())
 		}
 		step := last - int64(back)
+		stack.Parts = []chart.Part{{Series: unseen, Count: highest}}
 		if r, known := readings[step]; known {
 			stack.Tip = fmt.Sprintf("%s checks a second, %s denied", perSecond(float64(r.checks)/pulseUnit), perSecond(float64(r.denied)/pulseUnit))
 			stack.Parts = []chart.Part{{Series: chart.Allowed, Count: r.checks - r.denied}, {Series: chart.Denied, Count: r.denied}}

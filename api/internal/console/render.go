@@ -74,6 +74,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 
 var functions = template.FuncMap{
 	"link": link, "static": staticAddress, "sentence": sentence, "explain": explain, "join": strings.Join,
+	"split": strings.Split, "odd": func(n int) bool { return n%2 == 1 },
 	"count": count, "amount": amount, "plural": plural, "perSecond": perSecond, "relative": relative, "exact": exact,
 	"share": display.Share, "wait": wait, "effect": display.Effect, "role": display.Role,
 	"level": display.Level, "versions": display.Versions, "behind": display.Behind, "lane": display.Lane,

@@ -1,25 +1,17 @@
 package console
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/varco-limiter/varco/api/internal/admin"
+	"github.com/varco-limiter/varco/api/internal/why"
 	"github.com/varco-limiter/varco/api/varcov1"
 	"github.com/varco-limiter/varco/bucket"
-	"github.com/varco-limiter/varco/bucket/policy"
 )
 
-const (
-	// bucketsPerPage bounds what one page asks of the owners.
-	bucketsPerPage = 12
-	// shownEvents is how much of a subject's timeline is not folded away.
-	shownEvents = 8
-	// whySince is how far back denials are looked for, unless a time is given.
-	whySince = "24h"
-)
+// bucketsPerPage bounds what one page asks of the owners.
+const bucketsPerPage = 12
 
 type lookupPage struct {
 	CountedBy []string
@@ -52,6 +44,8 @@ func subject(v *visit) error {
 	if err != nil {
 		return err
 	}
+	p.Story = v.storyOf(w, p.Form)
+	meetings = firstThose(meetings, func(m admin.Meeting) bool { return p.Story.denying[m.Limit.Name] })
 	meetings, p.Pager = paged(v, meetings, bucketsPerPage)
 	p.Standings = make([]*standing, len(meetings))
 	var asking sync.WaitGroup
@@ -61,9 +55,22 @@ func subject(v *visit) error {
 			p.Standings[i] = v.standingOf(w, m)
 		})
 	}
-	p.Story = v.storyOf(w, p.Form)
 	asking.Wait()
+	p.Standings = firstThose(p.Standings, func(s *standing) bool { return s.Bucket != nil && s.State().Tone == bad })
 	return v.show(page{Template: "subject", Title: w.String(), Section: "Subjects", Data: p})
+}
+
+// firstThose moves some items to the front. A ticket is about the limit that denies.
+func firstThose[T any](all []T, first func(T) bool) []T {
+	var front, back []T
+	for _, item := range all {
+		if first(item) {
+			front = append(front, item)
+		} else {
+			back = append(back, item)
+		}
+	}
+	return append(front, back...)
 }
 
 func lookup(v *visit) error {
@@ -71,7 +78,14 @@ func lookup(v *visit) error {
 	if err != nil {
 		return err
 	}
-	own := slices.DeleteFunc(traffic.Subjects, func(s *varcov1.SubjectTraffic) bool { return s.Whose == "everyone" })
+	// Each subject is listed once, under the limit that it is busiest in.
+	var own []*varcov1.SubjectTraffic
+	listed := map[string]bool{}
+	for _, s := range traffic.Subjects {
+		if s.Whose != why.Everyone && !listed[s.Subject] {
+			own, listed[s.Subject] = append(own, s), true
+		}
+	}
 	p := lookupPage{CountedBy: v.rules.CountedBy(), Busiest: v.firstSubjects(own, byChecks)}
 	return v.show(page{Template: "lookup", Title: "Subjects", Section: "Subjects", Data: p})
 }
@@ -196,46 +210,4 @@ func (s *standing) Change(do string, pairs ...string) string {
 // TakesCredit is false where units are slots.
 func (s *standing) TakesCredit() bool {
 	return s.Limit.Algorithm != bucket.Concurrency && !s.Bucket.Unlimited
-}
-
-// A story is the answer of `varco why`, sorted for a page.
-type story struct {
-	Summary, Hints, Warnings []string
-	// Events has the latest denials and changes, newest first, and Earlier the rest.
-	Events, Earlier []*varcov1.WhySentence
-	Problem         error
-}
-
-func (v *visit) storyOf(w who, form map[string]string) story {
-	request := &varcov1.WhyRequest{
-		Attributes: w.literal(v.rules.CountedBy()), Subject: w.hash, Limit: form["limit"], At: form["at"], Timezone: form["zone"],
-	}
-	// An age, such as 7d, is a stretch up to now.
-	if request.At == "" || isAge(request.At) {
-		request.Since, request.At = cmp.Or(request.At, whySince), ""
-	}
-	answer, err := varcov1.NewDenialsClient(v.line).Why(v.ctx, request)
-	s := story{Problem: err}
-	for _, told := range answer.GetSentences() {
-		switch told.Kind {
-		case "summary":
-			s.Summary = append(s.Summary, told.Text)
-		case "hint":
-			s.Hints = append(s.Hints, told.Text)
-		case "warning":
-			s.Warnings = append(s.Warnings, told.Text)
-		default:
-			s.Events = append(s.Events, told)
-		}
-	}
-	slices.Reverse(s.Events)
-	if len(s.Events) > shownEvents {
-		s.Events, s.Earlier = s.Events[:shownEvents], s.Events[shownEvents:]
-	}
-	return s
-}
-
-func isAge(text string) bool {
-	_, err := policy.ParseDuration(strings.ToLower(text))
-	return err == nil
 }

@@ -30,3 +30,6 @@ func because(d *varcov1.Denial) string {
 	}
 	return text
 }
+
+// Because is the reason for a denial by itself, as the sentence about it has it.
+func Because(d *varcov1.Denial) string { return because(d) }
