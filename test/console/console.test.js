@@ -250,5 +250,7 @@ test("a node's death shows on the others, and its own page says that it is stale
 
   process.kill(nodes[1].pid, "SIGKILL");
   await sees(survivor, `${nodes[0].name} is cut off from its region`);
+  await lookUp(survivor, "tenant=acme");
+  await sees(survivor, "This page is stale.");
   await photograph(survivor, "cut-off");
 });

@@ -73,7 +73,7 @@ func (v *visit) pulse(now rates) (_ *plot, refresh string) {
 
 	c := chart.Chart{
 		Title: "Checks a second, over the last minute", Width: 1000, Height: 170, Unit: pulseUnit, Stacks: make([]chart.Stack, pulseSteps),
-		Keys: []chart.Key{{Series: chart.Allowed, Name: "allowed"}, {Series: chart.Denied, Name: "denied"}, {Series: unseen, Name: "page not open"}},
+		Keys: []chart.Key{{Series: chart.Allowed, Name: "allowed"}, {Series: chart.Denied, Name: "denied"}, {Series: unseen, Name: "no reading"}},
 	}
 	highest := 0
 	for step := last; step > last-pulseSteps; step-- {

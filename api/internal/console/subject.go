@@ -192,11 +192,14 @@ func (s *standing) Credit() (left int64) {
 	return left
 }
 
+// Regular is what the subject has left beside its credit.
+func (s *standing) Regular() int64 { return max(s.Bucket.Remaining-s.Credit(), 0) }
+
 // Gauge returns what is left with credit and without, in percent of all that there could be.
 func (s *standing) Gauge() [2]float64 {
 	left, credit := float64(s.Bucket.Remaining), float64(s.Credit())
 	whole := float64(s.Bucket.Capacity) + credit
-	return [2]float64{percent(left, whole), percent(left-credit, whole)}
+	return [2]float64{percent(left, whole), percent(float64(s.Regular()), whole)}
 }
 
 // Numbers returns the subject's own, whether or not a block lies over them.
