@@ -153,6 +153,13 @@ func TestABatchThatIsSentAgainCountsOnce(t *testing.T) {
 	r.want(ByDay, "01-04T00Z 01-05T00Z 7")
 }
 
+func TestAHoldThatANodeCouldNotKeepTravelsAsUnconfirmed(t *testing.T) {
+	r := newRegion(t, "2027-01-04T12:00:00Z", "rate: 100/day, usage: {keep: 9d}")
+	r.tabs.Count(r.tab(1), r.rule(), r.At, Counts{Used: 1, Unconfirmed: 40})
+	r.commit()
+	r.want(ByDay, "01-04T00Z 01-05T00Z 1 unconfirmed 40")
+}
+
 func TestAHoldSettlesOnceOrIsUnconfirmed(t *testing.T) {
 	r := newRegion(t, "2027-01-04T23:00:00Z", monthly)
 	for id := range bucket.HoldID(5) {

@@ -96,6 +96,8 @@ func (e *Entry) append(to []byte) []byte {
 	to = wire.Int(wire.Int(wire.Int(wire.Int(wire.Int(to, t.Period), t.StartsOn), t.Capacity), t.Variant), t.WindowEnd)
 	to = wire.Int(wire.Int(wire.Int(wire.Int(to, e.Used), e.FromCredit), e.Denied), e.Refused)
 	switch e.Kind {
+	case Counted:
+		to = wire.Int(to, e.Unconfirmed)
 	case Held, Amended:
 		to = wire.Int(wire.Hash(to, e.Hold), e.Deadline)
 	case Charged:
@@ -113,6 +115,8 @@ func (e *Entry) read(r *wire.Reader) (values []byte) {
 	e.Terms = Terms{Period: r.Duration(), StartsOn: r.Below(32), Capacity: r.Units(), Variant: bucket.VariantID(r.Int()), WindowEnd: r.Instant()}
 	e.Used, e.FromCredit, e.Denied, e.Refused = r.Units(), r.Units(), r.Int(), r.Units()
 	switch e.Kind {
+	case Counted:
+		e.Unconfirmed = r.Units()
 	case Held, Amended:
 		e.Hold, e.Deadline = bucket.HoldID(r.Hash()), r.Instant()
 	case Charged:
