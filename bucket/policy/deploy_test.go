@@ -171,9 +171,9 @@ func TestLLMGatewayExample(t *testing.T) {
 	if d := l.expect(call("api_key=e model=small", 90_001), 1, 0); d.Reason != bucket.TooLarge {
 		t.Errorf("more than a minute's tokens: %v", d.Reason)
 	}
-	l.expect(call("api_key=f tier=pro model=mini", 900_000), 1, 1)
-	l.expect(call("api_key=g tier=pro model=mini", 900_000), 1, 1)
-	if d := l.expect(call("api_key=h tier=pro model=mini", 900_000), 1, 0); d.Limits[d.Cause].Rule.Limit.Name != "provider" {
+	l.expect(call("api_key=f tenant=f tier=pro model=mini", 900_000), 1, 1)
+	l.expect(call("api_key=g tenant=g tier=pro model=mini", 900_000), 1, 1)
+	if d := l.expect(call("api_key=h tenant=h tier=pro model=mini", 900_000), 1, 0); d.Limits[d.Cause].Rule.Limit.Name != "provider" {
 		t.Errorf("past the provider's ceiling: %+v", d)
 	}
 }

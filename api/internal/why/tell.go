@@ -250,6 +250,8 @@ func (t *teller) hints(r *varcov1.WhyResponse) {
 			t.say(hint, "It is now blocked under %s.", b.Limit)
 		case b.Unlimited:
 			t.say(hint, "It is now unlimited under %s.", b.Limit)
+		case b.Remaining > b.Capacity:
+			t.say(hint, "It now has %s left under %s, with its credit.", currency.Amount(bucket.Units(b.Remaining)), b.Limit)
 		default:
 			t.say(hint, "It now has %s of %s left under %s.", currency.Amount(bucket.Units(b.Remaining)), currency.Amount(bucket.Units(b.Capacity)), b.Limit)
 		}

@@ -65,13 +65,14 @@ func TestNoDenialIsToldWithWhereToLookNext(t *testing.T) {
 	tells(t, &varcov1.WhyResponse{
 		Denials: []*varcov1.Denial{{Limit: "all", Label: why.Everyone, Count: 5, First: minute(1), Last: minute(1), Reason: "exhausted", Rate: "9/s", Revision: 1}},
 		Nearest: []*varcov1.Denial{{Limit: "plan", First: minute(65), Last: minute(70)}},
-		Buckets: []*varcov1.Bucket{{Limit: "plan", Remaining: 4, Capacity: 60}},
+		Buckets: []*varcov1.Bucket{{Limit: "plan", Remaining: 4, Capacity: 60}, {Limit: "month", Remaining: 539, Capacity: 500}},
 		Unasked: []*varcov1.UnaskedNode{{Region: "milano", Reason: "it is out of reach"}},
 	}, `
 summary: From 2027-01-14 14:00 to 14:11 (Europe/Rome), no denial of tenant=acme was found, but some may be missing.
 denial: The limit all, which all callers share, denied 5 checks of any caller at 14:01: the limit was used up. The rate was 9/s, in revision 1. Not degraded.
 hint: Its first denial after that was at 15:05, by plan.
 hint: It now has 4 of 60 left under plan.
+hint: It now has 539 left under month, with its credit.
 hint: There are limits that count by ip and user. Give those attributes too, if you know them.
 warning: The region milano could not be asked: it is out of reach. The denials that it answered are missing.`)
 }
