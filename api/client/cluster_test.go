@@ -73,18 +73,22 @@ type member struct {
 	kill, closeAPI func()
 }
 
-func startCluster(t testing.TB, size int) (members []*member, addrs []string) {
+func startCluster(t testing.TB, size int, changes ...func(*node.Config)) (members []*member, addrs []string) {
 	var names, join []string
 	for i := range size {
 		names = append(names, fmt.Sprint("n", i))
 	}
 	for _, name := range names {
 		ports := must(server.Listen(loopback, 0, 0))
-		n := must(node.Start(node.Config{
+		cfg := node.Config{
 			Name: name, Region: "test", Bind: loopback, DataDir: t.TempDir(), Bootstrap: names, Join: slices.Clone(join),
 			Policy: []byte(testPolicy), Logger: slog.New(slog.DiscardHandler),
 			PeerTimeout: time.Second, // a busy machine must not degrade an answer
-		}))
+		}
+		for _, change := range changes {
+			change(&cfg)
+		}
+		n := must(node.Start(cfg))
 		api := server.Start(ports, n, server.Options{})
 		grace, cutOff := context.WithCancel(context.Background())
 		m := &member{node: n, addr: ports.GRPC(), closeAPI: sync.OnceFunc(func() { api.Shutdown(grace) })}

@@ -66,6 +66,26 @@ func TestAChargeWithAnIDWaitsForTheUpgradeAndThenCountsOnce(t *testing.T) {
 	})
 }
 
+func TestACallersBurstWaitsForTheUpgrade(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := rig.Start(t, state.Level1, "limits: [{name: hook, per: user, rate: 1/day, caller_rate: true}]")
+		s, c := service(n), rig.CheckOf("a")
+		c.Rates = []bucket.CallerRate{{Limit: "hook", Rate: bucket.Rate{Count: 2, Period: bucket.Day}, Burst: 5}}
+		var d bucket.Decision
+		_, _, blockErr := s.TakeBlock(t.Context(), c, 10, &d)
+		for _, err := range []error{
+			blockErr, s.Check(t.Context(), c, &d), s.Peek(t.Context(), c, &d), s.Charge(t.Context(), c, &d), s.Reserve(t.Context(), c, time.Minute, &d),
+			s.CheckBatch(t.Context(), []bucket.Check{*rig.CheckOf("a"), *c}, make([]bucket.Decision, 2)),
+		} {
+			rig.Is(t, err, fail.ErrNeedsUpgrade, fail.ErrUnchanged)
+		}
+
+		n.Do(state.Command{Raise: &state.Raise{To: state.Level2, Bearers: []state.Process{rig.Self}}})
+		rig.Must(t, s.Check(t.Context(), c, &d))
+		rig.Equal(t, "left of the burst", d.Limits[0].Remaining, 4)
+	})
+}
+
 func TestAMisspeltUnitSettlesNothing(t *testing.T) {
 	rig.Run(t, limits, func(t *testing.T, n *rig.Node) {
 		s := service(n)

@@ -171,8 +171,9 @@ func (s *Session) deliver(answer *varcov1.CheckStreamResponse) error {
 		return errMismatched
 	}
 	delete(s.inFlight, answer.Id)
-	invalid := codes.Code(answer.Error.GetCode()) == codes.InvalidArgument
-	if invalid && len(waiters) > 1 {
+	code := codes.Code(answer.Error.GetCode())
+	spoilt := code == codes.InvalidArgument || code == codes.FailedPrecondition
+	if spoilt && len(waiters) > 1 {
 		// Nothing was taken. A node names only the first bad check, so one round with
 		// each by itself is the way to find them all.
 		for _, w := range waiters {
@@ -195,8 +196,8 @@ func (s *Session) deliver(answer *varcov1.CheckStreamResponse) error {
 		switch {
 		case refusal != nil:
 			w.finish(nil, refusal)
-		case invalid:
-			w.finish(nil, status.Error(codes.InvalidArgument, describeAlone(answer.Error)))
+		case spoilt:
+			w.finish(nil, status.Error(code, describeAlone(answer.Error)))
 		case answer.Error != nil:
 			w.finish(nil, s.failure(errors.New(answer.Error.Detail)))
 		default:

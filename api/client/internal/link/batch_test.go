@@ -3,7 +3,10 @@ package link
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
+
+	"google.golang.org/grpc/codes"
 
 	"github.com/varco-limiter/varco/api/varcov1"
 )
@@ -63,5 +66,36 @@ func TestChecksGatherWhileMessagesAreInFlight(t *testing.T) {
 	s.next()
 	if len(s.inFlight[s.lastID]) != maxMessageChecks {
 		t.Errorf("the next message has %d checks", len(s.inFlight[s.lastID]))
+	}
+}
+
+func TestAfterAnyFinalRefusalEachCheckIsSentAlone(t *testing.T) {
+	for _, code := range []codes.Code{codes.InvalidArgument, codes.FailedPrecondition} {
+		s := idle(t)
+		if err := errors.Join(add(t.Context(), s, 0), add(t.Context(), s, 0)); err != nil {
+			t.Fatal(err)
+		}
+		s.next()
+		if err := s.deliver(&varcov1.CheckStreamResponse{Id: 1, Error: &varcov1.StreamError{Code: uint32(code)}}); err != nil {
+			t.Fatal(err)
+		}
+		s.next()
+		s.next()
+		if len(s.inFlight) != 2 {
+			t.Errorf("after %v, two checks went out in %d messages", code, len(s.inFlight))
+		}
+	}
+}
+
+func TestANodeThatIsCutOffDoesNotBringBackAnOldPolicysHeaders(t *testing.T) {
+	s := idle(t)
+	for _, beat := range []struct {
+		stale      bool
+		told, want string
+	}{{true, "x-old", "x-old"}, {false, "x-new", "x-new"}, {true, "x-old", "x-new"}} {
+		s.hear(&varcov1.CheckStreamResponse{Stale: beat.stale, IdentifyHeaders: []string{beat.told}})
+		if got := *s.pool.headers.Load(); !slices.Equal(got, []string{beat.want}) {
+			t.Errorf("after %+v the headers are %q", beat, got)
+		}
 	}
 }

@@ -157,11 +157,21 @@ func (s *Session) receive(stream grpc.ClientStream, up func()) error {
 		case answer.Error != nil:
 			return errors.New(answer.Error.Detail)
 		default:
-			s.pool.headers.Store(new(answer.IdentifyHeaders))
-			s.cutOff.Store(answer.Stale)
+			s.hear(&answer)
 			up()
 		}
 	}
+}
+
+// hear takes in the answer to a heartbeat.
+func (s *Session) hear(beat *varcov1.CheckStreamResponse) {
+	s.cutOff.Store(beat.Stale)
+	if beat.Stale {
+		// Its policy may be old, and a header that is left out escapes its limit.
+		s.pool.headers.CompareAndSwap(nil, new(beat.IdentifyHeaders))
+		return
+	}
+	s.pool.headers.Store(new(beat.IdentifyHeaders))
 }
 
 // Invoke makes a unary call.
