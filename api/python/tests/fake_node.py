@@ -43,6 +43,7 @@ class FakeNode(Server):
         self.calls = []
         self.beats = 0
         self.stale = False
+        self.identify_headers = ["x-api-key"]
         super().__init__(_Handler)
 
     @property
@@ -55,8 +56,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.server.beats += 1
-        self._reply(200, {"identify_headers": ["x-api-key"], "stale": self.server.stale})
+        node = self.server
+        node.beats += 1
+        self._reply(200, {"identify_headers": node.identify_headers, "stale": node.stale})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -170,6 +170,7 @@ def test_addresses_as_people_write_them(addrs, want):
         ({"addrs": []}, "needs the address"),
         ({"addrs": "a:99999"}, "not one HOST"),
         ({"addrs": "a/v1"}, "not one HOST"),
+        ({"addrs": "http://:secret@a"}, "^addrs: an address cannot hold a token: set token$"),
         ({"addrs": "http://a", "tls": True}, "plain HTTP"),
         ({"tls": "ca.pem"}, "tls must be"),
         ({"token": "a\r\nb"}, "one word"),

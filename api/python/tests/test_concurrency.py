@@ -2,7 +2,7 @@ import asyncio
 import gc
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
@@ -47,6 +47,24 @@ def run(fake, work):
 def test_the_checks_of_one_turn_share_batches_but_for_those_that_wait(fake):
     run(fake, lambda client: asyncio.gather(client.check(wait=1), *map(client.check, [{}] * 300)))
     assert sorted(len(body.get("checks", "1")) for _, body in fake.calls) == [1, 44, 256]
+
+
+def test_a_check_that_needs_an_upgrade_fails_only_itself(fake):
+    refusal = 409, {"detail": "a caller's burst needs level 2"}
+    fake.answer = lambda path, body: refusal if "burst" in str(body) else allow(path, body)
+
+    def work(client):
+        checks = client.check(), client.check(rates={"hook": "1/s burst 5"})
+        return asyncio.gather(*checks, return_exceptions=True)
+
+    assert list(map(type, run(fake, work))) == [varco.Decision, varco.NeedsUpgradeError]
+
+
+def test_a_young_check_does_not_run_out_with_an_old_one():
+    queue = _batch.Queue(timeout=3)
+    for began in (0.0, 0.01, 2.9):
+        queue.add(_batch.Waiter(b"{}", began, Future()))
+    assert [batch.began for batch in iter(queue.take, None)] == [0.0, 2.9]
 
 
 def test_a_check_that_is_cancelled_in_the_queue_is_not_sent(fake):

@@ -26,6 +26,13 @@ def test_a_resent_check_says_so(connect, fakes):
     assert not client.check().resent
 
 
+@pytest.mark.parametrize("choice", ["allow", "deny"])
+def test_an_unanswered_check_says_that_it_may_have_counted(connect, fake, choice):
+    fake.answer = lambda *_: (500, {"outcome": "unknown"})
+    decision = connect(fake.addr, when_unanswered=choice).check()
+    assert (decision.unanswered, decision.resent) == (True, True)
+
+
 def test_a_connection_that_ended_while_idle_puts_no_charge_in_doubt(connect, binary, tmp_path):
     with Cluster(binary, tmp_path, POLICY) as first:
         client = connect(first.wait().addrs, silence=120)  # No heartbeat will find out in time.
@@ -102,6 +109,16 @@ def test_a_node_that_is_cut_off_is_the_last_resort(connect, fakes):
     assert client.check()
 
 
+def test_a_node_that_is_cut_off_does_not_bring_back_an_old_policys_headers(connect, fake):
+    client = connect(fake.addr, silence=2)
+    client.identify_headers()
+    fake.stale = True
+    fake.identify_headers = ["x-old"]
+    await_heartbeats([fake])
+    assert client.identify_headers() == ["x-api-key"]
+    assert connect(fake.addr).identify_headers() == ["x-old"]
+
+
 def test_a_wait_extends_the_timeout_and_is_not_waited_twice(connect, fakes):
     waits = []
 
@@ -149,3 +166,16 @@ def test_closing_ends_a_call_in_flight(connect, fake):
 def test_a_response_is_whole_only_at_its_last_byte(wire):
     assert [parse(bytearray(wire[:size])) for size in range(len(wire))] == [None] * len(wire)
     assert parse(bytearray(wire)).body == b"a\r\n\r\nb"
+
+
+@pytest.mark.parametrize(
+    ("wire", "is_last"),
+    [
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", False),
+        (b"HTTP/1.1 200 OK\r\nConnection: TE, Close\r\nContent-Length: 0\r\n\r\n", True),
+        (b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n", True),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\nHTTP", True),
+    ],
+)
+def test_a_connection_is_not_used_again_after_a_close_or_bytes_to_spare(wire, is_last):
+    assert parse(bytearray(wire)).is_last == is_last

@@ -169,6 +169,15 @@ def test_a_limit_of_zero_denies(node, name, strategy):
     assert not limiter.hit(limits.parse("0/minute"), name)
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_key_of_any_length_is_counted(node, name, strategy):
+    limiter = limits.strategies.STRATEGIES[strategy](storage_from_string(uri_of([node.http])))
+    rule, long = limits.parse("1/year"), name + "\ud800" + "k" * 9000
+    assert [limiter.hit(rule, long + end) for end in "aab"] == [True, False, True]
+    limiter.clear(rule, long + "a")
+    assert limiter.hit(rule, long + "a")
+
+
 def test_a_dead_node_loses_no_count(binary, tmp_path, name):
     with nodes.Cluster(binary, tmp_path, nodes.STORES, "abc") as cluster:
         uri = uri_of(cluster.wait().addrs)

@@ -84,6 +84,24 @@ def test_a_key_that_is_not_utf8_still_counts(node, name):
     assert answer.headers["X-RateLimit-Remaining"] == "0"
 
 
+@pytest.mark.parametrize(
+    ("server", "peer"), [(("192.0.2.1", 80), "0.0.0.0"), (("/run/app", None), "127.0.0.1")]
+)
+def test_a_peer_that_has_hung_up_does_not_pass_for_this_machine(fake, server, peer):
+    guarded = on_fastapi(fake.addr).app
+
+    async def without_a_peer(scope, receive, send):
+        await guarded(scope | {"client": None, "server": server}, receive, send)
+
+    TestClient(without_a_peer).get("/api/x")
+    assert fake.calls[0][1]["incoming"]["peer"] == peer
+
+
+def test_a_url_without_a_path_counts_as_the_root_that_is_served(fake):
+    answer = on_django_wsgi(fake.addr).get(environ_overrides={"PATH_INFO": ""})
+    assert (answer.text, fake.calls[0][1]["incoming"]["path"]) == ("served", "/")
+
+
 def test_describe_adds_to_a_request_or_exempts_it(site, node, name):
     costly = site(node.http, describe=lambda _: {"attributes": {"user": name}, "cost": 600})
     assert [costly.get("/api/x").status_code for _ in "12"] == [200, 429]

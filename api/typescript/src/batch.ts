@@ -2,13 +2,15 @@
 
 import type { Decision } from "./answers.js";
 import { batchOf, type Call } from "./calls.js";
-import { InvalidError, OverloadedError } from "./errors.js";
+import { InvalidError, NeedsUpgradeError, OverloadedError } from "./errors.js";
 import type { Sender } from "./send.js";
 
 // A batch is closed at either size. Its checks are answered together, so it is kept well below what
 // a node accepts, which also leaves room for characters of three bytes.
 const MAX_BATCH_CHECKS = 256;
 const MAX_BATCH_CHARACTERS = 256 << 10;
+// A batch runs out with its oldest check, which may cost the others this part of their timeout.
+const MOST_TIMEOUT_LOST = 0.1;
 // A long turn sends its checks in parts of this size, so that the nodes decide one part while this
 // process reads the requests of the next.
 const EARLY_CHECKS = 32;
@@ -31,7 +33,10 @@ export class Batcher {
   #inFlight = 0;
   #isDue = false;
 
-  constructor(private readonly sender: Sender) {}
+  constructor(
+    private readonly sender: Sender,
+    private readonly timeoutMs: number,
+  ) {}
 
   check(call: Call<Decision>, signal: AbortSignal | undefined): Promise<Decision> {
     const characters = this.#characters + call.body.length;
@@ -68,7 +73,9 @@ export class Batcher {
   #take(): Waiter[] {
     let count = 0;
     let characters = 0;
-    for (const { call } of this.#queue) {
+    const latest = this.#queue[0]!.began + this.timeoutMs * MOST_TIMEOUT_LOST;
+    for (const { call, began } of this.#queue) {
+      if (began > latest) break;
       const isFull = count === MAX_BATCH_CHECKS;
       if (isFull || (count > 0 && characters + call.body.length > MAX_BATCH_CHARACTERS)) break;
       count++;
@@ -88,10 +95,11 @@ export class Batcher {
       const decisions = await this.sender.send(call, undefined, first.began);
       batch.forEach((waiter, i) => waiter.resolve(decisions[i]!));
     } catch (error) {
+      // A batch that one check spoilt took nothing. A node names only the first such check, so one
+      // round with each by itself is the way to find them all.
+      const isSpoilt = error instanceof InvalidError || error instanceof NeedsUpgradeError;
       for (const waiter of batch) {
-        // An invalid batch took nothing. A node names only its first bad check, so one round with
-        // each by itself is the way to find them all.
-        if (error instanceof InvalidError) void this.#sendAlone(waiter);
+        if (isSpoilt) void this.#sendAlone(waiter);
         else waiter.reject(error);
       }
     }

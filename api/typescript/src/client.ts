@@ -22,7 +22,7 @@ export class Client implements AsyncDisposable {
   constructor(options: Options) {
     this.#region = new Region(settingsOf(options));
     this.#sender = new Sender(this.#region);
-    this.#batcher = new Batcher(this.#sender);
+    this.#batcher = new Batcher(this.#sender, this.#region.settings.timeoutMs);
   }
 
   /** Takes a request's cost from every limit that it meets, or from none. */

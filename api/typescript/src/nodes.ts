@@ -120,8 +120,11 @@ class Watcher {
     } else if (this.#path === HEARTBEAT.path) {
       if (!json || !("identify_headers" in json)) return "it is not a node of Varco";
       const heartbeat = json as HeartbeatJson;
-      this.region.identifyHeaders = heartbeat.identify_headers;
       this.node.cutOff = heartbeat.stale;
+      // Its policy may then be old, and a header that is left out escapes its limit.
+      if (!heartbeat.stale || !this.region.identifyHeaders) {
+        this.region.identifyHeaders = heartbeat.identify_headers;
+      }
     }
     this.#tokenRefused = status === 401;
     return undefined;

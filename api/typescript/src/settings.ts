@@ -96,6 +96,8 @@ function endpointsOf(
 
   const endpoints = new Map<string, Endpoint>();
   for (const addr of listed) {
+    // The next error would put it in a log.
+    if (/@/.test(addr)) throw new TypeError("addrs: an address cannot hold a token: set token");
     const [, scheme, name, ipv6, digits] = ADDRESS.exec(String(addr).trim().toLowerCase()) ?? [];
     const host = name ?? ipv6;
     const port = Number(digits ?? DEFAULT_PORT);

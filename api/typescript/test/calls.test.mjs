@@ -147,6 +147,7 @@ test("bad options are refused", () => {
     [{ addrs: [undefined] }, /not one HOST/],
     [{ addrs: "a:99999" }, /not one HOST/],
     [{ addrs: "a/v1" }, /not one HOST/],
+    [{ addrs: "http://:secret@a" }, /addrs: an address cannot hold a token: set token$/],
     [{ addrs: "http://a", tls: true }, /plain HTTP/],
     [{ tls: "ca.pem" }, /tls must be/],
     [{ token: "a\r\nb" }, /one word/],

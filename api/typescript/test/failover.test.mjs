@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ClosedError, OverloadedError } from "varco";
-import { eventually, run } from "./nodes.mjs";
+import { eventually, PATIENCE_MS, run } from "./nodes.mjs";
 import { ALLOWED, allowAll, connect, fakeNode } from "./support.mjs";
 
 const SHED = [503, { outcome: "shed", detail: "busy" }, { "retry-after": "30" }];
@@ -38,6 +38,22 @@ test("a check waits neither for a batch in flight, nor with a check that waits",
   const ended = stuck.map((check) => assert.rejects(check, ClosedError));
   await limiter.close();
   await Promise.all(ended);
+});
+
+test("a check that needs an upgrade fails only itself", async (t) => {
+  const refusal = [409, { detail: "a caller's burst needs level 2" }];
+  const answer = (call) => (JSON.stringify(call).includes("burst") ? refusal : allowAll(call));
+  const limiter = connect(t, (await fakeNode(t, answer)).addr);
+  const bursting = limiter.check({ rates: { hook: "1/s burst 5" } });
+  await Promise.all([assert.rejects(bursting, { name: "NeedsUpgradeError" }), limiter.check()]);
+});
+
+test("a young check does not run out with an old one", async (t) => {
+  const limiter = connect(t, (await fakeNode(t)).addr);
+  const clock = t.mock.method(performance, "now", () => -PATIENCE_MS);
+  const old = limiter.check();
+  clock.mock.restore();
+  await Promise.all([assert.rejects(old, /ran out/), limiter.check()]);
 });
 
 test("a full queue refuses at once", async (t) => {
@@ -98,6 +114,16 @@ test("a node that is cut off is left for one that is not", async (t) => {
     other.calls.length = 0;
     await eventually(async () => (await limiter.check()) && other.calls.length > 0);
   }
+});
+
+test("a node that is cut off does not bring back an old policy's headers", async (t) => {
+  const fake = await fakeNode(t);
+  const limiter = connect(t, fake.addr, { silenceMs: 400 });
+  await limiter.identifyHeaders();
+  Object.assign(fake, { stale: true, headers: ["x-old"], beats: 0 });
+  await eventually(() => fake.beats >= 2);
+  assert.deepEqual(await limiter.identifyHeaders(), ["x-api-key"]);
+  assert.deepEqual(await connect(t, fake.addr).identifyHeaders(), ["x-old"]);
 });
 
 test("a call that hangs ends at its timeout", async (t) => {

@@ -50,10 +50,11 @@ export const ALLOWED = { allowed: true, status: 200, degraded: false, limits: []
 
 /** A node that does as it is told. `answer` returns [status, body, headers], or nothing to hang up. */
 export async function fakeNode(t, answer = allowAll) {
-  const fake = { answer, calls: [], stale: false };
+  const fake = { answer, calls: [], beats: 0, stale: false, headers: ["x-api-key"] };
   fake.addr = await serve(t, async (request, response) => {
     if (request.url === "/v1/heartbeat") {
-      response.end(JSON.stringify({ identify_headers: ["x-api-key"], stale: fake.stale }));
+      fake.beats++;
+      response.end(JSON.stringify({ identify_headers: fake.headers, stale: fake.stale }));
       return;
     }
     const call = { path: request.url, body: await json(request) };

@@ -5,13 +5,15 @@ from collections import deque
 from typing import NamedTuple, Protocol
 
 from . import _calls
-from ._answers import Decision, Error, InvalidError, OverloadedError
+from ._answers import Decision, Error, InvalidError, NeedsUpgradeError, OverloadedError
 from ._calls import Call
 
 # A batch is closed at either size. Its checks are answered together, so it is kept well below what
 # a node accepts.
 MAX_BATCH_CHECKS = 256
 MAX_BATCH_BYTES = 256 << 10
+# A batch runs out with its oldest check, which may cost the others this part of their timeout.
+MOST_TIMEOUT_LOST = 0.1
 MAX_QUEUED_CHECKS = 16 << 10
 MAX_QUEUED_BYTES = 32 << 20
 
@@ -57,16 +59,17 @@ class Batch:
 
     def fail(self, cause: BaseException) -> None:
         error = cause if isinstance(cause, Error) else Error(f"the batch failed: {cause!r}")
-        # An invalid batch took nothing. A node names only its first bad check, so one round with
-        # each by itself is the way to find them all.
-        send_alone = isinstance(error, InvalidError) and len(self._waiters) > 1
+        # A batch that one check spoilt took nothing. A node names only the first such check, so one
+        # round with each by itself is the way to find them all.
+        send_alone = isinstance(error, InvalidError | NeedsUpgradeError) and len(self._waiters) > 1
         for waiter in self._waiters:
             if not waiter.future.done():
                 waiter.future.set_result(None if send_alone else copy.copy(error))
 
 
 class Queue:
-    def __init__(self) -> None:
+    def __init__(self, timeout: float) -> None:
+        self._most_spread = timeout * MOST_TIMEOUT_LOST
         self._waiters: deque[Waiter] = deque()
         self._bytes = 0
 
@@ -86,6 +89,8 @@ class Queue:
         size = 0
         while self._waiters and len(taken) < MAX_BATCH_CHECKS:
             if taken and size + len(self._waiters[0].check) > MAX_BATCH_BYTES:
+                break
+            if taken and self._waiters[0].began - taken[0].began > self._most_spread:
                 break
             waiter = self._waiters.popleft()
             self._bytes -= len(waiter.check)

@@ -23,7 +23,7 @@ _READ_BYTES = 64 << 10
 _STATUS = re.compile(rb"HTTP/1\.[01] (\d{3})")
 _LENGTH = re.compile(rb"\r\ncontent-length:[ \t]*(\d{1,12})")
 _CHUNKED = re.compile(rb"\r\ntransfer-encoding:[ \t]*chunked")
-_CLOSE = re.compile(rb"\r\nconnection:[ \t]*close")
+_CLOSE = re.compile(rb"\r\nconnection:[^\r]*close")
 _RETRY_AFTER = re.compile(rb"\r\nretry-after:[ \t]*(\d{1,6})")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,8})[^\r]*\r\n")
 
@@ -45,10 +45,8 @@ class Response(NamedTuple):
     status: int
     head: bytes
     body: bytes
-
-    @property
-    def is_last(self) -> bool:
-        return _CLOSE.search(self.head) is not None
+    is_last: bool
+    """Its connection can take no other request."""
 
     @property
     def retry_after(self) -> float:
@@ -67,14 +65,17 @@ def parse(received: bytearray) -> Response | None:
     if head_end < 0 or not status:
         raise ConnectionError("the answer is not HTTP/1.1; is this the gRPC port?")
     head, start = bytes(received[:head_end]).lower(), head_end + 4
+    is_last = head.startswith(b"http/1.0") or _CLOSE.search(head) is not None
     if length := _LENGTH.search(head):
         end = start + int(length[1])
         body = bytes(received[start:end]) if len(received) >= end else None
+        # The rest of what nobody asked for must not pass for the next answer.
+        is_last |= len(received) > end
     elif _CHUNKED.search(head):  # A node never chunks, but a proxy in front of it may.
         body = _join_chunks(received, start)
     else:
         raise ConnectionError(f"an answer with the status {int(status[1])} has no length")
-    return None if body is None else Response(int(status[1]), head, body)
+    return None if body is None else Response(int(status[1]), head, body, is_last)
 
 
 def _join_chunks(received: bytearray, at: int) -> bytes | None:

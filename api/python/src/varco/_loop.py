@@ -93,7 +93,7 @@ class _Sender:
         self._idle: dict[Node, list[_Connection]] = {node: [] for node in region.nodes}
         self._room = asyncio.Semaphore(MAX_CONNECTIONS)
         self._calls = 0
-        self._queue = Queue()
+        self._queue = Queue(region.settings.timeout)
         self._senders: set[asyncio.Task[None]] = set()
         self._due: asyncio.Task[None] | None = None
         self._errands: set[asyncio.Task[Any]] = set()

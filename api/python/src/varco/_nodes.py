@@ -114,8 +114,10 @@ class _Watcher:
             raise ConnectionError(f"its heartbeat got {response.status} {response.body[:200]!r}")
         elif self._path == HEARTBEAT.path:
             answer = json.loads(response.body)
-            self._region.identify_headers = answer["identify_headers"]
             node.cut_off = answer["stale"]
+            # Its policy may then be old, and a header that is left out escapes its limit.
+            if not node.cut_off or self._region.identify_headers is None:
+                self._region.identify_headers = answer["identify_headers"]
         if node.down:
             log.info("node %s is up", node)
         self._token_refused = response.status == HTTPStatus.UNAUTHORIZED

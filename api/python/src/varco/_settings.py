@@ -42,8 +42,9 @@ class Settings:
         is_outage = isinstance(error, UnansweredError | ForbiddenError)
         if self.when_unanswered == "fail" or not is_outage:
             raise error
+        resent = isinstance(error, UnansweredError) and error.maybe_counted
         if self.when_unanswered == "allow":
-            return Decision(allowed=True, status=200, degraded=True, unanswered=True)
+            return Decision(allowed=True, status=200, degraded=True, unanswered=True, resent=resent)
         return Decision(
             allowed=False,
             status=429,
@@ -53,6 +54,7 @@ class Settings:
             headers=[("Retry-After", "1")],
             degraded=True,
             unanswered=True,
+            resent=resent,
         )
 
 
@@ -73,6 +75,8 @@ def endpoints_of(
 
 
 def _endpoint_of(addr: str, headers: str, tls: ssl.SSLContext | bool) -> Endpoint:
+    if "@" in addr:  # The next error would put it in a log.
+        raise ValueError("addrs: an address cannot hold a token: set token")
     parts = _ADDRESS.fullmatch(addr.strip().lower())
     if not parts or not 0 < int(parts["port"] or DEFAULT_PORT) < 1 << 16:
         raise ValueError(f"addrs: {addr!r} is not one HOST[:PORT], such as 127.0.0.1:8429")

@@ -24,7 +24,7 @@ class Link:
         self.region = region
         self._idle: dict[Node, list[Connection]] = {node: [] for node in region.nodes}
         self._lock = threading.Lock()
-        self._queue = Queue()
+        self._queue = Queue(region.settings.timeout)
         self._senders = 0
 
     def send(self, call: Call[T]) -> T:

@@ -123,14 +123,24 @@ def _incoming(scope: Scope, names: Sequence[str]) -> Incoming:
         if name in names:
             headers.append((name, _guard.text_of(value)))
     raw_path = scope.get("raw_path") or quote(scope["path"], _guard.SAFE_IN_PATH).encode()
-    client = scope.get("client")
     return {
-        "peer": _guard.peer_of(client[0] if client else ""),
+        "peer": _peer_of(scope),
         "method": scope.get("method", "GET"),
         "path": _guard.text_of(raw_path.partition(b"?")[0]),
         "host": host,
         "headers": headers,
     }
+
+
+def _peer_of(scope: Scope) -> str:
+    """A TCP peer that has hung up has no address, like one on a Unix socket.
+
+    It must not pass for this machine, whose X-Forwarded-For the policy may trust.
+    """
+    if client := scope.get("client"):
+        return _guard.peer_of(client[0])
+    server = scope.get("server")
+    return "0.0.0.0" if server and server[1] else "127.0.0.1"
 
 
 def _encoded(headers: Sequence[Header]) -> list[tuple[bytes, bytes]]:

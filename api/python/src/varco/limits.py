@@ -4,6 +4,7 @@ Importing this module registers the schemes `varco://` and `async+varco://`, and
 The nodes need the limits of deploy/examples/stores.yaml.
 """
 
+import hashlib
 import time
 import uuid
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ from ._client import AsyncClient, Client
 __all__ = ["AsyncStorage", "Storage"]
 
 _Strategy = Literal["fixed-window", "moving-window", "sliding-window-counter"]
+
+# A longer key is hashed, so that no end user can make a hit invalid by its length.
+_LONGEST_KEY = 512
 
 _OPTIONS_IN_URI = {"timeout": float, "silence": float, "when_unanswered": str}
 
@@ -67,7 +71,10 @@ class _Window:
 
     @property
     def _attributes(self) -> dict[str, str]:
-        return {"store": self.strategy, "store_key": self.key}
+        key = self.key
+        if len(key) > _LONGEST_KEY:
+            key = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+        return {"store": self.strategy, "store_key": key}
 
     @property
     def _rates(self) -> dict[str, str]:

@@ -130,7 +130,7 @@ def _incoming(environ: WSGIEnvironment, names: Sequence[str]) -> Incoming:
     return {
         "peer": _guard.peer_of(environ.get("REMOTE_ADDR", "")),
         "method": environ["REQUEST_METHOD"],
-        "path": quote(path, _guard.SAFE_IN_PATH, "latin-1", "replace"),
+        "path": quote(path or "/", _guard.SAFE_IN_PATH, "latin-1", "replace"),
         "host": _text_of(environ.get("HTTP_HOST", "")),
         "headers": headers,
     }
