@@ -125,6 +125,7 @@ func (r *run) requestFor(amount int64, targets ...target) (q request) {
 			q.check.Attributes = append(q.check.Attributes, subject)
 		}
 		q.check.Attributes = append(q.check.Attributes, bucket.Attribute{Name: l.Name, Value: cmp.Or(l.variant, "met")})
+		q.check.Rates = append(q.check.Rates, l.callerRates()...)
 		draw := history.Draw{Limit: l.Name, Subject: subject.Value, Variant: l.variant, Units: int64(q.check.Cost)}
 		if l.HasUnit {
 			draw.Units = amount

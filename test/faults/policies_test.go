@@ -143,6 +143,10 @@ func ownNumbers(r history.Rule) history.Variant {
 func (w *workload) revise(d dice) (rules []history.Rule) {
 	for i, r := range w.first {
 		l := w.limits[i]
+		if l.carried != nil {
+			rules = append(rules, r)
+			continue
+		}
 		if len(l.variants) > 1 {
 			rules = append(rules, l.reviseVaried(d, r))
 			continue
@@ -220,6 +224,9 @@ func (l *limit) ruleKeys(r history.Rule) string {
 		return l.moneyKeys(r)
 	}
 	keys := fmt.Sprintf("%s, allowance: %d", l.numberKeys(ownNumbers(r)), r.Allowance)
+	if l.carried != nil {
+		return keys + ", caller_rate: true"
+	}
 	var variants, schedule []string
 	for _, v := range r.Variants() {
 		variants = append(variants, fmt.Sprintf("{name: %s, match: {%s: %[1]s}%[3]s}", v.Name, l.Name, l.numberKeys(v)))

@@ -34,6 +34,8 @@ type limit struct {
 	variants []string
 	// priced says that it counts money, by its rules' prices.
 	priced bool
+	// carried, if set, has its variants. They are not in the policy: each check carries its own.
+	carried []history.Variant
 }
 
 // client sends one kind of call, whether or not the last was answered.
