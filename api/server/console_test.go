@@ -46,6 +46,12 @@ func startConsole(t *testing.T, source string, adminTokens ...string) *api {
 	return a
 }
 
+func skipPagesIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out most pages: each that reads the audit trail waits for a renewal")
+	}
+}
+
 func (a *api) asAdmin(route, body string) string {
 	a.t.Helper()
 	return a.do("POST /v1/"+route, body, http.Header{"Authorization": {"Bearer " + consoleAdmin}}, http.StatusOK)
@@ -174,6 +180,7 @@ func TestTheConsoleAllowsWhatItsTokenDoes(t *testing.T) {
 }
 
 func TestTheConsoleShowsAConfinedTokenOnlyItsLimits(t *testing.T) {
+	skipPagesIfShort(t)
 	a := startConsole(t, consolePolicy, consoleAdmin)
 	a.asAdmin("check", `{"attributes":{"tenant":"acme","kind":"chat","ip":"203.0.113.7"}}`)
 	a.asAdmin("admin/override/set", `{"limit":"budget","attributes":{"tenant":"acme"},"block":true}`)
@@ -191,6 +198,7 @@ func TestTheConsoleShowsAConfinedTokenOnlyItsLimits(t *testing.T) {
 }
 
 func TestTheConsoleMakesEachChangeWithItsNote(t *testing.T) {
+	skipPagesIfShort(t)
 	a := startConsole(t, consolePolicy, consoleAdmin)
 	desk := a.visitor(a.namedToken(`{"name":"desk","rights":["read","support"]}`))
 	a.asAdmin("check", `{"attributes":{"tenant":"acme","ip":"203.0.113.7"}}`)
@@ -204,6 +212,7 @@ func TestTheConsoleMakesEachChangeWithItsNote(t *testing.T) {
 	desk.open(grant+"&step=confirm&note=why&amount=1&id=t-1", http.StatusOK, "Review")
 	desk.open("changes?by=desk", http.StatusOK, "No change fits")
 
+	var notes []string
 	for i, c := range []struct {
 		page   string
 		fields []string
@@ -222,12 +231,14 @@ func TestTheConsoleMakesEachChangeWithItsNote(t *testing.T) {
 		note := fmt.Sprintf("ticket %d.", i)
 		desk.open(c.page, http.StatusOK, `name="note"`)
 		desk.submit(c.page, confirmed(note, c.fields...), http.StatusOK, c.shows...)
-		desk.open("changes?by=desk", http.StatusOK, note, "from 127.0.0.1")
+		notes = append(notes, note)
 	}
+	desk.open("changes?by=desk", http.StatusOK, append(notes, "from 127.0.0.1")...)
 	desk.submit(grant, confirmed("again", "amount", "12.50", "id", "t-1"), http.StatusOK, "Nothing changed")
 }
 
 func TestTheConsoleKeepsOtherSitesOut(t *testing.T) {
+	skipPagesIfShort(t)
 	a := startConsole(t, consolePolicy)
 	v := a.visitor()
 	inline := regexp.MustCompile(`<style|\sstyle=|\son\w+=|<script>|(src|href|action)="[^/#]|="//`)
@@ -284,6 +295,7 @@ func TestTheConsolesCookieIsForNoScriptAndOnlyForTheConsole(t *testing.T) {
 }
 
 func TestTheConsoleMasksSecretsAndEscapesText(t *testing.T) {
+	skipPagesIfShort(t)
 	const key, hostile = "sk-customer-fedcba9876543210", `=<i>"'&`
 	a := startConsole(t, consolePolicy)
 	v := a.visitor()
@@ -316,9 +328,7 @@ func TestTheConsoleMasksSecretsAndEscapesText(t *testing.T) {
 
 // The benchmark times the pages. Here, what they show must not grow with the policy.
 func TestTheConsolesPagesStaySmallWithTheMostLimits(t *testing.T) {
-	if testing.Short() {
-		t.Skip("-short leaves out the largest policy")
-	}
+	skipPagesIfShort(t)
 	source := "version: 1\nlimits:\n"
 	for i := range policy.MaxLimits - 1 {
 		source += fmt.Sprintf("  - {name: l%d, per: tenant, match: {service: s%[1]d}, rate: 1/day}\n", i)
@@ -341,6 +351,7 @@ func TestTheConsolesPagesStaySmallWithTheMostLimits(t *testing.T) {
 
 // A template is checked only as far as it is run, so this gives each part of a page something to show.
 func TestTheConsoleShowsEachFeature(t *testing.T) {
+	skipPagesIfShort(t)
 	a := startConsole(t, `version: 1
 parts: {shop: {match: {service: shop}}}
 limits:

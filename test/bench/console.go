@@ -24,7 +24,8 @@ const (
 var consoleTargets = []target{
 	{"Checks beside an open console", cpu, "varco3/console", atMost, 1.05, "varco3/console/closed"},
 	{"Checks beside an open console", p99, "varco3/console", atMost, 1.25, "varco3/console/closed"},
-	{"Pages, with 1,000 limits", slowestPage, "varco3/console/pages", under, 250, ""},
+	// A subject's page waits up to twice for a renewal, of 250 ms, to be sure of the latest changes.
+	{"Pages, with 1,000 limits", slowestPage, "varco3/console/pages", under, 750, ""},
 }
 
 func (b *bench) consoleRows() []row {
