@@ -13,6 +13,8 @@ const (
 	backgroundPart = 0.05
 	// modestPart is how much of the burst greedy tenants leave while a modest one is calling.
 	modestPart = 0.2
+	// A modest tenant may owe clusterCalls of its calls whatever the others owe, up to clusterPart of the burst.
+	clusterCalls, clusterPart = 4, 0.4
 )
 
 // Refill is how much the bucket must refill before a call that is over its share can pass.
@@ -62,7 +64,7 @@ func (p *Pool) OverTokens(c *Call) (wait Refill, over bool) {
 	}
 	owed := a.debt() + float64(a.held)
 	excess := owed + float64(c.Need) - factor*(free-float64(c.Need))
-	if excess <= 0 {
+	if excess <= 0 || tenants > 1 && k.isCluster(c, owed, free) {
 		return Refill{}, false
 	}
 
@@ -78,6 +80,15 @@ func (p *Pool) OverTokens(c *Call) (wait Refill, over bool) {
 		wait.Likely = wait.Least
 	}
 	return wait, true
+}
+
+// isCluster reports whether a call that fits is one of a few that a modest tenant has made close together.
+// In a small bucket so little stays free that the threshold is under two calls, and would deny the second.
+// The tenant gains no rate by this, since its debt is repaid no faster.
+func (k *class) isCluster(c *Call, owed, free float64) bool {
+	need := float64(c.Need)
+	most := min(clusterCalls*need, clusterPart*float64(c.Capacity))
+	return c.Priority >= 0 && need <= free && owed+need <= most && k.habits.pressure(c) <= pressing/3
 }
 
 // keptForModest returns how much of the bucket a call must leave to modest tenants. It is the same for

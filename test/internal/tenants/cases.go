@@ -25,16 +25,32 @@ func Tokens(name string, lasts time.Duration) []Case {
 	})
 }
 
+// Requests returns the cases on a token bucket of ten calls a second.
+func Requests(name string, burst int64) []Case {
+	const rate = 10
+	appetites := []float64{3, 2, 8, 4, 2.5}
+	return table(Case{Name: name, Rate: rate, Burst: burst}, func(t *Tenant, i int, share float64) {
+		appetite := appetites[i%len(appetites)]
+		if t.Role == Modest {
+			appetite = 0.5
+		}
+		t.Size, t.Every = 1, time.Duration(float64(time.Second)/(appetite*share*rate))
+	})
+}
+
 // Slots returns the cases on a concurrency limit of 200 slots, whose calls last two seconds or so.
-func Slots(name string) []Case {
-	const slots, lasts = 200, 2 * time.Second
+func Slots(name string) []Case { return SlotsOf(name, 200) }
+
+// SlotsOf is Slots with any number of them.
+func SlotsOf(name string, slots int64) []Case {
+	const lasts = 2 * time.Second
 	appetites := []float64{4, 6, 10, 5, 8}
 	return table(Case{Name: name, Slots: slots, Lasts: lasts}, func(t *Tenant, i int, share float64) {
 		appetite := appetites[i%len(appetites)]
 		if t.Role == Modest {
 			appetite = 0.5
 		}
-		t.Size, t.Every = 1, time.Duration(float64(lasts)/(appetite*share*slots))
+		t.Size, t.Every = 1, time.Duration(float64(lasts)/(appetite*share*float64(slots)))
 	})
 }
 

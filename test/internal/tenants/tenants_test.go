@@ -40,10 +40,12 @@ func inBook(t *testing.T, source string) Limiter {
 	}
 }
 
-func play(t *testing.T, c Case, source string) (r *Result) {
+func play(t *testing.T, c Case, source string) *Result { return playFor(t, c, source, 30*time.Second) }
+
+func playFor(t *testing.T, c Case, source string, measured time.Duration) (r *Result) {
 	synctest.Test(t, func(t *testing.T) {
 		var err error
-		r, err = c.Run(t.Context(), inBook(t, source), 1, 5*time.Second, 30*time.Second)
+		r, err = c.Run(t.Context(), inBook(t, source), 1, measured/6, measured)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -63,6 +65,31 @@ func TestEveryTenantGetsItsShare(t *testing.T) {
 	for _, c := range slices.Concat(Tokens("checks", 0), Tokens("reserves", 100*ms), Slots("slots")) {
 		for _, miss := range play(t, c, Policy(c)).Misses() {
 			t.Errorf("%s: %s", c.Name, miss)
+		}
+	}
+}
+
+// A modest tenant among twenty calls once in seven seconds here, so these cases are long.
+func TestASmallBucketServesAModestTenant(t *testing.T) {
+	skipIfShort(t)
+	for _, c := range slices.Concat(Requests("burst10", 10)[1:], Requests("burst100", 100)[1:]) {
+		r := playFor(t, c, Policy(c), time.Duration(4+len(c.Tenants))*time.Minute)
+		if r.Modest() < MinModest {
+			t.Errorf("too few modest calls passed: %v", r)
+		}
+		if misses := r.Misses(); c.Burst == 100 && misses != nil {
+			t.Errorf("%s: %q", c.Name, misses)
+		}
+	}
+}
+
+// The targets cannot hold with so few slots. These are the floors that docs/fairness.md gives.
+func TestFewSlotsAreStillShared(t *testing.T) {
+	skipIfShort(t)
+	for _, c := range slices.Concat(SlotsOf("slots10", 10)[1:], SlotsOf("slots50", 50)[1:]) {
+		r := playFor(t, c, Policy(c), 100*time.Minute/time.Duration(c.Slots))
+		if r.Used() < 0.85 || r.Modest() < 0.8 || r.Jain() < 0.9 {
+			t.Errorf("under the floors: %v", r)
 		}
 	}
 }
