@@ -81,11 +81,11 @@ func describeBan(r *bucket.BanRule) string {
 }
 
 // Label names the subject that some attributes have under l, in text that may be stored and shown:
-// `tenant=acme api_key=****`. It has nothing of a value that may be a secret, no control
-// characters, and at most bucket.MaxWhoseBytes bytes.
+// `tenant=acme api_key=****`, or `everyone` without a `per`. It has nothing of a value that may be a
+// secret, no control characters, and at most bucket.MaxWhoseBytes bytes.
 func (p *Policy) Label(l *bucket.Limit, attributes []bucket.Attribute) string {
 	var text strings.Builder
-	p.EachCounted(l, attributes, func(name, value string) {
+	known := p.EachCounted(l, attributes, func(name, value string) {
 		if !isPlain(name) {
 			value = Masked
 		}
@@ -96,6 +96,9 @@ func (p *Policy) Label(l *bucket.Limit, attributes []bucket.Attribute) string {
 		text.WriteByte('=')
 		text.WriteString(value[:min(len(value), bucket.MaxWhoseBytes)])
 	})
+	if known && text.Len() == 0 {
+		return "everyone"
+	}
 	const cut = "…"
 	whose := strings.Map(printable, text.String())
 	if len(whose) > bucket.MaxWhoseBytes {

@@ -37,7 +37,7 @@ func (p *Policy) Explain(c *bucket.Check) ([]Explanation, error) {
 		e.Met = len(draws) > 0 && draws[0].Rule.Limit == s.limit
 		if e.Met {
 			e.Draw, draws = draws[0], draws[1:]
-			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per)) + s.describeArm(&e.Draw) + r.describeReading()
+			e.Text = describeDraw(&e.Draw, r.describeSubject(s.per)) + s.describeShare(r, e.Draw.Rule) + s.describeArm(&e.Draw) + r.describeReading()
 		} else {
 			e.Text = s.whyNot(r)
 		}
@@ -51,21 +51,42 @@ func (p *Policy) Explain(c *bucket.Check) ([]Explanation, error) {
 // reveal them, secrets are masked, and the start of the subject's hash tells them apart:
 // `api_key=****9f2c (5d41402a)`.
 func (p *Policy) Whose(d *bucket.Draw, attributes []bucket.Attribute, reveal bool) string {
-	var words []string
-	hidden := false
-	known := p.EachCounted(d.Rule.Limit, attributes, func(name, value string) {
-		if shown, masked := Mask(name, value); masked && !reveal {
-			value, hidden = Masked+shown, true
-		}
-		words = append(words, name+"="+bare(value))
-	})
-	switch {
-	case known && words == nil:
+	n := naming{reveal: reveal}
+	if known := p.EachCounted(d.Rule.Limit, attributes, n.add); known && n.words == nil {
 		return "everyone"
-	case hidden:
-		words = append(words, "("+d.Subject.String()[:hashDigits]+")")
 	}
-	return strings.Join(words, " ")
+	return n.join(d.Subject.String())
+}
+
+// WhoseShare is [Policy.Whose] for the tenant of a draw on a fair limit.
+func (p *Policy) WhoseShare(d *bucket.Draw, attributes []bucket.Attribute, reveal bool) string {
+	if d.Tenant == 0 {
+		return "(no tenant)"
+	}
+	n := naming{reveal: reveal}
+	p.EachOfTenant(d.Rule.Limit, attributes, n.add)
+	return n.join(d.Tenant.String())
+}
+
+// A naming collects the attributes that name somebody.
+type naming struct {
+	reveal, hidden bool
+	words          []string
+}
+
+func (n *naming) add(name, value string) {
+	if shown, masked := Mask(name, value); masked && !n.reveal {
+		value, n.hidden = Masked+shown, true
+	}
+	n.words = append(n.words, name+"="+bare(value))
+}
+
+func (n *naming) join(hash string) string {
+	text := strings.Join(n.words, " ")
+	if n.hidden {
+		text += " (" + hash[:hashDigits] + ")"
+	}
+	return text
 }
 
 // hashDigits is as much of a hash as `varco top` shows.
@@ -82,6 +103,24 @@ func (r *request) describeSubject(p per) string {
 		}
 	}
 	return strings.TrimPrefix(text.String(), " ")
+}
+
+// describeShare says whose share of a fair limit a request comes out of.
+func (s *selector) describeShare(r *request, rule *bucket.Rule) (text string) {
+	if rule.Unlimited {
+		return ""
+	}
+	if s.tenant != nil {
+		tenant := "all requests that lack " + s.tenant.String()
+		if s.tenantOf(r) != 0 {
+			tenant = r.describeSubject(s.tenant)
+		}
+		text = fmt.Sprintf("; from the fair share of %s, at weight %d", tenant, rule.Weight)
+	}
+	if rule.Priority != 0 {
+		text += fmt.Sprintf("; priority %d", rule.Priority)
+	}
+	return text
 }
 
 // describeReading says which of several paths a limit went by.

@@ -28,8 +28,10 @@ type Outcome struct {
 	// Limits has every limit, in policy order.
 	Limits []LimitSummary `json:"limits"`
 	// MostDenied has the subjects that limits refused most often, most first.
-	MostDenied []Denied         `json:"most_denied"`
-	Timeline   traffic.Timeline `json:"timeline"`
+	MostDenied []Denied `json:"most_denied"`
+	// Tenants has the busiest tenants of each fair limit, in policy order and then busiest first.
+	Tenants  []Tenant         `json:"tenants,omitempty"`
+	Timeline traffic.Timeline `json:"timeline"`
 }
 
 // Counts are what a limit or a variant did. A request that two limits refuse
@@ -49,6 +51,8 @@ type LimitSummary struct {
 	Name string `json:"name"`
 	Counts
 	Shadow bool `json:"shadow"`
+	// Bans is how many it began.
+	Bans int `json:"bans,omitempty"`
 	// Variants, if the limit has any, has its own rule first, without a name.
 	Variants []VariantSummary `json:"variants,omitempty"`
 	Spread   traffic.Spread   `json:"spread"`
@@ -78,7 +82,7 @@ type tally struct {
 	policy *policy.Policy
 	reveal bool
 	limits map[bucket.LimitID]*limitTally
-	// tracked is how many subjects all the limits have together.
+	// tracked is how many subjects and tenants all the limits have together.
 	tracked int
 }
 
@@ -89,6 +93,9 @@ type limitTally struct {
 	// names has the subjects that were denied.
 	names      map[bucket.Subject]string
 	adaptation *Adaptation
+	bans       int
+	// tenants is nil for a limit that is not fair.
+	tenants map[bucket.Tenant]*tenantTally
 }
 
 // A census counts each subject's requests.
@@ -140,6 +147,12 @@ func (t *tally) count(r *traffic.Request, draws []bucket.Draw, d *bucket.Decisio
 		if l.variants != nil {
 			l.variants[outcome.Rule.VariantID].add(subject, outcome.Allowed)
 		}
+		if outcome.BanBegan {
+			l.bans++
+		}
+		if outcome.Rule.Limit.Fair {
+			t.countTenant(l, r, &draws[i], outcome.Allowed, d.Allowed)
+		}
 		refused = refused || !outcome.Allowed
 		if !outcome.Allowed && l.names[subject] == "" {
 			l.names[subject] = t.policy.Whose(&draws[i], r.Check.Attributes, t.reveal)
@@ -173,7 +186,7 @@ func (t *tally) finish() Outcome {
 	t.Limits, t.MostDenied = []LimitSummary{}, []Denied{}
 	for _, l := range t.policy.Limits {
 		counted := t.limits[l.ID]
-		summary := LimitSummary{Name: l.Name, Counts: counted.all.counts(), Shadow: l.Shadow, Spread: traffic.Spread{}, Adaptive: counted.adaptation}
+		summary := LimitSummary{Name: l.Name, Counts: counted.all.counts(), Shadow: l.Shadow, Bans: counted.bans, Spread: traffic.Spread{}, Adaptive: counted.adaptation}
 		for _, n := range counted.all {
 			summary.Spread.Add(n.met, n.denied)
 		}
@@ -185,6 +198,7 @@ func (t *tally) finish() Outcome {
 			t.rank(Denied{Limit: l.Name, Subject: name, Requests: n.met, Denied: n.denied, Shadow: l.Shadow})
 		}
 		t.Limits = append(t.Limits, summary)
+		t.Tenants = append(t.Tenants, busiestTenants(counted.tenants)...)
 	}
 	return t.Outcome
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/varco-limiter/varco/api/internal/access"
 	"github.com/varco-limiter/varco/api/internal/why"
 	"github.com/varco-limiter/varco/api/varcov1"
+	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/node"
 )
 
@@ -74,6 +75,9 @@ func (w *subjects) denialsIn(answers []node.NodeDenials) []*varcov1.Denial {
 	for _, a := range answers {
 		for _, f := range a.Findings {
 			subject := w.byFingerprint[f.Subject]
+			if w.isAnotherTenants(f.Cause, subject) {
+				continue
+			}
 			d := sums[kind{f.Subject, f.Cause}]
 			if d == nil {
 				d = &varcov1.Denial{
@@ -92,6 +96,12 @@ func (w *subjects) denialsIn(answers []node.NodeDenials) []*varcov1.Denial {
 			strings.Compare(a.Limit, b.Limit), compareTruth(a.Overridden, b.Overridden), strings.Compare(a.Subreason, b.Subreason),
 			cmp.Compare(b.Count, a.Count), strings.Compare(a.String(), b.String()))
 	})
+}
+
+// isAnotherTenants reports whether a denial by share was found only under the bucket that all callers share.
+// Those of the tenant in question are found under the tenant too.
+func (w *subjects) isAnotherTenants(cause node.DenialCause, subject labelled) bool {
+	return subject.label == why.Everyone && cause.Subreason == bucket.OverShare.String() && slices.Contains(w.sharing, cause.Limit)
 }
 
 func compareTruth(a, b bool) int {

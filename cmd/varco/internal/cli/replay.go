@@ -148,9 +148,15 @@ func printSummary(w io.Writer, s *replay.Summary) {
 	if s.Unmatched > 0 {
 		totals.row("Met no limit", outOf(s.Unmatched, s.Requests))
 	}
+	for _, l := range s.Limits {
+		if l.Bans > 0 {
+			totals.row("Bans by "+l.Name, l.Bans)
+		}
+	}
 	totals.print(w)
 	printLimits(w, "LIMIT", s.Limits)
 	printMoves(w, s.Limits)
+	printTenants(w, s.Tenants)
 	if len(s.MostDenied) == 0 {
 		return
 	}
@@ -161,6 +167,19 @@ func printSummary(w io.Writer, s *replay.Summary) {
 	}
 	fmt.Fprintln(w)
 	subjects.print(w)
+}
+
+func printTenants(w io.Writer, tenants []replay.Tenant) {
+	if len(tenants) == 0 {
+		return
+	}
+	var t table
+	t.row("TENANT", "LIMIT", "REQUESTS", "DENIED", "PART OF ALL TAKEN")
+	for _, tenant := range tenants {
+		t.row(tenant.Name, tenant.Limit, tenant.Requests, outOf(tenant.Denied, tenant.Requests), fmt.Sprintf("%.1f%%", 100*tenant.Part))
+	}
+	fmt.Fprintln(w)
+	t.print(w)
 }
 
 func limitLabel(name string, shadow bool) string {
@@ -204,6 +223,7 @@ func printComparison(w io.Writer, c *replay.Comparison, names []string) {
 	for i, o := range c.Policies {
 		printLimits(w, "LIMIT OF "+names[i], o.Limits)
 		printMoves(w, o.Limits)
+		printTenants(w, o.Tenants)
 	}
 	if len(c.MostAffected) == 0 {
 		return
