@@ -67,6 +67,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 		if err != nil {
 			return err
 		}
+		warnOfSlots(cmd.ErrOrStderr(), p)
 		policies = append(policies, p)
 	}
 	in, err := f.input.open(cmd, paths, policies...)
@@ -134,6 +135,15 @@ func decisionLines(w io.Writer, policies int, withFile bool) func(*traffic.Reque
 		_, err := w.Write(line)
 		line = line[:0]
 		return err
+	}
+}
+
+// warnOfSlots keeps a concurrency limit that denied nothing from passing for one that is large enough.
+func warnOfSlots(w io.Writer, p *policy.Policy) {
+	for _, l := range p.Limits {
+		if l.Algorithm == bucket.Concurrency {
+			say(w, "warning: a replay has only checks, which hold no slot, so %s never fills: try it with 'varco policy test'", l.Name)
+		}
 	}
 }
 
