@@ -151,24 +151,10 @@ func (v *verifier) bansAreEarned(l *ledger, calls []drawing, course rules) {
 	}
 }
 
-// withoutLosses returns l as it would be if no owner had been lost. A token bucket keeps what a loss
-// charged it for as long as it stays busy, so there a check that was denied since may have passed.
+// withoutLosses returns l as it would be if no owner had been lost.
 func (l *ledger) withoutLosses() *ledger {
-	own, firstLoss := *l, Forever
-	own.possible = nil
-	for _, e := range l.possible {
-		if e.loss {
-			firstLoss = min(firstLoss, e.begins)
-		} else {
-			own.possible = append(own.possible, e)
-		}
-	}
-	for _, r := range l.refusals {
-		if o := r.op; l.limit.Algorithm.refills() && o.Return >= firstLoss && !r.draw.Banned {
-			_, asked := l.tenures.met(r.draw.Variant, o.span()).costs().of(r.draw.Units)
-			own.possible = append(own.possible, possible{op: o, held: asked, charged: asked, begins: o.Call, ends: o.Return})
-		}
-	}
+	own := *l
+	own.possible = slices.DeleteFunc(slices.Clone(l.possible), func(e possible) bool { return e.loss })
 	own.sortPossible()
 	return &own
 }
