@@ -129,6 +129,23 @@ def test_an_application_may_give_its_own_refusal(node, name):
         assert answer.headers["X-RateLimit-Limit"] == "1000"
 
 
+@pytest.mark.parametrize("site", [on_django_asgi, on_django_wsgi])
+def test_django_may_refuse_with_its_own_response(site, node, name):
+    def refuse(_):
+        response = django.http.JsonResponse({"wait": True}, status=418)
+        response.set_cookie("seen", "1")
+        return response
+
+    never = {"attributes": {"user": name}, "cost": 1001}
+    denied = site(node.http, describe=lambda _: never, denied=refuse).get("/api/x")
+    failed = site(node.http, describe=lambda _: {"cost": -1}, failed=refuse).get("/api/x")
+    for answer in (denied, failed):
+        assert (answer.status_code, answer.text) == (418, '{"wait": true}')
+        assert answer.headers["Content-Type"] == "application/json"
+        assert answer.headers["Set-Cookie"] == "seen=1; Path=/"
+    assert denied.headers["X-RateLimit-Limit"] == "1000"
+
+
 def test_asgi_holds_a_slot_until_the_stream_ends_even_in_an_error(node, client, name):
     app, free = fastapi.FastAPI(), []
     limiter = varco.AsyncClient(node.http, timeout=60)

@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from http import HTTPStatus
-from typing import NamedTuple
+from http.cookies import SimpleCookie
+from typing import NamedTuple, Protocol
 
 from ._answers import Decision, Error, Header, InvalidError, Json
 from ._nodes import log
@@ -20,11 +21,29 @@ _PROBLEM_TYPES = "https://iana.org/assignments/http-problem-types#"
 
 
 class Refusal(NamedTuple):
-    """An RFC 9457 problem for the end user."""
+    """The answer for an end user whose request goes no further."""
 
     status: HTTPStatus
     headers: list[Header]
     body: bytes
+
+
+class DjangoResponse(Protocol):
+    """Unlike Flask's and Starlette's, it is no application, so the middleware sends it."""
+
+    status_code: int
+    cookies: SimpleCookie
+
+    @property
+    def content(self) -> bytes: ...
+
+    def items(self) -> Iterable[Header]: ...
+
+
+def from_django(response: DjangoResponse) -> Refusal:
+    cookies = [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
+    headers = [*response.items(), *cookies]
+    return Refusal(HTTPStatus(response.status_code), headers, response.content)
 
 
 def text_of(raw: bytes) -> str:

@@ -37,6 +37,18 @@ def _answer(refusal: _guard.Refusal) -> App:
     return app
 
 
+def _as_app(own: App | _guard.DjangoResponse) -> App:
+    return own if callable(own) else _answer(_guard.from_django(own))
+
+
+def _failed(error: Error) -> App:
+    return _answer(_guard.failure(error))
+
+
+def _denied(decision: Decision) -> App:
+    return _answer(_guard.denial(decision))
+
+
 class Middleware:
     """Checks each request, and each WebSocket as it opens, by the policy's `identify`.
 
@@ -46,7 +58,7 @@ class Middleware:
         describe: Gives a request's own attributes, cost and units, or None to leave it unchecked.
         hold: Reserves with this TTL, in place of a check, until the answer has been sent.
         max_delay: The most seconds that a request waits for a leaky bucket.
-        denied: Gives your own refusal, such as a Starlette Response.
+        denied: Gives your own refusal, such as a response of Starlette or Django.
         failed: The same, for a request that could not be checked.
     """
 
@@ -58,8 +70,8 @@ class Middleware:
         describe: Callable[[Scope], Request | None] = lambda _: {},
         hold: float = 0,
         max_delay: float = _guard.DEFAULT_MAX_DELAY,
-        denied: Callable[[Decision], App] = lambda decision: _answer(_guard.denial(decision)),
-        failed: Callable[[Error], App] = lambda error: _answer(_guard.failure(error)),
+        denied: Callable[[Decision], App | _guard.DjangoResponse] = _denied,
+        failed: Callable[[Error], App | _guard.DjangoResponse] = _failed,
     ) -> None:
         if not isinstance(limiter, AsyncClient):
             raise TypeError("the ASGI middleware needs a varco.AsyncClient")
@@ -79,12 +91,12 @@ class Middleware:
         try:
             decision, reservation = await self._decide(scope, request)
         except Error as error:
-            await self._failed(error)(scope, receive, send)
+            await _as_app(self._failed(error))(scope, receive, send)
             return
         if decision.headers:
             send = _adding(decision.headers, send)
         if not decision.allowed:
-            await self._denied(decision)(scope, receive, send)
+            await _as_app(self._denied(decision))(scope, receive, send)
         elif reservation is None:
             await self._admit(decision, scope, receive, send)
         else:

@@ -24,6 +24,14 @@ def _answer(refusal: _guard.Refusal) -> WSGIApplication:
     return app
 
 
+def _as_app(own: WSGIApplication | _guard.DjangoResponse) -> WSGIApplication:
+    return own if callable(own) else _answer(_guard.from_django(own))
+
+
+def _failed(error: Error) -> WSGIApplication:
+    return _answer(_guard.failure(error))
+
+
 def _denied(decision: Decision) -> WSGIApplication:
     return _answer(_guard.denial(decision))
 
@@ -37,7 +45,7 @@ class Middleware:
         describe: Gives a request's own attributes, cost and units, or None to leave it unchecked.
         hold: Reserves with this TTL, in place of a check, until the answer has been sent.
         max_delay: The most seconds that a request waits for a leaky bucket.
-        denied: Gives your own refusal, such as a Flask Response.
+        denied: Gives your own refusal, such as a response of Flask or Django.
         failed: The same, for a request that could not be checked.
     """
 
@@ -49,8 +57,8 @@ class Middleware:
         describe: Callable[[WSGIEnvironment], Request | None] = lambda _: {},
         hold: float = 0,
         max_delay: float = _guard.DEFAULT_MAX_DELAY,
-        denied: Callable[[Decision], WSGIApplication] = _denied,
-        failed: Callable[[Error], WSGIApplication] = lambda error: _answer(_guard.failure(error)),
+        denied: Callable[[Decision], WSGIApplication | _guard.DjangoResponse] = _denied,
+        failed: Callable[[Error], WSGIApplication | _guard.DjangoResponse] = _failed,
     ) -> None:
         if not isinstance(limiter, Client):
             raise TypeError("the WSGI middleware needs a varco.Client")
@@ -69,11 +77,11 @@ class Middleware:
         try:
             decision, reservation = self._decide(environ, request)
         except Error as error:
-            return self._failed(error)(environ, start_response)
+            return _as_app(self._failed(error))(environ, start_response)
         if decision.headers:
             start_response = _adding(decision.headers, start_response)
         if not decision.allowed:
-            return self._denied(decision)(environ, start_response)
+            return _as_app(self._denied(decision))(environ, start_response)
         if reservation is None:
             return self._admit(decision, environ, start_response)
         with ExitStack() as ending:
