@@ -23,6 +23,7 @@ POLICY = (
     rate: 50.00/month
     prices: {words: 3.00/1000}
     usage: {keep: 40d}
+  - {name: spend, per: spender, currency: USD, rate: 1.00/hour, cost: 0.01}
   - {name: hot, per: hot, rate: 100000/s}
   - {name: key, per: api_key, match: {path: /api/*}, rate: 2/day, algorithm: sliding_log}
   - {name: llm, per: [api_key, model], unit: tokens, rate: 10000/day, algorithm: sliding_log}

@@ -5,6 +5,7 @@ import ssl
 import subprocess
 import uuid
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import pytest
 
@@ -73,6 +74,20 @@ def test_a_grant_is_made_once_and_revoked(either, name):
     assert_has_fields(revocation, varco.Revocation)
     assert_has_fields(revocation["credit"], varco.Credit)
     assert_has_fields(either.bucket("plan", subject), varco.Bucket)
+
+
+@pytest.mark.parametrize("amount", ["120.00", Decimal("120.00"), Decimal("1.2E+2"), 120 * 10**9])
+def test_money_is_given_as_it_is_written_or_in_billionths(client, name, amount):
+    subject = {"spender": name}
+    grant = client.grant("spend", subject, units=amount, id="invoice")
+    assert grant["bucket"]["credits"][0]["granted"] == 120 * 10**9
+    assert client.set_override("spend", subject, burst=amount)["burst"] == 120 * 10**9
+
+
+@pytest.mark.parametrize("amount", [12.5, 50.0])
+def test_a_float_is_not_taken_for_billionths(client, name, amount):
+    with pytest.raises(varco.InvalidError, match=r"units: .* Decimal"):
+        client.grant("spend", {"spender": name}, units=amount, id="invoice")
 
 
 def assert_has_fields(answer, declared):

@@ -6,6 +6,9 @@ import { IncompleteError, InvalidError } from "./errors.js";
 
 const PAGE_SIZE = 1000;
 
+/** Under a currency, a number is billionths, and a string is money, such as "12.50". */
+export type Amount = number | string;
+
 export interface Subject {
   limit: string;
   /** The limit's `per` attributes, and any that choose a variant. */
@@ -13,7 +16,7 @@ export interface Subject {
 }
 
 export interface GrantRequest extends Subject {
-  units: number;
+  units: Amount;
   /** A bucket takes each id once, so use the payment's. */
   id: string;
   expiresAt?: Date;
@@ -27,7 +30,7 @@ export interface RevokeRequest extends Subject {
 
 export interface OverrideRequest extends Subject {
   rate?: string;
-  burst?: number;
+  burst?: Amount;
   max?: number;
   startsOn?: number;
   block?: boolean;
@@ -124,12 +127,20 @@ export interface Page<T> {
   next: Call<Page<T>> | undefined;
 }
 
+function amountEntry(name: string, amount: unknown): [string, unknown] {
+  if (typeof amount === "number" && !Number.isInteger(amount)) {
+    throw new InvalidError(`${name}: give a whole number, or money as a string, such as "12.50"`);
+  }
+  return [typeof amount === "string" ? `${name}_text` : name, amount];
+}
+
 function inSnakeCase(fields: object): object {
   const entries = Object.entries(fields).map(([name, value]: [string, unknown]) => {
     // JSON has null for either, and a node would take that for no expiry or no number at all.
     if (Number.isNaN(value instanceof Date ? value.getTime() : value) || value === Infinity) {
       throw new InvalidError(`${name}: ${String(value)} cannot be sent`);
     }
+    if (name === "units" || name === "burst") return amountEntry(name, value);
     return [name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`), plain(name, value)];
   });
   return Object.fromEntries(entries) as object;

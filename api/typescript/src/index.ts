@@ -3,6 +3,7 @@
 
 export type { Amendment, Block, Decision, Header, Limit, Standing } from "./answers.js";
 export type {
+  Amount,
   Bucket,
   Credit,
   DeleteOverrideRequest,

@@ -67,6 +67,17 @@ test("a grant counts once, and can be revoked", async (t) => {
   assert.equal((await billing.reset(subject)).remaining, 10);
 });
 
+test("money is given as it is written, or in billionths", async (t) => {
+  const billing = connect(t, node.http);
+  const subject = { limit: "spend", attributes: { spender: unique() } };
+  for (const [i, amount] of ["12.50", 12.5e9].entries()) {
+    const { bucket } = await billing.grant({ ...subject, units: amount, id: `invoice-${i}` });
+    assert.equal(bucket.credits[i].granted, 12.5e9);
+    assert.equal((await billing.setOverride({ ...subject, burst: amount })).burst, 12.5e9);
+  }
+  await assert.rejects(billing.grant({ ...subject, units: 12.5, id: "a" }), /money as a string/);
+});
+
 test("an override is set, listed and deleted", async (t) => {
   const billing = connect(t, node.http);
   const subject = { limit: "plan", attributes: { customer_id: unique() } };

@@ -11,6 +11,7 @@ export const POLICY = `${STORES}
   - {name: tokens, per: tenant, unit: tokens, rate: 10000/day, algorithm: sliding_log}
   - {name: slots, per: job, algorithm: concurrency, max: 1}
   - {name: plan, per: customer_id, rate: 10/month, algorithm: fixed_window, usage: {keep: 30d}}
+  - {name: spend, per: spender, currency: USD, rate: 1.00/hour, cost: 0.01}
   - {name: hot, per: hot, rate: 100000/s}
   - {name: key, per: api_key, match: {path: /api/*}, rate: 2/day, algorithm: sliding_log}
   - {name: door, per: ip, match: {path: /door}, rate: 1000/day, algorithm: sliding_log}

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, Generic, Literal, TypedDict
 
 from ._answers import Attributes, IncompleteError, InvalidError, Json
 from ._calls import Call, Rank, T, encode
 
 PAGE_SIZE = 1000
+
+Amount = int | Decimal | str
+"""Under a currency, an int is billionths, and the others are money, such as "12.50"."""
 
 
 class Credit(TypedDict):
@@ -101,6 +105,15 @@ def _pages(route: str, fields: Json, entries: Callable[[Json], list[T]]) -> Call
     return Call(f"/v1/admin/{route}", body, read, Rank.NEVER_SHED)
 
 
+def _amount(name: str, amount: Amount | None) -> Json:
+    # Also a whole one: 50.0 is meant as money, and would be taken for 50 billionths.
+    if isinstance(amount, float):
+        raise InvalidError(f'{name}: give an int, or money as a Decimal or as "12.50"')
+    if isinstance(amount, Decimal):
+        amount = f"{amount:f}"
+    return {f"{name}_text" if isinstance(amount, str) else name: amount}
+
+
 def bucket(limit: str, attributes: Attributes) -> Call[Bucket]:
     """Describes one subject's bucket."""
     return _admin("bucket/get", {"limit": limit, "attributes": attributes})
@@ -115,13 +128,13 @@ def grant(
     limit: str,
     attributes: Attributes,
     *,
-    units: int,
+    units: Amount,
     id: str,
     expires_at: datetime | None = None,
     note: str = "",
 ) -> Call[Grant]:
     """Gives a subject credit. A bucket takes each id once, so use the payment's."""
-    credit = {"units": units, "id": id, "expires_at": expires_at, "note": note}
+    credit = {**_amount("units", units), "id": id, "expires_at": expires_at, "note": note}
     return _admin("bucket/grant", {"limit": limit, "attributes": attributes, **credit})
 
 
@@ -138,7 +151,7 @@ def set_override(
     attributes: Attributes,
     *,
     rate: str | None = None,
-    burst: int | None = None,
+    burst: Amount | None = None,
     max: int | None = None,
     starts_on: int | None = None,
     block: bool = False,
@@ -146,7 +159,7 @@ def set_override(
     note: str = "",
 ) -> Call[Override]:
     """Gives a subject its own numbers, or blocks it."""
-    numbers = {"rate": rate, "burst": burst, "max": max, "starts_on": starts_on}
+    numbers = {"rate": rate, **_amount("burst", burst), "max": max, "starts_on": starts_on}
     rest = {"block": block, "expires_at": expires_at, "note": note}
     return _admin("override/set", {"limit": limit, "attributes": attributes, **numbers, **rest})
 
