@@ -198,6 +198,10 @@ export function usage({ since, partial, ...rest }: UsageRequest): Call<Page<Usag
       );
     }
   }
+  for (const [name, value] of Object.entries(rest.attributes ?? {})) {
+    // Left out, it would select every subject, and put all their use on one invoice.
+    if (value === undefined) throw new InvalidError(`attributes.${name}: is undefined`);
+  }
   return pages("usage", { from: since, ...rest }, (answer: UsageAnswer) => {
     const lacks = answer.missingRegions.map((name) => `the region ${name} is missing`);
     lacks.push(...answer.warnings);

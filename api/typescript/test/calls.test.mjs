@@ -101,6 +101,11 @@ test("usage has what was counted, under the attributes' own names", async (t) =>
   await assert.rejects(all(billing.usage({ limit: "plan", until: new Date() })), /the zone/);
 });
 
+test("usage of a subject that is undefined is not everybody's", async (t) => {
+  const rows = connect(t, node.http).usage({ limit: "plan", attributes: { customer_id: undefined } });
+  await assert.rejects(all(rows), { name: "InvalidError", message: /customer_id: is undefined/ });
+});
+
 test("usage follows its pages, and says when a region is missing", async (t) => {
   const page = { warnings: [], stale: false, missing_regions: [], next_page_token: "" };
   const fake = await fakeNode(t, ({ body }) =>
