@@ -159,6 +159,13 @@ def test_tls_checks_the_certificate(connect, binary, tmp_path):
         assert [trusting.check({"user": "a"}).limits[0].remaining for _ in "12"] == [999, 998]
         with pytest.raises(varco.UnansweredError, match="certificate verify failed"):
             connect(f"https://{cluster.addrs[0]}").check()
+        with pytest.raises(varco.UnansweredError, match="expects TLS"):
+            connect(cluster.addrs).check()
+
+
+def test_attributes_in_place_of_a_request_are_named_as_a_mistake(either):
+    with pytest.raises(varco.InvalidError, match="user: a request has only attributes, cost"):
+        either.check_batch([{"user": "ada"}])
 
 
 def test_the_grpc_port_is_named_as_a_mistake(connect, node):
@@ -187,6 +194,7 @@ def test_addresses_as_people_write_them(addrs, want):
         ({"addrs": "a/v1"}, "not one HOST"),
         ({"addrs": "http://:secret@a"}, "^addrs: an address cannot hold a token: set token$"),
         ({"addrs": "http://a", "tls": True}, "plain HTTP"),
+        ({"addrs": None}, "needs the address"),
         ({"tls": "ca.pem"}, "tls must be"),
         ({"token": "a\r\nb"}, "one word"),
         ({"when_unanswered": "open"}, "'fail', 'allow' or 'deny'"),

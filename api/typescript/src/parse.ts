@@ -41,6 +41,8 @@ interface Body {
 function bodyOf(bytes: Buffer, head: string, start: number): Body | number {
   if (/^transfer-encoding: *chunked/im.test(head)) return chunkedBody(bytes, start);
   const length = /^content-length: *(\d+)/im.exec(head);
+  // This is a node's answer to plain text on a TLS port.
+  if (!length && bytes.includes("takes HTTPS", start)) throw new Error("it expects TLS: set tls");
   if (!length) throw new Error("its answer has no length");
   const end = start + Number(length[1]);
   return bytes.length < end ? end : { content: bytes.subarray(start, end), end };

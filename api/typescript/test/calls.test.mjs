@@ -145,6 +145,7 @@ test("TLS checks the certificate", async (t) => {
   }
   const refused = { message: /self.signed certificate/, maybeCounted: false };
   await assert.rejects(connect(t, `https://${addrs[0]}`).check(), refused);
+  await assert.rejects(connect(t, addrs).check(), /expects TLS/);
 });
 
 test("the gRPC port is named as a mistake", async (t) => {

@@ -129,6 +129,13 @@ def _fields(
     return fields
 
 
+def _fields_of(request: Request) -> Json:
+    for name in request:
+        if name not in Request.__annotations__:
+            raise InvalidError(f"{name}: a request has only {', '.join(Request.__annotations__)}")
+    return _fields(**request)
+
+
 def _as_is(decision: Decision) -> Decision:
     return decision
 
@@ -172,7 +179,7 @@ def batch_of(checks: Sequence[bytes]) -> Call[list[Decision]]:
 
 def check_batch(requests: Iterable[Request]) -> Call[list[Decision]]:
     """Decides up to 1,000 checks, each on its own. If one is invalid, none is decided."""
-    checks = [_fields(**request) for request in requests]
+    checks = [_fields_of(request) for request in requests]
     return Call(
         "/v1/check/batch",
         encode({"checks": checks}),
@@ -252,7 +259,7 @@ def _read_blocks(answer: Json, _resent: bool) -> list[Block]:
 
 def take_blocks(wanted: Iterable[tuple[Request, int]]) -> Call[list[Block]]:
     """Sets aside up to so many repetitions of each check, for the caller to admit by itself."""
-    blocks = [{"check": _fields(**request), "checks": most} for request, most in wanted]
+    blocks = [{"check": _fields_of(request), "checks": most} for request, most in wanted]
     return Call("/v1/blocks/take", encode({"blocks": blocks}), _read_blocks, Rank.BATCH)
 
 

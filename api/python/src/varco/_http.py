@@ -73,6 +73,8 @@ def parse(received: bytearray) -> Response | None:
         is_last |= len(received) > end
     elif _CHUNKED.search(head):  # A node never chunks, but a proxy in front of it may.
         body = _join_chunks(received, start)
+    elif b"takes HTTPS" in received:  # A node's answer to plain text on a TLS port.
+        raise ConnectionError("it expects TLS: set tls, or use varcos:// for a storage")
     else:
         raise ConnectionError(f"an answer with the status {int(status[1])} has no length")
     return None if body is None else Response(int(status[1]), head, body, is_last)

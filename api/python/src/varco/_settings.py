@@ -61,7 +61,7 @@ class Settings:
 def endpoints_of(
     addrs: str | Iterable[str], token: str | None, tls: ssl.SSLContext | bool
 ) -> tuple[Endpoint, ...]:
-    listed = addrs.replace(",", " ").split() if isinstance(addrs, str) else list(addrs)
+    listed = addrs.replace(",", " ").split() if isinstance(addrs, str) else list(addrs or ())
     if not listed:
         raise ValueError("addrs needs the address of a node")
     if not isinstance(tls, ssl.SSLContext | bool):
