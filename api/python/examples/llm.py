@@ -1,4 +1,4 @@
-"""Streams a model's reply within a tenant's budget of tokens.
+"""Streams a model's reply within an API key's budget of tokens.
 
 varco dev --policy deploy/examples/llm-gateway.yaml
 OPENAI_API_KEY=... python llm.py MODEL "Why is the sky blue?"

@@ -102,7 +102,10 @@ test("usage has what was counted, under the attributes' own names", async (t) =>
 });
 
 test("usage of a subject that is undefined is not everybody's", async (t) => {
-  const rows = connect(t, node.http).usage({ limit: "plan", attributes: { customer_id: undefined } });
+  const rows = connect(t, node.http).usage({
+    limit: "plan",
+    attributes: { customer_id: undefined },
+  });
   await assert.rejects(all(rows), { name: "InvalidError", message: /customer_id: is undefined/ });
 });
 
