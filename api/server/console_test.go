@@ -222,6 +222,7 @@ func TestTheConsoleMakesEachChangeWithItsNote(t *testing.T) {
 		{changeOf("revoke", "budget", "tenant=acme") + "&grant=t-1", nil, []string{"Took back 12.50 USD", "<b>50.00 USD</b> left"}},
 		{changeOf("override", "plan", "tenant=acme"), []string{"rate", "500 per month", "expires", "7d"}, []string{"<b>499</b> left of 500", "in 7 days"}},
 		{changeOf("block", "plan", "tenant=acme"), nil, []string{"Blocked", "500/month"}},
+		{changeOf("override", "plan", "tenant=acme"), []string{"rate", "500/month", "starts_on", "1"}, []string{"waits beneath the block", "starts on day 1"}},
 		{changeOf("unblock", "plan", "tenant=acme"), nil, []string{"<b>499</b> left"}},
 		{changeOf("restore", "plan", "tenant=acme"), nil, []string{"<b>99</b> left"}},
 		{changeOf("reset", "plan", "tenant=acme"), nil, []string{"<b>100</b> left"}},

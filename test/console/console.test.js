@@ -210,12 +210,13 @@ test("hostile text stays text, in every field", async (t) => {
   const note = `${hostile} \u202e`;
   await change(page, "plan", "Grant credit", { Amount: "1", Reference: hostile }, note, "Grant credit");
   await change(page, "plan", "Override", { Rate: "5/month" }, note, "Set override");
-  await change(page, "plan", "Block", { Ends: "1h" }, note, "Block");
-  assert.equal(await check({ tenant: hostile }), 402);
-  assert.equal(await card(page, "plan").getByText(hostile).count(), 4);
   await isInert();
+  assert.equal(await card(page, "plan").getByText(hostile).count(), 3);
   assert.deepEqual(await inspect(page, "hostile"), []);
   await change(page, "plan", "Revoke", {}, note, "Revoke grant");
+  await change(page, "plan", "Block", { Ends: "1h" }, note, "Block");
+  assert.equal(await check({ tenant: hostile }), 402);
+  await isInert();
   await change(page, "plan", "Lift block", {}, note, "Lift block");
   await change(page, "plan", "Remove", {}, note, "Remove override");
   assert.equal(await check({ tenant: hostile }), 200);

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -145,16 +146,23 @@ func overrideInputs(c *change) ([]input, error) {
 		}
 		return l.Currency.Number(bucket.Units(n))
 	}
+	now := func(value string) string {
+		if b.Override.GetBlock() { // A blocked bucket has no figures.
+			return "It applies once the block ends."
+		}
+		return "It is now " + value + "."
+	}
 	var inputs []input
 	if l.Algorithm == bucket.Concurrency {
-		inputs = append(inputs, input{Name: "max", Label: "At once", Value: number(own.GetMax()), Required: true, Help: "It is now " + count(b.Capacity) + "."})
+		inputs = append(inputs, input{Name: "max", Label: "At once", Value: number(own.GetMax()), Required: true, Help: now(count(b.Capacity))})
 	} else {
-		inputs = append(inputs, input{Name: "rate", Label: "Rate", Value: own.GetRate(), Help: "It is now " + cmp.Or(b.Rate, "unlimited") + "."})
+		inputs = append(inputs, input{Name: "rate", Label: "Rate", Value: own.GetRate(), Help: now(cmp.Or(b.Rate, "unlimited"))})
 	}
 	if l.Algorithm.Refills() {
-		inputs = append(inputs, input{Name: "burst", Label: "Burst", Value: number(own.GetBurst()), Help: "It is now " + amount(b.Currency, b.Capacity) + "."})
+		inputs = append(inputs, input{Name: "burst", Label: "Burst", Value: number(own.GetBurst()), Help: now(amount(b.Currency, b.Capacity))})
 	}
-	if l.Algorithm.Aligned() && strings.HasSuffix(b.Rate, "/month") {
+	monthly := slices.ContainsFunc(l.Rules, func(r *bucket.Rule) bool { return r.Rate.Period == bucket.Month })
+	if l.Algorithm.Aligned() && monthly || own.GetStartsOn() != 0 {
 		day := input{Name: "starts_on", Label: "Billing day", Help: "The day of the month on which its window starts."}
 		if own.GetStartsOn() != 0 {
 			day.Value = fmt.Sprint(own.GetStartsOn())
