@@ -171,7 +171,7 @@ func TestTheConsoleAllowsWhatItsTokenDoes(t *testing.T) {
 	reader.open("", http.StatusUnauthorized, "it has been revoked")
 
 	admin := a.visitor(consoleAdmin)
-	admin.submit("sign-out", nil, http.StatusOK, "<h1>Sign in</h1>")
+	admin.submit("sign-out", nil, http.StatusUnauthorized, "<h1>Sign in</h1>")
 	admin.open("", http.StatusUnauthorized)
 	admin.submit("sign-in", url.Values{"token": {consoleAdmin}, "next": {"/ui/nodes"}}, http.StatusOK, "<h1>Nodes</h1>")
 	for _, elsewhere := range []string{"//" + a.ports.HTTP() + "/healthz", "/ui/../healthz", "/ui/%2e%2e/healthz"} {

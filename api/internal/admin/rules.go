@@ -87,7 +87,7 @@ func (r *Rules) Explain(attributes map[string]string, cost bucket.Units, units [
 	if r.policy == nil {
 		return nil, errNoPolicyYet
 	}
-	check := &bucket.Check{Attributes: r.service.attributes(attributes), Cost: cost, Units: units}
+	check := &bucket.Check{Attributes: r.service.attributes(attributes), Cost: cost, Units: units, Within: r.caller}
 	all, err := r.policy.Explain(check)
 	all = slices.DeleteFunc(all, func(e policy.Explanation) bool { return !r.readsFileOf(e.Limit) })
 	conceal := policy.Concealer(check.Attributes, r.policy)
@@ -116,7 +116,7 @@ func (r *Rules) MetBy(given map[string]string) ([]Meeting, error) {
 		return nil, nil
 	}
 	attributes := r.service.attributes(given)
-	draws, err := r.policy.Match(&bucket.Check{Attributes: attributes}, nil)
+	draws, err := r.policy.Match(&bucket.Check{Attributes: attributes, Within: r.caller}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -144,6 +144,18 @@ func (r *Rules) MetBy(given map[string]string) ([]Meeting, error) {
 		}
 	}
 	return slices.Concat(always, sometimes, shared), nil
+}
+
+// SubjectUnder returns the subject whose bucket some attributes name under a limit: only those that it
+// counts by, and as it counts them, such as an address as its network. It is empty for everyone.
+func (r *Rules) SubjectUnder(l *bucket.Limit, given map[string]string) (map[string]string, error) {
+	attributes := r.service.attributes(given)
+	if _, err := r.policy.Select(l.Name, attributes); err != nil {
+		return nil, err
+	}
+	subject := map[string]string{}
+	r.policy.EachCounted(l, attributes, func(name, value string) { subject[name] = strings.Clone(value) })
+	return subject, nil
 }
 
 // Identifies reports whether some attributes are the subject or the tenant with a hash under a limit. Those

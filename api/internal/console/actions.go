@@ -100,7 +100,7 @@ func planGrant(c *change) (plan, error) {
 		given = count(units)
 	}
 	return plan{
-		question: fmt.Sprintf("Give %s a credit of %s under %s, %s?", c.Who, given, c.Limit.Name, until),
+		question: fmt.Sprintf("Give %s a credit of %s under %s, %s?", c.Reached, given, c.Limit.Name, until),
 		carryOut: func() (string, error) {
 			granted, err := c.admin.Grant(c.ctx, request)
 			if !granted.GetApplied() {
@@ -114,7 +114,7 @@ func planGrant(c *change) (plan, error) {
 func planRevoke(c *change) (plan, error) {
 	request := &varcov1.RevokeGrantRequest{Limit: c.Limit.Name, Attributes: c.attributes(), Id: c.grantID(), Note: c.Note}
 	return plan{
-		question: fmt.Sprintf("Take back what %s has left of the grant %s under %s?", c.Who, request.Id, c.Limit.Name),
+		question: fmt.Sprintf("Take back what %s has left of the grant %s under %s?", c.Reached, request.Id, c.Limit.Name),
 		carryOut: func() (string, error) {
 			done, err := varcov1.NewGrantsClient(c.line).RevokeGrant(c.ctx, request)
 			if err != nil {
@@ -214,12 +214,12 @@ func planOverride(c *change) (plan, error) {
 	if numbers == "" {
 		return plan{}, bucket.Invalid("override", "give at least one number above zero")
 	}
-	return c.planSetting(r, fmt.Sprintf("Give %s %s under %s", c.Who, numbers, c.Limit.Name), "The override is in force.")
+	return c.planSetting(r, fmt.Sprintf("Give %s %s under %s", c.Reached, numbers, c.Limit.Name), "The override is in force.")
 }
 
 func planBlock(c *change) (plan, error) {
 	r := &varcov1.SetOverrideRequest{Limit: c.Limit.Name, Attributes: c.attributes(), Block: true, Note: c.Note}
-	return c.planSetting(r, fmt.Sprintf("Deny every check of %s under %s", c.Who, c.Limit.Name), "The block is in force.")
+	return c.planSetting(r, fmt.Sprintf("Deny every check of %s under %s", c.Reached, c.Limit.Name), "The block is in force.")
 }
 
 func (c *change) planSetting(r *varcov1.SetOverrideRequest, question, outcome string) (plan, error) {
@@ -241,7 +241,7 @@ func (c *change) planSetting(r *varcov1.SetOverrideRequest, question, outcome st
 func planRemoval(layer, question, outcome string) func(*change) (plan, error) {
 	return func(c *change) (plan, error) {
 		return plan{
-			question: fmt.Sprintf(question, c.Who, c.Limit.Name),
+			question: fmt.Sprintf(question, c.Reached, c.Limit.Name),
 			carryOut: func() (string, error) {
 				_, err := c.admin.DeleteOverride(c.ctx, &varcov1.DeleteOverrideRequest{Limit: c.Limit.Name, Attributes: c.attributes(), Only: layer, Note: c.Note})
 				return outcome, err
@@ -252,7 +252,7 @@ func planRemoval(layer, question, outcome string) func(*change) (plan, error) {
 
 func planLift(c *change) (plan, error) {
 	return plan{
-		question: fmt.Sprintf("Lift the ban on %s under %s?", c.Who, c.Limit.Name),
+		question: fmt.Sprintf("Lift the ban on %s under %s?", c.Reached, c.Limit.Name),
 		carryOut: func() (string, error) {
 			request := &varcov1.LiftBanRequest{Limit: c.Limit.Name, Attributes: c.attributes(), Subject: c.Who.hash, Note: c.Note}
 			lifted, err := varcov1.NewBansClient(c.line).LiftBan(c.ctx, request)
@@ -266,7 +266,7 @@ func planLift(c *change) (plan, error) {
 
 func planReset(c *change) (plan, error) {
 	return plan{
-		question: fmt.Sprintf("Forget what %s has used of %s, debt included?", c.Who, c.Limit.Name),
+		question: fmt.Sprintf("Forget what %s has used of %s, debt included?", c.Reached, c.Limit.Name),
 		carryOut: func() (string, error) {
 			_, err := c.admin.ResetBucket(c.ctx, &varcov1.BucketRequest{Limit: c.Limit.Name, Attributes: c.attributes(), Note: c.Note})
 			return "The bucket is reset.", err

@@ -18,9 +18,10 @@ import (
 type change struct {
 	*visit
 	Action action
-	Who    who
-	Limit  *bucket.Limit
-	Inputs []input
+	// Who is as it was typed. Reached is whose bucket that names, and so whom a question must be about.
+	Who, Reached who
+	Limit        *bucket.Limit
+	Inputs       []input
 	// Question is set once there is only the confirmation left, and Reviewed if that follows a form.
 	Question string
 	Reviewed bool
@@ -73,7 +74,11 @@ func (v *visit) openChange() (*change, error) {
 	if w.hash != "" && v.field("do") != "lift" {
 		return nil, bucket.Invalid("subject", "this needs its attributes, and not its hash")
 	}
-	c := &change{visit: v, Action: a, Who: w, Limit: l, Note: v.field("note")}
+	reached, err := v.under(w, l)
+	if err != nil {
+		return nil, err
+	}
+	c := &change{visit: v, Action: a, Who: w, Reached: reached, Limit: l, Note: v.field("note")}
 	if a.inputs != nil {
 		c.Inputs, err = a.inputs(c)
 	}

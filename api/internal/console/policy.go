@@ -195,7 +195,7 @@ func (v *visit) explain(w who) ([]policy.Explanation, error) {
 	if err != nil {
 		return nil, bucket.Invalid("cost", "must be a whole number")
 	}
-	typed, err := readPairs("units", v.field("units"), "tokens=1200")
+	typed, err := readPairs("units", v.field("units"), "tokens=1200", nil)
 	if err != nil {
 		return nil, err
 	}

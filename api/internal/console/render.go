@@ -81,7 +81,7 @@ var functions = template.FuncMap{
 }
 
 func (v *visit) show(p page) error {
-	f := frame{page: p, Status: v.status, Caller: v.caller, SignedIn: v.line.token != "", Now: time.Now().UTC()}
+	f := frame{page: p, Status: v.status, Caller: v.caller, SignedIn: v.cookie(tokenCookie) != nil, Now: time.Now().UTC()}
 	if v.status != nil {
 		f.Notice, f.Example = v.takeNotice(), exampleOf(v.rules.CountedBy())
 	}

@@ -110,13 +110,14 @@ func signIn(v *visit) error {
 		return v.showSignIn(problemOf(err).Status, signInPage{Next: next, Problem: err})
 	}
 	v.setCookie(tokenCookie, []byte(v.line.token), sessionLength)
+	v.clearCookie(keyCookie) // The last session may have ended without a sign-out.
 	return v.redirect(next)
 }
 
 func signOut(v *visit) error {
 	v.clearCookie(tokenCookie)
 	v.clearCookie(keyCookie)
-	return v.redirect(link("sign-in"))
+	return v.redirect(root) // It asks for a token, unless the node is open.
 }
 
 // seal encrypts text for an address. Histories and proxies' logs keep those, and do not have the key.

@@ -120,6 +120,8 @@ type standing struct {
 	Shared     bool
 	Changeable bool
 	Shares     []shareRow
+	// Wider names the bucket's subject, if that is not just the page's.
+	Wider string
 
 	Use        *dailyUse
 	UseProblem error
@@ -138,6 +140,9 @@ func (v *visit) standingOf(w who, m admin.Meeting) *standing {
 		_, byLot := v.rules.Share(r)
 		return !byLot
 	})
+	if reached, err := v.under(w, m.Limit); err == nil && !s.Shared && reached.String() != w.String() {
+		s.Wider = reached.String()
+	}
 	s.Changeable = v.supports() && !s.Shared
 	request := &varcov1.BucketRequest{Limit: m.Limit.Name, Attributes: v.attributesUnder(w, m.Limit)}
 	s.Bucket, s.Problem = v.admin.GetBucket(v.ctx, request)

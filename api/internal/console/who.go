@@ -30,12 +30,13 @@ type who struct {
 
 var (
 	// pair is NAME=VALUE or NAME: VALUE, with the value in quotes if it has spaces.
-	pair      = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*("(?:[^"\\]|\\.)*"|\S+?)(?:[,;]?\s+|$)`)
+	pair      = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*("(?:[^"\\]|\\.)*"|\S+?)[,;]?(?:\s+|$)`)
 	wholeHash = regexp.MustCompile(`^[0-9a-fA-F]{32}$`)
 )
 
 // readPairs reads what was typed into a field. Its errors quote no value, which may be a secret.
-func readPairs(field, text, example string) (map[string]string, error) {
+// The names in single take one value, which must be in quotes if it could be meant as a pattern or a list.
+func readPairs(field, text, example string, single []string) (map[string]string, error) {
 	if len(text) > maxTypedBytes {
 		return nil, bucket.Invalid(field, "has %d bytes; the most is %d", len(text), maxTypedBytes)
 	}
@@ -51,10 +52,18 @@ func readPairs(field, text, example string) (map[string]string, error) {
 		}
 		if unquoted, err := strconv.Unquote(value); err == nil && value[0] == '"' && utf8.ValidString(unquoted) {
 			value = unquoted
+		} else if looksLikeMany(value) && slices.ContainsFunc(single, func(s string) bool { return strings.EqualFold(s, name) }) {
+			return nil, bucket.Invalid(field, "%s looks like a pattern or a list, and this takes one subject. "+
+				"Put a space between attributes, or double quotes around a value that really has that text", name)
 		}
 		pairs[name], text = value, text[len(m[0]):]
 	}
 	return pairs, nil
+}
+
+// looksLikeMany reports whether a value has a wildcard or a separator. The stars of a mask are neither.
+func looksLikeMany(value string) bool {
+	return strings.ContainsAny(strings.TrimPrefix(value, policy.Masked), "*,;")
 }
 
 // readWho takes a name in any case for the one that the limits count by.
@@ -62,7 +71,7 @@ func readWho(text string, countedBy []string) (who, error) {
 	if wholeHash.MatchString(text) {
 		return who{hash: strings.ToLower(text)}, nil
 	}
-	typed, err := readPairs("subject", text, exampleOf(countedBy))
+	typed, err := readPairs("subject", text, exampleOf(countedBy), countedBy)
 	if err != nil {
 		return who{}, err
 	}
@@ -106,6 +115,15 @@ func (v *visit) who() (who, error) {
 	w, err := readWho(text, nil)
 	w.sealed = sealed
 	return w, err
+}
+
+// under returns w as a limit counts it, which may be more people than w is.
+func (v *visit) under(w who, l *bucket.Limit) (who, error) {
+	if w.hash != "" {
+		return w, nil
+	}
+	counted, err := v.rules.SubjectUnder(l, w.attributes)
+	return who{attributes: counted}, err
 }
 
 // whoInAddress is who, with any secret sealed for the addresses that the page will have.
@@ -164,7 +182,7 @@ func (w who) spell(mask bool) string {
 		if shown, masked := policy.Mask(name, value); masked && mask {
 			value = policy.Masked + shown
 		}
-		if quoted := strconv.Quote(value); value == "" || strings.ContainsAny(value, " ,;") || quoted != `"`+value+`"` {
+		if quoted := strconv.Quote(value); value == "" || strings.Contains(value, " ") || looksLikeMany(value) || quoted != `"`+value+`"` {
 			value = quoted
 		}
 		pairs = append(pairs, name+"="+value)
@@ -173,7 +191,7 @@ func (w who) spell(mask bool) string {
 }
 
 // literal returns the attributes for a call that would refuse a value that looks like a pattern or a list.
-// A page shows the subject of exactly that text, before anything can be changed for it.
+// Such a value was typed in quotes, or readWho would have refused it.
 func (w who) literal(countedBy []string) map[string]string {
 	attributes := maps.Clone(w.attributes)
 	for name, value := range attributes {
