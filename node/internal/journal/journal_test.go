@@ -220,6 +220,9 @@ func TestOneSubjectsFloodIsCountedExactly(t *testing.T) {
 }
 
 func TestInventedSubjectsPushNobodyOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out floods of a million subjects")
+	}
 	for name, onDisk := range map[string]int64{"roomy": 0, "crowded": roomyBytes} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(t *testing.T, d *desk) {
