@@ -21,8 +21,8 @@ type BanRule struct {
 	Forget time.Duration
 }
 
-// Length returns how long a subject's nth ban lasts, counting from one.
-func (r *BanRule) Length(nth int) time.Duration {
+// length returns how long a subject's nth ban lasts, counting from one.
+func (r *BanRule) length(nth int) time.Duration {
 	length := float64(r.For) * math.Pow(float64(r.Factor)/float64(Unscaled), float64(nth-1))
 	return time.Duration(math.Round(min(length, float64(r.Max))))
 }
@@ -94,7 +94,7 @@ func (c *Cell) StartBan(o Offence) (began bool) {
 		return false
 	}
 	ban := Ban{Since: b.At, Count: b.LastBan().Count + 1, Whose: o.Whose}
-	ban.Until = b.At.Add(l.Ban.Length(ban.Count))
+	ban.Until = b.At.Add(l.Ban.length(ban.Count))
 	ban.Forgotten = ban.Until
 	if !o.Crowded {
 		ban.Forgotten = ban.Until.Add(l.Ban.Forget)

@@ -11,13 +11,10 @@ import (
 // billionths of it. The empty Currency is that of every other limit, and spells plain counts.
 type Currency string
 
-// The amounts of money that have names.
-const (
-	// WholeCurrency is one dollar, euro or yen.
-	WholeCurrency Units = 1_000_000_000
-	// Cent is a hundredth of that.
-	Cent = WholeCurrency / 100
-)
+// WholeCurrency is one dollar, euro or yen.
+const WholeCurrency Units = 1_000_000_000
+
+const cent = WholeCurrency / 100
 
 // Valid reports whether c has the form of a currency's code.
 func (c Currency) Valid() bool {
@@ -96,7 +93,7 @@ func (l *Limit) UnitNames() (names []string) {
 // of a hundred times as much. For money, one unit would be a billionth, and every check would wait for a commit.
 func (l *Limit) leastAllowance() Units {
 	if l.Currency != "" {
-		return Cent
+		return cent
 	}
 	return 1
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// MaxPrices is how many units one rule may have prices for. A reservation carries them all.
-const MaxPrices = 32
+// maxPrices is how many units one rule may have prices for. A reservation carries them all.
+const maxPrices = 32
 
 // Price is what a unit costs: Amount billionths of a currency for every Per of it.
 type Price struct {
@@ -25,8 +25,8 @@ type PriceList struct {
 
 // NewPriceList returns the list of some prices, or says why they cannot be one.
 func NewPriceList(prices []Price) (*PriceList, error) {
-	if len(prices) > MaxPrices {
-		return nil, fmt.Errorf("has %d units; the most is %d", len(prices), MaxPrices)
+	if len(prices) > maxPrices {
+		return nil, fmt.Errorf("has %d units; the most is %d", len(prices), maxPrices)
 	}
 	common := Units(1)
 	for _, p := range prices {

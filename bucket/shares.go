@@ -12,8 +12,8 @@ import (
 const (
 	// MaxTenants is how many tenants of one bucket may owe or hold something at once.
 	MaxTenants = fair.MaxTenants
-	// MaxAccounts is the same for all the buckets that share an Accounts.
-	MaxAccounts = 1 << 20
+	// maxAccounts is the same for all the buckets that share an Accounts.
+	maxAccounts = 1 << 20
 
 	// accountsPerBucket is about what a shared bucket takes itself, counted in accounts.
 	accountsPerBucket = 8
@@ -25,7 +25,7 @@ const Crowd = Tenant(fair.Crowd)
 // Accounts counts what several Shares keep, so that one bound covers them all. They may use it at once.
 type Accounts struct{ n atomic.Int64 }
 
-// Len returns the count that MaxAccounts bounds.
+// Len returns the count that maxAccounts bounds.
 func (a *Accounts) Len() int { return int(a.n.Load()) }
 
 // Shares is what the tenants of some fair buckets owe and hold. It lives in the memory of whoever
@@ -63,7 +63,7 @@ func (s *Shares) find(key Key) *shared {
 func (c *Cell) isShared() bool { return c.Rule.Limit.Fair && c.Rule.counts() && !c.Rule.neverRefills() }
 
 // Judge denies a judged cell that is over its tenant's share, and puts off the retry of one that will be.
-// It takes nothing. Past MaxAccounts, a bucket that is not shared yet goes to whoever comes first.
+// It takes nothing. Past maxAccounts, a bucket that is not shared yet goes to whoever comes first.
 func (s *Shares) Judge(c *Cell, accounts *Accounts) {
 	if !c.isShared() {
 		return
@@ -89,7 +89,7 @@ func (s *Shares) Judge(c *Cell, accounts *Accounts) {
 }
 
 func (s *Shares) open(key Key, accounts *Accounts) *shared {
-	t, crowded := s.find(key), accounts.Len() >= MaxAccounts
+	t, crowded := s.find(key), accounts.Len() >= maxAccounts
 	if t == nil {
 		if crowded {
 			return nil

@@ -56,8 +56,8 @@ const (
 	MaxWaitingWarnings = 25_000
 	// MaxWarningMarks bounds the warnings that are remembered as fired, at 16 bytes each.
 	MaxWarningMarks = 1_000_000
-	// WarningPatience is how long a warning waits in the queue. It outlasts a receiver that is down for a weekend.
-	WarningPatience = 3 * bucket.Day
+	// warningPatience is how long a warning waits in the queue. It outlasts a receiver that is down for a weekend.
+	warningPatience = 3 * bucket.Day
 	// leastGrace is how long after even the shortest window its warnings may fire, as after an outage.
 	leastGrace = 10 * time.Minute
 )
@@ -75,7 +75,7 @@ type Warnings struct {
 	// Queue is in the order of firing.
 	Queue []*Waiting `json:"queue,omitempty"`
 	Marks *Marks     `json:"marks,omitempty"`
-	// Fired counts the warnings that were queued, and Expired those that outwaited WarningPatience.
+	// Fired counts the warnings that were queued, and Expired those that outwaited warningPatience.
 	Fired   uint64 `json:"fired,omitempty"`
 	Expired uint64 `json:"expired,omitempty"`
 }
@@ -94,7 +94,7 @@ func (w *Warnings) Room() int {
 // WarningLapses returns when it is too late for a warning about a window. Its mark lasts until then, so
 // a short window gets little grace, or the marks of thousands of them would pile up.
 func WarningLapses(start, end bucket.Instant) bucket.Instant {
-	return end.Add(min(max(end.Sub(start), leastGrace), WarningPatience))
+	return end.Add(min(max(end.Sub(start), leastGrace), warningPatience))
 }
 
 // Thresholds are a limit's, and since when it has had just those. A window that ended earlier makes
@@ -148,7 +148,7 @@ func (w *Warnings) fire(events []warning.Event, now bucket.Instant) Refusal {
 
 func (w *Warnings) expire(now bucket.Instant) {
 	w.Marks = w.Marks.lasting(now)
-	expired := w.remove(func(waiting *Waiting) bool { return now.Sub(bucket.At(waiting.Event.Time)) >= WarningPatience })
+	expired := w.remove(func(waiting *Waiting) bool { return now.Sub(bucket.At(waiting.Event.Time)) >= warningPatience })
 	w.Expired += uint64(expired)
 }
 

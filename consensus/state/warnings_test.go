@@ -108,7 +108,7 @@ func TestAFullQueueHoldsWarningsBack(t *testing.T) {
 func TestAWarningIsGivenUpAndForgottenButNeverFiresAgain(t *testing.T) {
 	r := newWarned(t)
 	r.want("", fires(0, 1))
-	r.now = r.now.Add(WarningPatience - time.Hour)
+	r.now = r.now.Add(warningPatience - time.Hour)
 	r.want(Unchanged, fires(0, 1))
 	r.wantWaiting(1)
 	r.now = r.now.Add(time.Hour)
