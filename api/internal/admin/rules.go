@@ -61,15 +61,15 @@ func (r *Rules) CountedBy() []string {
 	return slices.Compact(names)
 }
 
-// readsFileOf reports whether GetPolicy would give the caller the file that has a limit.
-func (r *Rules) readsFileOf(l *bucket.Limit) bool {
+// ReadsFileOf reports whether GetPolicy would give the caller the file that has a limit.
+func (r *Rules) ReadsFileOf(l *bucket.Limit) bool {
 	part := r.policy.PartOf(l)
 	return !r.caller.Confined() || part != "" && r.caller.Covers(limitsOfPart(part))
 }
 
 // Describe says what a limit's file does, with secrets masked. It is empty for a caller that may not read that file.
 func (r *Rules) Describe(l *bucket.Limit) policy.Description {
-	if !r.readsFileOf(l) {
+	if !r.ReadsFileOf(l) {
 		return policy.Description{}
 	}
 	d, conceal := r.policy.Describe(l), policy.Concealer(nil, r.policy)
@@ -89,7 +89,7 @@ func (r *Rules) Explain(attributes map[string]string, cost bucket.Units, units [
 	}
 	check := &bucket.Check{Attributes: r.service.attributes(attributes), Cost: cost, Units: units, Within: r.caller}
 	all, err := r.policy.Explain(check)
-	all = slices.DeleteFunc(all, func(e policy.Explanation) bool { return !r.readsFileOf(e.Limit) })
+	all = slices.DeleteFunc(all, func(e policy.Explanation) bool { return !r.ReadsFileOf(e.Limit) })
 	conceal := policy.Concealer(check.Attributes, r.policy)
 	for i := range all {
 		all[i].Text = conceal.Replace(all[i].Text)

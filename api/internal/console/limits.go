@@ -159,7 +159,7 @@ func limit(v *visit) error {
 }
 
 func (p *limitPage) addArms(v *visit) {
-	if len(p.Limit.Rules) == 1 {
+	if len(p.Limit.Rules) == 1 || !v.rules.ReadsFileOf(p.Limit) {
 		return
 	}
 	for i, rule := range p.Limit.Rules {

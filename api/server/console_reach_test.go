@@ -68,3 +68,13 @@ func TestASealedAddressDoesNotOpenForWhoeverSignsInNext(t *testing.T) {
 	v.submit("sign-in", url.Values{"token": {consoleAdmin}}, http.StatusOK)
 	v.open(sealed, http.StatusBadRequest, "only in the session that made it")
 }
+
+// `varco arms` is refused too, since variants and their shares are the main policy's text.
+func TestTheConsoleShowsArmsOnlyToThoseWhoMayReadTheirFile(t *testing.T) {
+	skipPagesIfShort(t)
+	a := startConsole(t, consolePolicy, consoleAdmin)
+	a.visitor(consoleAdmin).open("limit?name=keys", http.StatusOK, "9/day")
+	desk := a.visitor(a.namedToken(`{"name":"desk","rights":["read"],"limits":["keys"]}`))
+	desk.open("limit?name=keys", http.StatusOK, "2 requests a day")
+	desk.lacks("9/day")
+}
