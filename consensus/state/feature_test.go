@@ -95,6 +95,7 @@ func filledMachine(t *testing.T) *Machine {
 	// These must make sense, or a restore would rightly change them.
 	v.Policies, v.Tuned, v.Homed[limit].From = policies, tuned, ""
 	v.Meters[limit].Zones, v.Meters[limit].Ended = []usage.Zone{{Name: "UTC"}}, bucket.Never
+	v.Meters[limit].Grace = usage.Grace{Keep: bucket.Day, Until: bucket.Never}
 	return m
 }
 
