@@ -49,6 +49,9 @@ func TestEveryWayInTellsOfABan(t *testing.T) {
 }
 
 func TestAConfinedTokenSeesAndLiftsOnlyItsOwnBans(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short starts a node only for the main test of each feature")
+	}
 	a := startUnder(t, withBans).behind(server.Options{AdminTokens: []string{adminToken}, APITokens: []string{apiToken}})
 	const subject = `"attributes": {"ip": "192.0.2.1", "key": "k"}`
 	a.do("POST /v1/check", "{"+subject+"}", bearer(apiToken), 200)

@@ -281,6 +281,7 @@ func TestTheConsoleKeepsOtherSitesOut(t *testing.T) {
 }
 
 func TestTheConsolesCookieIsForNoScriptAndOnlyForTheConsole(t *testing.T) {
+	skipPagesIfShort(t)
 	a := startConsole(t, consolePolicy, consoleAdmin)
 	v := a.visitor()
 	v.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

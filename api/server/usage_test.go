@@ -43,6 +43,9 @@ func TestEveryWayInCountsBillionths(t *testing.T) {
 }
 
 func TestAConfinedTokenReadsOnlyItsOwnUsage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short starts a node only for the main test of each feature")
+	}
 	a := startUnder(t, withBudgets).behind(server.Options{AdminTokens: []string{adminToken}, APITokens: []string{apiToken}})
 	billing := a.token("billing", "read", "budget", "their")
 	a.as(billing, "usage", `{"limit": "budget"}`, 200, `"per":["tenant"]`)
@@ -54,6 +57,9 @@ func TestAConfinedTokenReadsOnlyItsOwnUsage(t *testing.T) {
 }
 
 func TestUsageIsPagedByTokensOfItsOwnRequest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short starts a node only for the main test of each feature")
+	}
 	a := startUnder(t, withBudgets)
 	tenants := []string{"a", "b", "c"}
 	for _, tenant := range tenants {

@@ -98,6 +98,9 @@ func TestAnHTTPWaiterThatHangsUpTakesNothing(t *testing.T) {
 }
 
 func TestWaitersHoldUpNothingOnAStream(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short starts a node only for the main test of each feature")
+	}
 	// They are far more than a stream decides at a time, and than the node has room for in flight.
 	const waiters = 100
 	b := startBusy(t, server.Options{MaxInFlight: 8})
