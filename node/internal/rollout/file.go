@@ -56,7 +56,7 @@ func (f *File) Offer(source []byte) error {
 func (f *File) Run(ctx context.Context, s *Service, disk Disk) {
 	log := s.Replica.Logger
 	last := recall(disk)
-	var waiting *policy.Policy
+	var stalled stall
 	for interval := 10 * time.Millisecond; clock.Sleep(ctx, interval); {
 		if s.Replica.View().Policies.Current != nil { // Until then a node that starts may be waiting for it.
 			interval = 100 * time.Millisecond
@@ -66,11 +66,11 @@ func (f *File) Run(ctx context.Context, s *Service, disk Disk) {
 			continue
 		}
 		done, err := s.considerFile(ctx, file, last)
-		if err != nil {
-			if waiting != file {
+		if err != nil && stalled.outlasts(file, upgradeGrace) {
+			if !stalled.reported {
 				log.Warn("the policy file waits for the upgrade", "cause", err)
 			}
-			waiting, interval = file, time.Second
+			stalled.reported, interval = true, time.Second
 		}
 		if !done {
 			continue
@@ -83,6 +83,25 @@ func (f *File) Run(ctx context.Context, s *Service, disk Disk) {
 		}
 		f.offered.CompareAndSwap(file, nil)
 	}
+}
+
+// upgradeGrace is how long a file waits for a feature level without a warning. A new region starts
+// at level 1, and rises by itself well within that.
+const upgradeGrace = 5 * time.Second
+
+// A stall is one file's wait for a feature level.
+type stall struct {
+	file     *policy.Policy
+	since    time.Time
+	reported bool
+}
+
+// outlasts notes that a file cannot be applied yet, and reports whether that has been so for some time.
+func (s *stall) outlasts(file *policy.Policy, d time.Duration) bool {
+	if s.file != file {
+		*s = stall{file: file, since: time.Now()}
+	}
+	return time.Since(s.since) >= d
 }
 
 // A reading is the policy file as a node once read it. It is zero if the node never has, and has no
