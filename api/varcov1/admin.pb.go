@@ -2410,7 +2410,9 @@ type Bucket struct {
 	// The ban that is in force, or that still counts towards the next.
 	Ban *Ban `protobuf:"bytes,30,opt,name=ban,proto3" json:"ban,omitempty"`
 	// For a fair limit, in the owner's answer to GetBucket.
-	Shares        *Shares `protobuf:"bytes,31,opt,name=shares,proto3" json:"shares,omitempty"`
+	Shares *Shares `protobuf:"bytes,31,opt,name=shares,proto3" json:"shares,omitempty"`
+	// The checks that wait for it, if any, in the owner's answer to GetBucket. Its `whose` is empty.
+	Queue         *Queue `protobuf:"bytes,32,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2602,6 +2604,13 @@ func (x *Bucket) GetBan() *Ban {
 func (x *Bucket) GetShares() *Shares {
 	if x != nil {
 		return x.Shares
+	}
+	return nil
+}
+
+func (x *Bucket) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
 	}
 	return nil
 }
@@ -5255,7 +5264,7 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x04note\x18\x03 \x01(\tR\x04note\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xac\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd3\x05\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\x12\x18\n" +
 	"\avariant\x18\x02 \x01(\tR\avariant\x12\x18\n" +
@@ -5282,7 +5291,8 @@ const file_varco_v1_admin_proto_rawDesc = "" +
 	"\x0eonly_in_region\x18\x18 \x01(\tR\fonlyInRegion\x12\x1a\n" +
 	"\bcurrency\x18\x19 \x01(\tR\bcurrency\x12\x1f\n" +
 	"\x03ban\x18\x1e \x01(\v2\r.varco.v1.BanR\x03ban\x12(\n" +
-	"\x06shares\x18\x1f \x01(\v2\x10.varco.v1.SharesR\x06shares\"|\n" +
+	"\x06shares\x18\x1f \x01(\v2\x10.varco.v1.SharesR\x06shares\x12%\n" +
+	"\x05queue\x18  \x01(\v2\x0f.varco.v1.QueueR\x05queue\"|\n" +
 	"\x06Shares\x12\x18\n" +
 	"\atenants\x18\x01 \x01(\x03R\atenants\x12/\n" +
 	"\alargest\x18\x02 \x03(\v2\x15.varco.v1.TenantShareR\alargest\x12'\n" +
@@ -5642,83 +5652,84 @@ var file_varco_v1_admin_proto_depIdxs = []int32{
 	33, // 29: varco.v1.Bucket.reputation:type_name -> varco.v1.Reputation
 	31, // 30: varco.v1.Bucket.ban:type_name -> varco.v1.Ban
 	29, // 31: varco.v1.Bucket.shares:type_name -> varco.v1.Shares
-	30, // 32: varco.v1.Shares.largest:type_name -> varco.v1.TenantShare
-	30, // 33: varco.v1.Shares.own:type_name -> varco.v1.TenantShare
-	65, // 34: varco.v1.Ban.since:type_name -> google.protobuf.Timestamp
-	65, // 35: varco.v1.Ban.until:type_name -> google.protobuf.Timestamp
-	65, // 36: varco.v1.Ban.forgotten_at:type_name -> google.protobuf.Timestamp
-	65, // 37: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
-	65, // 38: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
-	65, // 39: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
-	62, // 40: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
-	65, // 41: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
-	28, // 42: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
-	65, // 43: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
-	38, // 44: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
-	39, // 45: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
-	65, // 46: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
-	65, // 47: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
-	63, // 48: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
-	65, // 49: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
-	37, // 50: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
-	64, // 51: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
-	37, // 52: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
-	47, // 53: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
-	48, // 54: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
-	49, // 55: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
-	50, // 56: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
-	51, // 57: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
-	65, // 58: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
-	65, // 59: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
-	47, // 60: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
-	66, // 61: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
-	66, // 62: varco.v1.right:extendee -> google.protobuf.MethodOptions
-	66, // 63: varco.v1.confines:extendee -> google.protobuf.MethodOptions
-	0,  // 64: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
-	8,  // 65: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
-	16, // 66: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
-	18, // 67: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
-	21, // 68: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
-	25, // 69: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
-	27, // 70: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
-	27, // 71: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
-	27, // 72: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
-	35, // 73: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
-	40, // 74: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
-	41, // 75: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
-	43, // 76: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
-	45, // 77: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
-	52, // 78: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
-	53, // 79: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
-	55, // 80: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
-	55, // 81: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
-	57, // 82: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
-	59, // 83: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
-	1,  // 84: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
-	9,  // 85: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
-	17, // 86: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
-	19, // 87: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
-	22, // 88: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
-	26, // 89: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
-	28, // 90: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
-	28, // 91: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
-	28, // 92: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
-	36, // 93: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
-	37, // 94: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
-	42, // 95: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
-	44, // 96: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
-	46, // 97: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
-	54, // 98: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	54, // 99: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
-	56, // 100: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
-	56, // 101: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
-	58, // 102: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
-	60, // 103: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
-	84, // [84:104] is the sub-list for method output_type
-	64, // [64:84] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	61, // [61:64] is the sub-list for extension extendee
-	0,  // [0:61] is the sub-list for field type_name
+	10, // 32: varco.v1.Bucket.queue:type_name -> varco.v1.Queue
+	30, // 33: varco.v1.Shares.largest:type_name -> varco.v1.TenantShare
+	30, // 34: varco.v1.Shares.own:type_name -> varco.v1.TenantShare
+	65, // 35: varco.v1.Ban.since:type_name -> google.protobuf.Timestamp
+	65, // 36: varco.v1.Ban.until:type_name -> google.protobuf.Timestamp
+	65, // 37: varco.v1.Ban.forgotten_at:type_name -> google.protobuf.Timestamp
+	65, // 38: varco.v1.Reputation.last_denied_at:type_name -> google.protobuf.Timestamp
+	65, // 39: varco.v1.Reputation.calm_at:type_name -> google.protobuf.Timestamp
+	65, // 40: varco.v1.Credit.expires_at:type_name -> google.protobuf.Timestamp
+	62, // 41: varco.v1.GrantRequest.attributes:type_name -> varco.v1.GrantRequest.AttributesEntry
+	65, // 42: varco.v1.GrantRequest.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 43: varco.v1.GrantResponse.bucket:type_name -> varco.v1.Bucket
+	65, // 44: varco.v1.Override.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 45: varco.v1.Override.beneath:type_name -> varco.v1.OverrideBeneath
+	39, // 46: varco.v1.Override.replaced:type_name -> varco.v1.ReplacedOverride
+	65, // 47: varco.v1.OverrideBeneath.expires_at:type_name -> google.protobuf.Timestamp
+	65, // 48: varco.v1.ReplacedOverride.expires_at:type_name -> google.protobuf.Timestamp
+	63, // 49: varco.v1.SetOverrideRequest.attributes:type_name -> varco.v1.SetOverrideRequest.AttributesEntry
+	65, // 50: varco.v1.SetOverrideRequest.expires_at:type_name -> google.protobuf.Timestamp
+	37, // 51: varco.v1.ListOverridesResponse.overrides:type_name -> varco.v1.Override
+	64, // 52: varco.v1.DeleteOverrideRequest.attributes:type_name -> varco.v1.DeleteOverrideRequest.AttributesEntry
+	37, // 53: varco.v1.DeleteOverrideResponse.remaining:type_name -> varco.v1.Override
+	47, // 54: varco.v1.ListAdaptiveResponse.limits:type_name -> varco.v1.AdaptiveLimit
+	48, // 55: varco.v1.AdaptiveLimit.rules:type_name -> varco.v1.AdaptiveRule
+	49, // 56: varco.v1.AdaptiveLimit.demand:type_name -> varco.v1.Demand
+	50, // 57: varco.v1.AdaptiveLimit.forecast:type_name -> varco.v1.Forecast
+	51, // 58: varco.v1.AdaptiveLimit.changes:type_name -> varco.v1.RateChange
+	65, // 59: varco.v1.Demand.ended_at:type_name -> google.protobuf.Timestamp
+	65, // 60: varco.v1.RateChange.at:type_name -> google.protobuf.Timestamp
+	47, // 61: varco.v1.AdaptiveChanged.limit:type_name -> varco.v1.AdaptiveLimit
+	66, // 62: varco.v1.http_path:extendee -> google.protobuf.MethodOptions
+	66, // 63: varco.v1.right:extendee -> google.protobuf.MethodOptions
+	66, // 64: varco.v1.confines:extendee -> google.protobuf.MethodOptions
+	0,  // 65: varco.v1.Admin.Status:input_type -> varco.v1.StatusRequest
+	8,  // 66: varco.v1.Admin.Traffic:input_type -> varco.v1.TrafficRequest
+	16, // 67: varco.v1.Admin.GetPolicy:input_type -> varco.v1.GetPolicyRequest
+	18, // 68: varco.v1.Admin.PolicyHistory:input_type -> varco.v1.PolicyHistoryRequest
+	21, // 69: varco.v1.Admin.ApplyPolicy:input_type -> varco.v1.ApplyPolicyRequest
+	25, // 70: varco.v1.Admin.RollbackPolicy:input_type -> varco.v1.RollbackPolicyRequest
+	27, // 71: varco.v1.Admin.GetBucket:input_type -> varco.v1.BucketRequest
+	27, // 72: varco.v1.Admin.GetReplica:input_type -> varco.v1.BucketRequest
+	27, // 73: varco.v1.Admin.ResetBucket:input_type -> varco.v1.BucketRequest
+	35, // 74: varco.v1.Admin.Grant:input_type -> varco.v1.GrantRequest
+	40, // 75: varco.v1.Admin.SetOverride:input_type -> varco.v1.SetOverrideRequest
+	41, // 76: varco.v1.Admin.ListOverrides:input_type -> varco.v1.ListOverridesRequest
+	43, // 77: varco.v1.Admin.DeleteOverride:input_type -> varco.v1.DeleteOverrideRequest
+	45, // 78: varco.v1.Admin.ListAdaptive:input_type -> varco.v1.ListAdaptiveRequest
+	52, // 79: varco.v1.Admin.FreezeAdaptive:input_type -> varco.v1.FreezeAdaptiveRequest
+	53, // 80: varco.v1.Admin.ResumeAdaptive:input_type -> varco.v1.ResumeAdaptiveRequest
+	55, // 81: varco.v1.Admin.DrainNode:input_type -> varco.v1.NodeRequest
+	55, // 82: varco.v1.Admin.RemoveNode:input_type -> varco.v1.NodeRequest
+	57, // 83: varco.v1.Admin.SaveSnapshot:input_type -> varco.v1.SaveSnapshotRequest
+	59, // 84: varco.v1.Admin.RestoreSnapshot:input_type -> varco.v1.RestoreSnapshotRequest
+	1,  // 85: varco.v1.Admin.Status:output_type -> varco.v1.StatusResponse
+	9,  // 86: varco.v1.Admin.Traffic:output_type -> varco.v1.TrafficResponse
+	17, // 87: varco.v1.Admin.GetPolicy:output_type -> varco.v1.GetPolicyResponse
+	19, // 88: varco.v1.Admin.PolicyHistory:output_type -> varco.v1.PolicyHistoryResponse
+	22, // 89: varco.v1.Admin.ApplyPolicy:output_type -> varco.v1.ApplyPolicyResponse
+	26, // 90: varco.v1.Admin.RollbackPolicy:output_type -> varco.v1.RollbackPolicyResponse
+	28, // 91: varco.v1.Admin.GetBucket:output_type -> varco.v1.Bucket
+	28, // 92: varco.v1.Admin.GetReplica:output_type -> varco.v1.Bucket
+	28, // 93: varco.v1.Admin.ResetBucket:output_type -> varco.v1.Bucket
+	36, // 94: varco.v1.Admin.Grant:output_type -> varco.v1.GrantResponse
+	37, // 95: varco.v1.Admin.SetOverride:output_type -> varco.v1.Override
+	42, // 96: varco.v1.Admin.ListOverrides:output_type -> varco.v1.ListOverridesResponse
+	44, // 97: varco.v1.Admin.DeleteOverride:output_type -> varco.v1.DeleteOverrideResponse
+	46, // 98: varco.v1.Admin.ListAdaptive:output_type -> varco.v1.ListAdaptiveResponse
+	54, // 99: varco.v1.Admin.FreezeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	54, // 100: varco.v1.Admin.ResumeAdaptive:output_type -> varco.v1.AdaptiveChanged
+	56, // 101: varco.v1.Admin.DrainNode:output_type -> varco.v1.NodeResponse
+	56, // 102: varco.v1.Admin.RemoveNode:output_type -> varco.v1.NodeResponse
+	58, // 103: varco.v1.Admin.SaveSnapshot:output_type -> varco.v1.SaveSnapshotResponse
+	60, // 104: varco.v1.Admin.RestoreSnapshot:output_type -> varco.v1.RestoreSnapshotResponse
+	85, // [85:105] is the sub-list for method output_type
+	65, // [65:85] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	62, // [62:65] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_varco_v1_admin_proto_init() }

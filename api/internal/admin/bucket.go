@@ -136,6 +136,12 @@ func (s *Service) bucketOf(info node.BucketInfo) *varcov1.Bucket {
 	}
 	explainRate(b, &info)
 	b.Ban = banOf(node.BanInfo{Limit: info.Limit, Subject: info.Subject, Ban: info.Ban}, info.Banned)
+	if q := info.Queue; q.Waiters > 0 {
+		b.Queue = &varcov1.Queue{
+			Limit: b.Limit, Subject: b.Subject, Owner: b.Owner, Currency: b.Currency,
+			Waiters: int64(q.Waiters), Tenants: int64(q.Tenants), Units: int64(q.Units), LongestMs: call.Millis(q.Longest),
+		}
+	}
 	for _, c := range info.Credits {
 		b.Credits = append(b.Credits, creditOf(c))
 	}

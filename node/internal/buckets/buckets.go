@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/queue"
 	"github.com/varco-limiter/varco/node/internal/bans"
 	"github.com/varco-limiter/varco/node/internal/clock"
 	"github.com/varco-limiter/varco/node/internal/op"
@@ -44,6 +45,8 @@ type Info struct {
 	Banned bool
 	// Sharing is how a fair bucket is shared. Only an inspection that reaches the owner has it.
 	Sharing *bucket.Sharing
+	// Queue is the checks that wait for it, which likewise only the owner knows.
+	Queue queue.Summary
 	// Stale says that the owner is out of reach, and this is what the replica shows.
 	Stale bool
 }
@@ -165,7 +168,7 @@ func (s *Service) describe(d bucket.Draw, b route.Inspected) Info {
 		Limit: d.Rule.Limit.Name, Variant: cmp.Or(b.Variant, d.Rule.Variant), Subject: d.Subject, Rate: b.Rate, Unlimited: b.Unlimited,
 		Capacity: b.Capacity, Remaining: b.Remaining, Used: b.Used, Held: b.Held, Debt: max(b.Used-b.Capacity, 0),
 		Reset: b.Reset, Credits: b.Credits, Override: v.Override(d.Key(), s.Replica.Time()), Stale: b.Stale,
-		Scale: b.Scale, Repute: b.Repute, Lost: b.Lost, Ban: b.Ban, Banned: b.Banned, Sharing: b.Sharing,
+		Scale: b.Scale, Repute: b.Repute, Lost: b.Lost, Ban: b.Ban, Banned: b.Banned, Sharing: b.Sharing, Queue: b.Queue,
 	}
 	if lead := s.Replica.Lead(); lead > 0 {
 		postponeExpiries(&info, -lead)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/queue"
 	"github.com/varco-limiter/varco/consensus/state"
 )
 
@@ -223,6 +224,8 @@ type Inspection struct {
 	Banned bool       `json:"banned,omitempty"`
 	// Sharing is set in the answer to an Inspect of a fair bucket.
 	Sharing *bucket.Sharing `json:"sharing,omitempty"`
+	// Queue is set in the answer to an Inspect of a bucket that checks wait for.
+	Queue queue.Summary `json:"queue,omitzero"`
 }
 
 // InspectionOf describes a bucket that has been advanced under r.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/varco-limiter/varco/bucket"
+	"github.com/varco-limiter/varco/bucket/queue"
 	"github.com/varco-limiter/varco/consensus/state"
 	"github.com/varco-limiter/varco/node/internal/op"
 )
@@ -29,7 +30,7 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	shown = v.Overridden(shown, c.Subject, p.now)
 	losses := p.shard.Losses(named.Limit.ID)
 	if c.Rule == nil || x.Kind == op.Inspect {
-		inspect(x, &c.Bucket, shown, losses, p.sharing(c, named))
+		inspect(x, &c.Bucket, shown, losses, p.sharing(c, named), p.waiting(c.Key()))
 		return nil
 	}
 	if p.audit.full(at.key) {
@@ -65,7 +66,7 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	default: // Loading the bucket has retuned it.
 		x.Passed = true
 	}
-	inspect(x, &c.Bucket, shown, losses, nil)
+	inspect(x, &c.Bucket, shown, losses, nil, queue.Summary{})
 	if !x.Passed {
 		at.reload(c)
 	} else if entry.Action != "" {
@@ -79,8 +80,8 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 }
 
 // inspect answers x with how a bucket stands.
-func inspect(x *op.Op, b *bucket.Bucket, r *bucket.Rule, losses []bucket.Loss, sharing *bucket.Sharing) {
+func inspect(x *op.Op, b *bucket.Bucket, r *bucket.Rule, losses []bucket.Loss, sharing *bucket.Sharing, waiting queue.Summary) {
 	in := op.InspectionOf(b, r)
-	in.Lost, in.Sharing = b.Lost(r, losses), sharing
+	in.Lost, in.Sharing, in.Queue = b.Lost(r, losses), sharing, waiting
 	x.Payload, _ = json.Marshal(in) // It has only numbers and text.
 }

@@ -320,6 +320,14 @@ func (o *Owner) postpone(w *work) {
 	}
 }
 
+// waiting sums up the checks that wait for one bucket.
+func (p *partition) waiting(key bucket.Key) queue.Summary {
+	if l := p.lines[key]; l != nil {
+		return l.Summary(p.now)
+	}
+	return queue.Summary{}
+}
+
 // Queues returns those that somebody waits in, in no order.
 func (o *Owner) Queues() (all []meter.Queue) {
 	now := o.Now()

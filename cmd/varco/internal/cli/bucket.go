@@ -178,6 +178,14 @@ func creditText(currency string, c *varcov1.Credit) string {
 	return printable(text)
 }
 
+func queueText(q *varcov1.Queue) string {
+	who := plural(int(q.Waiters), "check")
+	if q.Tenants > 1 {
+		who += fmt.Sprintf(" of %d tenants", q.Tenants)
+	}
+	return fmt.Sprintf("%s, asking for %s; the longest has waited %s", who, amountIn(q.Currency, q.Units), span(q.LongestMs))
+}
+
 func printBucket(w io.Writer, b *varcov1.Bucket) {
 	amount := func(n int64) string { return amountIn(b.Currency, n) }
 	var t table
@@ -209,6 +217,9 @@ func printBucket(w io.Writer, b *varcov1.Bucket) {
 	}
 	if b.Held > 0 {
 		t.row("Held", amount(b.Held))
+	}
+	if b.Queue != nil {
+		t.row("Waiting", queueText(b.Queue))
 	}
 	if b.Debt > 0 {
 		t.row("Debt", amount(b.Debt))
