@@ -32,6 +32,8 @@ func Replay(w io.Writer, s *replay.Summary, name string) error {
 	p.Figures = append(p.Figures, figure{number(s.Unmatched), "met no limit"})
 	p.add(section{Title: "Traffic and denials", Charts: []chart.Chart{timelineChart("Requests", &s.Timeline)}})
 	p.add(section{Title: "Limits", Tables: []table{limitsTable("Limit", s.Limits)}})
+	p.addBans("", s.Limits)
+	p.addTenants("", s.Tenants)
 	p.add(mostDenied(s.MostDenied))
 	p.addSpreads("", s.Limits)
 	p.addAdaptations("", s.Limits)
@@ -55,6 +57,8 @@ func Comparison(w io.Writer, c *replay.Comparison, names [2]string) error {
 	p.add(mostAffected(c.MostAffected))
 	p.add(section{Title: "Limits", Tables: []table{limitsTable("Limit of "+names[0], first.Limits), limitsTable("Limit of "+names[1], second.Limits)}})
 	for i, name := range names {
+		p.addBans(" in "+name, c.Policies[i].Limits)
+		p.addTenants(" in "+name, c.Policies[i].Tenants)
 		p.addSpreads(" in "+name, c.Policies[i].Limits)
 		p.addAdaptations(" in "+name, c.Policies[i].Limits)
 	}
@@ -83,6 +87,36 @@ func limitsTable(heading string, limits []replay.LimitSummary) table {
 		}
 	}
 	return t
+}
+
+func (p *page) addBans(where string, limits []replay.LimitSummary) {
+	t := table{Head: []string{"Limit", "Bans begun"}, Texts: 1}
+	for _, l := range limits {
+		if l.Bans > 0 {
+			t.Rows = append(t.Rows, row{Cells: []string{l.Name, number(l.Bans)}})
+		}
+	}
+	if len(t.Rows) > 0 {
+		p.add(section{Title: "Bans" + where, Tables: []table{t}})
+	}
+}
+
+func (p *page) addTenants(where string, tenants []replay.Tenant) {
+	if len(tenants) == 0 {
+		return
+	}
+	most := 0
+	for _, tenant := range tenants {
+		most = max(most, tenant.Requests)
+	}
+	t := table{Head: []string{"Tenant", "Limit", "Requests", "Denied", "Part of all taken"}, Texts: 2}
+	for _, tenant := range tenants {
+		t.Rows = append(t.Rows, row{
+			Cells: []string{tenant.Name, tenant.Limit, number(tenant.Requests), outOf(tenant.Denied, tenant.Requests), text("%.1f%%", 100*tenant.Part)},
+			Bar:   bar(most, chart.Part{Series: chart.Denied, Count: tenant.Denied}, chart.Part{Series: chart.Allowed, Count: tenant.Requests - tenant.Denied}),
+		})
+	}
+	p.add(section{Title: "Tenants" + where, Text: "The busiest of each fair limit.", Tables: []table{t}})
 }
 
 func (p *page) addSpreads(where string, limits []replay.LimitSummary) {
