@@ -17,8 +17,6 @@ type engine struct {
 	book    *adapt.Book
 	room    *room
 	tally   *tally
-	// failure is the first error in answering a request that waited.
-	failure error
 
 	// These are the current request's.
 	draws    []bucket.Draw
@@ -40,10 +38,22 @@ func (e *engine) match(r *traffic.Request) (err error) {
 // decide decides the request that was matched last, which has no wait.
 func (e *engine) decide(r *traffic.Request) error {
 	r = r.Under(e.policy)
-	if err := e.runUntil(bucket.At(r.Time)); err != nil {
+	now := bucket.At(r.Time)
+	if err := e.runUntil(now); err != nil {
 		return err
 	}
-	e.book.Decide(e.draws, bucket.At(r.Time), &e.decision)
+	ttl := ttlOf(r, e.draws)
+	if ttl == 0 {
+		e.book.Decide(e.draws, now, &e.decision)
+		return e.tally.count(r, e.draws, &e.decision)
+	}
+	var made bucket.Reservation
+	e.book.Metering(now, func() { made = e.book.Reserve(e.draws, now, ttl, &e.decision) })
+	if e.decision.Allowed {
+		if err := e.room.start(r, e.draws, made); err != nil {
+			return err
+		}
+	}
 	return e.tally.count(r, e.draws, &e.decision)
 }
 
@@ -65,25 +75,28 @@ func (e *engine) submit(r *traffic.Request, answered func(answer) error) error {
 	}
 	kept := keep(r.Under(e.policy))
 	e.room.runUntil(bucket.At(r.Time))
-	e.room.admit(&waiter{draws: slices.Clone(e.draws), wait: r.Check.Wait, answered: func(w *waiter) {
-		if e.failure == nil {
-			e.failure = cmp.Or(e.tally.count(kept, w.draws, &w.decision), answered(answer{kept, w.draws, &w.decision}))
+	e.room.admit(&waiter{draws: slices.Clone(e.draws), ttl: ttlOf(r, e.draws), wait: r.Check.Wait, answered: func(w *waiter) {
+		if e.room.failure == nil && w.ttl > 0 && w.decision.Allowed {
+			e.room.failure = e.room.start(kept, w.draws, w.reservation)
+		}
+		if e.room.failure == nil {
+			e.room.failure = cmp.Or(e.tally.count(kept, w.draws, &w.decision), answered(answer{kept, w.draws, &w.decision}))
 		}
 	}})
-	return e.failure
+	return e.room.failure
 }
 
 // keep returns a copy of a request that outlasts the reader's next.
 func keep(r *traffic.Request) *traffic.Request {
 	c := r.Check
 	c.Attributes, c.Units, c.Rates = slices.Clone(c.Attributes), slices.Clone(c.Units), slices.Clone(c.Rates)
-	return &traffic.Request{File: r.File, Line: r.Line, Time: r.Time, Check: c}
+	return &traffic.Request{File: r.File, Line: r.Line, Time: r.Time, Duration: r.Duration, Check: c}
 }
 
-// runUntil answers the requests whose waits end by a time.
+// runUntil settles the requests that end by a time, and answers those whose waits do.
 func (e *engine) runUntil(t bucket.Instant) error {
 	e.room.runUntil(t)
-	return e.failure
+	return e.room.failure
 }
 
 // report passes an answer on to Options.Decided.

@@ -1,7 +1,9 @@
 // Package replay decides recorded traffic against a policy, or two, on the
 // traffic's own clock and with the code that a node uses.
 //
-// Its memory follows the number of subjects and of requests that wait at once, not that of all requests.
+// A request with a duration is a reservation, which is settled when that has passed.
+//
+// Its memory follows the number of subjects and of requests that wait or run at once, not that of all requests.
 package replay
 
 import (

@@ -21,7 +21,8 @@ type Tenant struct {
 	Requests int    `json:"requests"`
 	// Denied is how many of those this limit refused, or would have but for shadow.
 	Denied int `json:"denied"`
-	// Part is what it took of all that the limit's tenants took, from 0 to 1.
+	// Part is what it took of all that the limit's tenants took, from 0 to 1. Slots count for as long
+	// as they were held.
 	Part float64 `json:"part"`
 }
 
@@ -29,6 +30,8 @@ type tenantTally struct {
 	Tenant
 	// taken is no bucket.Units, since the sum over a long log may be more than those hold.
 	taken float64
+	// slotTime is slots times the nanoseconds for which they were held.
+	slotTime float64
 }
 
 // countTenant notes a request under a fair limit. It fits if that limit had room for it, and passed if all had.
@@ -46,6 +49,9 @@ func (t *tally) countTenant(l *limitTally, r *traffic.Request, draw *bucket.Draw
 	switch {
 	case !fits:
 		tenant.Denied++
+	case passed && draw.Rule.Limit.Algorithm == bucket.Concurrency:
+		tenant.taken += float64(draw.Cost)
+		tenant.slotTime += float64(draw.Cost) * float64(r.Duration)
 	case passed:
 		tenant.taken += float64(draw.Cost)
 	}
@@ -55,12 +61,16 @@ func busiestTenants(tenants map[bucket.Tenant]*tenantTally) (busiest []Tenant) {
 	all := slices.SortedFunc(maps.Values(tenants), func(a, b *tenantTally) int {
 		return cmp.Or(b.Requests-a.Requests, strings.Compare(a.Name, b.Name))
 	})
-	var taken float64
+	var taken, slotTime float64
 	for _, t := range all {
 		taken += t.taken
+		slotTime += t.slotTime
 	}
 	for _, t := range all[:min(len(all), maxTenantsListed)] {
 		t.Part = t.taken / max(taken, 1)
+		if slotTime > 0 {
+			t.Part = t.slotTime / slotTime
+		}
 		busiest = append(busiest, t.Tenant)
 	}
 	return busiest

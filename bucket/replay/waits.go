@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"container/heap"
 	"slices"
 	"time"
@@ -21,6 +22,11 @@ type room struct {
 	lastID queue.ID
 	// trying is the place of the check that is being decided, if it has waited.
 	trying queue.Place
+	// started counts the requests that have run, and running those that have yet to end.
+	started uint64
+	running int
+	// failure is the first error in answering a request that waited, or in ending one.
+	failure error
 }
 
 type line struct {
@@ -151,12 +157,15 @@ func (r *room) wakeAll() {
 	}
 }
 
-// runUntil serves the waiters that are due by a time, and moves on to it. With bucket.Never it serves them all.
+// runUntil ends the requests and serves the waiters that are due by a time, and moves on to it. With
+// bucket.Never it leaves none.
 func (r *room) runUntil(t bucket.Instant) {
 	for len(r.alarms) > 0 && r.alarms[0].at <= t {
 		a := heap.Pop(&r.alarms).(alarm)
 		r.now = max(r.now, a.at)
 		switch {
+		case a.ending != nil:
+			r.failure = cmp.Or(r.failure, r.end(a.ending))
 		case a.line != nil && a.line.due == a.at:
 			r.advance(a.line)
 		case a.waiter != nil && a.waiter.line != nil:
@@ -184,19 +193,24 @@ func (r *room) advance(l *line) {
 	}
 }
 
-// An alarm is a line that is due, or a waiter's deadline. It is stale if that has changed since.
+// An alarm is a request's end, a line that is due, or a waiter's deadline. It is stale if that has changed since.
 type alarm struct {
 	at     bucket.Instant
 	line   *line
 	waiter *waiter
+	ending *running
 }
 
-// order breaks ties the same way in every run. Lines come first, so that a turn at the very deadline counts.
-func (a *alarm) order() []uint64 {
-	if a.line == nil {
-		return []uint64{1, uint64(a.waiter.place.ID)}
+// order breaks ties the same way in every run. Ends come first and then lines, so that a slot which is
+// freed at a waiter's very deadline counts.
+func (a *alarm) order() [4]uint64 {
+	switch {
+	case a.ending != nil:
+		return [4]uint64{0, a.ending.number}
+	case a.line != nil:
+		return [4]uint64{1, uint64(a.line.key.Limit), a.line.key.Subject.Hi, a.line.key.Subject.Lo}
 	}
-	return []uint64{0, uint64(a.line.key.Limit), a.line.key.Subject.Hi, a.line.key.Subject.Lo}
+	return [4]uint64{2, uint64(a.waiter.place.ID)}
 }
 
 // alarms is a heap, with the earliest first.
@@ -210,7 +224,8 @@ func (as alarms) Less(i, j int) bool {
 	if as[i].at != as[j].at {
 		return as[i].at < as[j].at
 	}
-	return slices.Compare(as[i].order(), as[j].order()) < 0
+	first, second := as[i].order(), as[j].order()
+	return slices.Compare(first[:], second[:]) < 0
 }
 
 func (as *alarms) Pop() any {

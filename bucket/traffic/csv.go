@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varco-limiter/varco/bucket"
 	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
@@ -44,12 +43,12 @@ func newTable(header string, records *records) *table {
 }
 
 // parse reads the row that starts with first.
-func (t *table) parse(first string, rest *sheet.Lines, c *bucket.Check) (_ time.Time, err error) {
+func (t *table) parse(first string, rest *sheet.Lines, r *Request) (_ time.Time, err error) {
 	t.cells, err = t.Cells(first, rest)
 	if err != nil {
 		return time.Time{}, err
 	}
-	return t.records.parse(t, c)
+	return t.records.parse(t, r)
 }
 
 func (t *table) value(column string) (text string, present bool, _ error) {

@@ -12,8 +12,9 @@ import (
 	"github.com/varco-limiter/varco/bucket/sheet"
 )
 
-// parseJSONLine reads the body of a check, with a time.
-func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
+// parseJSONLine reads the body of a check, with a time and perhaps a duration.
+func parseJSONLine(line string, r *Request) (stamp time.Time, _ error) {
+	c := &r.Check
 	object, err := sheet.Object(line)
 	if err != nil {
 		return stamp, err
@@ -34,6 +35,8 @@ func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
 			if err != nil {
 				err = bucket.Invalid(field, "%v", err)
 			}
+		case durationPart:
+			r.Duration, err = durationMember(value)
 		case "attributes":
 			err = sheet.Members(field, value, func(name string, value json.RawMessage) error {
 				text, err := sheet.Text(field+"."+name, value)
@@ -53,7 +56,7 @@ func parseJSONLine(line string, c *bucket.Check) (stamp time.Time, _ error) {
 				return err
 			})
 		default:
-			err = bucket.Invalid(field, "unknown field; expected time, attributes, cost, units, rates or wait_ms. Name other fields with --column")
+			err = bucket.Invalid(field, "unknown field; expected time, attributes, cost, units, rates, wait_ms or duration_ms. Name other fields with --column")
 		}
 		return err
 	})
@@ -96,6 +99,18 @@ func unitsValue(field string, value json.RawMessage) (bucket.Units, error) {
 		return 0, bucket.Invalid(field, "expected a whole number from 0 to %d, found %.40s", bucket.MaxUnits, value)
 	}
 	return bucket.Units(n), nil
+}
+
+// durationMember takes null for a request whose duration is not known.
+func durationMember(value json.RawMessage) (time.Duration, error) {
+	if string(value) == "null" {
+		return 0, nil
+	}
+	d, err := durationValue(time.Millisecond, strings.Trim(string(value), `"`))
+	if err != nil {
+		return 0, bucket.Invalid(durationPart, "%v", err)
+	}
+	return d, nil
 }
 
 func rateValue(field, limit string, value json.RawMessage) (bucket.CallerRate, error) {

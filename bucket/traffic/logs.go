@@ -44,19 +44,29 @@ func (s *stream) parseText(line string, c *bucket.Check) (time.Time, error) {
 			c.Attributes = append(c.Attributes, bucket.Attribute{Name: name, Value: value})
 		}
 	})
-	return stamp, nil
+	return stamp, s.readTiming(&e)
+}
+
+// parseRecord reads a record, with what its log's format gives.
+func (s *stream) parseRecord(fields object, e *logformat.Entry) (time.Time, error) {
+	stamp, err := s.records.parse(fields.with(e), &s.Request)
+	if err == nil && s.Duration == 0 {
+		err = s.readTiming(e)
+	}
+	return stamp, err
 }
 
 // parseJSON reads a check, a line of an access log, or a record whose columns the user named.
 func (s *stream) parseJSON(line string, c *bucket.Check) (time.Time, error) {
 	var notCheck error
 	if !s.records.named {
-		stamp, err := parseJSONLine(line, c)
+		stamp, err := parseJSONLine(line, &s.Request)
 		if err == nil {
 			return stamp, nil
 		}
 		notCheck = err
 		empty(c)
+		s.Duration = 0
 	}
 	fields, err := newObject(line)
 	if err != nil {
@@ -65,7 +75,7 @@ func (s *stream) parseJSON(line string, c *bucket.Check) (time.Time, error) {
 	e, err := logformat.ReadRecord(fields.key)
 	switch {
 	case err == nil && e[logformat.Wrapped] == "", s.records.named:
-		return s.records.parse(fields.with(&e), c)
+		return s.parseRecord(fields, &e)
 	case err == nil:
 		return s.parseLog(strings.TrimSpace(e[logformat.Wrapped]), c)
 	case errors.Is(err, logformat.ErrUnknown):
@@ -103,7 +113,7 @@ func w3cColumns(directive string) (columns []string) {
 }
 
 // parseW3C reads a row under a #Fields directive.
-func (s *stream) parseW3C(row string, c *bucket.Check) (time.Time, error) {
+func (s *stream) parseW3C(row string) (time.Time, error) {
 	cells := strings.Split(row, "\t")
 	if len(cells) != len(s.w3c) {
 		cells = strings.Fields(row)
@@ -119,7 +129,7 @@ func (s *stream) parseW3C(row string, c *bucket.Check) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	return s.records.parse(fields.with(&e), c)
+	return s.parseRecord(fields, &e)
 }
 
 // fromLog starts the column in which a record has what its log's format gives. No
@@ -135,6 +145,9 @@ func (o object) key(name string) (string, bool) {
 func (o object) with(e *logformat.Entry) object {
 	if e[logformat.Time] != "" {
 		o[fromLog+"time"] = e[logformat.Time]
+	}
+	if *e != (logformat.Entry{}) {
+		o[fromLog+durationPart] = "" // An access log gives a duration only if the user asks.
 	}
 	eachAttribute(e, func(name, value string) {
 		if !o.overrules(name, value) {

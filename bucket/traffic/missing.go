@@ -13,7 +13,7 @@ type missing []string
 
 func newMissing(o *Options) (m missing) {
 	for _, f := range newRecords(o).fields {
-		if f.part != "time" && f.part != "cost" && f.part != "wait_ms" && f.part != policy.Replaced {
+		if f.part != "time" && f.part != "cost" && f.part != "wait_ms" && !f.isDuration && f.part != policy.Replaced {
 			m = append(m, f.part)
 		}
 	}

@@ -79,6 +79,7 @@ func (q *queued) append(b []byte) []byte {
 		number(0)
 	}
 	number(int64(q.lateness))
+	number(int64(q.Duration))
 	number(int64(q.Check.Cost))
 	number(int64(q.Check.Wait))
 	number(int64(len(q.Check.Attributes)))
@@ -118,6 +119,7 @@ func (q *queued) decode(record []byte) {
 	empty(c)
 	q.garbled = number() == 1
 	q.lateness = time.Duration(number())
+	q.Duration = time.Duration(number())
 	c.Cost = bucket.Units(number())
 	c.Wait = time.Duration(number())
 	for range number() {

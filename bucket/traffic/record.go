@@ -27,8 +27,8 @@ type Column struct {
 	from []string
 }
 
-// ParseColumn reads PART=COLUMN. The part is time, cost, wait_ms, units.NAME or an
-// attribute. Columns joined by + are summed, or else joined by a space.
+// ParseColumn reads PART=COLUMN. The part is time, cost, wait_ms, duration_ms, units.NAME
+// or an attribute. Columns joined by + are summed, or else joined by a space.
 // With none the part is not read: a column named cost may hold money.
 func ParseColumn(text string) (Column, error) {
 	part, from, ok := strings.Cut(text, "=")
@@ -51,6 +51,8 @@ type field struct {
 	// named says that all the columns must be there. Otherwise the first that is
 	// there counts, and there may be none.
 	named bool
+	// isDuration tells the request's duration from an attribute of the same name.
+	isDuration bool
 }
 
 // records reads checks from one file's records.
@@ -66,8 +68,9 @@ type records struct {
 
 func newRecords(o *Options) *records {
 	r := &records{named: len(o.Columns) > 0, clock: newClock(o.Zone, o.Dates)}
+	readsDuration := !slices.ContainsFunc(o.For, usesDurationName)
 	add := func(c Column, named bool) {
-		f := &field{Column: c, named: named}
+		f := &field{Column: c, named: named, isDuration: readsDuration && c.part == durationPart}
 		if !named {
 			f.folded = []string{fromLog + c.part}
 		}
@@ -83,6 +86,9 @@ func newRecords(o *Options) *records {
 	add(Column{"time", []string{"timestamp", "datetime", "time", "ts", "created_at", "date"}}, false)
 	add(Column{"cost", []string{"cost"}}, false)
 	add(Column{"wait_ms", []string{"wait_ms"}}, false)
+	if readsDuration {
+		add(Column{durationPart, []string{durationPart}}, false)
+	}
 	for _, p := range o.For {
 		for _, name := range p.Attributes() {
 			if name != "time" && name != "cost" && name != "wait_ms" {
@@ -134,8 +140,9 @@ func address(rec record, f *field, peer string) string {
 	return hops(strings.Join(forwarded, ""), peer)
 }
 
-// parse fills in c, and returns the record's time.
-func (r *records) parse(rec record, c *bucket.Check) (stamp time.Time, err error) {
+// parse fills in request, and returns the record's time.
+func (r *records) parse(rec record, request *Request) (stamp time.Time, err error) {
+	c := &request.Check
 	for _, f := range r.fields {
 		r.texts, err = f.read(rec, r.texts[:0])
 		if err != nil {
@@ -149,6 +156,8 @@ func (r *records) parse(rec record, c *bucket.Check) (stamp time.Time, err error
 			c.Cost, err = sum(r.texts)
 		case f.part == "wait_ms":
 			c.Wait, err = waitValue(r.texts...)
+		case f.isDuration:
+			request.Duration, err = durationValue(time.Millisecond, r.texts...)
 		case f.part == "ip":
 			c.Attributes = append(c.Attributes, bucket.Attribute{Name: f.part, Value: address(rec, f, strings.Join(r.texts, " "))})
 		case isUnit:

@@ -27,6 +27,8 @@ type Stats struct {
 	// Garbled is how many lines of an access log had garbage for a request, and
 	// so counted with their ip alone.
 	Garbled int `json:"garbled"`
+	// WithDuration is how many requests said how long they lasted.
+	WithDuration int `json:"with_duration,omitempty"`
 	// Late is how many requests were earlier than one above them in their file. Each
 	// counts at its own time. Lateness is the most by which one was.
 	Late     int           `json:"late"`
@@ -83,6 +85,9 @@ func (t *Stats) count(q *queued) {
 	t.Until = q.Time
 	if q.garbled {
 		t.Garbled++
+	}
+	if q.Duration > 0 {
+		t.WithDuration++
 	}
 	if q.lateness > 0 {
 		t.Late, t.Lateness = t.Late+1, max(t.Lateness, q.lateness)

@@ -26,6 +26,9 @@ type stream struct {
 	w3c   []string
 	// first is the time of the file's first request, and newest the latest so far.
 	first, newest time.Time
+	logDurations  bool
+	// beforeStamp is how long before its line's time the request began.
+	beforeStamp time.Duration
 }
 
 func newStream(file File, index int, o *Options, stats *Stats) (*stream, error) {
@@ -33,7 +36,7 @@ func newStream(file File, index int, o *Options, stats *Stats) (*stream, error) 
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", place(file.Name, 1), err)
 	}
-	s := &stream{lines: lines, records: newRecords(o), policies: o.For, stats: stats}
+	s := &stream{lines: lines, records: newRecords(o), policies: o.For, stats: stats, logDurations: o.LogDurations}
 	s.File, s.file = file.Name, index
 	return s, nil
 }
@@ -55,6 +58,7 @@ func (s *stream) readInto(sorted *order) error {
 		if s.Time.After(s.newest) && s.acceptable() {
 			s.newest = s.Time
 		}
+		s.Time = s.Time.Add(-s.beforeStamp) // Only now, or a long request would pass for a late line.
 		err := sorted.add(&s.queued, s.first)
 		if err != nil {
 			return err
@@ -84,6 +88,7 @@ func (s *stream) next() bool {
 		}
 		empty(&s.Check)
 		s.Line, s.garbled = l.Number, false
+		s.Duration, s.beforeStamp = 0, 0
 		switch stamp, err := s.parse(l, &s.Check); {
 		case errors.Is(err, errNoRequest):
 		case err != nil:
@@ -113,7 +118,7 @@ func (s *stream) parse(l sheet.Line, c *bucket.Check) (time.Time, error) {
 	case !filled:
 		return time.Time{}, errNoRequest
 	case s.table != nil:
-		stamp, err := s.table.parse(row, s.lines, c)
+		stamp, err := s.table.parse(row, s.lines, &s.Request)
 		if err != nil && s.header(row) {
 			err = errNoRequest
 		}
@@ -124,7 +129,7 @@ func (s *stream) parse(l sheet.Line, c *bucket.Check) (time.Time, error) {
 	case text[0] == '#' && w3cDirective.MatchString(text):
 		return time.Time{}, errNoRequest
 	case s.w3c != nil:
-		return s.parseW3C(text, c)
+		return s.parseW3C(text)
 	}
 	stamp, err := s.parseLog(text, c)
 	if errors.Is(err, logformat.ErrUnknown) && s.first.IsZero() && s.header(row) {

@@ -43,6 +43,8 @@ type Options struct {
 	Zone *time.Location
 	// Dates says how to read 01/02/2027.
 	Dates DateOrder
+	// LogDurations reads how long each request lasted from the access logs whose formats say.
+	LogDurations bool
 	// Enrich, if set, may add attributes to each request.
 	Enrich func(*bucket.Check)
 }
@@ -54,6 +56,8 @@ type Request struct {
 	Line int
 	// Time is when the request was made, in UTC.
 	Time time.Time
+	// Duration is how long it lasted, or zero if its line does not say.
+	Duration time.Duration
 	// Check is as the first of [Options.For] sees it.
 	Check bucket.Check
 

@@ -28,6 +28,11 @@ const (
 	utcDate
 	// trailing is the one list of addresses among the fields that were added to a format.
 	trailing
+	// These are how long the request lasted, after its time or before it. See [Entry.Timing].
+	millisAfter
+	nanosAfter
+	secondsBefore
+	millisBefore
 	fieldCount
 )
 

@@ -31,11 +31,11 @@ var formats = []format{
 	// APISIX.
 	{line: `$peer - $user... [$time] $host "$request" | * "_" "$agent"`, unescape: backslashes},
 	// Envoy. It logs no peer, but at the edge it appends that to X-Forwarded-For.
-	{line: `[$time] "$request" _ _ _ _ _ _ "$forwarded" "$agent" "_" "$host"`},
+	{line: `[$time] "$request" _ _ _ _ $millis _ "$forwarded" "$agent" "_" "$host"`},
 	// Istio.
-	{line: `[$time] "$request" * "_" _ _ _ _ "$forwarded" "$agent" "_" "$host" | "_" _ _ _ $peer`},
+	{line: `[$time] "$request" * "_" _ _ $millis _ "$forwarded" "$agent" "_" "$host" | "_" _ _ _ $peer`},
 	// HAProxy, with option httplog or httpslog, and with neither.
-	{line: `$socket [$time] _ _ _ _ _ _ _ _ _ _ {$captures}? * "$request"`, unescape: hashes},
+	{line: `$socket [$time] _ _ $timers _ _ _ _ _ _ _ {$captures}? * "$request"`, unescape: hashes},
 	{line: `Connect from $socket to _`, refusal: "HAProxy logs no request without `option httplog`"},
 	// AWS: an Application Load Balancer, whose second time is that of the request and not of
 	// the response, and a Classic one.
@@ -49,32 +49,36 @@ var formats = []format{
 	// CloudFront. Its cs(Host) is the distribution's name, and not the one that was asked for.
 	{has: []string{"x-edge-location"}, unescape: percents, keys: keys{
 		utcDate: {"date"}, Time: {"time"}, Peer: {"c-ip"}, Forwarded: {"x-forwarded-for"}, Method: {"cs-method"},
-		Path: {"cs-uri-stem"}, Host: {"x-host-header", "cs(Host)"}, Agent: {"cs(User-Agent)"},
+		Path: {"cs-uri-stem"}, Host: {"x-host-header", "cs(Host)"}, Agent: {"cs(User-Agent)"}, secondsBefore: {"time-taken"},
 	}},
 	// Other W3C logs, such as those of IIS.
 	{has: []string{Directive}, unescape: pluses, keys: keys{
 		utcDate: {"date"}, Time: {"time"}, Peer: {"c-ip"}, Forwarded: {"X-Forwarded-For", "cs(X-Forwarded-For)"}, Method: {"cs-method"},
 		Path: {"cs-uri-stem", "cs-uri"}, Host: {"cs-host", "cs(Host)", "x-host-header"}, User: {"cs-username"}, Agent: {"cs(User-Agent)"},
+		millisBefore: {"time-taken"},
 	}},
 	// Caddy. Its log of errors repeats a request, but without a size.
 	{has: []string{"request.uri", "size"}, keys: keys{
 		Time: {"ts"}, Peer: {"request.client_ip", "request.remote_ip", "request.remote_addr"}, Forwarded: {"request.headers.X-Forwarded-For"},
 		Method: {"request.method"}, Path: {"request.uri"}, Host: {"request.host"}, User: {"user_id"}, Agent: {"request.headers.User-Agent"},
+		secondsBefore: {"duration"},
 	}},
 	// Traefik. Its ClientHost is X-Forwarded-For, where it keeps that header.
 	{has: []string{"RequestMethod", "RequestPath"}, keys: keys{
 		Time: {"StartUTC", "StartLocal", "time"}, Peer: {"ClientAddr"}, Forwarded: {"request_X-Forwarded-For", "ClientHost"},
 		Method: {"RequestMethod"}, Path: {"RequestPath"}, Host: {"RequestHost"}, User: {"ClientUsername"}, Agent: {"request_User-Agent"},
+		nanosAfter: {"Duration"},
 	}},
 	// Istio and Envoy Gateway.
 	{has: []string{"start_time", "downstream_remote_address"}, keys: keys{
 		Time: {"start_time"}, Peer: {"downstream_remote_address"}, Forwarded: {"x_forwarded_for"},
-		Method: {"method"}, Path: {"path", "x-envoy-origin-path"}, Host: {"authority", ":authority"}, Agent: {"user_agent"},
+		Method: {"method"}, Path: {"path", "x-envoy-origin-path"}, Host: {"authority", ":authority"}, Agent: {"user_agent"}, millisAfter: {"duration"},
 	}},
 	// nginx, where a log_format names its keys after the variables.
 	{has: []string{"remote_addr"}, keys: keys{
 		Time: {"time_iso8601", "time_local", "msec"}, Peer: {"remote_addr"}, Forwarded: {"http_x_forwarded_for", "x_forwarded_for"}, request: {"request"},
 		Method: {"request_method"}, Path: {"request_uri"}, Host: {"host", "http_host"}, User: {"remote_user"}, Agent: {"http_user_agent"},
+		secondsBefore: {"request_time"},
 	}},
 	// A line that is kept by Docker's json-file driver, or printed by journalctl -o json.
 	{has: []string{"log", "stream"}, keys: keys{Wrapped: {"log"}}},

@@ -21,6 +21,8 @@ var variables = map[string]variable{
 	"request":   {nil, into(request)},
 	"agent":     {nil, into(Agent)},
 	"user":      {nil, setUser},
+	"millis":    {nil, into(millisAfter)},
+	"timers":    {nil, setTimers},
 	"captures":  {nil, setCaptures},
 	"peer":      {func(text string) bool { return text == LocalPeer || endsInAddress(text) }, into(Peer)},
 	"name":      {nil, setName},

@@ -33,6 +33,7 @@ func replayCommand() *cobra.Command {
 		Short: "Show what a policy would have done to recorded traffic, or compare two",
 		Long: `Decide recorded traffic on its own clock, with the code that a node uses. It needs no cluster.
 With two policies, show what the second would have decided otherwise, and for whom.
+A request with a "duration_ms" is a reservation: it holds its slots and units for that long.
 
 ` + trafficHelp,
 		Example: `  varco replay --policy policy.yaml access.log access.log.*.gz
@@ -44,6 +45,7 @@ With two policies, show what the second would have decided otherwise, and for wh
 	cmd.Flags().StringArrayVar(&f.policies, "policy", nil, "the policy `file` (required); give it twice to compare")
 	partsFlag(cmd)
 	f.input.register(cmd, "times that are written without one")
+	cmd.Flags().BoolVar(&f.input.durations, "durations", false, "read how long each request lasted from access logs whose format says")
 	f.html.register(cmd)
 	f.output.register(cmd, "jsonl")
 	return cmd
@@ -67,7 +69,6 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 		if err != nil {
 			return err
 		}
-		warnOfSlots(cmd.ErrOrStderr(), p)
 		policies = append(policies, p)
 	}
 	in, err := f.input.open(cmd, paths, policies...)
@@ -88,7 +89,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 			return err
 		}
 		return errors.Join(
-			f.print(cmd, in, &c.Stats, c, func(w io.Writer) { printComparison(w, c, f.policies) }),
+			f.print(cmd, in, policies, &c.Stats, c, func(w io.Writer) { printComparison(w, c, f.policies) }),
 			f.html.write(func(w io.Writer) error { return report.Comparison(w, c, [2]string(f.policies)) }))
 	}
 	s, err := replay.Run(in.Reader, policies[0], options)
@@ -96,13 +97,14 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	return errors.Join(
-		f.print(cmd, in, &s.Stats, s, func(w io.Writer) { printSummary(w, s) }),
+		f.print(cmd, in, policies, &s.Stats, s, func(w io.Writer) { printSummary(w, s) }),
 		f.html.write(func(w io.Writer) error { return report.Replay(w, s, f.policies[0]) }))
 }
 
-func (f *replayFlags) print(cmd *cobra.Command, in *input, stats *traffic.Stats, result any, text func(io.Writer)) error {
+func (f *replayFlags) print(cmd *cobra.Command, in *input, policies []*policy.Policy, stats *traffic.Stats, result any, text func(io.Writer)) error {
 	in.progress.clear()
 	warnOfInput(cmd.ErrOrStderr(), stats, "the policy's identify.trusted_proxies")
+	f.warnOfDurations(cmd.ErrOrStderr(), stats, policies)
 	switch f.output.name {
 	case "json":
 		return printValue(cmd.OutOrStdout(), result)
@@ -138,18 +140,38 @@ func decisionLines(w io.Writer, policies int, withFile bool) func(*traffic.Reque
 	}
 }
 
-// warnOfSlots keeps a concurrency limit that denied nothing from passing for one that is large enough.
-func warnOfSlots(w io.Writer, p *policy.Policy) {
-	for _, l := range p.Limits {
-		if l.Algorithm == bucket.Concurrency {
-			say(w, "warning: a replay has only checks, which hold no slot, so %s never fills: try it with 'varco policy test'", l.Name)
+// warnOfDurations keeps a concurrency limit that no request could fill from passing for one that is large enough.
+func (f *replayFlags) warnOfDurations(w io.Writer, stats *traffic.Stats, policies []*policy.Policy) {
+	if stats.WithDuration > 0 {
+		return
+	}
+	remedy := "give --durations for an access log, or name a column with --column duration_ms=COLUMN"
+	if f.input.durations {
+		remedy = "name a column with --column duration_ms=COLUMN"
+		say(w, "warning: --durations found no request time in any line")
+	}
+	var unfilled []string
+	for _, p := range policies {
+		for _, l := range p.Limits {
+			if l.Algorithm == bucket.Concurrency && !slices.Contains(unfilled, l.Name) {
+				unfilled = append(unfilled, l.Name)
+				say(w, "warning: no line says how long its request lasted, so %s never fills: %s", l.Name, remedy)
+			}
 		}
+	}
+}
+
+// durationRow says how many requests were replayed as reservations.
+func durationRow(t *table, s *traffic.Stats) {
+	if s.WithDuration > 0 {
+		t.row("With a duration", outOf(s.WithDuration, s.Requests))
 	}
 }
 
 func printSummary(w io.Writer, s *replay.Summary) {
 	var totals table
 	inputRows(&totals, &s.Stats)
+	durationRow(&totals, &s.Stats)
 	totals.row("Allowed", outOf(s.Allowed, s.Requests))
 	if s.Waited > 0 {
 		totals.row("  after a wait", fmt.Sprintf("%s, of %s on average and %s at most", outOf(s.Waited, s.Requests), span(s.TotalWaitMs/int64(s.Waited)), span(s.LongestWaitMs)))
@@ -218,6 +240,7 @@ func printLimits(w io.Writer, heading string, limits []replay.LimitSummary) {
 func printComparison(w io.Writer, c *replay.Comparison, names []string) {
 	var read table
 	inputRows(&read, &c.Stats)
+	durationRow(&read, &c.Stats)
 	read.row("Newly denied", outOf(c.NewlyDenied, c.Requests))
 	read.row("Newly allowed", outOf(c.NewlyAllowed, c.Requests))
 	read.row("Subjects affected", c.SubjectsAffected)

@@ -28,6 +28,8 @@ type inputFlags struct {
 	geo          geoFlag
 	showProgress bool
 	reveal       bool
+	// durations is a flag of replay alone.
+	durations bool
 }
 
 func (f *inputFlags) register(cmd *cobra.Command, zoneIsFor string) {
@@ -41,7 +43,7 @@ func (f *inputFlags) register(cmd *cobra.Command, zoneIsFor string) {
 }
 
 func (f *inputFlags) options(policies []*policy.Policy) (o traffic.Options, err error) {
-	o.For = policies
+	o.For, o.LogDurations = policies, f.durations
 	for _, text := range f.columns {
 		column, err := traffic.ParseColumn(text)
 		if err != nil {
