@@ -90,9 +90,12 @@ func (v *visitor) fetch(method, page string, form url.Values) {
 	request := must(http.NewRequest(method, "http://"+v.ports.HTTP()+"/ui/"+page, strings.NewReader(form.Encode())))
 	request.Header, request.Host = v.header.Clone(), v.host
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	v.last = must(v.client.Do(request))
-	defer v.last.Body.Close()
-	v.page = string(must(io.ReadAll(v.last.Body)))
+	response, err := v.client.Do(request)
+	if err != nil {
+		v.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	v.last, v.page = response, string(must(io.ReadAll(response.Body)))
 }
 
 func (v *visitor) expect(status int, texts []string) {
@@ -376,7 +379,7 @@ limits:
 	v.open("subject?limit=provider", http.StatusOK, "everyone", "<b>999</b> left", "Fair shares")
 	v.open("subject?q=model%3Dlarge+tenant%3Dacme", http.StatusOK, "1 reserved", "shared by everyone", "its fair share is 100%")
 	waiter := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+a.ports.HTTP()+"/v1/reserve", strings.NewReader(call+`,"wait_ms":120000}`)))
-	go a.http.Do(waiter) //nolint:bodyclose,errcheck // It waits until the test ends.
+	go a.http.Do(waiter) //nolint:errcheck // It waits until the test ends.
 	v.await("limit?name=slots", "Longest wait")
 	v.open("subject?q="+strings.Repeat("0", 32), http.StatusOK, "Only its hash is known here")
 
