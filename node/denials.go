@@ -15,8 +15,8 @@ const DenialsKept = journal.Keep
 type (
 	// DenialQuery chooses denials.
 	DenialQuery = journal.Query
-	// NodeDenials is those that one node answered, or why it could not be asked.
-	NodeDenials = journal.Answer
+	// DenialsOfNode is those that one node answered, or why it could not be asked.
+	DenialsOfNode = journal.Answer
 	// DenialCause is how a check came to be denied.
 	DenialCause = journal.Cause
 	// Fingerprint is what a journal keeps of a subject.
@@ -33,7 +33,7 @@ func MinuteOf(t time.Time) Minute { return journal.MinuteOf(t) }
 
 // Denials searches the journal of every node of every region. One that cannot be asked is no
 // error: its answer says why.
-func (n *Node) Denials(ctx context.Context, q DenialQuery) ([]NodeDenials, error) {
+func (n *Node) Denials(ctx context.Context, q DenialQuery) ([]DenialsOfNode, error) {
 	return n.denials.Gather(ctx, q)
 }
 

@@ -1,7 +1,5 @@
 // Package display words the answers of administration for people. The command and the console share it,
 // so that both say the same.
-//
-// It is for Varco's own use, and may change.
 package display
 
 import (

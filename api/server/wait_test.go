@@ -67,7 +67,10 @@ func send(c net.Conn, path, body string) {
 
 func (b *busy) wantAnswer(from *bufio.Reader, code int, text string) {
 	b.t.Helper()
-	response := must(http.ReadResponse(from, nil))
+	response, err := http.ReadResponse(from, nil)
+	if err != nil {
+		b.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != code || !strings.Contains(body, text) {
 		b.t.Errorf("got %s %s, want %d with %s", response.Status, body, code, text)

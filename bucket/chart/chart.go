@@ -1,8 +1,6 @@
 // Package chart draws stacked columns as SVG, for the reports and the console.
 //
 // A drawing has classes and no styles, so the page gives it its colours, and can forbid inline styles.
-//
-// It is for Varco's own use, and may change.
 package chart
 
 import (

@@ -9,8 +9,6 @@
 // lanes' first waiters, the turn goes to the highest priority, then to the tenant that owes least,
 // and then to the lane that has been served least. If the bucket lacks the units for that one, it is
 // the head: the bucket fills up for it, and smaller checks cannot take the units away.
-//
-// It is for Varco's own use, and may change, apart from the types that other packages' API names.
 package queue
 
 import (

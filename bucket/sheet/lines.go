@@ -1,8 +1,6 @@
 // Package sheet reads text files as spreadsheets, databases and people save them: their lines in any
 // encoding and with any ending, rows of CSV under any separator, and dates and numbers in any spelling
 // that can mean only one thing.
-//
-// It is for Varco's own use, and may change.
 package sheet
 
 import (

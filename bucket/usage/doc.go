@@ -14,6 +14,4 @@
 //  3. A day that is final never changes. What comes for it later goes into the day of its arrival.
 //  4. Every day is in exactly one billing window, and a window's days are dropped together.
 //  5. A book changes only with an entry of the log, and by that entry's time, so all replicas agree.
-//
-// It is for Varco's own use, and may change, apart from the types that other packages' API names.
 package usage

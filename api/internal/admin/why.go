@@ -45,7 +45,7 @@ func (s *Service) Why(ctx context.Context, r *varcov1.WhyRequest) (*varcov1.WhyR
 	if err != nil {
 		return nil, err
 	}
-	question.AcrossRegions = slices.ContainsFunc(answers, func(a node.NodeDenials) bool { return a.Region != answers[0].Region })
+	question.AcrossRegions = slices.ContainsFunc(answers, func(a node.DenialsOfNode) bool { return a.Region != answers[0].Region })
 	response.Denials = who.denialsIn(answers)
 	response.Unasked, response.Gaps = missingFrom(answers)
 
@@ -66,7 +66,7 @@ func (s *Service) Why(ctx context.Context, r *varcov1.WhyRequest) (*varcov1.WhyR
 }
 
 // denialsIn adds up what the nodes have of the same subject and cause.
-func (w *subjects) denialsIn(answers []node.NodeDenials) []*varcov1.Denial {
+func (w *subjects) denialsIn(answers []node.DenialsOfNode) []*varcov1.Denial {
 	type kind struct {
 		node.Fingerprint
 		node.DenialCause
@@ -135,9 +135,9 @@ func withoutEchoes(all []*varcov1.Denial) []*varcov1.Denial {
 	return slices.DeleteFunc(all, func(d *varcov1.Denial) bool { return distance(d) > closest[d.Limit] })
 }
 
-func nodeName(a node.NodeDenials) string { return string(a.Region) + "/" + a.Node }
+func nodeName(a node.DenialsOfNode) string { return string(a.Region) + "/" + a.Node }
 
-func missingFrom(answers []node.NodeDenials) (unasked []*varcov1.UnaskedNode, gaps []*varcov1.JournalGap) {
+func missingFrom(answers []node.DenialsOfNode) (unasked []*varcov1.UnaskedNode, gaps []*varcov1.JournalGap) {
 	for _, a := range answers {
 		if a.Failure != "" {
 			unasked = append(unasked, &varcov1.UnaskedNode{Region: string(a.Region), Node: a.Node, Reason: a.Failure})
