@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -17,6 +18,9 @@ func TestTheDemoHasSomethingToShow(t *testing.T) {
 	dev := proc.Start(t, "varco dev", proc.Command(t, "dev", "--demo", "--http-port", "0", "--grpc-port", "0"))
 	printed := dev.AwaitLog(`The console is at (\S+)\n.*--addr (\S+)'`)
 	console, addr := printed[1], printed[2]
+	if !strings.HasPrefix(dev.Log(), "Varco is ready") {
+		t.Errorf("the welcome does not come first:\n%s", dev.Log())
+	}
 
 	for _, c := range []struct {
 		what, pattern string

@@ -195,7 +195,8 @@ func TestDevRegions(t *testing.T) {
 	proc.Need(t, "curl", err)
 	cmd := proc.Command(t, "dev", "--regions", "milano,roma,napoli", "--nodes", "1", "--http-port", "0", "--grpc-port", "0")
 	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir())
-	shell := exec.Command("sh", "-c", proc.Start(t, "varco dev", cmd).AwaitLog(`(?s)(curl [^\n]+)\n.*Ctrl-C`)[1])
+	dev := proc.Start(t, "varco dev", cmd)
+	shell := exec.Command("sh", "-c", dev.AwaitLog(`(?s)(curl [^\n]+)\n.*Ctrl-C`)[1])
 	shell.Env = append(os.Environ(), "no_proxy=127.0.0.1")
 	answers, err := shell.Output()
 	noError(t, err)
@@ -203,4 +204,8 @@ func TestDevRegions(t *testing.T) {
 	if want := append(slices.Repeat([]string{`{"allowed":true`}, 4), `{"allowed":false`, `{"allowed":false`); !slices.Equal(got, want) {
 		t.Errorf("the printed curl gives:\n%s", answers)
 	}
+
+	// The console says how far a block reaches before it is made.
+	console := dev.AwaitLog(`(http://\S+/ui/)`)[1]
+	wantText(t, consolePage(t, console+"change?do=block&limit=login&q=ip%3D203.0.113.7"), "holds in the region milano only")
 }

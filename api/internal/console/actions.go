@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,6 +72,17 @@ func (c *change) expiry() (at *timestamppb.Timestamp, words string, err error) {
 	return at, "until " + exact(at), nil
 }
 
+// grouped is a whole number as the pages spell it, such as 20,000, at the start of an amount or a rate.
+var grouped = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+($|[\s/])`)
+
+// number returns a field that starts with one. Money is left as it is, since a comma there may mark decimals.
+func (c *change) number(name string) string {
+	if c.Limit.Currency != "" {
+		return c.field(name)
+	}
+	return grouped.ReplaceAllStringFunc(c.field(name), func(n string) string { return strings.ReplaceAll(n, ",", "") })
+}
+
 func grantInputs(c *change) ([]input, error) {
 	help := "How many requests."
 	if c.Limit.Currency != "" {
@@ -89,7 +101,7 @@ func grantInputs(c *change) ([]input, error) {
 }
 
 func planGrant(c *change) (plan, error) {
-	units, err := policy.ParseAmount(c.Limit.Currency, c.field("amount"))
+	units, err := policy.ParseAmount(c.Limit.Currency, c.number("amount"))
 	if err != nil {
 		return plan{}, bucket.Invalid("amount", "%v", err)
 	}
@@ -179,7 +191,7 @@ func overrideInputs(c *change) ([]input, error) {
 // readNumbers reads the form of an override, but for its end.
 func (c *change) readNumbers() (*varcov1.SetOverrideRequest, error) {
 	r := &varcov1.SetOverrideRequest{Limit: c.Limit.Name, Attributes: c.attributes(), Note: c.Note}
-	if text := c.field("rate"); text != "" {
+	if text := c.number("rate"); text != "" {
 		rate, err := policy.ParseRateIn(c.Limit.Currency, text)
 		if err != nil {
 			return nil, bucket.Invalid("rate", "%v", err)
@@ -187,7 +199,7 @@ func (c *change) readNumbers() (*varcov1.SetOverrideRequest, error) {
 		r.Rate = c.Limit.Currency.Rate(rate)
 	}
 	for name, into := range map[string]**int64{"burst": &r.Burst, "max": &r.Max} {
-		if text := c.field(name); text != "" {
+		if text := c.number(name); text != "" {
 			units, err := policy.ParseAmount(c.Limit.Currency, text)
 			if err != nil {
 				return nil, bucket.Invalid(name, "%v", err)

@@ -129,7 +129,7 @@ func makeChange(v *visit) error {
 	if err != nil {
 		return c.refuse(err)
 	}
-	v.announce(outcome + c.onlyIn())
+	v.announce(strings.TrimSpace(outcome + " " + c.OnlyIn()))
 	return v.redirect(c.Back())
 }
 
@@ -168,11 +168,11 @@ func (c *change) bucket() (*varcov1.Bucket, error) {
 	return c.admin.GetReplica(c.ctx, &varcov1.BucketRequest{Limit: c.Limit.Name, Attributes: c.attributes()})
 }
 
-// onlyIn completes an outcome that does not reach the other regions.
-func (c *change) onlyIn() string {
+// OnlyIn warns of a change that does not reach the other regions, before it is made and after.
+func (c *change) OnlyIn() string {
 	others := slices.ContainsFunc(c.status.Regions, func(r *varcov1.Region) bool { return r.Name != c.status.Region })
 	if !others || c.Limit.Home != "" {
 		return ""
 	}
-	return " This holds in the region " + c.status.Region + " only, since " + c.Limit.Name + " has no home."
+	return "This holds in the region " + c.status.Region + " only, since " + c.Limit.Name + " has no home."
 }

@@ -75,6 +75,9 @@ var settingLabels = map[string]string{
 type arm struct {
 	display.Arm
 	Condition string
+	// Weight and Priority are zero unless the limit is fair.
+	Weight   bucket.Weight
+	Priority bucket.Priority
 }
 
 // DeniedShare is what an A/B test compares.
@@ -163,7 +166,7 @@ func (p *limitPage) addArms(v *visit) {
 		return
 	}
 	for i, rule := range p.Limit.Rules {
-		a := arm{Arm: display.ArmOf(v.rules, rule, p.Traffic.Rules)}
+		a := arm{Arm: display.ArmOf(v.rules, rule, p.Traffic.Rules), Weight: rule.Weight, Priority: rule.Priority}
 		if i > 0 && i <= len(p.Description.Conditions) {
 			a.Condition = p.Description.Conditions[i-1]
 		}

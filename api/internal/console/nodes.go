@@ -56,6 +56,8 @@ func healthOf(s *varcov1.StatusResponse) health {
 		h.Tone, h.Verdict = warning, "Not ready"
 	case len(s.Problems) > 0 || serving < len(s.Members):
 		h.Tone, h.Verdict = warning, "Degraded"
+	case s.PolicyRevision == 0:
+		h.Tone, h.Verdict = warning, "No policy yet"
 	default:
 		h.Tone, h.Verdict = good, "Healthy"
 	}

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// shownEvents is how much of a subject's timeline a page has. The sentences have all of it.
-	shownEvents = 8
+	// shownOfAKind is how many denials a subject's timeline has, and how many changes. Each kind has its own
+	// room, so that the changes which answer a ticket do not push out its cause. The sentences have all.
+	shownOfAKind = 5
 	// whySince is how far back denials are looked for, unless a time is given.
 	whySince = "24h"
 )
@@ -25,6 +26,8 @@ type story struct {
 	Summary, Hints, Warnings []string
 	// Events has the latest of the subject's own denials and of the changes, newest first.
 	Events []event
+	// Omitted counts the earlier ones.
+	Omitted int
 	// Sentences is the whole answer, as the command prints it.
 	Sentences []*varcov1.WhySentence
 	Problem   error
@@ -68,18 +71,25 @@ func (v *visit) storyOf(w who, form map[string]string) story {
 			s.Warnings = append(s.Warnings, told.Text)
 		}
 	}
+	var changes, denials []event
 	for _, e := range answer.Changes {
-		s.Events = append(s.Events, event{Change: e, When: minutes(e.At, e.At, period.Zone), at: e.At.AsTime()})
+		changes = append(changes, event{Change: e, When: minutes(e.At, e.At, period.Zone), at: e.At.AsTime()})
 	}
 	for _, d := range answer.Denials {
 		if d.Label != why.Everyone || !w.Given() {
-			s.Events = append(s.Events, event{Denial: d, Because: why.Because(d), When: minutes(d.First, d.Last, period.Zone), at: d.Last.AsTime()})
+			denials = append(denials, event{Denial: d, Because: why.Because(d), When: minutes(d.First, d.Last, period.Zone), at: d.Last.AsTime()})
 			s.denying[d.Limit] = true
 		}
 	}
-	slices.SortStableFunc(s.Events, func(a, b event) int { return b.at.Compare(a.at) })
-	s.Events = s.Events[:min(len(s.Events), shownEvents)]
+	s.Events = latest(slices.Concat(latest(changes, shownOfAKind), latest(denials, shownOfAKind)), 2*shownOfAKind)
+	s.Omitted = len(changes) + len(denials) - len(s.Events)
 	return s
+}
+
+// latest returns at most n events, newest first.
+func latest(events []event, n int) []event {
+	slices.SortStableFunc(events, func(a, b event) int { return b.at.Compare(a.at) })
+	return events[:min(len(events), n)]
 }
 
 // minutes spells a stretch of time: "4 Jan, 14:05 to 14:09".

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"net/http"
 	"slices"
 	"sync"
 
@@ -16,6 +17,8 @@ const bucketsPerPage = 12
 type lookupPage struct {
 	CountedBy []string
 	Busiest   []flow
+	// Problem is what was wrong with the subject that was asked for.
+	Problem error
 }
 
 type subjectPage struct {
@@ -33,11 +36,11 @@ func subject(v *visit) error {
 	w, err := v.whoInAddress()
 	switch {
 	case err != nil:
-		return err
+		return lookup(v, err)
 	case w.Secret() && v.field("q") != "":
 		return v.redirect(w.address("subject", v.r.Form))
 	case !w.Given() && v.field("limit") == "":
-		return lookup(v)
+		return lookup(v, nil)
 	}
 	p := subjectPage{Who: w, ByHash: w.hash != "", CountedBy: v.rules.CountedBy(), Form: v.fields("limit", "at", "zone")}
 	meetings, err := v.meetingsOf(w, p.Form["limit"])
@@ -73,7 +76,8 @@ func firstThose[T any](all []T, first func(T) bool) []T {
 	return append(front, back...)
 }
 
-func lookup(v *visit) error {
+// lookup asks for a subject, or for a better one if there is a problem.
+func lookup(v *visit, problem error) error {
 	traffic, err := v.admin.Traffic(v.ctx, &varcov1.TrafficRequest{Subjects: followedSubjects})
 	if err != nil {
 		return err
@@ -86,8 +90,12 @@ func lookup(v *visit) error {
 			own, listed[s.Subject] = append(own, s), true
 		}
 	}
-	p := lookupPage{CountedBy: v.rules.CountedBy(), Busiest: v.firstSubjects(own, byChecks)}
-	return v.show(page{Template: "lookup", Title: "Subjects", Section: "Subjects", Data: p})
+	p := lookupPage{CountedBy: v.rules.CountedBy(), Busiest: v.firstSubjects(own, byChecks), Problem: problem}
+	code := http.StatusOK
+	if problem != nil {
+		code = problemOf(problem).Status
+	}
+	return v.show(page{Template: "lookup", Title: "Subjects", Section: "Subjects", Code: code, Data: p})
 }
 
 // meetingsOf returns the limits that a subject meets, or the one of them that is named.

@@ -29,9 +29,10 @@ type who struct {
 }
 
 var (
-	// pair is NAME=VALUE or NAME: VALUE, with the value in quotes if it has spaces.
-	pair      = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*("(?:[^"\\]|\\.)*"|\S+?)[,;]?(?:\s+|$)`)
-	wholeHash = regexp.MustCompile(`^[0-9a-fA-F]{32}$`)
+	// pair is NAME=VALUE or NAME: VALUE, with the value in quotes if it has spaces. Phones and mail programs curl them.
+	pair          = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*("(?:[^"\\]|\\.)*"|[“„][^“”]*[”“]|\S+?)[,;]?(?:\s+|$)`)
+	inCurlyQuotes = regexp.MustCompile(`^[“„]([^“”]*)[”“]$`)
+	wholeHash     = regexp.MustCompile(`^[0-9a-fA-F]{32}$`)
 )
 
 // readPairs reads what was typed into a field. Its errors quote no value, which may be a secret.
@@ -52,6 +53,8 @@ func readPairs(field, text, example string, single []string) (map[string]string,
 		}
 		if unquoted, err := strconv.Unquote(value); err == nil && value[0] == '"' && utf8.ValidString(unquoted) {
 			value = unquoted
+		} else if curled := inCurlyQuotes.FindStringSubmatch(value); curled != nil {
+			value = curled[1]
 		} else if looksLikeMany(value) && slices.ContainsFunc(single, func(s string) bool { return strings.EqualFold(s, name) }) {
 			return nil, bucket.Invalid(field, "%s looks like a pattern or a list, and this takes one subject. "+
 				"Put a space between attributes, or double quotes around a value that really has that text", name)
@@ -137,11 +140,15 @@ func (v *visit) whoInAddress() (who, error) {
 
 // search turns a form that may have a secret into the address of its page.
 func search(v *visit) error {
+	target := strings.TrimPrefix(v.r.URL.Path, root)
 	w, err := v.whoInAddress()
-	if err != nil {
+	switch {
+	case err != nil && target == "subject":
+		return lookup(v, err)
+	case err != nil:
 		return err
 	}
-	return v.redirect(w.address(strings.TrimPrefix(v.r.URL.Path, root), v.r.Form))
+	return v.redirect(w.address(target, v.r.Form))
 }
 
 // Secret reports whether any of the values may be one.
@@ -182,7 +189,7 @@ func (w who) spell(mask bool) string {
 		if shown, masked := policy.Mask(name, value); masked && mask {
 			value = policy.Masked + shown
 		}
-		if quoted := strconv.Quote(value); value == "" || strings.Contains(value, " ") || looksLikeMany(value) || quoted != `"`+value+`"` {
+		if quoted := strconv.Quote(value); value == "" || strings.ContainsAny(value, " “„") || looksLikeMany(value) || quoted != `"`+value+`"` {
 			value = quoted
 		}
 		pairs = append(pairs, name+"="+value)

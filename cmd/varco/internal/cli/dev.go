@@ -116,7 +116,7 @@ func (f *devFlags) run(cmd *cobra.Command) error {
 	// Nodes that start and stop together warn that the others are missing, which is expected here.
 	var level slog.LevelVar
 	level.Set(slog.LevelError)
-	log := newLogger(cmd.ErrOrStderr(), &level)
+	log := slog.New(hushable{newLogger(cmd.ErrOrStderr(), &level).Handler(), &level})
 	running, stopNodes := context.WithCancel(cmd.Context())
 	var nodes sync.WaitGroup
 	defer func() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"io"
 	"log/slog"
 
@@ -28,4 +29,26 @@ func (f *logFlags) logger(w io.Writer) *slog.Logger {
 
 func newLogger(w io.Writer, level slog.Leveler) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+}
+
+// hushable also drops admin changes, which a node logs whatever the level, while the level is above warnings.
+// That keeps what the demo sets up from coming before the welcome.
+type hushable struct {
+	slog.Handler
+	level slog.Leveler
+}
+
+func (h hushable) Handle(ctx context.Context, r slog.Record) error {
+	if level := h.level.Level(); level > slog.LevelWarn && r.Level < level {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h hushable) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return hushable{h.Handler.WithAttrs(attrs), h.level}
+}
+
+func (h hushable) WithGroup(name string) slog.Handler {
+	return hushable{h.Handler.WithGroup(name), h.level}
 }
