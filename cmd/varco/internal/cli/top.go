@@ -154,7 +154,7 @@ func queueLengths(t *varcov1.TrafficResponse) (all []string) {
 	rest := t.Waiting
 	for _, q := range t.Queues[:min(len(t.Queues), shown)] {
 		name := q.Limit
-		if q.Whose != "" { // A limit without per has one queue for everyone.
+		if q.Whose != "" && q.Whose != "everyone" { // A limit without per has one queue, which needs no name.
 			name += " of " + q.Whose
 		}
 		all = append(all, fmt.Sprintf("%d for %s (up to %s)", q.Waiters, name, span(q.LongestMs)))
