@@ -74,3 +74,13 @@ func TestAnExpiryIsByTheClocksWhileTheRegionsTimeIsAhead(t *testing.T) {
 		}
 	})
 }
+
+func TestALimitThatCountsNobodyCanBeInspected(t *testing.T) {
+	rig.Run(t, "limits: [{name: plan, per: user, rate: unlimited, usage: {keep: 9d}}]", func(t *testing.T, n *rig.Node) {
+		info, err := service(n).Inspect(t.Context(), "plan", rig.User("a"))
+		rig.Must(t, err)
+		rig.Equal(t, "unlimited", info.Unlimited, true)
+		_, err = service(n).Reset(t.Context(), "plan", rig.User("a"))
+		rig.Must(t, err)
+	})
+}

@@ -12,12 +12,12 @@ import (
 // administer carries out an operator's op on one bucket. A change is answered once
 // it is on record.
 func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *waiter {
-	p := at.partition
-	override := v.Override(c.Key(), p.now)
+	p, key := at.partition, c.Key() // A limit that counts nobody leaves c without a rule, and so without a key.
+	override := v.Override(key, p.now)
 	named, shown := c.Rule, c.Rule
 	c.Rule = named.Counting(override)
 	if c.Rule != nil {
-		if p.find(c.Key(), c.Rule, nil, &c.Bucket, at) {
+		if p.find(key, c.Rule, nil, &c.Bucket, at) {
 			shown = named.LastUsed(&c.Bucket)
 			if x.Kind == op.Inspect {
 				c.Rule = shown.Counting(override)
@@ -30,7 +30,7 @@ func (o *Owner) administer(x *op.Op, v *state.View, c *bucket.Cell, at *place) *
 	shown = v.Overridden(shown, c.Subject, p.now)
 	losses := p.shard.Losses(named.Limit.ID)
 	if c.Rule == nil || x.Kind == op.Inspect {
-		inspect(x, &c.Bucket, shown, losses, p.sharing(c, named), p.waiting(c.Key()))
+		inspect(x, &c.Bucket, shown, losses, p.sharing(c, named), p.waiting(key))
 		return nil
 	}
 	if p.audit.full(at.key) {
