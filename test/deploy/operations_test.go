@@ -114,7 +114,8 @@ type member struct {
 // members returns a, b and c, which must be the whole region, and never have been lost.
 func (s *site) members() []member {
 	var status struct{ Members []member }
-	noError(s.t, json.Unmarshal([]byte(s.run("a", "varco status --output json")), &status))
+	// The page waits on the node that it restarted, and a may take a moment longer to find its new port.
+	noError(s.t, json.Unmarshal([]byte(s.run("a", "varco wait --output json")), &status))
 	if len(status.Members) != 3 {
 		s.t.Fatalf("the members are %+v", status.Members)
 	}

@@ -34,7 +34,7 @@ func nginx(t *testing.T, path string, s site) *exec.Cmd {
 	write(t, snippets, "varco-headers.conf", s.snippet(t, "nginx/varco-headers.conf"))
 	server := replace(t, s.snippet(t, "nginx/varco-server.conf"), `Varco-Token ""`, "Varco-Token "+apiToken)
 	if s.forbiddenPage {
-		server = replace(t, server, "return 403;", "error_page 403 /error.html; return 403;")
+		server = replace(t, server, "return 403;\n}", "error_page 403 /error.html; return 403;\n}")
 	}
 	if s.failClosed {
 		server = replace(t, server, "@varco_down {\n    return 204;", "@varco_down {\n    return 503;")
