@@ -234,6 +234,27 @@ func TestAReservationIsBilledAfterItsHomeHasMoved(t *testing.T) {
 	})
 }
 
+func TestAFormerHomeThatMissedAnExtensionBillsTheSettlement(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		const keys = "rate: 1000/day, unit: tokens, usage: {keep: 9d}, home: "
+		milano, roma, napoli := c.italy(homed(keys + "roma"))
+		extended := c.reserve(napoli, "ada", 100, 30*time.Second).Reservation
+		left := c.reserve(napoli, "ada", 7, 30*time.Second).Reservation
+		c.applyOn(roma, homed(keys+"napoli"))
+		time.Sleep(recovery)
+		heal := c.part(roma)
+		_, err := napoli.Extend(c.t.Context(), extended, time.Hour)
+		c.must(err)
+		heal()
+		c.skip(time.Minute)
+		for _, reservation := range []string{extended, left} {
+			_, err = napoli.Settle(c.t.Context(), reservation, used(10))
+			c.must(err)
+		}
+		want(c, "usage", usageOf("ada", milano[0], roma, napoli), usage.Counts{Used: 10, Unconfirmed: 7})
+	})
+}
+
 func TestACheckWhoseAnswerIsLostIsBilledOnce(t *testing.T) {
 	scenario(t, func(c *cluster) {
 		r, l := billedRun(c, history.Rule{Count: 300, Allowance: 10})

@@ -58,7 +58,8 @@ type Config struct {
 	// Tracer is nil on a node that takes no part in traces.
 	Tracer trace.Tracer
 	// TellFormerHome passes a settlement or an extension to the usage of a limit's former home.
-	TellFormerHome func(context.Context, bucket.Region, op.Draw, bucket.Amendment)
+	// inTime says that the bucket's owner has taken it.
+	TellFormerHome func(ctx context.Context, home bucket.Region, d op.Draw, a bucket.Amendment, inTime bool)
 }
 
 // Router routes the checks that a node receives.

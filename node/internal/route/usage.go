@@ -189,6 +189,6 @@ func (r *Router) tellFormerHomes(ctx context.Context, a *amendment) {
 		if a.request.TTL > 0 {
 			amendment.Deadline = amendment.At.Add(a.request.TTL)
 		}
-		r.TellFormerHome(ctx, cmp.Or(a.homes[i], v.Region), d, amendment)
+		r.TellFormerHome(ctx, cmp.Or(a.homes[i], v.Region), d, amendment, !a.result.Degraded)
 	}
 }
