@@ -89,3 +89,24 @@ func (h *History) after(r Restore, t *timeline, over time.Duration) *History {
 	}
 	return &b
 }
+
+// restoredOverrides returns the overrides that a subject may have had after each restore, which undoes
+// what replaced or deleted them since its save.
+func (t *timeline) restoredOverrides(l *Limit, calls []drawing) (all []overriding) {
+	calls = slices.Clone(calls)
+	for _, r := range t.Restores {
+		for i, c := range calls {
+			if c.op.span().overlaps(span{r.SaveCall, r.Return}) {
+				undone := *c.op
+				undone.doubtful = true
+				calls[i].op = &undone
+			}
+		}
+		for _, o := range t.overridesOf(l, calls) {
+			if o.from = max(o.from, r.Call); o.from < o.until {
+				all = append(all, o)
+			}
+		}
+	}
+	return all
+}

@@ -46,7 +46,9 @@ func (v *verifier) warnings() {
 	accounts := map[key]*account{}
 	for _, calls := range v.byBucket() {
 		if d := calls[0].draw; len(v.limit(d.Limit).Notify) > 0 {
-			accounts[key{d.Limit, d.Subject}] = v.newAccount(newLedger(v.timeline, calls, v.reservations), calls)
+			l := newLedger(v.timeline, calls, v.reservations)
+			l.tenures = append(l.tenures, v.tenuresOf(l.limit, v.restoredOverrides(l.limit, calls))...)
+			accounts[key{d.Limit, d.Subject}] = v.newAccount(l, calls)
 		}
 	}
 	type occasion struct {

@@ -49,6 +49,11 @@ func TestWarnings(t *testing.T) {
 		{"its capacity is the one in force", WarnsTruly, func(p pick) *story {
 			return passed().schedule(Scaling{From: 22 * time.Hour, Until: 6 * time.Hour, Percent: p(100, 200)})
 		}},
+		{"a restore brings back the override that it was under", WarnsTruly, func(p pick) *story {
+			h := warning(80).override(0, Override{Count: 100, Period: day}).do(5*s, DeleteOverride, 0, Changed)
+			h.restore(at(p, 4*s, 8*s), 10*s).check(20*s, 80, Allowed).warned(22*s, "1", 80).lastWarning().End = day
+			return h
+		}},
 		{"one is sent", WarnsAtLeast, func(p pick) *story { return warning(80).check(0, p(79, 80), Allowed).billed(p(79, 80)) }},
 		{"unless a crash may have lost the use", WarnsAtLeast, func(p pick) *story {
 			return warning(80).allowance(5).loses().check(9*s, p(84, 85), Allowed).billed(p(84, 85))
