@@ -19,6 +19,7 @@ type revision struct {
 	// text is the number in its first line: its own, unless a rollback or a restore offered it again.
 	text                         int
 	rules                        []history.Rule
+	homes                        []string
 	offered, firstSeen, lastSeen time.Duration
 }
 
@@ -29,8 +30,8 @@ type lineage struct {
 	reached   map[*machine]int // the revision that each was last seen with
 }
 
-func newLineage(part string, first []history.Rule) *lineage {
-	return &lineage{part: part, revisions: []*revision{{rules: first}}, reached: map[*machine]int{}}
+func newLineage(part string, first []history.Rule, homes []string) *lineage {
+	return &lineage{part: part, revisions: []*revision{{rules: first, homes: homes}}, reached: map[*machine]int{}}
 }
 
 func (l *lineage) String() string { return cmp.Or(l.part, "the policy") }
@@ -113,6 +114,9 @@ func (r *run) rules(i int) (rules []history.Rule) {
 		}
 		rule := rev.rules[i]
 		rule.From, rule.Until = rev.offered, until
+		if rev.homes != nil {
+			rule.Home = rev.homes[i]
+		}
 		rules = append(rules, rule)
 	}
 	return rules
@@ -122,7 +126,7 @@ func (r *run) rules(i int) (rules []history.Rule) {
 func (r *run) offer(l *lineage, rules []history.Rule) (number int, text string) {
 	r.record(func(*history.History) {
 		number = len(l.revisions)
-		l.revisions = append(l.revisions, &revision{text: number, rules: rules, offered: r.now()})
+		l.revisions = append(l.revisions, &revision{text: number, rules: rules, homes: r.homes, offered: r.now()})
 		text = r.policy(l.part, number, rules)
 	})
 	return number, text
@@ -133,7 +137,8 @@ func (r *run) offerAgain(l *lineage, source []byte) (number int) {
 	text := r.textOf(source)
 	r.record(func(*history.History) {
 		number = len(l.revisions)
-		l.revisions = append(l.revisions, &revision{text: text, rules: l.revisions[text].rules, offered: r.now()})
+		earlier := l.revisions[text]
+		l.revisions = append(l.revisions, &revision{text: text, rules: earlier.rules, homes: earlier.homes, offered: r.now()})
 	})
 	return number
 }

@@ -177,7 +177,7 @@ func newRun(c *cluster, seed uint64) *run {
 // begin founds the region, or all of them, with the first policy.
 func (r *run) begin() {
 	for _, part := range append([]string{""}, r.parts()...) {
-		r.lineages = append(r.lineages, newLineage(part, r.first))
+		r.lineages = append(r.lineages, newLineage(part, r.first, r.homes))
 	}
 	r.lineage = r.lineages[0]
 	if sizes := r.history.Regions; sizes != nil {

@@ -137,7 +137,7 @@ func (v *verifier) postHold(a *account, o *Op, d Draw) {
 		return
 	}
 	r := v.reservations[o.Reservation]
-	deadline := r.deadline(v.timeline, Forever)
+	deadline := v.deadlineOnBill(a.limit, r)
 	p, settled := v.settlement(a, r, d, held)
 	switch {
 	case p != nil && settled:
@@ -150,6 +150,18 @@ func (v *verifier) postHold(a *account, o *Op, d Draw) {
 	default:
 		runsOut(deadline, held)
 	}
+}
+
+// deadlineOnBill returns when r runs out for the region that bills it, which may have missed extends.
+func (v *verifier) deadlineOnBill(l *Limit, r *reservation) span {
+	deadline := r.deadline(v.timeline, Forever)
+	for _, o := range r.amends {
+		if o.Verb == Extend && v.missesFormerHome(l, r, o) {
+			earlier := r.deadline(v.timeline, o.Call)
+			deadline = span{min(deadline.from, earlier.from), max(deadline.until, earlier.until)}
+		}
+	}
+	return deadline
 }
 
 // settlement returns what r's settles add to the use of one draw, and whether one of them surely counted.
@@ -169,12 +181,13 @@ func (v *verifier) settlement(a *account, r *reservation, d Draw, held bounds) (
 		}
 		p.bounds = bounds{min(p.least, used.least), max(p.most, used.most)}
 		p.until = max(p.until, v.postedBy(o.Call, o.Return))
+		arrives := !v.missesFormerHome(a.limit, r, o)
 		if r.certain(o) && r.inTime(v.timeline, o, deadline, deadline) {
-			settled, first = true, min(first, o.Return)
+			settled, first = settled || arrives, min(first, o.Return)
 		}
 		// One that went through the log counts too, unless a node ended with its part of the story.
 		reported := !r.shaken && !v.unreported(o) && !v.unreported(r.grant)
-		settled = settled || o.Answer == Changed && o.Return < deadline.from && reported
+		settled = settled || o.Answer == Changed && o.Return < deadline.from && reported && arrives
 	}
 	if p == nil {
 		return nil, false

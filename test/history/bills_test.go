@@ -108,6 +108,35 @@ func TestABillLacksOnlyWhatAFaultExplains(t *testing.T) {
 	})
 }
 
+func TestABillAfterAChangeOfHome(t *testing.T) {
+	// The reservation is granted in roma, and the policy of 5 s names a home.
+	reserved := func(home string, ttl time.Duration) *story {
+		h := metered().spread()
+		h.rule().Home = "roma"
+		return h.reserve(0, "1", 30, ttl).revise(5*s, Rule{Count: 100, Home: home})
+	}
+	settled := func(home string, split time.Duration) *story {
+		h := reserved(home, 40*s).event(Divide, "", split, split+2*s)
+		return h.settle(11*s, "1", 4, Changed).export(time.Minute, Columns{Unconfirmed: 30})
+	}
+	verifyPairs(t, []pair{
+		{"may lack a settlement only if the old home was out of reach", BilledInFull, func(p pick) *story {
+			h := settled("milano", at(p, 10*s, 20*s))
+			h.Exports[0].Rows[0].Unconfirmed = p(30, 0)
+			return h
+		}},
+		{"and only if the home changed", BilledInFull, func(p pick) *story {
+			h := settled([]string{"milano", "roma"}[p(0, 1)], 10*s)
+			h.Exports[0].Rows[0].Unconfirmed = p(30, 0)
+			return h
+		}},
+		{"a hold runs out by the last extension that the old home heard of", ColumnsAddUp, func(p pick) *story {
+			h := reserved("milano", 40*s).event(Divide, "", at(p, 10*s, 20*s), 22*s)
+			return h.extend(11*s, "1", time.Hour, Changed).export(time.Minute, Columns{Unconfirmed: 30})
+		}},
+	})
+}
+
 func TestABillsOtherColumns(t *testing.T) {
 	denied := func(n int64) *story {
 		return metered().check(0, 100, Allowed).check(s, 1, Exhausted).check(s, 5, Exhausted).export(time.Minute, Columns{Used: 100, Denied: n})

@@ -78,6 +78,8 @@ type Rule struct {
 	Cost int64
 	// Prices, if set, make the numbers billionths of a currency. The limit needs HasUnit.
 	Prices *Prices
+	// Home is the region that the revision names for a Shared limit.
+	Home string
 	// Lists is nil in a plain rule. It is a pointer so that rules can be compared with ==.
 	Lists *Lists
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -36,6 +37,26 @@ func (h *History) mayForget(l *Limit, o *Op, until time.Duration) bool {
 		return (e.Kind == Takeover || e.Kind == Homeless) && e.span().overlaps(span{o.Call, until}) ||
 			e.Kind == Deposed && e.Node == o.Region && e.span().overlaps(o.span())
 	})
+}
+
+// mayChangeHome reports whether a limit may have been handed over in s. That waits for the end of any trouble.
+func (t *timeline) mayChangeHome(l *Limit, s span) bool {
+	for i, next := range l.Rules {
+		for _, old := range l.Rules[:i] {
+			both := Op{Call: next.From, Return: cmp.Or(old.Until, Forever)}
+			if old.Home != next.Home && both.Call <= both.Return && s.overlaps(span{both.Call, t.delivered(&both)}) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// missesFormerHome reports whether the region that granted a reservation, and keeps its usage, may have
+// handed the limit over and been out of reach of a settle or an extend.
+func (t *timeline) missesFormerHome(l *Limit, r *reservation, o *Op) bool {
+	_, troubled := t.trouble(span{o.Call, o.Return + t.Lag})
+	return troubled && t.mayChangeHome(l, span{r.grant.Call, o.Return})
 }
 
 // regionLeases checks that each region's nodes together kept within its 1/R.
