@@ -60,9 +60,10 @@ func TestComposeAcceptsEachProfile(t *testing.T) {
 
 // These are the mistakes that Compose accepts, and that only starting the containers would show.
 func TestTheServicesCouldStart(t *testing.T) {
+	services := resolve(t, "*") // It may skip the test, so it comes before the build of a static binary.
 	help := proc.Must(t, "serve", "--help")
 	publisher := map[string]string{}
-	for name, s := range resolve(t, "*") {
+	for name, s := range services {
 		for _, port := range s.Ports {
 			if port.HostIP != "127.0.0.1" {
 				t.Errorf("%s publishes port %s beyond this machine", name, port.Published)
